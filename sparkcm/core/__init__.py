@@ -1,0 +1,1 @@
+"""Labels, metrics, rules, solvers and reports: NumPy and SciPy, and no Spark."""

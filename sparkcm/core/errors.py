@@ -1,0 +1,43 @@
+"""The errors that a user can mend. Each message names the thing, the cause and the way out."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from itertools import islice
+
+
+class SparkcmError(Exception):
+    """The base of every error that comes from the input, the options or the set-up."""
+
+
+class OptionError(SparkcmError, ValueError):
+    """An option is missing, malformed, or does not go with another."""
+
+
+class DataError(SparkcmError, ValueError):
+    """The rows cannot be used as they are."""
+
+
+class FileError(SparkcmError):
+    """A file is missing, damaged or in the way."""
+
+
+class SetupError(SparkcmError):
+    """The machine lacks something that the job needs, such as Java or memory."""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, for a message."""
+    shown = [str(item)[:60] for item in islice(items, most + 1)]
+    return ", ".join(shown if len(shown) <= most else [*shown[:most], "…"])
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, with a leading space; or nothing."""
+    by_folded = {name.casefold(): name for name in known}
+    nearest = get_close_matches(word.casefold(), by_folded, n=1)
+    return f" Did you mean '{by_folded[nearest[0]]}'?" if nearest else ""
+
+
+def counted(number: int, noun: str) -> str:
+    """'1 row' or '1,200 rows'."""
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")

@@ -1,0 +1,1 @@
+"""The passes over scores on Spark: executors count, and the driver sums."""

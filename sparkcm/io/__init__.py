@@ -1,0 +1,1 @@
+"""Users' files: reading them, turning their columns into features, and writing results."""

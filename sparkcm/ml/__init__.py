@@ -1,0 +1,1 @@
+"""The `pyspark.ml` stages, their Params and their persistence."""
