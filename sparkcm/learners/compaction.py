@@ -1,0 +1,143 @@
+"""Renumber the most frequent features of a sparse column as 0, 1, 2, …
+
+MLlib keeps some thirty dense vectors as wide as the features, however few of them occur.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from sparkcm.learners.sparse_rows import SparseRows
+
+_ENTRIES_AT_ONCE = 1 << 24  # what a task holds before it passes its counts on: 64 MB
+_SHARDS = 61  # a prime, so that evenly spaced features spread too
+_COUNTS = "shard int, features array<int>, counts array<long>"
+
+
+@dataclass(frozen=True, eq=False)
+class Compaction:
+    """The features to keep, ascending, and what choosing them left out."""
+
+    kept: NDArray[np.int32]
+    seen: int
+    cutoff: int  # no kept feature is in fewer rows than this, and no dropped one in more
+
+    @property
+    def dropped(self) -> int:
+        return self.seen - len(self.kept)
+
+
+def fit_compaction(frame: DataFrame, vectors: Column, limit: int) -> Compaction:
+    """The `limit` features that are non-zero in most rows; of equals, the lower indices.
+
+    One job: tasks count their rows, each shard of the features is summed, and a last task merges
+    the shards, so only the result reaches the driver.
+    """
+
+    def choose(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        features, counts, seen = np.empty(0, np.int32), np.empty(0, np.int64), 0
+        for batch in batches:
+            more_features, more_counts = _unpacked(batch)
+            seen += len(more_features)
+            features, counts = np.append(features, more_features), np.append(counts, more_counts)
+            if len(features) > limit:
+                best = _most_frequent(features, counts, limit)
+                features, counts = features[best], counts[best]
+        cutoff = counts.min() if len(counts) else 0
+        yield pa.record_batch(
+            {"kept": [np.sort(features).tobytes()], "seen": [seen], "cutoff": [cutoff]}
+        )
+
+    (chosen,) = (
+        frame.select(F.unwrap_udt(vectors).alias("vectors"))
+        .mapInArrow(_count, _COUNTS)
+        .groupBy("shard")
+        .applyInArrow(_sum, _COUNTS)
+        .repartition(1)
+        .mapInArrow(choose, "kept binary, seen long, cutoff long")
+        .collect()
+    ) or [(b"", 0, 0)]  # Spark runs no task for a frame without rows
+    kept, seen, cutoff = chosen
+    return Compaction(np.frombuffer(kept, np.int32), seen, cutoff)
+
+
+def compacted(vectors: Column, kept: NDArray[np.int32]) -> Column:
+    """Sparse vectors in which feature `kept[i]` has become feature i, and all others are gone."""
+    size = max(len(kept), 1)  # MLlib refuses vectors of no size
+
+    def compact(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
+        places = pd.Index(kept)
+        for batch in batches:
+            yield renumbered(batch, places).to_arrow(size, null=batch.is_null())
+
+    # Spark broadcasts a large closure, so `kept` travels once to each executor.
+    return F.arrow_udf(compact, VectorUDT())(F.unwrap_udt(vectors))
+
+
+def renumbered(vectors: pa.StructArray, kept: pd.Index) -> SparseRows:
+    """The entries of the kept features, by their places in `kept`: a hash table's look-up."""
+    rows = SparseRows.from_arrow(vectors)
+    places = kept.get_indexer(rows.indices).astype(np.int32)
+    return replace(rows, indices=places).where(places >= 0)
+
+
+def _count(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for entries in _gathered(batches):
+        features, counts = np.unique(entries, return_counts=True)
+        shards = (features % _SHARDS).astype(np.uint8)
+        order = np.argsort(shards, kind="stable")
+        for shard, members in enumerate(np.split(order, np.cumsum(np.bincount(shards))[:-1])):
+            if len(members):
+                yield _packed(shard, features[members], counts[members])
+
+
+def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[NDArray[np.int32]]:
+    """The entries' features in long runs, for the longer a run, the more repeats it folds."""
+    held, size = [], 0
+    for batch in batches:
+        held.append(SparseRows.from_arrow(batch["vectors"]).indices.copy())
+        size += len(held[-1])
+        if size >= _ENTRIES_AT_ONCE:
+            yield np.concatenate(held)
+            held, size = [], 0
+    if size:
+        yield np.concatenate(held)
+
+
+def _sum(shard: pa.Table) -> pa.Table:
+    features, counts = _unpacked(shard.combine_chunks().to_batches()[0])
+    order = np.argsort(features, kind="stable")  # merges the sorted runs
+    firsts = np.flatnonzero(np.diff(features[order], prepend=-1))
+    totals = np.add.reduceat(counts[order], firsts)
+    return pa.table(_packed(shard["shard"][0].as_py(), features[order[firsts]], totals))
+
+
+def _most_frequent(
+    features: NDArray[np.int32], counts: NDArray[np.int64], limit: int
+) -> NDArray[np.intp]:
+    # A double would lose digits, and counts below 2³² leave room for the index in one integer.
+    ranks = features - (np.minimum(counts, 2**32 - 1) << 31)
+    return np.argpartition(ranks, limit)[:limit]
+
+
+def _packed(shard: int, features: NDArray[np.int32], counts: NDArray[np.int64]) -> pa.RecordBatch:
+    """One row that holds many counts: a row for each would make the shuffle the main cost."""
+    whole = pa.array([0, len(features)], pa.int32())
+    return pa.record_batch(
+        {
+            "shard": pa.array([shard], pa.int32()),
+            "features": pa.ListArray.from_arrays(whole, features),
+            "counts": pa.ListArray.from_arrays(whole, counts),
+        }
+    )
+
+
+def _unpacked(batch: pa.RecordBatch) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    return batch["features"].flatten().to_numpy(), batch["counts"].flatten().to_numpy()

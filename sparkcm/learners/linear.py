@@ -1,0 +1,55 @@
+"""Class probabilities from a linear model, straight from the uncompacted features."""
+
+from collections.abc import Iterator
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, DoubleType
+
+from sparkcm.learners.compaction import renumbered
+from sparkcm.learners.sparse_rows import SparseRows
+
+
+def linear_probabilities(
+    vectors: Column,
+    kept: NDArray[np.int32],
+    coefficients: NDArray[np.float64],
+    intercepts: NDArray[np.float64],
+) -> Column:
+    """An array of probabilities for each vector; null for null, and NaN where a margin is.
+
+    `coefficients` has a row for each class and a column for each kept feature. As in MLlib, a
+    single row is the log-odds of the second of two classes.
+    """
+
+    def score(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
+        places = pd.Index(kept)
+        for batch in batches:
+            scores = _probabilities(renumbered(batch, places), coefficients, intercepts)
+            offsets = pa.array(np.arange(len(batch) + 1) * scores.shape[1], pa.int32())
+            yield pa.ListArray.from_arrays(offsets, scores.ravel(), mask=batch.is_null())
+
+    # Spark broadcasts a large closure, so the model travels once to each executor.
+    return F.arrow_udf(score, ArrayType(DoubleType()))(F.unwrap_udt(vectors))
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _probabilities(
+    rows: SparseRows, coefficients: NDArray[np.float64], intercepts: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    # `bincount` and `reduce` add strictly in order. BLAS and `sum` choose an order by the batch's
+    # shape, which would move a row's last bit with its neighbours.
+    owners = rows.row_numbers()
+    margins = [
+        np.bincount(owners, rows.values * weights[rows.indices], len(rows)) + intercept
+        for weights, intercept in zip(coefficients, intercepts, strict=True)
+    ]
+    if len(margins) == 1:
+        margins.insert(0, np.zeros(len(rows)))
+    odds = np.exp(margins - np.max(margins, axis=0))
+    return (odds / reduce(np.add, odds)).T
