@@ -1,0 +1,99 @@
+"""Spark reads lazily, so a fault in a file surfaces as a failed job. This finds its cause."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import unquote
+
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+
+from sparkcm.core import errors
+from sparkcm.core.errors import DataError, FileError, SparkcmError
+
+_OURS = re.compile(
+    r"sparkcm\.core\.errors\.(\w+): (.*?)(?= SQLSTATE|\n\s*\n|\n\s+at |\nJVM stack|\s*\Z)",
+    re.DOTALL,
+)
+_FILE = re.compile(
+    r"(?:while reading file|footer for file:?|Malformed ORC file) (?:\w*\{path=)?(\w+:/.*?)"
+    r"(?:\. |\.?$|; | SQLSTATE)",
+    re.MULTILINE,
+)
+_CAUSES: list[tuple[str, type[SparkcmError], str]] = [
+    (
+        "No space left on device|Disk quota exceeded",
+        FileError,
+        "The disk is full. Free some space.",
+    ),
+    (
+        "FILE_NOT_EXIST",
+        FileError,
+        "{file} vanished while it was being read. Run again once nothing is writing to it.",
+    ),
+    (
+        "Unescaped quote character|exceeds the maximum number of characters",
+        DataError,
+        "{file} has a quote that is not closed where its cell ends, or a cell of over a million "
+        'characters. Write a quote within a quoted cell as "".',
+    ),
+    (
+        "MALFORMED_RECORD_IN_PARSING|INVALID_JSON_RECORD_TYPE",
+        DataError,
+        "{file} has a line that is not a JSON object. Write one whole object on each line.",
+    ),
+    (
+        "CANNOT_MERGE_SCHEMAS|PARQUET_COLUMN_DATA_TYPE_MISMATCH|CONFLICTING_(PARTITION|DIRECTORY)",
+        DataError,
+        "{file} has files whose columns or types differ. Pass a glob for the files of one table.",
+    ),
+    (
+        "PARQUET_TYPE_ILLEGAL",
+        DataError,
+        "{file} has a type that Spark cannot read, such as nanosecond timestamps. "
+        "In pandas, save it with to_parquet(coerce_timestamps='us').",
+    ),
+    (
+        "COLUMN_ALREADY_EXISTS(?s:.*)DataSource",
+        DataError,
+        "{file} has two columns of one name. Rename one of them.",
+    ),
+    (
+        "UnsupportedEncodingException|UnsupportedCharsetException",
+        FileError,
+        "Java does not know the encoding of {file}. Save it again as UTF-8.",
+    ),
+    (
+        "FAILED_READ_FILE(?s:.*)(EOFException|end of (input )?stream|CRC|ZipException|Checksum)"
+        "|CANNOT_READ_FILE_FOOTER|is not a Parquet file|Malformed ORC|Could not read footer",
+        FileError,
+        "{file} is cut short or damaged. Fetch or export it again.",
+    ),
+    ("FAILED_READ_FILE", FileError, "{file} cannot be read. Check that it is whole and readable."),
+]
+
+
+def explain_failure(error: Exception, source: str | None = None) -> SparkcmError | None:
+    """The user's error behind one of Spark's, if there is one. `source` is what was being read."""
+    if isinstance(error, SparkcmError):
+        return error
+    text = f"{error}\n\n{getattr(error, '_stackTrace', None) or ''}"
+    if ours := _OURS.search(text):
+        return getattr(errors, ours[1], DataError)(ours[2])
+    if named := _FILE.search(text):
+        source = re.sub("^file:/+", "/", unquote(named[1]))
+    for pattern, kind, message in _CAUSES:
+        if re.search(pattern, text):
+            return kind(message.format(file=f"'{source}'" if source else "The input"))
+    return None
+
+
+@contextmanager
+def explained(source: str | None = None) -> Iterator[None]:
+    """Raise the user's error in place of Spark's."""
+    try:
+        yield
+    except (PySparkException, Py4JJavaError) as error:
+        if cause := explain_failure(error, source):
+            raise cause from error
+        raise
