@@ -3,7 +3,7 @@
 MLlib keeps some thirty dense vectors as wide as the features, however few of them occur.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import DataType
 
 from sparkcm.learners.sparse_rows import SparseRows
 
@@ -55,7 +56,7 @@ def fit_compaction(frame: DataFrame, vectors: Column, limit: int) -> Compaction:
             {"kept": [np.sort(features).tobytes()], "seen": [seen], "cutoff": [cutoff]}
         )
 
-    (chosen,) = (
+    chosen = (
         frame.select(F.unwrap_udt(vectors).alias("vectors"))
         .mapInArrow(_count, _COUNTS)
         .groupBy("shard")
@@ -63,29 +64,39 @@ def fit_compaction(frame: DataFrame, vectors: Column, limit: int) -> Compaction:
         .repartition(1)
         .mapInArrow(choose, "kept binary, seen long, cutoff long")
         .collect()
-    ) or [(b"", 0, 0)]  # Spark runs no task for a frame without rows
-    kept, seen, cutoff = chosen
+    )
+    # Spark may run no task at all for a frame without rows.
+    kept, seen, cutoff = chosen[0] if chosen else (b"", 0, 0)
     return Compaction(np.frombuffer(kept, np.int32), seen, cutoff)
 
 
 def compacted(vectors: Column, kept: NDArray[np.int32]) -> Column:
     """Sparse vectors in which feature `kept[i]` has become feature i, and all others are gone."""
     size = max(len(kept), 1)  # MLlib refuses vectors of no size
-
-    def compact(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
-        places = pd.Index(kept)
-        for batch in batches:
-            yield renumbered(batch, places).to_arrow(size, null=batch.is_null())
-
-    # Spark broadcasts a large closure, so `kept` travels once to each executor.
-    return F.arrow_udf(compact, VectorUDT())(F.unwrap_udt(vectors))
+    return map_kept(vectors, kept, lambda rows, null: rows.to_arrow(size, null), VectorUDT())
 
 
-def renumbered(vectors: pa.StructArray, kept: pd.Index) -> SparseRows:
-    """The entries of the kept features, by their places in `kept`: a hash table's look-up."""
-    rows = SparseRows.from_arrow(vectors)
-    places = kept.get_indexer(rows.indices).astype(np.int32)
-    return replace(rows, indices=places).where(places >= 0)
+def map_kept(
+    vectors: Column,
+    kept: NDArray[np.int32],
+    kernel: Callable[[SparseRows, pa.BooleanArray], pa.Array],
+    result: DataType,
+) -> Column:
+    """The column that `kernel` makes from each batch of compacted rows, and which are null."""
+
+    def apply(batches: Iterator[tuple[pa.Array, pa.Array]]) -> Iterator[pa.Array]:
+        table = pd.Index(kept)  # hashed, so its size does not depend on the largest index
+        for batch, kinds in batches:
+            rows = SparseRows.from_arrow(batch)
+            places = table.get_indexer(rows.indices).astype(np.int32)
+            yield kernel(replace(rows, indices=places).where(places >= 0), kinds.is_null())
+
+    # Spark broadcasts a large closure, so its arrays travel once to each executor.
+    udf = F.arrow_udf(apply, result)  # type: ignore[attr-defined]
+    stored = F.unwrap_udt(vectors)
+    # Spark 4.3 fails if a UDF sits right on a columnar scan that holds vectors. `nullif` uses its
+    # operand twice, so Spark computes that in a projection, which then stands between the two.
+    return udf(stored, F.nullif(stored["type"], F.lit(-1)))
 
 
 def _count(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

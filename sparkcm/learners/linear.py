@@ -1,17 +1,14 @@
 """Class probabilities from a linear model, straight from the uncompacted features."""
 
-from collections.abc import Iterator
 from functools import reduce
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 from pyspark.sql import Column
-from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DoubleType
 
-from sparkcm.learners.compaction import renumbered
+from sparkcm.learners.compaction import map_kept
 from sparkcm.learners.sparse_rows import SparseRows
 
 
@@ -27,15 +24,12 @@ def linear_probabilities(
     single row is the log-odds of the second of two classes.
     """
 
-    def score(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
-        places = pd.Index(kept)
-        for batch in batches:
-            scores = _probabilities(renumbered(batch, places), coefficients, intercepts)
-            offsets = pa.array(np.arange(len(batch) + 1) * scores.shape[1], pa.int32())
-            yield pa.ListArray.from_arrays(offsets, scores.ravel(), mask=batch.is_null())
+    def score(rows: SparseRows, null: pa.BooleanArray) -> pa.Array:
+        scores = _probabilities(rows, coefficients, intercepts)
+        offsets = pa.array(np.arange(len(rows) + 1) * scores.shape[1], pa.int32())
+        return pa.ListArray.from_arrays(offsets, scores.ravel(), mask=null)
 
-    # Spark broadcasts a large closure, so the model travels once to each executor.
-    return F.arrow_udf(score, ArrayType(DoubleType()))(F.unwrap_udt(vectors))
+    return map_kept(vectors, kept, score, ArrayType(DoubleType()))
 
 
 @np.errstate(invalid="ignore", over="ignore")
