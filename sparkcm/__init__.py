@@ -1,1 +1,65 @@
-"""The best decision rule for any function of the confusion matrix, on Spark."""
+"""The best decision rule for any function of the confusion matrix, on Spark.
+
+Names are imported on first use, so `Rule` and `tune` need no PySpark, and executors no SciPy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sparkcm._version import __version__
+
+if TYPE_CHECKING:
+    from sparkcm import metrics
+    from sparkcm.core.errors import SparkcmError
+    from sparkcm.core.in_memory import tune
+    from sparkcm.core.notices import SparkcmWarning
+    from sparkcm.core.report import Report
+    from sparkcm.core.rule import Rule
+    from sparkcm.io.model_folder import load
+    from sparkcm.ml.classifier import TunedClassifier, TunedClassifierModel
+    from sparkcm.ml.evaluator import ConfusionEvaluator, confusion_matrix
+    from sparkcm.ml.tuner import DecisionModel, DecisionTuner
+
+__all__ = [
+    "ConfusionEvaluator",
+    "DecisionModel",
+    "DecisionTuner",
+    "Report",
+    "Rule",
+    "SparkcmError",
+    "SparkcmWarning",
+    "TunedClassifier",
+    "TunedClassifierModel",
+    "__version__",
+    "confusion_matrix",
+    "load",
+    "metrics",
+    "tune",
+]
+
+_HOMES = {
+    "ConfusionEvaluator": "ml.evaluator",
+    "DecisionModel": "ml.tuner",
+    "DecisionTuner": "ml.tuner",
+    "Report": "core.report",
+    "Rule": "core.rule",
+    "SparkcmError": "core.errors",
+    "SparkcmWarning": "core.notices",
+    "TunedClassifier": "ml.classifier",
+    "TunedClassifierModel": "ml.classifier",
+    "confusion_matrix": "ml.evaluator",
+    "load": "io.model_folder",
+    "tune": "core.in_memory",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return import_module("sparkcm.metrics")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sparkcm' has no attribute '{name}'")
+    return getattr(import_module(f"sparkcm.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,16 @@
+"""Array types, and the one piece of arithmetic that every metric shares."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+
+
+def divide(top: ArrayLike, bottom: ArrayLike) -> Floats:
+    """top / bottom, and 0 where bottom is 0: a NaN would win in Spark's `CrossValidator`."""
+    top, bottom = np.broadcast_arrays(top, bottom)
+    return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom != 0)

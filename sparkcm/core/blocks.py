@@ -1,0 +1,165 @@
+"""Blocks of rows and the sums over them. This is the code that runs on executors: NumPy only."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.atoms import Atom
+
+# Counting goes piece by piece, so that every candidate finds the scores in the processor's cache.
+_CELLS_A_PIECE = 2**16
+_MANY_ATOMS = 64
+_SLOT_BITS = 12
+PORTRAIT_SLOTS = 2**_SLOT_BITS
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Valid rows: a score for each class, the index of the true class, and a weight."""
+
+    scores: Floats
+    labels: Ints
+    weights: Floats
+    _sharpened: dict[int, Floats] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: slice | Ints) -> "Block":
+        return Block(self.scores[rows], self.labels[rows], self.weights[rows])
+
+    @property
+    def width(self) -> int:
+        return self.scores.shape[1]
+
+    @cached_property
+    def by_class(self) -> "Block":
+        """The same rows, sorted by class."""
+        if (self.labels[1:] >= self.labels[:-1]).all():
+            return self[:]
+        return self[np.argsort(self.labels, kind="stable")]
+
+    def spans(self) -> Iterator[tuple[int, slice]]:
+        """Each class that has rows here, and where they stand in `by_class`."""
+        sizes = np.bincount(self.labels)
+        ends = np.cumsum(sizes)
+        for label in np.flatnonzero(sizes):
+            yield int(label), slice(ends[label] - sizes[label], ends[label])
+
+    def sharpened(self, squarings: int) -> Floats:
+        """The scores of `by_class`, squared so many times; kept, as a solver asks again."""
+        if squarings not in self._sharpened:
+            powers = np.maximum(self.by_class.scores, 1e-12)  # the floor keeps clear of underflow
+            for _ in range(squarings):
+                powers *= powers
+            self._sharpened.clear()
+            self._sharpened[squarings] = powers
+        return self._sharpened[squarings]
+
+    def merged(self) -> "Block":
+        """Equal rows as one, with the sum of their weights."""
+        rows = np.column_stack([self.labels, self.scores])
+        keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * 8}").ravel()
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        return Block(self.scores[first], self.labels[first], np.bincount(inverse, self.weights))
+
+
+Statistic = Callable[[Block], Floats]
+"""An array for a block, such that the arrays of two blocks add up to that of both."""
+
+
+def confusions(atoms: Sequence[Atom], block: Block) -> Floats:
+    """The weighted confusion matrix of each atom: shape (atoms, true, predicted)."""
+    if len(atoms) >= _MANY_ATOMS:
+        block = block.merged()  # such batches are asked for when few rows are distinct
+    width = block.width
+    decisions = np.empty((min(len(atoms), _MANY_ATOMS), len(block)), dtype=np.int16)
+    counts = np.empty((len(atoms), width * width))
+    row_starts = block.labels.astype(np.intp) * width
+    step = max(_CELLS_A_PIECE // width, 1)
+    for first in range(0, len(atoms), _MANY_ATOMS):
+        batch = atoms[first : first + _MANY_ATOMS]
+        for start in range(0, len(block), step):
+            piece = slice(start, start + step)
+            for index, atom in enumerate(batch):
+                decisions[index, piece] = atom.decide(block.scores[piece])
+        for index in range(len(batch)):
+            cells = row_starts + decisions[index]
+            counts[first + index] = np.bincount(cells, block.weights, width * width)
+    return counts.reshape(-1, width, width)
+
+
+def soft_confusion(factors: Floats, squarings: int, block: Block) -> Floats:
+    """The matrix if each row were shared among the classes in proportion to factor × score^k."""
+    powers, weights = block.sharpened(squarings), block.by_class.weights
+    portions = weights / (powers @ factors)
+    counts = np.zeros((block.width, block.width))
+    for label, rows in block.spans():
+        counts[label] = portions[rows] @ powers[rows]
+    return counts * factors
+
+
+def soft_pull(factors: Floats, squarings: int, gains: Floats, block: Block) -> Floats:
+    """Σ over rows of weight × (the row's mean gain) × (its share for each class).
+
+    The gradient of ⟨gains, soft_confusion⟩ in the log factors is the column sums of
+    gains × soft_confusion, less this.
+    """
+    powers, weights = block.sharpened(squarings), block.by_class.weights
+    totals = powers @ factors
+    mean_gains = np.empty(len(block))
+    for label, rows in block.spans():
+        mean_gains[rows] = powers[rows] @ (factors * gains[label])
+    return (weights * (mean_gains / totals) / totals) @ powers * factors
+
+
+def portrait(block: Block) -> Floats:
+    """Sums for `diagnosis`, end to end.
+
+    They are: the rows in each of some hash slots, which tells few distinct rows from many; the
+    rows that do not sum to 1; each class's rows and weight; and its two moments of the log scores.
+    """
+    scores, width = block.by_class.scores, block.width
+    mixed = np.random.default_rng(0).integers(2**63, size=width, dtype=np.uint64) | np.uint64(1)
+    bits = np.ascontiguousarray(scores).view(np.uint64)
+    slots = ((bits ^ (bits >> np.uint64(32))) @ mixed) >> np.uint64(64 - _SLOT_BITS)
+    logs = np.log(np.maximum(scores, 1e-9))
+    logs -= logs.mean(axis=1, keepdims=True)
+    moments = np.zeros((2, width, width))
+    for label, rows in block.spans():
+        weights = block.by_class.weights[rows]
+        moments[:, label] = weights @ logs[rows], weights @ logs[rows] ** 2
+    return np.concatenate(
+        [
+            np.bincount(slots.astype(np.intp), minlength=PORTRAIT_SLOTS),
+            [np.count_nonzero(np.abs(scores.sum(axis=1) - 1) > 0.02)],
+            np.bincount(block.labels, minlength=width),
+            np.bincount(block.labels, block.weights, width),
+            moments.ravel(),
+        ]
+    )
+
+
+def compare(atoms: Sequence[Atom], shares: Sequence[float], block: Block) -> Floats:
+    """Expected counts of a mixture beside the most probable class: shape (2, 5, true, class).
+
+    The first axis has the sums of weights, and of their squares. The second has the rows where:
+    the two agree; only the rule is wrong (by its decision); only the most probable class is wrong
+    (by its own); and they are wrong in different ways, by the rule's and then by the other's.
+    """
+    width, labels = block.width, block.labels.astype(np.intp)
+    usual = block.scores.argmax(axis=1)
+    sums = np.zeros((2, 5 * width * width))
+    for atom, share in zip(atoms, shares, strict=True):
+        decided = atom.decide(block.scores)
+        kinds = np.select([decided == usual, usual == labels, decided == labels], [0, 1, 2], 3)
+        cells = (kinds * width + labels) * width + np.where(kinds == 2, usual, decided)
+        both_wrong = np.flatnonzero(kinds == 3)
+        cells = np.r_[cells, (4 * width + labels[both_wrong]) * width + usual[both_wrong]]
+        weights = np.r_[block.weights, block.weights[both_wrong]]
+        for total, amounts in zip(sums, (weights, weights**2), strict=True):
+            total += share * np.bincount(cells, amounts, len(total))
+    return sums.reshape(2, 5, width, width)

@@ -1,0 +1,183 @@
+"""`sparkcm.tune`: tuning on NumPy arrays or pandas objects, with no Spark."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.atoms import most_probable
+from sparkcm.core.blocks import Block, confusions
+from sparkcm.core.census import Census
+from sparkcm.core.class_order import LabelColumn, class_order
+from sparkcm.core.curve import ArrayCurve
+from sparkcm.core.errors import DataError, listing
+from sparkcm.core.invalid import (
+    LABEL_FAULT,
+    WEIGHT_FAULT,
+    settle_faults,
+    skips,
+    unknown_label_fault,
+)
+from sparkcm.core.labels import (
+    MAX_CLASSES,
+    Classes,
+    Label,
+    as_label,
+    refuse_non_classes,
+    refuse_one_class,
+)
+from sparkcm.core.metrics.base import Metric
+from sparkcm.core.metrics.catalogue import Costs, choose_metric
+from sparkcm.core.notices import warn
+from sparkcm.core.oracle import ArrayOracle
+from sparkcm.core.rule import Rule
+from sparkcm.core.score_arrays import (
+    MAX_PROBABILITY,
+    SCORE_FAULT,
+    as_columns,
+    as_scores,
+    invalid_scores,
+)
+from sparkcm.core.tuning import Goal, tune_scores
+
+
+def tune(
+    probabilities: ArrayLike,
+    labels: ArrayLike,
+    metric: str | Metric,
+    *,
+    solver: str = "auto",
+    randomized: bool | None = None,
+    classes: Sequence[object] | None = None,
+    positive_label: object = None,
+    costs: Costs | None = None,
+    weights: ArrayLike | None = None,
+    handle_invalid: str = "error",
+    seed: int = 0,
+) -> Rule:
+    """The decision rule that is best for `metric` on these rows.
+
+    `probabilities` has a column for each class, in the order of `classes` (by default the sorted
+    labels, as in scikit-learn). For two classes it may be one score a row that rises with the
+    positive label. `weights` says how many rows each row stands for. The other options are those
+    of `DecisionTuner`.
+    """
+    goal = Goal(choose_metric(metric, costs), solver, randomized, seed)
+    scores = read_arrays(
+        probabilities, labels, weights, classes, positive_label, skips(handle_invalid)
+    )
+    tuned = tune_scores(scores, goal, order_given=classes is not None)
+    warn(tuned.notices)
+    return tuned.rule
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayScores:
+    """Valid rows of positive weight. `scores` has one column, or one for each class."""
+
+    scores: Floats
+    labels: Ints
+    weights: Floats
+    classes: Classes
+    census: Census
+
+    @property
+    def one_score(self) -> bool:
+        return self.scores.shape[1] == 1
+
+    @cached_property
+    def are_probabilities(self) -> bool:
+        return bool(self.scores.min() >= 0 and self.scores.max() <= MAX_PROBABILITY)
+
+    def curve(self) -> ArrayCurve:
+        scored = self.classes.scored
+        column = self.scores[:, 0 if self.one_score else scored]
+        return ArrayCurve(column, self.labels == scored, self.weights)
+
+    def baseline(self) -> Floats:
+        return confusions([most_probable(2)], self.oracle().block)[0]
+
+    def sample(self) -> None:
+        return None
+
+    def oracle(self, many_passes: bool = False) -> ArrayOracle:
+        columns = as_columns(self.scores, self.classes.scored)
+        return ArrayOracle(Block(columns, self.labels, self.weights))
+
+
+def read_arrays(
+    probabilities: ArrayLike,
+    labels: ArrayLike,
+    weights: ArrayLike | None = None,
+    given: Sequence[object] | None = None,
+    positive_label: object = None,
+    skip: bool = False,
+) -> ArrayScores:
+    scores = as_scores(probabilities)
+    codes, seen = _factorised(labels, len(scores))
+    amounts = _as_weights(weights, len(scores))
+    refuse_non_classes(seen, len(scores), "`labels`")
+    refuse_one_class(seen, "`labels`")
+    classes = class_order(
+        LabelColumn("`labels`", seen),
+        scores.shape[1],
+        "`probabilities`",
+        given,
+        [str(name) for name in getattr(probabilities, "columns", ())],
+        sort_text=True,
+    ).with_positive(positive_label)
+
+    places = {label: index for index, label in enumerate(classes.labels)}
+    indices = np.array([*(places.get(label, -1) for label in seen), -1], dtype=np.int16)[codes]
+    strangers = listing(label for label in seen if label not in places)
+    checks = {
+        (LABEL_FAULT, "`labels`"): codes < 0,
+        (unknown_label_fault(strangers, listing(classes.labels)), "`labels`"): indices < 0,
+        (SCORE_FAULT, "`probabilities`"): invalid_scores(scores),
+        (WEIGHT_FAULT, "`weights`"): ~(np.isfinite(amounts) & (amounts >= 0)),
+    }
+    valid, faults = np.ones(len(scores), dtype=bool), {}
+    for fault, rows in checks.items():
+        faults[fault] = int(np.count_nonzero(rows & valid))
+        valid &= ~rows
+    skipped = settle_faults(faults, skip)
+
+    counts = valid & (amounts > 0)
+    if not counts.all():
+        scores, indices, amounts = scores[counts], indices[counts], amounts[counts]
+    rows, totals, squares = (
+        np.bincount(indices, each, len(classes)).astype(float)
+        for each in (None, amounts, amounts**2)
+    )
+    census = Census(rows, totals, squares, int(valid.sum()) - len(indices), skipped)
+    refuse_one_class(census.present(classes), "`labels`")
+    return ArrayScores(scores, indices, amounts, classes, census)
+
+
+def _factorised(labels: ArrayLike, rows: int) -> tuple[Ints, tuple[Label, ...]]:
+    """Each row's place among the distinct labels, or −1 where it has none."""
+    values = np.asarray(labels, dtype=object if isinstance(labels, list | tuple) else None)
+    if values.shape not in ((rows,), (rows, 1)):
+        raise DataError(
+            f"`probabilities` has {rows:,} rows, but `labels` has shape {values.shape}. "
+            "Give one label for each row."
+        )
+    codes, distinct = pd.factorize(values.ravel())
+    seen = tuple(map(as_label, distinct[: MAX_CLASSES + 1]))
+    if len({isinstance(label, str) for label in seen}) > 1:
+        raise DataError(f"`labels` mixes numbers and text ({listing(map(repr, seen))}). Use one.")
+    return codes, seen
+
+
+def _as_weights(weights: ArrayLike | None, rows: int) -> Floats:
+    try:
+        amounts = np.ones(rows) if weights is None else np.asarray(weights, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"The weights must be numbers ({error}).") from error
+    if amounts.shape != (rows,):
+        raise DataError(f"There are {rows:,} rows, but `weights` has shape {amounts.shape}.")
+    return amounts

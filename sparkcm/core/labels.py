@@ -1,0 +1,160 @@
+"""Classes: the one place where a user's labels become indices."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal, InvalidOperation
+from math import isfinite
+
+import numpy as np
+
+from sparkcm.core.errors import DataError, OptionError, listing, suggestion
+
+Label = bool | int | float | str
+
+MAX_CLASSES = 2_000
+
+
+def as_label(value: object) -> Label:
+    """The plain Python form of a label that came from NumPy, pandas or Spark."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, Decimal):
+        value = int(value) if value == value.to_integral_value() else float(value)
+    if isinstance(value, int | str) or (isinstance(value, float) and isfinite(value)):
+        return value
+    raise DataError(f"A label must be a finite number, a string or a boolean, not {value!r}.")
+
+
+def spelt(label: Label) -> str:
+    """A label as a person would write it: 3 for 3.0, and true for True."""
+    if isinstance(label, bool):
+        return str(label).lower()
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+def find(wanted: Label, labels: Sequence[Label]) -> int | None:
+    """Where `wanted` stands. Failing an exact match, 1, 1.0 and "1" are alike, as are booleans."""
+    if wanted in labels:
+        return labels.index(wanted)
+    meaning = _meaning(wanted)
+    matches = [index for index, label in enumerate(labels) if _meaning(label) == meaning]
+    return matches[0] if len(matches) == 1 else None
+
+
+def _meaning(label: Label) -> Decimal | str:
+    text = spelt(label)
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        return text
+    return number if number.is_finite() else text
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The labels in the order of the probabilities.
+
+    After `StringIndexer` the labels are indices, and `names` says what they stand for.
+    """
+
+    labels: tuple[Label, ...]
+    names: tuple[str, ...] | None = None
+    positive: int | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.labels) > MAX_CLASSES:
+            raise DataError(f"There are {len(self):,} classes, and the limit is {MAX_CLASSES:,}.")
+        if len(set(self.labels)) < len(self.labels):
+            raise OptionError(f"The classes ({listing(self.labels)}) hold a label twice.")
+        if len({(isinstance(each, str), isinstance(each, bool)) for each in self.labels}) > 1:
+            raise OptionError(
+                f"The classes ({listing(map(repr, self.labels))}) are of mixed types. "
+                "Make them all numbers, all strings or all booleans."
+            )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def shown(self) -> tuple[Label, ...]:
+        """What reports and arguments call the classes."""
+        return self.names or self.labels
+
+    @property
+    def scored(self) -> int:
+        """Of two classes, the one whose score a threshold applies to."""
+        return 1 if self.positive is None else self.positive
+
+    def name(self, index: int) -> str:
+        return spelt(self.shown[index])
+
+    def index(self, wanted: object, role: str) -> int:
+        """The class that an argument names."""
+        label = as_label(wanted)
+        index = find(label, self.shown)
+        if index is None and not isinstance(label, str):
+            index = find(label, self.labels)
+        if index is None:
+            names = [spelt(each) for each in self.shown]
+            raise OptionError(
+                f"{role} names '{spelt(label)}', which is not one of the classes "
+                f"({listing(names)}).{suggestion(spelt(label), names)}"
+            )
+        return index
+
+    def with_positive(self, wanted: object | None) -> "Classes":
+        """These classes with the positive one marked: the one asked for, or the customary one."""
+        if len(self) != 2:
+            if wanted is None:
+                return self
+            raise OptionError(
+                f"A positive label needs two classes, and there are {len(self)}. Name the class "
+                f"in the metric instead, as in f1(class={spelt(as_label(wanted))})."
+            )
+        if wanted is not None:
+            return replace(self, positive=self.index(wanted, "The positive label"))
+        meanings = [_meaning(spelt(each).lower()) for each in self.shown]
+        if set(meanings) in ({0, 1}, {-1, 1}):
+            return replace(self, positive=meanings.index(Decimal(1)))
+        affirmed = [index for index in (0, 1) if meanings[index] in ("true", "yes")]
+        return replace(self, positive=affirmed[0] if len(affirmed) == 1 else None)
+
+    def require_positive(self, reason: str) -> int:
+        if self.positive is None:
+            raise OptionError(
+                f"{reason} needs to know which class is positive: '{self.name(0)}' or "
+                f"'{self.name(1)}'. Set positiveLabel (positive_label in `tune`, --positive on "
+                "the command line)."
+            )
+        return self.positive
+
+
+def refuse_one_class(present: Iterable[Label], where: str) -> None:
+    """There is no decision to tune unless at least two classes have rows that count."""
+    labels = [spelt(label) for label in present]
+    if not labels:
+        raise DataError(f"There are no rows to tune on: {where} has no valid row with a weight.")
+    if len(labels) == 1:
+        raise DataError(
+            f"There is only one class ('{labels[0]}') in {where}. "
+            "Tuning needs rows of at least two classes."
+        )
+
+
+def refuse_non_classes(labels: Sequence[Label], rows: int, where: str) -> None:
+    """Refuse a label that is plainly an id or a measurement."""
+    fractions = sum(isinstance(each, float) and not each.is_integer() for each in labels)
+    if len(labels) > MAX_CLASSES:
+        cause = f"more than {MAX_CLASSES:,} distinct values, the limit on classes"
+    elif fractions > 20:
+        cause = f"{len(labels):,} distinct values, many with decimals"
+    elif len(labels) > max(20, rows / 2):
+        cause = f"{len(labels):,} distinct values in {rows:,} rows"
+    else:
+        return
+    raise DataError(
+        f"There are {cause}, in {where} ({listing(map(spelt, labels), most=4)}). It looks like an "
+        "id or a measurement. Name the column that holds the classes, or put the values in bands."
+    )

@@ -1,0 +1,1 @@
+"""Functions of the confusion matrix: true classes down, predicted classes across."""

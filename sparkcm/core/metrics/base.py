@@ -1,0 +1,56 @@
+"""What every metric offers to reports and to solvers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats, divide
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Metric(ABC):
+    """A function ψ of the confusion matrix, for a known list of classes.
+
+    Reports use the exact value. Solvers maximise `merit`, and follow the gradient of its smoothed
+    form. No rule changes the priors, so a gradient is defined up to a constant in each row.
+    """
+
+    name: str
+    greater_is_better: bool = True
+
+    # For two classes: is no cut inside a range of scores better than the range's four corners?
+    bounded_by_corners: ClassVar[bool] = True
+
+    def __call__(self, counts: Floats) -> Floats:
+        """The exact value of each matrix in a stack of shape (..., true, predicted)."""
+        return self._value(divide(counts, counts.sum(axis=(-2, -1), keepdims=True)))
+
+    def merit(self, counts: Floats) -> Floats:
+        """The exact value, with its sign turned so that more is better."""
+        return self._sign * self(counts)
+
+    def smoothed(self, shares: Floats, smoothing: float) -> float:
+        """The merit of one matrix of shares, smoothed where the metric has an edge."""
+        return float(self.merit(shares))
+
+    @abstractmethod
+    def gradient(self, shares: Floats, smoothing: float) -> Floats:
+        """The gradient of `smoothed`."""
+
+    @abstractmethod
+    def _value(self, shares: Floats) -> Floats: ...
+
+    @property
+    def _sign(self) -> int:
+        return 1 if self.greater_is_better else -1
+
+
+def hits(matrices: Floats) -> Floats:
+    return np.diagonal(matrices, axis1=-2, axis2=-1)
+
+
+def inner(weights: Floats, matrices: Floats) -> Floats:
+    """⟨weights, C⟩ for each C in a stack."""
+    return np.tensordot(matrices, weights, axes=2)

@@ -1,0 +1,232 @@
+"""The metrics by name. A new metric is one definition and one row of `_CATALOGUE`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats
+from sparkcm.core.errors import OptionError, listing, suggestion
+from sparkcm.core.labels import Classes
+from sparkcm.core.metrics import ratios, recalls
+from sparkcm.core.metrics.base import Metric
+from sparkcm.core.metrics.expression import parse_call
+from sparkcm.core.metrics.general import Kappa, Matthews, MeanF1
+from sparkcm.core.metrics.ratios import Fraction, RatioMetric
+
+Costs = Mapping[Any, Mapping[Any, float]]
+
+
+@dataclass(frozen=True)
+class _Request:
+    """A metric as the user asked for it, with the classes that its arguments refer to."""
+
+    text: str
+    arguments: Mapping[str, str]
+    classes: Classes
+    costs: Costs | None
+
+    @property
+    def count(self) -> int:
+        return len(self.classes)
+
+    def chosen(self) -> int:
+        if "class" in self.arguments:
+            return self.classes.index(self.arguments["class"], f"The metric {self.text}")
+        if self.count > 2:
+            raise OptionError(
+                f"The metric {self.text} is about one class, and there are {self.count}. Name "
+                f"it with the argument class={self.classes.name(0)}, or use a metric of all "
+                "classes, such as macro_f1 or gmean."
+            )
+        return self.classes.require_positive(f"The metric {self.text}")
+
+    def default(self) -> int:
+        return self.classes.index(self.arguments["default"], f"The metric {self.text}")
+
+    def amounts(self) -> Floats:
+        amounts = np.zeros((self.count, self.count))
+        for true, row in (self.costs or {}).items():
+            for predicted, amount in row.items():
+                cell = self.classes.index(true, "`costs`"), self.classes.index(predicted, "`costs`")
+                amounts[cell] = amount
+        return amounts
+
+    def distances(self) -> Floats:
+        """How many ranks apart the classes are: numbers by value, and text in the order given."""
+        shown = self.classes.shown
+        ranks = (
+            np.arange(self.count) if isinstance(shown[0], str) else np.argsort(np.argsort(shown))
+        )
+        return np.abs(np.subtract.outer(ranks, ranks)).astype(float)
+
+
+_Build = Callable[[_Request], Callable[..., Metric]]
+
+
+@dataclass(frozen=True)
+class _Entry:
+    build: _Build
+    optional: tuple[str, ...] = ()
+    required: tuple[str, ...] = ()
+    greater_is_better: bool = True
+    takes_costs: bool = False
+    # Alone, its optimum is useless: one row predicted, or all of them.
+    one_sided: bool = False
+
+
+def _ratio(fraction: Callable[[_Request], Fraction], **traits: Any) -> _Entry:
+    def build(request: _Request) -> Callable[..., Metric]:
+        numerator, denominator = fraction(request)
+        return partial(RatioMetric, numerator=numerator, denominator=denominator)
+
+    return _Entry(build, **traits)
+
+
+def _of_one_class(formula: Callable[..., Fraction], **traits: Any) -> _Entry:
+    def fraction(request: _Request) -> Fraction:
+        numbers = {key: float(text) for key, text in request.arguments.items() if key != "class"}
+        return formula(*ratios.one_against_rest(request.count, request.chosen()), **numbers)
+
+    return _ratio(fraction, **{"optional": ("class",), **traits})
+
+
+def _of_recalls(mean: recalls.Mean) -> _Entry:
+    return _Entry(lambda _: partial(recalls.RecallMetric, mean=mean))
+
+
+def _fbeta(tp: Floats, fn: Floats, fp: Floats, tn: Floats, beta: float = 1.0) -> Fraction:
+    return (1 + beta**2) * tp, (1 + beta**2) * tp + beta**2 * fn + fp
+
+
+_ONE_SIDED = {"one_sided": True}
+_ONE_SIDED_ERROR = {"one_sided": True, "greater_is_better": False}
+
+_CATALOGUE: dict[str, _Entry] = {
+    "accuracy": _ratio(lambda r: ratios.mean_of(np.eye(r.count))),
+    "cost": _ratio(
+        lambda r: ratios.mean_of(r.amounts()), takes_costs=True, greater_is_better=False
+    ),
+    "utility": _ratio(lambda r: ratios.mean_of(r.amounts()), takes_costs=True),
+    "balanced_accuracy": _of_recalls(recalls.ARITHMETIC),
+    "gmean": _of_recalls(recalls.GEOMETRIC),
+    "hmean": _of_recalls(recalls.HARMONIC),
+    "qmean": _of_recalls(recalls.QUADRATIC),
+    "min_recall": _of_recalls(recalls.MINIMUM),
+    "micro_f1": _ratio(lambda r: ratios.micro_f1(r.count, r.default()), required=("default",)),
+    "micro_f1_parambath": _ratio(
+        lambda r: ratios.micro_f1_parambath(r.count, r.default()), required=("default",)
+    ),
+    "f1": _of_one_class(_fbeta),
+    "fbeta": _of_one_class(_fbeta, required=("beta",)),
+    "jaccard": _of_one_class(lambda tp, fn, fp, tn: (tp, tp + fn + fp)),
+    "sokal_sneath": _of_one_class(lambda tp, fn, fp, tn: (2 * (tp + tn), 2 * (tp + tn) + fp + fn)),
+    "precision": _of_one_class(lambda tp, fn, fp, tn: (tp, tp + fp), **_ONE_SIDED),
+    "recall": _of_one_class(lambda tp, fn, fp, tn: (tp, tp + fn), **_ONE_SIDED),
+    "specificity": _of_one_class(lambda tp, fn, fp, tn: (tn, tn + fp), **_ONE_SIDED),
+    "npv": _of_one_class(lambda tp, fn, fp, tn: (tn, tn + fn), **_ONE_SIDED),
+    "fpr": _of_one_class(lambda tp, fn, fp, tn: (fp, tn + fp), **_ONE_SIDED_ERROR),
+    "fnr": _of_one_class(lambda tp, fn, fp, tn: (fn, tp + fn), **_ONE_SIDED_ERROR),
+    "predicted_rate": _of_one_class(lambda tp, fn, fp, tn: ratios.mean_of(tp + fp), **_ONE_SIDED),
+    "macro_f1": _Entry(lambda _: partial(MeanF1, by_prior=False)),
+    "weighted_f1": _Entry(lambda _: partial(MeanF1, by_prior=True)),
+    "mcc": _Entry(lambda _: Matthews),
+    "kappa": _Entry(lambda r: partial(Kappa, disagreement=1 - np.eye(r.count))),
+    "quadratic_kappa": _Entry(lambda r: partial(Kappa, disagreement=r.distances() ** 2)),
+}
+
+NAMES = tuple(_CATALOGUE)
+
+_OF_SCORES = {
+    *("roc_auc", "auc", "auroc", "areaunderroc", "pr_auc", "auprc", "areaunderpr"),
+    *("average_precision", "log_loss", "logloss", "brier", "brier_score"),
+}
+_EXAMPLES = {"default": "default=other", "beta": "beta=2"}
+
+
+@dataclass(frozen=True)
+class MetricChoice:
+    """A metric that has been checked as far as it can be before the classes are known."""
+
+    text: str
+    greater_is_better: bool
+    bind: Callable[[Classes], Metric]
+    one_sided: bool = False
+
+
+def choose_metric(metric: str | Metric | None, costs: Costs | None = None) -> MetricChoice:
+    if isinstance(metric, Metric):
+        _check_costs(costs, metric.name, wanted=False)
+        return MetricChoice(metric.name, metric.greater_is_better, lambda _: metric)
+    if not isinstance(metric, str):
+        raise OptionError(
+            "Set metric to a name such as 'f1' or 'gmean', or to sparkcm.metrics.custom(fn)"
+            + ("." if metric is None else f", not {metric!r}.")
+        )
+    text = metric.strip()
+    name, arguments = parse_call(text)
+    entry = _entry(name)
+    _check_arguments(name, entry, arguments)
+    _check_costs(costs, name, wanted=entry.takes_costs)
+
+    def bind(classes: Classes) -> Metric:
+        make = entry.build(_Request(text, arguments, classes, costs))
+        return make(name=text, greater_is_better=entry.greater_is_better)
+
+    return MetricChoice(text, entry.greater_is_better, bind, entry.one_sided)
+
+
+def _entry(name: str) -> _Entry:
+    if name in _OF_SCORES:
+        raise OptionError(
+            f"{name} measures the scores themselves, so no decision rule changes it. "
+            "Choose a metric of the decisions, such as f1, gmean or balanced_accuracy."
+        )
+    if name not in _CATALOGUE:
+        raise OptionError(
+            f"There is no metric '{name}'.{suggestion(name, NAMES)} "
+            f"The metrics are: {listing(NAMES, most=len(NAMES))}."
+        )
+    return _CATALOGUE[name]
+
+
+def _check_arguments(name: str, entry: _Entry, arguments: Mapping[str, str]) -> None:
+    known = entry.required + entry.optional
+    for key in arguments:
+        if key not in known:
+            raise OptionError(
+                f"The metric {name} has no argument '{key}'.{suggestion(key, known)} "
+                f"It takes {listing(known) or 'none'}."
+            )
+    for key in entry.required:
+        if key not in arguments:
+            raise OptionError(f"The metric {name} needs '{key}', as in {name}({_EXAMPLES[key]}).")
+    if "beta" in arguments and not (
+        _is_number(arguments["beta"]) and 0 < float(arguments["beta"]) < 1e6
+    ):
+        raise OptionError(f"beta must be a number above 0, not '{arguments['beta']}'.")
+
+
+def _check_costs(costs: Costs | None, name: str, wanted: bool) -> None:
+    form = "{true label: {predicted label: amount}}"
+    if costs is None:
+        if wanted:
+            raise OptionError(f"The metric {name} needs costs={form} (--costs FILE.csv).")
+        return
+    if not wanted:
+        raise OptionError(f"The metric {name} makes no use of costs. Use 'cost' or 'utility'.")
+    if not isinstance(costs, Mapping) or not all(isinstance(r, Mapping) for r in costs.values()):
+        raise OptionError(f"`costs` must have the form {form}.")
+    for amount in (amount for row in costs.values() for amount in row.values()):
+        if isinstance(amount, str) or not _is_number(amount):
+            raise OptionError(f"Each amount in `costs` must be a finite number, not {amount!r}.")
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        return isfinite(float(value))
+    except (TypeError, ValueError):
+        return False

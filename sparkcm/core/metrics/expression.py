@@ -1,0 +1,50 @@
+"""Parse a metric such as `fbeta(beta=2, class='Billing, EU')`. Nothing is evaluated as code."""
+
+import re
+
+from sparkcm.core.errors import OptionError
+
+MAX_LENGTH = 2_000
+
+_CALL = re.compile(r"(?P<name>[\w-]+)\s*(?:\((?P<arguments>.*)\))?", re.DOTALL)
+_ARGUMENT = re.compile(
+    r"""\s*(?P<key>\w+)\s*=\s*
+        (?: '(?P<single>(?:[^']|'')*)' \s*
+          | "(?P<double>(?:[^"]|"")*)" \s*
+          | (?P<bare>[^\s,()'"][^,()'"]*) )
+        (?:,|\Z)""",
+    re.VERBOSE,
+)
+
+
+def parse_call(text: str) -> tuple[str, dict[str, str]]:
+    """The name, and each argument as text. In quotes, a doubled quote stands for itself."""
+    if len(text) > MAX_LENGTH:
+        raise OptionError(f"A metric may be at most {MAX_LENGTH:,} characters long.")
+    call = _CALL.fullmatch(text.strip())
+    if call is None:
+        raise _malformed(text)
+    arguments: dict[str, str] = {}
+    rest = (call["arguments"] or "").strip()
+    while rest:
+        argument = _ARGUMENT.match(rest)
+        if argument is None or argument["key"] in arguments:
+            raise _malformed(text)
+        arguments[argument["key"]] = _value(argument)
+        rest = rest[argument.end() :]
+    return call["name"].lower().replace("-", "_"), arguments
+
+
+def _value(argument: re.Match[str]) -> str:
+    if argument["single"] is not None:
+        return argument["single"].replace("''", "'")
+    if argument["double"] is not None:
+        return argument["double"].replace('""', '"')
+    return argument["bare"].strip()
+
+
+def _malformed(text: str) -> OptionError:
+    return OptionError(
+        f"Cannot read the metric {text!r}. Write a name with optional named arguments, each "
+        "once, such as gmean, fbeta(beta=2) or recall(class='Billing, EU')."
+    )

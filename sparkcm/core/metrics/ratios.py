@@ -1,0 +1,55 @@
+"""Metrics of the form ⟨A, C⟩ / ⟨B, C⟩. Linear metrics are those whose B depends on priors alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats, divide
+from sparkcm.core.metrics.base import Metric, inner
+
+Fraction = tuple[Floats, Floats]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RatioMetric(Metric):
+    numerator: Floats
+    denominator: Floats
+
+    @property
+    def is_linear(self) -> bool:
+        return bool((self.denominator == self.denominator[:, :1]).all())
+
+    def loss_at(self, level: float) -> Floats:
+        """The loss matrix whose plug-in rule reaches `level` if any rule does."""
+        return self._sign * (level * self.denominator - self.numerator)
+
+    def gradient(self, shares: Floats, smoothing: float) -> Floats:
+        bottom = max(float(inner(self.denominator, shares)), smoothing)
+        return -divide(self.loss_at(float(self(shares))), bottom)
+
+    def _value(self, shares: Floats) -> Floats:
+        return divide(inner(self.numerator, shares), inner(self.denominator, shares))
+
+
+def one_against_rest(count: int, chosen: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """The cells that are TP, FN, FP and TN when `chosen` is the positive class."""
+    yes = (np.arange(count) == chosen).astype(float)
+    no = 1 - yes
+    return np.outer(yes, yes), np.outer(yes, no), np.outer(no, yes), np.outer(no, no)
+
+
+def mean_of(amounts: Floats) -> Fraction:
+    """The mean amount per row."""
+    return amounts, np.ones_like(amounts)
+
+
+def micro_f1(count: int, default: int) -> Fraction:
+    """2 Σ_{i≠d} C_ii / (2 − Σ_j C_dj − Σ_i C_id), with d the default class."""
+    others = (np.arange(count) != default).astype(float)
+    return 2 * np.diag(others), np.add.outer(others, others)
+
+
+def micro_f1_parambath(count: int, default: int) -> Fraction:
+    """2 Σ_{i≠d} C_ii / (1 + Σ_{i≠d} C_ii − C_dd) (Parambath et al. 2014)."""
+    others = (np.arange(count) != default).astype(float)
+    return 2 * np.diag(others), 1 + np.diag(2 * others - 1)

@@ -1,0 +1,120 @@
+"""95% intervals for any metric, by a Bayesian bootstrap on the cells of the confusion matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats, Ints, divide
+from sparkcm.core.metrics.base import Metric
+
+_DRAWS, _FEWEST_DRAWS = 2_000, 100
+_CELLS_IN_ALL, _CELLS_AT_ONCE = 2**26, 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """Kinds of row: by true class, the rule's decision, and the most probable class."""
+
+    count: int
+    true: Ints
+    decided: Ints
+    usual: Ints
+    weights: Floats
+    typical: Floats  # the weight of one such row: Σw² / Σw (Kish)
+
+    @staticmethod
+    def of_matrix(counts: Floats, typical: Floats) -> "Outcomes":
+        true, decided = np.nonzero(counts)
+        return Outcomes(len(counts), true, decided, decided, counts[true, decided], typical[true])
+
+    @staticmethod
+    def of_comparison(sums: Floats) -> "Outcomes":
+        """From `blocks.compare`."""
+        weights, squares = sums
+        kind, true, column = np.nonzero(weights[:4])
+        amounts = weights[kind, true, column]
+        parts = [
+            (
+                true,
+                np.where(kind == 2, true, column),
+                np.where(kind == 1, true, column),
+                amounts,
+                divide(squares[kind, true, column], amounts),
+            )
+        ]
+        parts[0] = tuple(values[kind < 3] for values in parts[0])
+        for label in np.unique(true[kind == 3]):
+            decided, usual, paired = _paired(weights[3, label], weights[4, label])
+            typical = squares[3, label, decided] / weights[3, label, decided]
+            parts.append((np.full(len(paired), label), decided, usual, paired, typical))
+        return Outcomes(weights.shape[1], *map(np.concatenate, zip(*parts, strict=True)))
+
+    def matrices(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The matrices of the rule and of the most probable class, given each kind's weight."""
+        size = self.count**2
+        starts = np.arange(weights.size // len(self.true)).reshape(*weights.shape[:-1], 1) * size
+        rule, usual = (
+            np.bincount(
+                (starts + self.true * self.count + column).ravel(),
+                weights.ravel(),
+                starts.size * size,
+            ).reshape(*weights.shape[:-1], self.count, self.count)
+            for column in (self.decided, self.usual)
+        )
+        return rule, usual
+
+
+def _paired(first: Floats, second: Floats) -> tuple[Ints, Ints, Floats]:
+    """Pair off two lists of amounts with one sum. Which error met which hardly moves an interval."""
+    places = [np.flatnonzero(first), np.flatnonzero(second)]
+    ends = [np.cumsum(first[places[0]]), np.cumsum(second[places[1]])]
+    ends[1][-1] = ends[0][-1]
+    cuts = np.union1d(*ends)
+    left, right = (
+        p[np.minimum(np.searchsorted(e, cuts), len(p) - 1)]
+        for p, e in zip(places, ends, strict=True)
+    )
+    return left, right, np.diff(cuts, prepend=0)
+
+
+def intervals(metric: Metric, outcomes: Outcomes, seed: int) -> tuple[list[float], list[float]]:
+    """For the rule's value, and for that value less the most probable class's.
+
+    Each kind's weight is drawn from the gamma law with its mean and variance, so a row counts as
+    one observation however many it stands for.
+    """
+    random, cells = np.random.default_rng(seed), outcomes.count**2
+    draws = int(np.clip(_CELLS_IN_ALL // cells, _FEWEST_DRAWS, _DRAWS))
+    padded = _with_prior(outcomes)
+    values = []
+    for chunk in np.array_split(np.arange(draws), -(-draws * cells // _CELLS_AT_ONCE)):
+        size = (len(chunk), len(padded.weights))
+        drawn = random.gamma(padded.weights / padded.typical, padded.typical, size)
+        values.append([metric(matrices) for matrices in padded.matrices(drawn)])
+    rule, usual = np.concatenate(values, axis=1)
+    seen, seen_usual = (float(metric(each)) for each in outcomes.matrices(outcomes.weights))
+    return _central(rule, seen), _central(rule - usual, seen - seen_usual)
+
+
+def _with_prior(outcomes: Outcomes) -> Outcomes:
+    """Add a fraction of a row of each kind to each class, so that what was not seen is possible."""
+    totals = np.bincount(outcomes.true, outcomes.weights)
+    present = np.flatnonzero(totals)
+    typical = (
+        np.bincount(outcomes.true, outcomes.weights * outcomes.typical)[present] / totals[present]
+    )
+    wrong = np.roll(present, 1) if len(present) > 1 else (present + 1) % outcomes.count
+    # The whole prior is worth a few rows, or with many small classes it would drag every mean.
+    share = 0.25 * min(1, 4 / len(present))
+    extra = [
+        (present, a, b, share * typical, typical)
+        for a in (present, wrong)
+        for b in (present, wrong)
+    ]
+    seen = outcomes.true, outcomes.decided, outcomes.usual, outcomes.weights, outcomes.typical
+    return Outcomes(outcomes.count, *map(np.concatenate, zip(seen, *extra, strict=True)))
+
+
+def _central(draws: Floats, seen: float) -> list[float]:
+    low, high = np.quantile(draws, [0.025, 0.975]).tolist()
+    return [min(low, seen), max(high, seen)]

@@ -1,0 +1,77 @@
+"""The saved form of a rule."""
+
+from collections.abc import Mapping, Sequence
+from math import isclose, isfinite
+from typing import Any
+
+from sparkcm.core.atoms import Atom, ClassWeights, LossMatrix, Threshold
+from sparkcm.core.labels import Classes, as_label
+from sparkcm.core.saved import check_version, reading
+
+VERSION = 1
+
+
+def encode(classes: Classes, atoms: Sequence[Atom], shares: Sequence[float]) -> dict[str, Any]:
+    return {
+        "format": "sparkcm.rule",
+        "version": VERSION,
+        "classes": list(classes.labels),
+        "class_names": classes.names and list(classes.names),
+        "positive_label": None if classes.positive is None else classes.labels[classes.positive],
+        "atoms": [
+            {"share": share, **_encode_atom(atom)}
+            for share, atom in zip(shares, atoms, strict=True)
+        ],
+    }
+
+
+def decode(saved: Any) -> tuple[Classes, tuple[Atom, ...], tuple[float, ...]]:
+    with reading("The rule"):
+        if saved["format"] != "sparkcm.rule":
+            raise ValueError("it is not a rule")
+        check_version(saved["version"], VERSION, "The rule")
+        classes = _decode_classes(saved)
+        atoms = tuple(_decode_atom(each, classes) for each in saved["atoms"])
+        shares = _numbers([each["share"] for each in saved["atoms"]], len(atoms))
+        if not isclose(sum(shares), 1, abs_tol=1e-6) or min(shares) < 0:
+            raise ValueError("its shares do not sum to 1")
+        return classes, atoms, shares
+
+
+def _encode_atom(atom: Atom) -> dict[str, Any]:
+    if isinstance(atom, Threshold):
+        return {"kind": "threshold", "threshold": atom.value}
+    if isinstance(atom, ClassWeights):
+        return {"kind": "weights", "weights": list(atom.weights), "offsets": list(atom.offsets)}
+    return {"kind": "loss", "loss": [list(row) for row in atom.loss]}
+
+
+def _decode_classes(saved: Mapping[str, Any]) -> Classes:
+    labels, names, positive = saved["classes"], saved["class_names"], saved["positive_label"]
+    if not isinstance(labels, list) or len(labels) < 2:
+        raise ValueError("it needs a list of at least two classes")
+    if names is not None and len(names) != len(labels):
+        raise ValueError("its classes and their names differ in number")
+    return Classes(
+        tuple(map(as_label, labels)),
+        names and tuple(map(str, names)),
+        None if positive is None else labels.index(positive),
+    )
+
+
+def _decode_atom(saved: Mapping[str, Any], classes: Classes) -> Atom:
+    count = len(classes)
+    if saved["kind"] == "threshold" and count == 2:
+        return Threshold(_numbers([saved["threshold"]], 1)[0], classes.scored)
+    if saved["kind"] == "weights":
+        offsets = _numbers(saved["offsets"], count) if saved["offsets"] else ()
+        return ClassWeights(_numbers(saved["weights"], count), offsets)
+    if saved["kind"] == "loss" and len(saved["loss"]) == count:
+        return LossMatrix(tuple(_numbers(row, count) for row in saved["loss"]))
+    raise ValueError(f"an atom of kind {saved['kind']!r} does not fit {count} classes")
+
+
+def _numbers(values: Sequence[Any], count: int) -> tuple[float, ...]:
+    if len(values) != count or not all(type(v) in (int, float) and isfinite(v) for v in values):
+        raise ValueError(f"expected {count} finite numbers, and found {str(values)[:60]}")
+    return tuple(map(float, values))

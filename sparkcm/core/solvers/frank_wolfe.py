@@ -1,0 +1,102 @@
+"""Frank-Wolfe for concave metrics: fully corrective, and as published."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats
+from sparkcm.core.atoms import Atom
+from sparkcm.core.metrics.base import hits, inner
+from sparkcm.core.metrics.recalls import RecallMetric, is_minimum, minimum
+from sparkcm.core.oracle import Ledger
+from sparkcm.core.solvers.climbing import prior_corrections, shake, towards
+from sparkcm.core.solvers.master import best_mixture
+from sparkcm.core.solvers.problem import Mixture, Problem
+from sparkcm.core.solvers.soft_ascent import SoftAscent, start_rules
+
+_MOST_ROUNDS = 40
+_CLASSIC_STEPS = 200
+_SMALL_GAP = 1e-4
+_ATOMS_TO_RECOUNT = 8
+
+
+def frank_wolfe(problem: Problem) -> Mixture:
+    """After each oracle call, choose the best mixture of all the atoms seen so far.
+
+    The mixture is also rounded to one rule by `SoftAscent`. That rule joins the atoms, so the
+    ledger ends up holding the best mixture and the best single rule alike.
+    """
+    problem.rough.count([problem.baseline, *start_rules(problem)])
+    gradient = _generate_atoms(problem, problem.rough)
+    ascent, rounded = _round(problem, gradient)
+    mixture, _ = best_mixture(problem, problem.rough)
+    largest = np.argsort(mixture.shares)[::-1]
+    if problem.is_sampled:  # the small shares fit the sample's noise
+        largest = largest[:_ATOMS_TO_RECOUNT]
+
+    def onward() -> list[Atom]:
+        _, gradient = best_mixture(problem, problem.exact)
+        return [ascent.correct(problem.exact), problem.plug_in(-gradient)]
+
+    found = [*rounded, *(mixture.atoms[i] for i in largest)]
+    return problem.settle(found, onward, lambda: best_mixture(problem, problem.exact)[0])
+
+
+def frank_wolfe_classic(problem: Problem) -> Mixture:
+    """Narasimhan et al. 2015, Algorithm 1: mix in the gradient's plug-in rule, by 2 / (t + 1)."""
+    ledger = problem.rough
+    shares: dict[Atom, float] = {problem.baseline: 1.0}
+    (counts,) = ledger.count(shares)
+    best, reached = shares, problem.metric.merit(counts)
+    for t in range(1, _CLASSIC_STEPS + 1):
+        gradient = _smoothed_for_step(problem, t).gradient(counts)
+        atom = problem.plug_in(-gradient)
+        (corner,) = ledger.count([atom])
+        if t > 1 and abs(inner(gradient, corner - counts)) < _SMALL_GAP * counts.sum():
+            break
+        step = 2 / (t + 1)
+        shares = {each: share * (1 - step) for each, share in shares.items() if step < 1}
+        shares[atom] = shares.get(atom, 0.0) + step
+        counts = (1 - step) * counts + step * corner
+        if problem.metric.merit(counts) >= reached:
+            best, reached = shares, problem.metric.merit(counts)
+    baseline, *corners = problem.exact.count([problem.baseline, *best])
+    counts = np.tensordot(list(best.values()), corners, 1)
+    if problem.metric.merit(baseline) > problem.metric.merit(counts):
+        return Mixture.pure(problem.baseline, baseline)
+    return Mixture(tuple(best), tuple(best.values()), counts)
+
+
+def _smoothed_for_step(problem: Problem, t: int) -> Problem:
+    """Frank-Wolfe stalls at the kink of a minimum, unless the kink starts out very round."""
+    if not is_minimum(problem.metric):
+        return problem
+    return replace(problem, metric=RecallMetric(name="", mean=minimum(softness=0.3 / np.sqrt(t))))
+
+
+def _generate_atoms(problem: Problem, ledger: Ledger) -> Floats:
+    """Column generation, until no new atom would improve the mixture. Returns the last gradient."""
+    # Few distinct scores make for few atoms, so there the search can run to the very end.
+    small_gap = 1e-9 if problem.few_distinct else _SMALL_GAP
+    for _ in range(_MOST_ROUNDS):
+        mixture, gradient = best_mixture(problem, ledger)
+        best = problem.best(ledger)
+        ledger.keep([problem.baseline, best, *mixture.atoms, *list(ledger.counts)[-ledger.batch :]])
+        corners = ledger.count(towards(problem, best, gradient))
+        gap = max(inner(gradient, corner - mixture.counts) for corner in corners)
+        if not gap > small_gap * mixture.counts.sum():
+            break
+    return gradient
+
+
+def _round(problem: Problem, gradient: Floats) -> tuple[SoftAscent, list[Atom]]:
+    starts = prior_corrections(problem)
+    weights = hits(gradient) - gradient.min(axis=1)
+    if weights.min() > 0:
+        starts.append(weights)
+    ascent = SoftAscent.from_best(problem, starts)
+    softened = ascent.converge()
+    return ascent, [
+        softened,
+        shake(problem) if problem.few_distinct else problem.best(problem.rough),
+    ]

@@ -1,0 +1,128 @@
+"""One deterministic rule, by ascent on class weights with the argmax softened."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.optimize import minimize
+
+from sparkcm.core.arrays import Floats
+from sparkcm.core.atoms import Atom
+from sparkcm.core.blocks import soft_confusion, soft_pull
+from sparkcm.core.oracle import Ledger
+from sparkcm.core.solvers.climbing import by_weights, climb, prior_corrections, shake, towards
+from sparkcm.core.solvers.problem import Mixture, Problem
+
+# Scores are squared twice, which is a softmax of their logarithms at temperature ¼.
+_SQUARINGS = 2
+_POWER = 2**_SQUARINGS
+
+# How many rows' worth of belief holds each class's weight at its start.
+_PRIOR_ROWS = 3
+_FURTHEST = 12.0
+_MOST_CORRECTIONS = 8
+_WORTH_A_CORRECTION = 5e-5
+
+
+def soft_ascent(problem: Problem) -> Mixture:
+    problem.rough.count([problem.baseline, *start_rules(problem)])
+    ascent = SoftAscent.from_best(problem, prior_corrections(problem))
+    found = [climb(problem), ascent.converge()]
+    found.append(shake(problem) if problem.few_distinct else problem.best(problem.rough))
+
+    def onward() -> list[Atom]:
+        best = problem.best(problem.exact)
+        steps = towards(problem, best, problem.gradient(problem.exact.counts[best]))
+        return [ascent.correct(problem.exact), *steps]
+
+    return problem.settle(found, onward, problem.best_pure)
+
+
+def start_rules(problem: Problem) -> list[Atom]:
+    return [by_weights(problem, weights) for weights in prior_corrections(problem)]
+
+
+@dataclass
+class SoftAscent:
+    """Maximise ψ of the counts made with softmax((log η + log w) / T), over the weights w.
+
+    Soft counts change smoothly with w and draw on every row near a boundary, so the result
+    overfits less than a search on hard counts. A penalty keeps a class with few rows near `start`.
+    """
+
+    problem: Problem
+    start: Floats
+    position: Floats  # log w
+
+    @staticmethod
+    def from_best(problem: Problem, starts: list[Floats]) -> "SoftAscent":
+        counts = problem.rough.count(by_weights(problem, weights) for weights in starts)
+        weights = starts[int(np.argmax([problem.smoothed(each) for each in counts]))]
+        start = np.log(np.maximum(weights / weights.max(), 1e-12))
+        return SoftAscent(problem, start, start)
+
+    @property
+    def atom(self) -> Atom:
+        return by_weights(self.problem, np.exp(self.position))
+
+    def converge(self) -> Atom:
+        """Ascend, then correct for the softening for as long as that gains."""
+        problem, ledger = self.problem, self.problem.rough
+        self._ascend(0.0)
+        for _ in range(_MOST_CORRECTIONS):
+            position, reached = self.position, problem.smoothed(*ledger.count([self.atom]))
+            gain = problem.smoothed(*ledger.count([self.correct(ledger)])) - reached
+            if not gain > _WORTH_A_CORRECTION:
+                self.position = self.position if gain > 0 else position
+                break
+        return self.atom
+
+    def correct(self, ledger: Ledger) -> Atom:
+        """Ascend again, with the soft counts shifted to agree with the ledger's at this rule."""
+        (hard,) = ledger.count([self.atom])
+        soft = self._soft_counts(self.position)
+        self._ascend(hard / hard.sum() - soft / soft.sum())
+        return self.atom
+
+    def _ascend(self, shift: Floats | float) -> None:
+        problem, origin = self.problem, self.position
+        count = len(origin)
+        stiffness = _PRIOR_ROWS / count / np.maximum(problem.rough_rows, 1)
+        # L-BFGS's first step has length 1, which would be far too long from a good start.
+        stride = 0.1 * np.sqrt(count)
+
+        def loss(steps: Floats) -> tuple[float, Floats]:
+            position = origin + stride * steps
+            value, slope = self._value_and_slope(position, shift)
+            drift = position - self.start
+            return stiffness @ drift**2 - value, stride * (2 * stiffness * drift - slope)
+
+        patience = 1e-5 if problem.rough.oracle.is_remote else 1e-7
+        result = minimize(
+            loss,
+            np.zeros(count),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=(np.c_[self.start - _FURTHEST, self.start + _FURTHEST] - origin[:, None])
+            / stride,
+            options={"ftol": patience, "gtol": 1e-7, "maxfun": 60, "maxls": 8},
+        )
+        if np.isfinite(result.x).all():
+            self.position = origin + stride * result.x
+
+    def _value_and_slope(self, position: Floats, shift: Floats | float) -> tuple[float, Floats]:
+        problem = self.problem
+        soft = self._soft_counts(position)
+        shares = np.maximum(soft / soft.sum() + shift, 0)
+        gains = problem.gradient(shares)
+        statistic = partial(soft_pull, _factors(position), _SQUARINGS, gains)
+        pull = problem.rough.oracle.total(statistic, "sum the softened gradient")
+        return problem.smoothed(shares), _POWER * ((gains * soft).sum(axis=0) - pull) / soft.sum()
+
+    def _soft_counts(self, position: Floats) -> Floats:
+        statistic = partial(soft_confusion, _factors(position), _SQUARINGS)
+        return self.problem.rough.oracle.total(statistic, "count a softened rule")
+
+
+def _factors(position: Floats) -> Floats:
+    return np.exp(_POWER * (position - position.max()))

@@ -1,0 +1,101 @@
+"""The Spark jobs of one fit: counted, described in the Spark UI, and cleaned up after."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from uuid import uuid4
+
+import pyarrow as pa
+from pyspark import StorageLevel
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from sparkcm.core.errors import DataError
+from sparkcm.core.progress import log
+
+_CHEAP_STEP = re.compile(
+    r"AdaptiveSparkPlan|Project|Filter|ColumnarToRow|Union|Coalesce|LocalTableScan|Range"
+    r"|FileScan (parquet|orc)|InMemoryTableScan|Scan In-memory"
+)
+_COSTLY_CALL = re.compile(r"UDF|udf|\b(rand|randn|uuid|shuffle|lambdafunction)\(")
+
+
+class Passes:
+    """A context in which frames are fetched and cached. Leaving it releases what it cached."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._cached: list[DataFrame] = []
+
+    def __enter__(self) -> "Passes":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        while self._cached:
+            with suppress(Exception):  # a dead session must not hide the error that killed it
+                self._cached.pop().unpersist()
+
+    def fetch(self, frame: DataFrame, purpose: str, most_rows: int | None = None) -> pa.Table:
+        """Run one pass, and bring its bounded result to the driver."""
+        self.count += 1
+        log.debug("Pass %d: %s", self.count, purpose)
+        with described(frame.sparkSession, f"pass {self.count}: {purpose}"):
+            return (frame if most_rows is None else frame.limit(most_rows)).toArrow()
+
+    def cache(self, frame: DataFrame) -> DataFrame | None:
+        """The frame, cached; or None where the session refuses, as serverless ones do."""
+        # Spark keys its cache by plan. The tag keeps ours apart from an equal plan of the user's.
+        tagged = frame.withColumn("_sparkcm_cache", F.lit(uuid4().int >> 97))
+        try:
+            self._cached.append(tagged.persist(StorageLevel.MEMORY_AND_DISK))
+        except PySparkException:
+            return None
+        return tagged.drop("_sparkcm_cache")
+
+    def keep(self, frame: DataFrame) -> DataFrame:
+        """The frame, cached where that is allowed."""
+        cached = self.cache(frame)
+        return frame if cached is None else cached
+
+
+def is_cheap(frame: DataFrame) -> bool:
+    """Is reading the frame again about as quick as reading a cached copy, and sure to agree?"""
+    handle: Any = frame
+    if hasattr(type(frame), "_explain_string"):
+        plan = handle._explain_string()
+    else:
+        plan = handle._jdf.queryExecution().simpleString()
+    cached_at = None  # the depth of a cached frame, whose own plan is printed beneath it
+    for line in plan.strip().splitlines()[1:]:
+        step = re.sub(r"^[\s:+|-]*(\*\(\d+\) )?", "", line)
+        depth = len(line) - len(line.lstrip(" :+|-"))
+        if cached_at is not None and depth > cached_at:
+            continue
+        cached_at = depth if step.startswith(("InMemoryTableScan", "Scan In-memory")) else None
+        if not _CHEAP_STEP.match(step) or _COSTLY_CALL.search(step):
+            return False
+    return True
+
+
+@contextmanager
+def described(spark: SparkSession, description: str) -> Iterator[None]:
+    """Name this thread's jobs in the Spark UI. Spark Connect has no such thing."""
+    if (context := vars(spark).get("_sc")) is None:
+        yield
+        return
+    before = context.getLocalProperty("spark.job.description")
+    context.setJobDescription(f"sparkcm {description}")
+    try:
+        yield
+    finally:
+        with suppress(Exception):
+            context.setJobDescription(before)
+
+
+def changed_input() -> DataError:
+    return DataError(
+        "The rows changed between two passes, so the counts would not add up. Write the input "
+        "to a file or checkpoint it, and tune on that."
+    )

@@ -1,0 +1,79 @@
+"""The bounded sample: all of each rare class and a part of each large one, weighted."""
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkcm.core.arrays import Floats
+from sparkcm.core.blocks import Block
+from sparkcm.core.census import Census
+from sparkcm.core.tuning import Sample
+from sparkcm.engine.hashing import SAMPLE, uniform
+from sparkcm.engine.kernels import Layout
+from sparkcm.engine.passes import Passes, changed_input
+from sparkcm.engine.sql import array_of
+
+_FEWEST_A_CLASS = 20
+_MANY_COPIES = 10
+
+
+def draw_sample(
+    rows: DataFrame, layout: Layout, census: Census, passes: Passes, most: int, seed: int
+) -> Sample | None:
+    """At most `most` rows, each kept with a chance in proportion to its weight.
+
+    None if so few would tell the solver nothing.
+    """
+    is_whole = bool(census.rows.sum() <= most)
+    if not is_whole and most < _FEWEST_A_CLASS * len(census.rows):
+        return None
+    # A row is sure to be kept from this weight up, and any other kept row is given this weight.
+    floors = np.zeros(len(census.rows)) if is_whole else _floors(census, most - 5 * np.sqrt(most))
+    weighted = rows if "w" in rows.columns else rows.withColumn("w", F.lit(1.0))
+
+    def kept(frame: DataFrame, purpose: str) -> pa.Table:
+        drawn = frame.withColumn("u", uniform(seed, SAMPLE, F.col("y"), F.col("p")))
+        chosen = drawn.where(f"u * {array_of(floors.tolist())}[y] < w")
+        table = passes.fetch(chosen, purpose, most)
+        return table.sort_by([("y", "ascending"), ("u", "ascending"), ("w", "ascending")])
+
+    table = kept(weighted, "draw a sample")
+    if is_whole and len(table) != census.rows.sum():
+        raise changed_input()
+    if not is_whole and (len(table) in (0, most) or _is_lumpy(table, floors, census)):
+        # Equal rows hash alike, and are kept or lost together. Summed first, they are one row.
+        merged = weighted.groupBy("y", "p").agg(F.sum("w").alias("w"))
+        table = kept(merged, "draw a sample of the distinct rows")
+    block = layout.block(table)
+    block = Block(block.scores, block.labels, np.maximum(block.weights, floors[block.labels]))
+    drawn = np.bincount(block.labels, block.weights, len(floors))
+    if ((drawn == 0) & (census.rows > 0)).any():
+        return None
+    if not is_whole:
+        factors = census.weights[block.labels] / drawn[block.labels]
+        # Float32 drops the last bits of the sums, which vary with the partitioning.
+        weights = (block.weights * factors).astype(np.float32).astype(np.float64)
+        block = Block(block.scores, block.labels, weights)
+    return Sample(block.merged() if _copies(table) > _MANY_COPIES else block, is_whole)
+
+
+def _floors(census: Census, budget: float) -> Floats:
+    """Share the budget evenly among the classes; what a small one leaves goes to the others."""
+    sizes = np.sort(census.rows)
+    even_shares = (budget - (np.cumsum(sizes) - sizes)) / np.arange(len(sizes), 0, -1)
+    quota = even_shares[np.argmax(even_shares < sizes)]
+    return np.where(census.rows > quota, census.weights / quota, 0).astype(np.float32).astype(float)
+
+
+def _is_lumpy(table: pa.Table, floors: Floats, census: Census) -> bool:
+    labels = np.asarray(table["y"])
+    drawn = np.bincount(labels, np.maximum(table["w"], floors[labels]), len(floors))
+    allowed = 6 * np.sqrt(census.weights * floors) + 1e-9 * census.weights
+    return bool((np.abs(drawn - census.weights) > allowed).any()) or _copies(table) > _MANY_COPIES
+
+
+def _copies(table: pa.Table) -> float:
+    """How many copies the average row has."""
+    _, copies = np.unique(np.asarray(table["u"]), return_counts=True)
+    return float(copies @ copies / len(table))

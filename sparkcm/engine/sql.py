@@ -1,0 +1,31 @@
+"""Values as SQL text. One `expr` string is far quicker to build than a tree of Columns."""
+
+from collections.abc import Iterable
+
+from sparkcm.core.labels import Label
+
+# Begins the message of a `raise_error`, so that it reads like one of ours from a Python worker.
+FAILURE_PREFIX = "sparkcm.core.errors.DataError: "
+
+
+def literal(value: Label) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str):
+        # In hex, text stays text whatever the session's settings for escapes and ${variables}.
+        return f"string(X'{value.encode().hex()}')"
+    return f"{value}L" if isinstance(value, int) else f"{float(value)!r}D"
+
+
+def array_of(values: Iterable[Label]) -> str:
+    return f"array({', '.join(map(literal, values))})"
+
+
+def is_finite(number: str) -> str:
+    """Null for null. Spark sorts NaN above infinity, so one comparison covers both."""
+    return f"abs({number}) < double('Infinity')"
+
+
+def place_of(value: str, among: Iterable[Label]) -> str:
+    """The index of `value` among the labels; −1 if it is not there."""
+    return f"int(array_position({array_of(among)}, {value}) - 1)"

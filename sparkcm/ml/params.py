@@ -1,0 +1,222 @@
+"""The Params of the stages, each with its getter and setter."""
+
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+from pyspark.ml import Estimator
+from pyspark.ml.param import Param, Params
+
+from sparkcm.core.errors import OptionError, suggestion
+from sparkcm.core.invalid import skips
+from sparkcm.core.labels import as_label
+from sparkcm.core.metrics.base import Metric
+from sparkcm.core.metrics.catalogue import MetricChoice, choose_metric
+from sparkcm.core.tuning import Goal
+
+DRIVER_ROWS = 200_000
+_DRIVER_SCORES = 20_000_000  # with many classes, the default is as many rows as hold these
+
+Stage = TypeVar("Stage", bound=Params)
+
+
+def _param(
+    name: str, doc: str, accepts: Callable[[Any], bool], wanted: str, plain: Callable[[Any], Any]
+) -> Param[Any]:
+    def convert(value: Any) -> Any:
+        if value is not None and not accepts(value):
+            raise OptionError(f"{name} must be {wanted}, not {value!r}.")
+        return None if value is None else plain(value)
+
+    return Param(Params._dummy(), name, doc, convert)
+
+
+def _text(name: str, doc: str) -> Param[Any]:
+    return _param(name, doc, lambda v: isinstance(v, str) and v != "", "a name", str)
+
+
+def _list(name: str, doc: str, each: Callable[[Any], Any]) -> Param[Any]:
+    def accepts(value: Any) -> bool:
+        return isinstance(value, Iterable) and not isinstance(value, str | set | Mapping)
+
+    return _param(name, doc, accepts, "a list", lambda values: list(map(each, values)))
+
+
+def _whole(name: str, doc: str, least: int) -> Param[Any]:
+    def accepts(value: Any) -> bool:
+        return isinstance(value, Integral) and least <= int(value) < 2**63
+
+    return _param(name, doc, accepts, f"a whole number of at least {least}", int)
+
+
+def _real(name: str, doc: str, within: Callable[[float], bool], wanted: str) -> Param[Any]:
+    return _param(name, doc, lambda v: isinstance(v, Real) and within(float(v)), wanted, float)
+
+
+def _accessors(param: Param[Any]) -> tuple[Callable[[Params], Any], Callable[[Stage, Any], Stage]]:
+    def getter(self: Params) -> Any:
+        return self.getOrDefault(param.name)
+
+    def setter(self: Stage, value: Any) -> Stage:
+        return self._set(**{param.name: value})
+
+    getter.__doc__ = f"Get `{param.name}`: {param.doc}."
+    setter.__doc__ = f"Set `{param.name}`: {param.doc}."
+    return getter, setter
+
+
+class MetricParams(Params):
+    """What it takes to judge predictions."""
+
+    metric = _param(
+        "metric",
+        "a name such as 'gmean' or 'fbeta(beta=2)', or sparkcm.metrics.custom(fn)",
+        lambda value: isinstance(value, str | Metric),
+        "a name such as 'f1', or sparkcm.metrics.custom(fn)",
+        lambda value: value,
+    )
+    labelCol = _text("labelCol", "the column of true labels: numbers, strings or booleans")
+    predictionCol = _text("predictionCol", "the column of decisions, in the label's own type")
+    weightCol = _text("weightCol", "the column of how many rows each row stands for")
+    classes = _list("classes", "the labels, in the order of the probabilities", as_label)
+    positiveLabel = Param[Any](
+        Params._dummy(),
+        "positiveLabel",
+        "the positive one of two classes; unset, it is 1, true or yes",
+        as_label,
+    )
+    costs = _param(
+        "costs",
+        "for the metrics cost and utility: {true label: {predicted label: amount}}",
+        lambda v: isinstance(v, Mapping) and all(isinstance(row, Mapping) for row in v.values()),
+        "of the form {true label: {predicted label: amount}}",
+        lambda costs: {true: dict(row) for true, row in costs.items()},
+    )
+    handleInvalid = _param(
+        "handleInvalid",
+        "what to do with a null, NaN or out-of-range score, label or weight: 'error' or 'skip'",
+        lambda value: value in ("error", "skip"),
+        "'error' or 'skip'",
+        str,
+    )
+
+    getMetric, setMetric = _accessors(metric)
+    getLabelCol, setLabelCol = _accessors(labelCol)
+    getPredictionCol, setPredictionCol = _accessors(predictionCol)
+    getWeightCol, setWeightCol = _accessors(weightCol)
+    getClasses, setClasses = _accessors(classes)
+    getPositiveLabel, setPositiveLabel = _accessors(positiveLabel)
+    getCosts, setCosts = _accessors(costs)
+    getHandleInvalid, setHandleInvalid = _accessors(handleInvalid)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._setDefault(**dict.fromkeys(param.name for param in self.params))
+        self._setDefault(labelCol="label", predictionCol="prediction", handleInvalid="error")
+
+    def setParams(self: Stage, **params: Any) -> Stage:
+        """Set several Params by name."""
+        names = [param.name for param in self.params]
+        for name in params:
+            if name not in names:
+                raise OptionError(
+                    f"{type(self).__name__} has no Param '{name}'.{suggestion(name, names)}"
+                )
+        return self._set(**params)
+
+    @property
+    def _metric_choice(self) -> MetricChoice:
+        return choose_metric(self.getMetric(), self.getCosts())
+
+    @property
+    def _skips(self) -> bool:
+        return skips(self.getHandleInvalid())
+
+
+class TuningParams(MetricParams):
+    """What it takes to tune a rule and apply it."""
+
+    solver = _text("solver", "the search for the rule; 'auto' chooses by the metric")
+    randomized = _param(
+        "randomized",
+        "may the rule be a mixture? Unset: only if a Frank-Wolfe solver is named",
+        lambda value: isinstance(value, bool),
+        "True or False",
+        bool,
+    )
+    probabilityCol = _text("probabilityCol", "a vector or array of probabilities, or one score")
+    idCol = _text("idCol", "the column that splits and draws hash; equal ids share a split")
+    maxDriverRows = _whole(
+        "maxDriverRows", "the most rows that ever reach the driver; 0 means counts only", least=0
+    )
+    seed = _whole("seed", "the seed of splits, samples and draws", least=0)
+
+    getSolver, setSolver = _accessors(solver)
+    getRandomized, setRandomized = _accessors(randomized)
+    getProbabilityCol, setProbabilityCol = _accessors(probabilityCol)
+    getIdCol, setIdCol = _accessors(idCol)
+    getMaxDriverRows, setMaxDriverRows = _accessors(maxDriverRows)
+    getSeed, setSeed = _accessors(seed)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._setDefault(
+            solver="auto", probabilityCol="probability", maxDriverRows=DRIVER_ROWS, seed=0
+        )
+
+    @property
+    def _goal(self) -> Goal:
+        return Goal(self._metric_choice, self.getSolver(), self.getRandomized(), self.getSeed())
+
+    def _driver_rows(self, classes: int) -> int:
+        if self.isSet(self.maxDriverRows):
+            return self.getMaxDriverRows()
+        return min(DRIVER_ROWS, _DRIVER_SCORES // classes)
+
+
+class TunerParams(TuningParams):
+    probabilityCols = _list("probabilityCols", "or one column for each class", str)
+
+    getProbabilityCols, setProbabilityCols = _accessors(probabilityCols)
+
+    @property
+    def _score_columns(self) -> list[str]:
+        if self.getProbabilityCols() and self.isSet(self.probabilityCol):
+            raise OptionError("Set probabilityCol or probabilityCols, not both.")
+        return self.getProbabilityCols() or [self.getProbabilityCol()]
+
+
+class ClassifierParams(TuningParams):
+    featuresCol = _text("featuresCol", "the column of features: an ML vector or an array")
+    learner = _text("learner", "what estimates the class probabilities")
+    regParam = _real(
+        "regParam",
+        "the L2 penalty of logistic regression; unset, it is chosen on held-out rows",
+        lambda value: 0 <= value < float("inf"),
+        "a number of at least 0",
+    )
+    classifier = _param(
+        "classifier",
+        "any Spark classifier with a probability column, in place of `learner`",
+        lambda value: isinstance(value, Estimator) and value.hasParam("probabilityCol"),
+        "a Spark classifier that has a probabilityCol",
+        lambda value: value,
+    )
+    holdout = _real(
+        "holdout",
+        "the share of rows kept from the learner, to tune on",
+        lambda value: 0 < value < 1,
+        "a share between 0 and 1",
+    )
+    folds = _whole("folds", "tune on scores cross-fitted in this many folds, then refit", least=2)
+
+    getFeaturesCol, setFeaturesCol = _accessors(featuresCol)
+    getLearner, setLearner = _accessors(learner)
+    getRegParam, setRegParam = _accessors(regParam)
+    getClassifier, setClassifier = _accessors(classifier)
+    getHoldout, setHoldout = _accessors(holdout)
+    getFolds, setFolds = _accessors(folds)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._setDefault(featuresCol="features", learner="logistic")

@@ -1,0 +1,104 @@
+"""What a report says, as sentences and tables of text. The terminal and the page both show it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sparkcm.core import rule_format
+from sparkcm.core.labels import spelt
+from sparkcm.core.rule import Rule
+
+Data = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table whose first column names the rows."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    note: str = ""
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "–"
+    return f"{value:,.2f}" if abs(value) >= 100 else f"{value:.4f}"
+
+
+def main_part(report: Data) -> tuple[str, Data]:
+    """The test figures if there are any, or else those of the tuning rows."""
+    name = "test" if report["test"] else "tuning"
+    return name, report[name]
+
+
+def headline(report: Data) -> str:
+    name, part = main_part(report)
+    against = ""
+    if part["baseline"] is not None:
+        against = f", against {figure(part['baseline'])} for the most probable class"
+    return f"{name.capitalize()} {report['metric']}: {figure(part['value'])}{against}"
+
+
+def rule_text(report: Data) -> str:
+    return str(Rule(*rule_format.decode(report["rule"])))
+
+
+def summary(report: Data) -> Grid:
+    rows = [
+        [
+            name,
+            f"{part['rows']:,}",
+            figure(part["baseline"]),
+            figure(part["value"]),
+            _span(part["interval"]),
+            _span(part["gain_interval"]),
+        ]
+        for name in ("tuning", "test")
+        if (part := report[name])
+    ]
+    return Grid(
+        f"{report['metric']} ({'higher' if report['greater_is_better'] else 'lower'} is better)",
+        ["", "rows", "most probable", "tuned", "95% interval", "of the difference"],
+        rows,
+        "" if report["test"] else "The rule was chosen on these rows, so new ones may do worse.",
+    )
+
+
+def per_class(report: Data, most: int) -> Grid:
+    name, part = main_part(report)
+    entries, note = part["per_class"], ""
+    if len(entries) > most:
+        note = f"The {most} largest of {len(entries):,} classes; report.json has them all."
+        entries = sorted(entries, key=lambda entry: -entry["weight"])[:most]
+    rates = ["recall", "precision", "f1"]
+    rows = [
+        [spelt(entry["class"]), f"{entry['rows']:,}", *(_change(entry, rate) for rate in rates)]
+        for entry in entries
+    ]
+    change = "" if part["baseline"] is None else " (most probable → tuned)"
+    return Grid(f"Each class on the {name} rows{change}", ["class", "rows", *rates], rows, note)
+
+
+def method(report: Data) -> Iterator[tuple[str, str]]:
+    """How the result came about."""
+    if learner := report["learner"]:
+        yield "Learner", learner["summary"]
+    if report["tuning"]:
+        yield "Solver", f"{report['solver']}, in {report['diagnostics']['passes']} passes"
+    if report["mixture_value"] is not None:
+        gain = abs(report["mixture_value"] - report["tuning"]["value"])
+        yield "Mixture", f"a randomized rule would add {figure(gain)} on the tuning rows"
+    seconds = report["diagnostics"]["seconds"]
+    stages = sorted(seconds, key=lambda stage: stage == "total")
+    yield "Seconds", ", ".join(f"{stage} {seconds[stage]:.1f}" for stage in stages)
+
+
+def _span(interval: list[float] | None) -> str:
+    return "–" if interval is None else " to ".join(map(figure, interval))
+
+
+def _change(entry: Data, rate: str) -> str:
+    before, after = entry[f"baseline_{rate}"], f"{entry[rate]:.3f}"
+    return after if before is None else f"{before:.3f} → {after}"

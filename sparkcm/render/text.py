@@ -1,0 +1,57 @@
+"""A report for a terminal, at most 100 columns wide."""
+
+import re
+from collections.abc import Iterator
+from io import StringIO
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from sparkcm.render import sections
+from sparkcm.render.sections import Data, Grid
+
+WIDTH = 100
+_MOST_CLASSES = 30
+
+
+def render_text(report: Data) -> str:
+    page = StringIO()
+    Console(file=page, width=WIDTH, color_system=None, force_jupyter=False).print(layout(report))
+    return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
+
+
+def layout(report: Data, with_warnings: bool = True) -> Group:
+    return Group(*_parts(report, with_warnings))
+
+
+def literal_text(text: str, style: str = "") -> Text:
+    """Users' text, with no markup or terminal escape in it taken as such."""
+    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "�", text), style)
+
+
+def _parts(report: Data, with_warnings: bool) -> Iterator[RenderableType]:
+    yield literal_text(sections.headline(report) + "\n", "bold")
+    yield from _table(sections.summary(report))
+    yield Text("Rule", "bold")
+    yield literal_text(sections.rule_text(report) + "\n")
+    yield from _table(sections.per_class(report, _MOST_CLASSES))
+    facts = Table.grid(padding=(0, 2))
+    for name, fact in sections.method(report):
+        facts.add_row(Text(name, "bold"), literal_text(fact))
+    for warning in report["warnings"] if with_warnings else ():
+        facts.add_row(Text("Warning", "bold yellow"), literal_text(warning["message"]))
+    yield facts
+
+
+def _table(grid: Grid) -> Iterator[RenderableType]:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="")
+    table.add_column(literal_text(grid.header[0]), overflow="fold", max_width=32)
+    for title in grid.header[1:]:
+        table.add_column(literal_text(title), justify="right", no_wrap=True)
+    for row in grid.rows:
+        table.add_row(*map(literal_text, row))
+    yield literal_text(grid.title, "bold")
+    yield table
+    yield Text(grid.note + "\n" if grid.note else "", "dim")
