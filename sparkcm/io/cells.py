@@ -55,20 +55,26 @@ def number_pattern(decimal: str) -> str:
     return f"^[-+−]?[$€£]?(?:{digits})(?:[eE][-+]?[0-9]+|[ \u00a0\u202f]?[%$€£])?$"
 
 
-def number(cell: str, decimal: str) -> str:
-    """A double. A bare cast would read '3d' as 3, and is very slow wherever it fails."""
-    text = trimmed(cell)
-    plain = literal(rf"^-?\d++(?:[{decimal}]\d++)?$")
+def plain_number(cell: str, decimal: str) -> str:
+    """The quick part of `number`. A bare cast would read '3d' as 3, and is slow where it fails."""
+    plain = literal(rf"^-?\d++(?:[{decimal}]\d++)?(?:[eE][-+]?\d\d?)?$")
     pointed = cell if decimal == "." else f"replace({cell}, ',', '.')"
-    bare = f"regexp_replace({text}, '[^-+−0-9eE%{decimal}]', '')"
     return f"""CASE
         WHEN {cell} = '0' THEN 0D
         WHEN {cell} = '1' THEN 1D
         WHEN {cell} RLIKE {plain} THEN try_cast({pointed} AS DOUBLE)
+    END"""
+
+
+def number(cell: str, decimal: str) -> str:
+    """A double, which may be infinite but is never NaN."""
+    text = trimmed(cell)
+    bare = f"regexp_replace({text}, '[^-+−0-9eE%{decimal}]', '')"
+    return f"""coalesce({plain_number(cell, decimal)}, CASE
         WHEN {text} RLIKE {literal(number_pattern(decimal))}
             THEN try_cast(replace(translate({bare}, ',−', '.-'), '%', 'e-2') AS DOUBLE)
         WHEN {text} RLIKE '(?i)^[-+]?inf(inity)?$' THEN try_cast({text} AS DOUBLE)
-    END"""
+    END)"""
 
 
 def boolean(cell: str) -> str:

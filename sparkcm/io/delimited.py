@@ -24,7 +24,7 @@ class Scan:
     encoding: str
     multiline: bool  # cells may hold line breaks, so one task reads the whole file
     has_breaks: bool  # and some in the sample do
-    unproven: bool  # only the first bytes are known to be UTF-8
+    unproven: tuple[int, ...]  # text columns that are known to be UTF-8 only within the sample
 
     def read(self, spark: SparkSession, files: list[Location], keys: dict[str, str]) -> DataFrame:
         """The files' rows; `keys` are further columns, with the SQL that gives each."""
@@ -58,38 +58,50 @@ class Scan:
     def _is_data(self, cells: list[str]) -> str:
         """False for blank rows, titles and headers; an error for a row that would be misread."""
         dialect = self.dialect
-        skipped = [("",), *(row[: dialect.width] for row in dialect.skipped)]
-        joined = f"concat_ws('', {', '.join(cells)})"
-
-        def among(text: str, known: list[str]) -> str:
-            squeezed = literals(re.sub(_NOISE, "", each) for each in known)
-            return f"regexp_replace({text}, {literal(_NOISE)}, '') IN ({squeezed})"
 
         def refusal(cause: str) -> str:
-            row = f"coalesce(ragged, concat_ws({literal(dialect.delimiter)}, {', '.join(cells)}))"
-            shown = f"translate(left({row}, 80), '\\r\\n', '  ')"
-            return failure("'The row \"'", shown, "'\" of '", "_metadata.file_name", literal(cause))
+            start = f"concat_ws({literal(dialect.delimiter)}, {', '.join(cells[:5])})"
+            row = f"translate(left(coalesce(ragged, {start}), 80), '\\r\\n', '  ')"
+            # This also hides the filter from the optimiser, which takes minutes over a wide one.
+            file = "url_decode(replace(substring_index(input_file_name(), '/', -1), '+', '%2B'))"
+            return failure("'The row \"'", row, "'\" of '", file, literal(cause))
 
-        first = among(f"coalesce({cells[0]}, '')", [row[0] for row in skipped])
-        spare = "".join(f" OR trim({cell}) != ''" for cell in cells[len(dialect.names) :])
         ragged = refusal(
             f" does not have {len(dialect.names)} cells. Mend or remove it; "
             "if cells hold line breaks, save the table as Parquet."
         )
-        garbled = refusal(" is not UTF-8. Pass the file's --encoding, such as cp1252.")
         unclosed = refusal(" has a quote that is never closed. Close or remove it.")
-        # Spark lets such a cell run on to the end of the file, so its last line is a whole row.
-        other = f"[^\\n\\u{ord(dialect.delimiter):04x}]*+"
-        last_row = literal(rf"\n(?:{other}[^\n]){{{dialect.width - 1}}}{other}\s*\z")
-        # Naming every cell also stops Spark from pruning columns, which would hide ragged rows.
+        garbled = refusal(" is not UTF-8. Pass the file's --encoding, such as cp1252.")
+        spare = ", ".join(cells[len(dialect.names) :]) or "NULL"
+        texts = ", ".join(cells[at] for at in self.unproven) or "NULL"
         return f"""CASE
-            WHEN {first} AND {among(joined, ["".join(row) for row in skipped])} THEN false
-            WHEN ragged IS NOT NULL{spare} THEN {ragged}
-            WHEN {not self.has_breaks} AND contains({cells[-1]}, '\\n')
-                AND {cells[-1]} RLIKE {last_row} THEN {unclosed}
-            WHEN {self.unproven} AND contains({joined}, '\ufffd') THEN {garbled}
+            WHEN {self._is_skipped(cells)} THEN false
+            WHEN ragged IS NOT NULL OR trim(concat_ws('', {spare})) != '' THEN {ragged}
+            WHEN {self._has_swallowed_rows(cells[-1])} THEN {unclosed}
+            WHEN contains(concat_ws('', {texts}), '\ufffd') THEN {garbled}
             ELSE true
         END"""
+
+    def _is_skipped(self, cells: list[str]) -> str:
+        """Naming every cell also stops Spark from pruning columns, which would hide ragged rows."""
+        rows = [row[: self.dialect.width] for row in self.dialect.skipped]
+        if rows and not any(map(str.isalpha, "".join(rows[0]))):
+            del rows[0]  # Spark drops the first line itself, and data may look like a header 0,1,2
+
+        def among(text: str, known: list[str]) -> str:
+            squeezed = literals(re.sub(_NOISE, "", each) for each in ["", *known])
+            return f"regexp_replace(concat_ws('', {text}), {literal(_NOISE)}, '') IN ({squeezed})"
+
+        quick = among(cells[0], [row[0] for row in rows])
+        return f"{quick} AND {among(', '.join(cells), [''.join(row) for row in rows])}"
+
+    def _has_swallowed_rows(self, cell: str) -> str:
+        """Spark lets an unclosed quote run on to the end of the file, and so over a whole row."""
+        if self.has_breaks:
+            return "false"
+        other = rf"[^\n\u{ord(self.dialect.delimiter):04x}]*+"
+        last_row = rf"\n(?:{other}[^\n]){{{self.dialect.width - 1}}}{other}\s*\z"
+        return f"contains({cell}, '\\n') AND {cell} RLIKE {literal(last_row)}"
 
 
 def inspect(
@@ -113,7 +125,8 @@ def inspect(
         or has_breaks
         or (not whole and file.size() < _WORTH_SPLITTING)
     )
-    unproven = not whole and not encoding and found == "utf-8" and "\ufffd" not in text
+    is_guess = not whole and not encoding and found == "utf-8" and "\ufffd" not in text
+    unproven = sample.text_columns() if is_guess else ()
     return Scan(sample.dialect, found, multiline, has_breaks, unproven), sample
 
 

@@ -42,6 +42,10 @@ class Sample:
     rows: list[Row]
     notices: list[Notice]
 
+    def text_columns(self) -> tuple[int, ...]:
+        columns = zip(*self.rows[:200], strict=True)
+        return tuple(at for at, column in enumerate(columns) if not _mostly_numbers(column))
+
 
 def decode(head: bytes, whole: bool, encoding: str | None, file: str) -> tuple[str, str]:
     """The text of a file's first bytes, and the name of their encoding."""
@@ -212,11 +216,13 @@ def _header_index(rows: list[Row], width: int, file: str) -> int:
     if best == first and numeric and _lacks_names(rows[first], columns, numeric):
         raise DataError(
             f"'{file}' seems to have no header: it begins with {listing(rows[first], most=5)}. "
-            "Add a line of column names, or pass --no-header to call them _c0, _c1, …"
+            "Add a line of column names, or pass --no-header to call them _c0, _c1, …, "
+            "or the right --delimiter."
         )
     for row in rows[best + 1 : first]:
         words = [row[i] for i in numeric if i < len(row) and row[i].lower() not in MISSING]
-        if row != rows[best] and len(words) > 1 and not any(map(_is_number, words)):
+        is_units = len(words) > 1 or len(words) == _filled(row)
+        if row != rows[best] and is_units and not any(map(_is_number, words)):
             raise DataError(
                 f"'{file}' seems to have a second header line: {listing(filter(None, row))}. "
                 "Keep one line of column names."

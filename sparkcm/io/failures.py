@@ -59,7 +59,7 @@ _CAUSES: list[tuple[str, type[SparkcmError], str]] = [
         "{file} has two columns of one name. Rename one of them.",
     ),
     (
-        "UnsupportedEncodingException|UnsupportedCharsetException",
+        "INVALID_PARAMETER_VALUE.CHARSET|Unsupported(Encoding|Charset)Exception",
         FileError,
         "Java does not know the encoding of {file}. Save it again as UTF-8.",
     ),

@@ -189,7 +189,9 @@ def _naming(place: object, verb: str) -> Iterator[None]:
         yield
     except Py4JJavaError as error:
         cause = error.java_exception.getMessage() or error.java_exception.toString()
-        if verb == "read" and re.search("end of|header|corrupt|CRC|invalid|format", cause, re.I):
+        if "Relative path in absolute URI" in cause:
+            cause = "Spark cannot take a colon in a file's name. Rename it"
+        elif verb == "read" and re.search("end of|header|corrupt|CRC|invalid|format", cause, re.I):
             cause += ". The archive is cut short or damaged; fetch it again"
         raise FileError(f"Cannot {verb} '{place}': {cause}.") from error
     except PySparkException as error:

@@ -14,6 +14,7 @@ from sparkcm.core.notices import Notice
 from sparkcm.io import survey
 from sparkcm.io.cells import DateOrder
 from sparkcm.io.survey import Tally, Vocabulary
+from sparkcm.io.values import lookalikes
 
 MAX_CATEGORIES = 1_000
 MAX_CATEGORIES_IN_ALL = 50_000
@@ -90,7 +91,7 @@ def infer(
             continue
         features.append(verdict)
         if name in vocabularies:
-            notices += _losses(verdict, tallies[name], vocabularies[name])
+            notices += _caveats(verdict, tallies[name], vocabularies[name])
     for why, names in left_out.items():
         shown = listing(f"'{name}'" for name in names)
         message = f"Left out {counted(len(names), 'column')} with {why.reason}: {shown}."
@@ -160,7 +161,7 @@ def _steady_mean(tally: Tally) -> float:
     return round(mean, 8 - math.ceil(math.log10(max(-tally.low, tally.high)))) + 0.0
 
 
-def _losses(feature: Feature, tally: Tally, words: Vocabulary) -> list[Notice]:
+def _caveats(feature: Feature, tally: Tally, words: Vocabulary) -> list[Notice]:
     if feature.kind != "category":
         count = unreadable(feature, tally)
         return [stray_notice(feature, count, words.word)] if count else []
@@ -168,4 +169,5 @@ def _losses(feature: Feature, tally: Tally, words: Vocabulary) -> list[Notice]:
         f"Column '{feature.column}' has {words.distinct:,} categories. "
         f"The {len(feature.categories):,} commonest are features, and the others count as unseen."
     )
-    return [Notice("many_categories", message)] if words.distinct > len(feature.categories) else []
+    cut = [Notice("many_categories", message)] if words.distinct > len(feature.categories) else []
+    return [*cut, *lookalikes(feature.column, feature.categories, "similar_categories")]

@@ -59,13 +59,18 @@ def tally(frame: DataFrame, fields: list[StructField], decimal: str) -> dict[str
     texts = [each.name for each in fields if not isinstance(each.dataType, NumericType)]
     tallies = {each.name: Tally() for each in fields}
     for names, as_type, text, number in [
-        (typed, "DOUBLE", "string(NULL)", "nanvl(cell, NULL)"),
-        (texts, "STRING", "cell", cells.quantity("cell", decimal)),
+        (
+            typed,
+            "DOUBLE",
+            "IF(abs(cell) = double('inf'), 'inf', NULL)",
+            "IF(abs(cell) < double('inf'), cell, NULL)",
+        ),
+        (texts, "STRING", "cell", cells.plain_number("cell", decimal)),
     ]:
         if not names:
             continue
-        melted = _melted(frame, names, as_type)
-        for row in _count_kinds(melted.selectExpr("at", f"{text} AS cell", f"{number} AS x")):
+        melted = _melted(frame, names, as_type).selectExpr("at", f"{text} cell", f"{number} x")
+        for row in _count_kinds(melted, decimal):
             column = tallies[names[row.at]]
             column.kinds[row.kind] = row.cells
             if row.kind == "number":
@@ -73,7 +78,7 @@ def tally(frame: DataFrame, fields: list[StructField], decimal: str) -> dict[str
                 column.whole = row.whole
             elif row.years:
                 column.years += row.years
-                column.timed |= row.timed
+                column.timed |= bool(row.timed)
     return tallies
 
 
@@ -105,35 +110,39 @@ def _melted(frame: DataFrame, names: list[str], as_type: str) -> DataFrame:
     return frame.selectExpr(f"posexplode(array({values})) AS (at, cell)")
 
 
-def _count_kinds(melted: DataFrame) -> list[Row]:
-    def date(order: cells.DateOrder | None) -> str:
-        return f"IF(x IS NULL AND cell RLIKE '[0-9]{{4}}', {cells.date('cell', order)}, NULL)"
-
+def _count_kinds(melted: DataFrame, decimal: str) -> list[Row]:
+    """Plain numbers are summed as they pass; other texts are parsed once each, not once a row."""
+    text = F.expr("IF(x IS NULL, coalesce(cell, ''), NULL)").alias("text")
+    texts = melted.groupBy("at", text).agg(
+        F.count("*").alias("cells"),
+        F.sum("x").alias("total"),
+        F.min("x").alias("low"),
+        F.max("x").alias("high"),
+        F.expr("every(x = rint(x))").alias("whole"),
+    )
+    parsed = texts.selectExpr(
+        "*",
+        f"{cells.quantity('text', decimal)} AS x",
+        f"{cells.date('text', None)} AS plain",
+        f"{cells.date('text', 'day_first')} AS by_day",
+        f"{cells.date('text', 'month_first')} AS by_month",
+    )
     kind = f"""CASE
-        WHEN abs(x) < double('inf') THEN 'number'
+        WHEN abs(coalesce(low, x)) < double('inf') THEN 'number'
         WHEN x IS NOT NULL THEN 'infinite'
         WHEN plain IS NOT NULL THEN 'date'
         WHEN by_day IS NOT NULL THEN IF(by_month IS NULL, 'day_first', 'either_first')
         WHEN by_month IS NOT NULL THEN 'month_first'
-        WHEN {cells.is_missing("cell")} THEN 'missing'
+        WHEN {cells.is_missing("text")} THEN 'missing'
         ELSE 'word'
     END"""
-    return (
-        melted.selectExpr(
-            "*",
-            f"{date(None)} AS plain",
-            f"{date('day_first')} AS by_day",
-            f"{date('month_first')} AS by_month",
-        )
-        .groupBy("at", F.expr(kind).alias("kind"))
-        .agg(
-            F.count("*").alias("cells"),
-            F.sum("x").alias("total"),
-            F.min("x").alias("low"),
-            F.max("x").alias("high"),
-            F.expr("every(x = rint(x))").alias("whole"),
-            F.expr("sum(year(coalesce(by_day, by_month)))").alias("years"),
-            F.expr("any(x IS NULL AND cell RLIKE '[ T](0?[1-9]|[12][0-9]):')").alias("timed"),
-        )
-        .collect()
-    )
+    sums = [
+        "sum(cells) AS cells",
+        "sum(coalesce(total, x * cells)) AS total",
+        "min(coalesce(low, x)) AS low",
+        "max(coalesce(high, x)) AS high",
+        "every(coalesce(whole, x = rint(x))) AS whole",
+        "sum(year(coalesce(by_day, by_month)) * cells) AS years",
+        f"any({cells.hour('text')} > 0) AS timed",
+    ]
+    return parsed.groupBy("at", F.expr(kind).alias("kind")).agg(*map(F.expr, sums)).collect()

@@ -91,7 +91,7 @@ def read_table(spark: SparkSession, source: str, options: ReadOptions | None = N
     root = Location.of(spark, source)
     if not (files := [file for file in data_files(root) if file.size()]):
         raise DataError(f"'{root}' is empty. Check the export that made it.")
-    with explained():
+    with explained(str(root)):
         match options.format or _common_format(files, options):
             case "csv" | "tsv":
                 return _read_csv(root, files, options)
@@ -226,8 +226,7 @@ def _read_typed(
     else:
         settings["recursiveFileLookup"] = "true"
     paths = [file.pattern for file in files]
-    with explained(str(root)):
-        schema = adapt(root.spark.read.load(paths, format, **settings).schema)
+    schema = adapt(root.spark.read.load(paths, format, **settings).schema)
     groups = [[path] for path in paths] if len(paths) <= _MAX_ORDERED_FILES else [paths]
     frames = [root.spark.read.load(group, format, schema, **settings) for group in groups]
     return _stacked(frames)

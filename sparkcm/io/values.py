@@ -1,9 +1,10 @@
 """Labels, scores and weights: the columns that must have one type, whatever the file."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
+from unicodedata import normalize
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -59,7 +60,8 @@ class LabelType:
             if all(each.number is not None and abs(each.number) < _EXACT for each in filled):
                 whole = all(each.number.is_integer() for each in filled)
                 return cls(label.name, "long" if whole else "double")
-        return cls(label.name, "string", _case_notices(label.name, [s.text for s in spellings]))
+        texts = [each.text for each in spellings]
+        return cls(label.name, "string", lookalikes(label.name, texts, "similar_labels"))
 
     def apply(self, rows: Table | DataFrame) -> DataFrame:
         """The frame with its label typed. A label of another type fails the job that meets it."""
@@ -122,6 +124,19 @@ def with_numbers(rows: Table | DataFrame, names: Sequence[str], role: str) -> Da
     )
 
 
+def lookalikes(column: str, texts: Iterable[str], code: str) -> tuple[Notice, ...]:
+    """A notice of the labels or categories that are probably one thing, spelled in two ways."""
+    alike = defaultdict(list)
+    for text in texts:
+        alike[normalize("NFKC", text).casefold().rstrip(".") or text].append(text)
+    clashes = [" and ".join(map(repr, group)) for group in alike.values() if len(group) > 1]
+    message = (
+        f"Column '{column}' has values that differ only in letter case or the like, and count as "
+        f"different: {listing(clashes, most=3)}. Spell them alike if they are the same."
+    )
+    return (Notice(code, message),) if clashes else ()
+
+
 def _text(name: str) -> str:
     return f"CAST({columns.quoted(name)} AS STRING)"
 
@@ -132,15 +147,3 @@ def _kind_of(data_type: DataType) -> Kind:
     if isinstance(data_type, NumericType):
         return "long" if isinstance(data_type, IntegralType) else "double"
     return "string"
-
-
-def _case_notices(column: str, labels: list[str]) -> tuple[Notice, ...]:
-    alike = defaultdict(list)
-    for label in labels:
-        alike[label.casefold()].append(label)
-    clashes = [" and ".join(map(repr, group)) for group in alike.values() if len(group) > 1]
-    message = (
-        f"Labels in '{column}' differ only in letter case, and count as different classes: "
-        f"{listing(clashes, most=3)}. Spell them alike if they are one class."
-    )
-    return (Notice("label_case", message),) if clashes else ()

@@ -130,6 +130,12 @@ def test_stray_words_do_not_turn_numbers_into_categories_and_dates_are_not_guess
     assert "2 other cells, such as '#DIV/0!'" in encoder.notices[0].message
 
 
+def test_categories_that_look_alike_are_reported(spark):
+    rows = spark.sql("SELECT explode(array('pro', 'PRO', 'é', 'e\u0301', 'basic')) AS plan")
+    (notice,) = Encoder.fit(rows, ["plan"]).notices
+    assert "'PRO' and 'pro', 'e\u0301' and 'é'" in notice.message
+
+
 def test_dates_are_read_in_their_usual_spellings(spark):
     texts = ["2024/3/9 15:00", "09.03.2024 3:00 PM", "9 March 2024 15:00", "Mar 9, 2024, 15:00"]
     texts += ["3/9/2024 15:00", "2024-03-09T15:00:00+09:00"]

@@ -57,6 +57,10 @@ def test_a_line_break_far_down_the_file_stays_in_its_cell(read):
     assert tuple(read(LONG + b'5,"a\nb"\n').frame.tail(1)[0]) == ("5", "a\nb")
 
 
+def test_a_row_that_equals_a_header_of_numbers_is_kept(read):
+    assert read("0,1,2\n5,4,3\n0,1,2\n").frame.count() == 2
+
+
 def test_names_are_never_taken_for_sql(read):
     assert read("a.b,`c`,it's,ragged,${x}\n1,2,3,4,5\n").frame.first().asDict() == {
         "a.b": "1",
