@@ -18,6 +18,7 @@ from pyspark.sql.types import DataType
 from sparkcm.learners.sparse_rows import SparseRows
 
 _ENTRIES_AT_ONCE = 1 << 24  # what a task holds before it passes its counts on: 64 MB
+_LOW_INDICES = 1 << 22  # these are counted in a table: 32 MB
 _SHARDS = 61  # a prime, so that evenly spaced features spread too
 _COUNTS = "shard int, features array<int>, counts array<long>"
 
@@ -101,12 +102,21 @@ def map_kept(
 
 def _count(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for entries in _gathered(batches):
-        features, counts = np.unique(entries, return_counts=True)
+        features, counts = _tally(entries)
         shards = (features % _SHARDS).astype(np.uint8)
         order = np.argsort(shards, kind="stable")
         for shard, members in enumerate(np.split(order, np.cumsum(np.bincount(shards))[:-1])):
             if len(members):
                 yield _packed(shard, features[members], counts[members])
+
+
+def _tally(entries: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """As `np.unique` with counts, but only the high indices pay for a sort."""
+    is_low = entries < _LOW_INDICES
+    table = np.bincount(entries[is_low])
+    low = np.flatnonzero(table).astype(np.int32)
+    high, counts = np.unique(entries[~is_low], return_counts=True)
+    return np.append(low, high), np.append(table[low], counts)
 
 
 def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[NDArray[np.int32]]:
@@ -133,7 +143,7 @@ def _sum(shard: pa.Table) -> pa.Table:
 def _most_frequent(
     features: NDArray[np.int32], counts: NDArray[np.int64], limit: int
 ) -> NDArray[np.intp]:
-    # A double would lose digits, and counts below 2³² leave room for the index in one integer.
+    # One integer orders by count, then by index.
     ranks = features - (np.minimum(counts, 2**32 - 1) << 31)
     return np.argpartition(ranks, limit)[:limit]
 
