@@ -28,6 +28,10 @@ class Census:
         return int(self.rows.sum()) + self.weightless
 
     @property
+    def is_weighted(self) -> bool:
+        return bool((self.weights != self.rows).any() or (self.squares != self.rows).any())
+
+    @property
     def priors(self) -> Floats:
         return self.weights / self.weights.sum()
 
@@ -44,10 +48,12 @@ class Census:
     def present(self, classes: Classes) -> list[Label]:
         return [classes.shown[index] for index in np.flatnonzero(self.rows)]
 
-    def notices(self, classes: Classes, part: str) -> Iterator[Notice]:
+    def skip_notices(self, part: str) -> Iterator[Notice]:
         if self.skipped:
-            message = f"Skipped {counted(self.skipped, f'invalid {part} row')}."
-            yield Notice("skipped_rows", message)
+            yield Notice("skipped_rows", f"Skipped {counted(self.skipped, f'invalid {part} row')}.")
+
+    def notices(self, classes: Classes, part: str) -> Iterator[Notice]:
+        yield from self.skip_notices(part)
         if len(absent := np.flatnonzero(self.rows == 0)):
             yield Notice(
                 "absent_class",

@@ -85,6 +85,22 @@ class ArrayScores:
     classes: Classes
     census: Census
 
+    @staticmethod
+    def of_valid(
+        scores: Floats,
+        labels: Ints,
+        weights: Floats,
+        classes: Classes,
+        weightless: int = 0,
+        skipped: int = 0,
+    ) -> "ArrayScores":
+        rows, totals, squares = (
+            np.bincount(labels, each, len(classes)).astype(float)
+            for each in (None, weights, weights**2)
+        )
+        census = Census(rows, totals, squares, weightless, skipped)
+        return ArrayScores(scores, labels, weights, classes, census)
+
     @property
     def one_score(self) -> bool:
         return self.scores.shape[1] == 1
@@ -149,13 +165,10 @@ def read_arrays(
     counts = valid & (amounts > 0)
     if not counts.all():
         scores, indices, amounts = scores[counts], indices[counts], amounts[counts]
-    rows, totals, squares = (
-        np.bincount(indices, each, len(classes)).astype(float)
-        for each in (None, amounts, amounts**2)
-    )
-    census = Census(rows, totals, squares, int(valid.sum()) - len(indices), skipped)
-    refuse_one_class(census.present(classes), "`labels`")
-    return ArrayScores(scores, indices, amounts, classes, census)
+    weightless = int(valid.sum()) - len(indices)
+    result = ArrayScores.of_valid(scores, indices, amounts, classes, weightless, skipped)
+    refuse_one_class(result.census.present(classes), "`labels`")
+    return result
 
 
 def _factorised(labels: ArrayLike, rows: int) -> tuple[Ints, tuple[Label, ...]]:

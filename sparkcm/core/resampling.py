@@ -100,9 +100,8 @@ def _with_prior(outcomes: Outcomes) -> Outcomes:
     """Add a fraction of a row of each kind to each class, so that what was not seen is possible."""
     totals = np.bincount(outcomes.true, outcomes.weights)
     present = np.flatnonzero(totals)
-    typical = (
-        np.bincount(outcomes.true, outcomes.weights * outcomes.typical)[present] / totals[present]
-    )
+    rows = np.bincount(outcomes.true, outcomes.weights / outcomes.typical)
+    typical = totals[present] / rows[present]
     wrong = np.roll(present, 1) if len(present) > 1 else (present + 1) % outcomes.count
     # The whole prior is worth a few rows, or with many small classes it would drag every mean.
     share = 0.25 * min(1, 4 / len(present))

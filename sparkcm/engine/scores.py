@@ -84,8 +84,10 @@ class ScoredRows:
             )
         return width
 
-    def against(self, classes: Classes, skip: bool) -> "SparkScores":
-        """These rows as a test of a rule whose classes are settled."""
+    def against(
+        self, classes: Classes, skip: bool, driver_rows: int = 0, seed: int = 0
+    ) -> "SparkScores":
+        """These rows, for classes that are already settled."""
         indexed = self.label.indexed
         if indexed and indexed.names and classes.names:
             names = dict(zip(classes.labels, classes.names, strict=True))
@@ -101,7 +103,7 @@ class ScoredRows:
         census = survey.census(classes, skip)
         if not census.rows.any():
             raise DataError("No valid row has a weight above 0, so there is nothing to count.")
-        return SparkScores(self, survey, classes, census)
+        return SparkScores(self, survey, classes, census, driver_rows, seed)
 
 
 @dataclass(frozen=True, eq=False)

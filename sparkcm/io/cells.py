@@ -8,11 +8,12 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
+from sparkcm.engine.sql import FAILURE_PREFIX
+
 DateOrder = Literal["day_first", "month_first"]
 
 # Only where numbers, booleans or dates are expected: among words, "None" and "NA" are words.
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "?", "-", ".")
-FAILURE_PREFIX = "sparkcm.core.errors.DataError: "
 
 _SPACES = " \t\r\n\u00a0\ufeff\0"
 _TIME = r"(?:,?[ T]+\d{1,2}:\d\d.*)?$"

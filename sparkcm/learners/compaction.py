@@ -71,15 +71,18 @@ def fit_compaction(frame: DataFrame, vectors: Column, limit: int) -> Compaction:
     return Compaction(np.frombuffer(kept, np.int32), seen, cutoff)
 
 
-def compacted(vectors: Column, kept: NDArray[np.int32]) -> Column:
+def compacted(vectors: Column, kept: NDArray[np.int32], unit_rows: bool = False) -> Column:
     """Sparse vectors in which feature `kept[i]` has become feature i, and all others are gone."""
     size = max(len(kept), 1)  # MLlib refuses vectors of no size
-    return map_kept(vectors, kept, lambda rows, null: rows.to_arrow(size, null), VectorUDT())
+    return map_kept(
+        vectors, kept, unit_rows, lambda rows, null: rows.to_arrow(size, null), VectorUDT()
+    )
 
 
 def map_kept(
     vectors: Column,
     kept: NDArray[np.int32],
+    unit_rows: bool,
     kernel: Callable[[SparseRows, pa.BooleanArray], pa.Array],
     result: DataType,
 ) -> Column:
@@ -89,6 +92,7 @@ def map_kept(
         table = pd.Index(kept)  # hashed, so its size does not depend on the largest index
         for batch, kinds in batches:
             rows = SparseRows.from_arrow(batch)
+            rows = rows.with_unit_length() if unit_rows else rows
             places = table.get_indexer(rows.indices).astype(np.int32)
             yield kernel(replace(rows, indices=places).where(places >= 0), kinds.is_null())
 

@@ -17,6 +17,7 @@ def linear_probabilities(
     kept: NDArray[np.int32],
     coefficients: NDArray[np.float64],
     intercepts: NDArray[np.float64],
+    unit_rows: bool = False,
 ) -> Column:
     """An array of probabilities for each vector; null for null, and NaN where a margin is.
 
@@ -29,7 +30,7 @@ def linear_probabilities(
         offsets = pa.array(np.arange(len(rows) + 1) * scores.shape[1], pa.int32())
         return pa.ListArray.from_arrays(offsets, scores.ravel(), mask=null)
 
-    return map_kept(vectors, kept, score, ArrayType(DoubleType()))
+    return map_kept(vectors, kept, unit_rows, score, ArrayType(DoubleType()))
 
 
 @np.errstate(invalid="ignore", over="ignore")

@@ -54,6 +54,13 @@ class SparseRows:
         """The row of each entry."""
         return np.repeat(np.arange(len(self)), np.diff(self.offsets))
 
+    def with_unit_length(self) -> "SparseRows":
+        owners = self.row_numbers()
+        lengths = np.sqrt(np.bincount(owners, self.values**2, len(self)))
+        return SparseRows(
+            self.offsets, self.indices, self.values / np.maximum(lengths, 1e-150)[owners]
+        )
+
     def where(self, keep: NDArray[np.bool_]) -> "SparseRows":
         """The same rows with only the marked entries."""
         if keep.all():

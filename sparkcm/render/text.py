@@ -1,8 +1,9 @@
 """A report for a terminal, at most 100 columns wide."""
 
-import re
+import os
 from collections.abc import Iterator
 from io import StringIO
+from typing import Literal
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -10,25 +11,21 @@ from rich.table import Table
 from rich.text import Text
 
 from sparkcm.render import sections
+from sparkcm.render.escaping import literal_text
 from sparkcm.render.sections import Data, Grid
 
 WIDTH = 100
 _MOST_CLASSES = 30
 
 
-def render_text(report: Data) -> str:
+def render_text(report: Data, with_warnings: bool = True, styled: bool = False) -> str:
     page = StringIO()
-    Console(file=page, width=WIDTH, color_system=None, force_jupyter=False).print(layout(report))
+    colours: Literal["standard"] | None = (
+        "standard" if styled and not os.getenv("NO_COLOR") else None
+    )
+    console = Console(file=page, width=WIDTH, color_system=colours, force_jupyter=False)
+    console.print(Group(*_parts(report, with_warnings)))
     return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
-
-
-def layout(report: Data, with_warnings: bool = True) -> Group:
-    return Group(*_parts(report, with_warnings))
-
-
-def literal_text(text: str, style: str = "") -> Text:
-    """Users' text, with no markup or terminal escape in it taken as such."""
-    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "�", text), style)
 
 
 def _parts(report: Data, with_warnings: bool) -> Iterator[RenderableType]:

@@ -31,7 +31,7 @@ def threshold(metric: Metric, curve: Curve, scored: int) -> Mixture:
         cut = int(np.flatnonzero(merits >= top - tie)[-1])
 
         live = bins.low < bins.high
-        if not exhaustive:
+        if live.any() and not exhaustive:
             wide = np.flatnonzero(live)
             bounds = np.maximum(merits[wide], merits[wide + 1])
             for ends in (np.c_[wide, wide + 1], np.c_[wide + 1, wide]):

@@ -1,0 +1,5 @@
+import sys
+
+from sparkcm.cli.main import main
+
+sys.exit(main())

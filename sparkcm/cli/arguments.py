@@ -1,0 +1,202 @@
+"""Every command's flags, and the checks that need no Spark."""
+
+import csv
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from sparkcm._version import __version__
+from sparkcm.cli.job_file import read_job_file
+from sparkcm.core.errors import OptionError
+
+_DATA = "a file, folder, glob or table:NAME of CSV, Parquet, ORC, JSON Lines or LIBSVM"
+_MODEL = "a folder that train or tune wrote"
+
+# A flag from one of these sets displaces the job file's choice among the others.
+_ALTERNATIVES = (("holdout", "folds"), ("features", "ignore"), ("test", "test_fraction"))
+_DEFAULTS = {"label": "label", "seed": 0, "solver": "auto"}
+_REQUIRED = {"train": ("data", "metric", "out"), "tune": ("data", "scores", "metric", "out")}
+
+
+class _Parser(ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # Without abbreviations, a later flag can never change what an old command line means.
+        super().__init__(formatter_class=RawDescriptionHelpFormatter, allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise OptionError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def parse(argv: Sequence[str]) -> Namespace:
+    parser = _parser()
+    args = parser.parse_args(argv)
+    if args.command in _REQUIRED:
+        if args.config:
+            known = sorted(set(vars(args)) - {"command", "config"})
+            _fill(args, parser.parse_args([args.command, *read_job_file(args.config, known)]))
+        _check_fit(args)
+    return args
+
+
+def _fill(args: Namespace, from_file: Namespace) -> None:
+    given = {name for name, value in vars(args).items() if value is not None and value is not False}
+    for names in _ALTERNATIVES:
+        given.update(names if given.intersection(names) else ())
+    vars(args).update({name: value for name, value in vars(from_file).items() if name not in given})
+
+
+def _check_fit(args: Namespace) -> None:
+    from sparkcm.core.metrics.catalogue import choose_metric
+    from sparkcm.core.tuning import Goal
+
+    for name in _REQUIRED[args.command]:
+        if not getattr(args, name):
+            wanted = "the data to read" if name == "data" else f"--{name}"
+            raise OptionError(
+                f"{args.command} needs {wanted}. See `sparkcm {args.command} --help`."
+            )
+    vars(args).update({k: v for k, v in _DEFAULTS.items() if getattr(args, k) is None})
+    Goal(choose_metric(args.metric, {} if args.costs else None), args.solver)
+
+
+def _parser() -> ArgumentParser:
+    parser = _Parser(
+        prog="sparkcm",
+        description="Find the decision rule that is best for a function of the confusion matrix.",
+        epilog="example:\n  sparkcm demo",
+    )
+    parser.add_argument("--version", action="version", version=f"sparkcm {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, purpose: str, example: str, reports: bool = True) -> ArgumentParser:
+        epilog = f"example:\n  sparkcm {name} {example}".rstrip()
+        each = commands.add_parser(name, help=purpose, description=purpose, epilog=epilog)
+        each.add_argument("--verbose", action="store_true", help="show Spark's own log")
+        if reports:
+            each.add_argument("--json", action="store_true", help="print the report as JSON")
+        return each
+
+    command("demo", "run the whole job on generated data", "")
+
+    train = command(
+        "train",
+        "learn probabilities, tune a rule, test it and save it",
+        "loans.csv --label defaulted --metric f1 --out model",
+    )
+    _fit_flags(train, default_test="0.2")
+    _learner_flags(train)
+
+    tune = command(
+        "tune",
+        "tune a rule on existing scores, and save it",
+        "scored.parquet --scores p_fraud --metric 'fbeta(beta=2)' --out model",
+    )
+    flags = _fit_flags(tune, default_test="none")
+    flags.add_argument(
+        "--scores", type=_names, metavar="COL,…", help="one score, or a probability for each class"
+    )
+    flags.add_argument(
+        "--classes", type=_names, metavar="A,B,…", help="the labels, in the order of the scores"
+    )
+
+    predict = command(
+        "predict", "add a prediction to each row", "model today.csv --out decided.csv", False
+    )
+    _apply_flags(predict)
+    predict.add_argument("--out", required=True, help="a .csv file, .parquet folder or table:NAME")
+    predict.add_argument(
+        "--mode", choices=("error", "append", "overwrite"), default="error", help="if --out exists"
+    )
+    predict.add_argument("--prediction-col", metavar="COL", default="prediction")
+
+    _apply_flags(command("evaluate", "judge a saved model on labelled rows", "model june.csv"))
+
+    generate = command(
+        "generate", "write data whose best rule is known", "gaussian --out points.csv", False
+    )
+    generate.add_argument("kind", choices=("gaussian", "kdda", "kddb"))
+    generate.add_argument("--out", required=True, help="a .csv, .parquet or .libsvm path")
+    generate.add_argument(
+        "--rows", type=int, metavar="N", help="default: 100,000; or as many as kdda or kddb has"
+    )
+    generate.add_argument("--seed", type=_seed, default=0, metavar="S")
+    generate.add_argument("--overwrite", action="store_true", help="replace --out")
+    return parser
+
+
+def _fit_flags(parser: ArgumentParser, default_test: str) -> Any:
+    parser.add_argument("data", nargs="?", metavar="DATA", help=_DATA)
+    parser.add_argument("--out", metavar="DIR", help="where the model and its report go")
+    parser.add_argument("--overwrite", action="store_true", help="replace DIR, after success")
+    parser.add_argument("--config", metavar="FILE.toml", help="a job file of flags; flags win")
+
+    goal = parser.add_argument_group("the goal")
+    goal.add_argument("--metric", metavar="M", help="such as gmean, macro_f1 or 'fbeta(beta=2)'")
+    goal.add_argument("--positive", metavar="LABEL", help="default: 1, true or yes")
+    goal.add_argument("--costs", metavar="FILE.csv", help="with columns true,predicted,cost")
+    goal.add_argument("--solver", help="default: auto, which chooses by the metric")
+    goal.add_argument("--randomized", action="store_true", help="allow a mixture of rules")
+
+    test = parser.add_argument_group("the test").add_mutually_exclusive_group()
+    test.add_argument("--test", metavar="DATA", help="rows to test on")
+    test.add_argument(
+        "--test-fraction", type=_share, metavar="S", help=f"of DATA; default: {default_test}"
+    )
+
+    rows = parser.add_argument_group("the rows")
+    rows.add_argument("--label", metavar="COL", help="the true class; default: label")
+    rows.add_argument("--weight", metavar="COL", help="how many rows each row stands for")
+    rows.add_argument("--id", metavar="COL", help="rows with one id share a split and a draw")
+    rows.add_argument("--seed", type=_seed, metavar="S", help="of splits and draws; default: 0")
+    _reading_flags(parser)
+    return rows
+
+
+def _learner_flags(parser: ArgumentParser) -> None:
+    learner = parser.add_argument_group("the learner")
+    learner.add_argument("--learner", metavar="L", help="default: logistic")
+    plan = learner.add_mutually_exclusive_group()
+    plan.add_argument("--holdout", type=_share, metavar="S", help="the share kept for tuning")
+    plan.add_argument("--folds", type=int, metavar="K", help="cross-fit, then refit on all rows")
+    columns = learner.add_mutually_exclusive_group()
+    columns.add_argument("--features", type=_names, metavar="COL,…", help="use only these")
+    columns.add_argument("--ignore", type=_names, metavar="COL,…", help="use all but these")
+
+
+def _apply_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="DIR", help=_MODEL)
+    parser.add_argument("data", metavar="DATA", help=_DATA)
+    _reading_flags(parser)
+
+
+def _reading_flags(parser: ArgumentParser) -> None:
+    reading = parser.add_argument_group("reading DATA (by default, told from its name and content)")
+    reading.add_argument("--input-format", metavar="F", help="csv, parquet, orc, json or libsvm")
+    reading.add_argument("--delimiter", metavar="D", help="one character, or tab")
+    reading.add_argument("--decimal", metavar="D", help="the decimal mark: . or ,")
+    reading.add_argument("--encoding", metavar="E", help="such as utf-8 or cp1252")
+    reading.add_argument("--no-header", action="store_true", help="the first line is a row")
+    reading.add_argument("--skip-invalid", action="store_true", help="pass over invalid rows")
+
+
+def _names(text: str) -> list[str]:
+    """Separated by commas; a name with a comma in it goes in double quotes."""
+    names = [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]
+    if not names or not all(names):
+        raise ArgumentTypeError(f"expected names separated by commas, not {text!r}")
+    return names
+
+
+def _share(text: str) -> float:
+    try:
+        if 0 <= float(text) < 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"expected a share from 0 to below 1, such as 0.2, not {text!r}")
+
+
+def _seed(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 19):
+        raise ArgumentTypeError(f"expected a whole number from 0, not {text!r}")
+    return int(text)

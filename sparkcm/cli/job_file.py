@@ -1,0 +1,62 @@
+"""A job file: TOML whose keys are the flags of `train` or `tune`."""
+
+import codecs
+import csv
+import io
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from sparkcm.core.errors import FileError, OptionError, suggestion
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_SWITCHES = {"json", "no_header", "overwrite", "randomized", "skip_invalid", "verbose"}
+
+
+def read_job_file(path: str, known: Sequence[str]) -> list[str]:
+    """The file's settings as command-line arguments, so that one parser checks both."""
+    try:
+        settings = tomllib.loads(_decoded(Path(path).read_bytes()))
+    except OSError as error:
+        raise FileError(f"Cannot read the job file '{path}': {error.strerror}.") from error
+    except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
+        raise OptionError(f"The job file '{path}' is not TOML: {error}.") from error
+    flags, data = [], []
+    for key, value in settings.items():
+        name = key.replace("-", "_")
+        flag = "--" + name.replace("_", "-")
+        if name not in known:
+            raise OptionError(
+                f"The job file '{path}' has an unknown key '{key}'.{suggestion(name, known)} "
+                "The keys are the command's flags, at the top level."
+            )
+        if isinstance(value, dict) or (name in _SWITCHES and not isinstance(value, bool)):
+            wanted = "true or false" if name in _SWITCHES else "a value, and not a table"
+            raise OptionError(f"In the job file '{path}', {key} must be {wanted}.")
+        if name in _SWITCHES:
+            flags += [flag] * value
+        elif name == "data":
+            data = ["--", str(value)]
+        else:
+            flags.append(f"{flag}={_joined(value) if isinstance(value, list) else value}")
+    return flags + data
+
+
+def _decoded(content: bytes) -> str:
+    """Windows editors add a byte-order mark, or save as UTF-16 or Windows-1252."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return content.decode("cp1252")
+
+
+def _joined(values: Sequence[object]) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(values)
+    return line.getvalue()

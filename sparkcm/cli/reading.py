@@ -1,0 +1,24 @@
+"""What the commands share in opening their data and their model."""
+
+from argparse import Namespace
+
+from pyspark.sql import SparkSession
+
+from sparkcm.io.model_folder import SavedModel, load
+from sparkcm.io.tables import ReadOptions, Table, read_table
+
+
+def read(spark: SparkSession, source: str, args: Namespace) -> Table:
+    options = ReadOptions(
+        args.input_format, args.delimiter, args.decimal, args.encoding, not args.no_header
+    )
+    return read_table(spark, source, options)
+
+
+def open_model(args: Namespace) -> SavedModel:
+    """Invalid rows are skipped only if this run says so, whatever the training run said."""
+    return load(args.model).setHandleInvalid(handle_invalid(args))
+
+
+def handle_invalid(args: Namespace) -> str:
+    return "skip" if args.skip_invalid else "error"

@@ -1,0 +1,77 @@
+"""How a table's columns become a stage's inputs. It is settled in training, and saved."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import StringType
+
+from sparkcm.core.notices import Notice
+from sparkcm.engine.columns import field, quoted, unused_name
+from sparkcm.io import cells
+from sparkcm.io.features import Encoder
+from sparkcm.io.tables import Table
+from sparkcm.io.values import LabelType, with_numbers
+
+
+@dataclass(frozen=True)
+class Intake:
+    """There is either an `encoder` of features, or there are columns of `scores`."""
+
+    label: LabelType
+    weight: str | None
+    decimal: str
+    encoder: Encoder | None = None
+    scores: tuple[str, ...] = ()
+
+    def table_of(self, rows: DataFrame | Table) -> Table:
+        return Table.of(rows, self.decimal)
+
+    def labelled(self, table: Table) -> Table:
+        """The table with its label and its weight typed."""
+        table = replace(table, frame=self.label.apply(table))
+        if self.weight is None:
+            return table
+        return replace(table, frame=with_numbers(table, [self.weight], "weight"))
+
+    def inputs(self, table: Table, avoid: str = "") -> tuple[DataFrame, list[str]]:
+        """The frame with the features or the scores in columns of their own, and their names."""
+        frame = table.frame
+        if self.encoder is not None:
+            name = unused_name("features", [*frame.columns, avoid])
+            return self.encoder.transform(table, name), [name]
+        names, added = [], {}
+        for source in (field(frame, name, "score") for name in self.scores):
+            name = source.name
+            if isinstance(source.dataType, StringType):
+                name = unused_name(name, [*frame.columns, *added, avoid])
+                added[name] = F.expr(cells.number(quoted(source.name), table.decimal))
+            names.append(name)
+        return frame.withColumns(added), names
+
+    def check(self, table: Table) -> list[Notice]:
+        """One pass over text, for cells that `inputs` would take as empty without a word."""
+        if self.encoder is not None:
+            return self.encoder.check(table)
+        with_numbers(table, self.scores, "score")
+        return []
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "label": self.label.to_dict(),
+            "weight": self.weight,
+            "decimal": self.decimal,
+            "encoder": self.encoder and self.encoder.to_dict(),
+            "scores": list(self.scores),
+        }
+
+    @staticmethod
+    def from_dict(saved: dict[str, Any]) -> "Intake":
+        return Intake(
+            LabelType.from_dict(saved["label"]),
+            saved["weight"],
+            saved["decimal"],
+            saved["encoder"] and Encoder.from_dict(saved["encoder"]),
+            tuple(saved["scores"]),
+        )

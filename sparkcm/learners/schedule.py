@@ -1,0 +1,71 @@
+"""Which rows teach the learner, and which tune the rule."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+from pyspark import inheritable_thread_target
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from sparkcm.core.errors import OptionError
+from sparkcm.learners.training import Recipe, Scorer, TrainingRows
+
+_CROSS_FIT_ROWS = 100_000
+_CROSS_FIT_ROWS_IF_RARE, _RARE_TUNING_ROWS = 2_000_000, 100
+_ENOUGH_TUNING_ROWS = 500_000
+_FITS_AT_ONCE = 6
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Either a share of the rows is held out, or they are cross-fitted in folds."""
+
+    holdout: float | None = None
+    folds: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.holdout is not None and self.folds is not None:
+            raise OptionError("Set holdout or folds, not both.")
+
+    def settled(self, rows: TrainingRows) -> "Schedule":
+        """Unless the user chose: cross-fit small data, and hold out a slice of big data."""
+        if self.holdout is not None or self.folds is not None:
+            return self
+        if rows.rows <= _CROSS_FIT_ROWS:
+            return Schedule(folds=3 if rows.is_sparse and rows.entries > 200_000 else 5)
+        share = round(float(np.clip(_ENOUGH_TUNING_ROWS / rows.rows, 0.05, 0.2)), 2)
+        rarest = rows.census.rows[rows.census.rows > 0].min()
+        if rarest * share < _RARE_TUNING_ROWS and rows.rows <= _CROSS_FIT_ROWS_IF_RARE:
+            return Schedule(folds=3)
+        return Schedule(holdout=share)
+
+    @property
+    def learning_share(self) -> float:
+        """The final model learns from the rows with a place below this."""
+        return 1 - (self.holdout or 0)
+
+    def __str__(self) -> str:
+        if self.folds:
+            return f"tuned on scores cross-fitted in {self.folds} folds, then refitted on all rows"
+        return f"tuned on the {100 * (self.holdout or 0):.3g}% of rows that were held out"
+
+    def run(self, recipe: Recipe, rows: TrainingRows) -> tuple[Scorer, DataFrame]:
+        """The final model; and the tuning rows with `p`, from models that never saw them."""
+        place, frame = F.col("place"), rows.frame
+        learning = place < self.learning_share
+        if self.folds is None:
+            final = recipe.fit(learning)
+            return final, final.score(frame.where(~learning), F.col("x"), "p")
+
+        fold = F.floor(place * self.folds)
+        parts: list[Column] = [learning, *(fold != k for k in range(self.folds))]
+        fit = inheritable_thread_target(frame.sparkSession)(recipe.fit)
+        # A small fit is nearly all waiting, so several go side by side.
+        with ThreadPoolExecutor(1 if recipe.is_heavy else _FITS_AT_ONCE) as pool:
+            final, *others = pool.map(fit, parts)
+        scored = (
+            scorer.score(frame.where(fold == k), F.col("x"), "p") for k, scorer in enumerate(others)
+        )
+        return final, reduce(lambda above, below: above.union(below), scored)

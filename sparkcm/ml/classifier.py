@@ -1,0 +1,138 @@
+"""Learn class probabilities from features, and tune a decision rule on them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pyspark.ml import Estimator
+from pyspark.ml.functions import array_to_vector
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from sparkcm.core.errors import DataError, OptionError
+from sparkcm.core.invalid import SKIP_ADVICE
+from sparkcm.core.labels import refuse_one_class
+from sparkcm.core.notices import warn
+from sparkcm.core.progress import Clock
+from sparkcm.core.tuning import tune_scores
+from sparkcm.engine.columns import column, quoted, unused_name
+from sparkcm.engine.features import FEATURE_FAULT, FeatureInput, valid_vector, vector_width
+from sparkcm.engine.inputs import ScoreInput
+from sparkcm.engine.passes import Passes
+from sparkcm.engine.scores import ScoredRows
+from sparkcm.engine.sql import FAILURE_PREFIX, array_of
+from sparkcm.learners.choice import Learner, choose_learner, judge_by, load_scorer
+from sparkcm.learners.schedule import Schedule
+from sparkcm.learners.training import Scorer
+from sparkcm.ml.decider import Decider, refuse_existing, refuse_stream
+from sparkcm.ml.examples import Examples
+from sparkcm.ml.params import ClassifierParams
+from sparkcm.ml.persistence import Persistent
+
+
+class TunedClassifierModel(Decider, ClassifierParams):
+    """A learner and its tuned rule. `transform` adds `probability` and `prediction`."""
+
+    _public_name = "TunedClassifierModel"
+    _scorer: Scorer
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        output = self.getProbabilityCol()
+        refuse_existing(dataset, self.getPredictionCol(), "predictionCol")
+        refuse_existing(dataset, output, "probabilityCol")
+        frame = self._with_scores(dataset, output)
+        key = F.xxhash64(FeatureInput.of(dataset, self.getFeaturesCol()).vectors)
+        frame = self._decided(frame, ScoreInput.of(frame, [output]), key)
+        scores = column(output)
+        return frame.withColumn(output, F.when(scores.isNotNull(), array_to_vector(scores)))
+
+    def _scored(self, frame: DataFrame) -> tuple[DataFrame, list[str]]:
+        output = unused_name("probability", frame.columns)
+        return self._with_scores(frame, output), [output]
+
+    def _with_scores(self, frame: DataFrame, output: str) -> DataFrame:
+        """Adds an array of probabilities; for invalid features, null or an error."""
+        features, width = FeatureInput.of(frame, self.getFeaturesCol()), self._scorer.width
+        parts = unused_name("sparkcm_parts", frame.columns)
+        valid, fault = valid_vector(quoted(parts)), FEATURE_FAULT
+        if width is not None:
+            valid += f" AND {vector_width(quoted(parts))} = {width}"
+            fault += f", or not {width:,} in number as in training,"
+        message = f"{FAILURE_PREFIX}{fault} in some rows of {features.where}. {SKIP_ADVICE}"
+        refusal = F.lit(True) if self._skips else F.raise_error(F.lit(message)).cast("boolean")
+        usable = F.when(F.expr(valid), True).otherwise(~refusal)
+        frame = frame.withColumn(parts, F.unwrap_udt(features.vectors))
+        return self._scorer.score(frame, F.when(usable, features.vectors), output).drop(parts)
+
+    def _save_state(self, spark: SparkSession, path: str) -> dict[str, Any]:
+        state = super()._save_state(spark, path)
+        return state | {"scorer": self._scorer.save(spark, f"{path}/scorer")}
+
+    def _load_state(self, spark: SparkSession, path: str, state: Mapping[str, Any]) -> None:
+        super()._load_state(spark, path, state)
+        self._scorer = load_scorer(spark, f"{path}/scorer", state["scorer"])
+
+
+class TunedClassifier(Estimator[TunedClassifierModel], ClassifierParams, Persistent):
+    """Fits a learner, and tunes the rule for `metric` on rows that the learner did not see.
+
+    >>> model = TunedClassifier(metric="gmean").fit(train)
+
+    `explainParams()` lists the options.
+    """
+
+    _public_name = "TunedClassifier"
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self.setParams(**params)
+
+    def copy(self, extra: Any = None) -> "TunedClassifier":
+        """A copy; `extra` may hold Params of the inner `classifier` too, as a grid does."""
+        that = super().copy(extra)
+        inner = that.getClassifier()
+        return that if inner is None else that.setClassifier(inner.copy(extra))
+
+    def _learner(self) -> Learner:
+        if self.getClassifier() is not None and (self.isSet("learner") or self.isSet("regParam")):
+            raise OptionError("`classifier` takes the place of learner and regParam. Unset them.")
+        return choose_learner(self.getLearner(), self.getClassifier(), self.getRegParam())
+
+    def _fit(self, dataset: DataFrame) -> TunedClassifierModel:
+        goal, learner, clock = self._goal, self._learner(), Clock()
+        schedule = Schedule(self.getHoldout(), self.getFolds())
+        refuse_stream(dataset, "fit")
+        with Passes() as learning, Passes() as tuning:
+            with clock.stage("read", "Checking the training rows"):
+                examples = Examples.of(dataset, self, learning)
+                classes, rows = examples.classes, examples.rows
+                metric, _ = goal.resolve(classes)
+                schedule = schedule.settled(rows)
+            with clock.stage("learn", "Learning the class probabilities"):
+                recipe = learner(rows, schedule.learning_share, judge_by(metric, classes))
+                scorer, scored = schedule.run(recipe, rows)
+            with clock.stage("score", "Scoring the tuning rows"):
+                labels = F.expr(f"{array_of(classes.labels)}[y]").alias("label")
+                scored = learning.keep(scored.select(labels, "p", "w"))
+                if not scored.count():
+                    raise DataError("No row is left to tune on. Add rows, or raise holdout.")
+            with clock.stage("tune", "Tuning the rule"):
+                weight = "w" if self.getWeightCol() else None
+                scores = ScoredRows.of(scored, "label", ["p"], weight, tuning).against(
+                    classes, False, self._driver_rows(len(classes)), self.getSeed()
+                )
+                refuse_one_class(scores.census.present(classes), "the rows held out for tuning")
+                tuned = tune_scores(scores, goal, order_given=True, trusted=True)
+
+        model = self._copyValues(TunedClassifierModel()._resetUid(self.uid))
+        model._scorer = scorer
+        report = model._adopt(scores, tuned, examples.label.source, tuning.count)
+        plan = {"holdout": schedule.holdout, "folds": schedule.folds}
+        model._report = report._amended(
+            [*recipe.notices, *rows.census.skip_notices("training")],
+            rows.census.skipped,
+            clock.seconds,
+            features=[self.getFeaturesCol()],
+            learner=recipe.choices | plan | {"summary": f"{recipe.summary}; {schedule}"},
+        )
+        warn(model._report._notices)
+        return model

@@ -1,0 +1,81 @@
+"""From a user's frame of features and labels to the rows that a learner gets."""
+
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkcm.core.class_order import LabelColumn
+from sparkcm.core.labels import Classes, refuse_non_classes, refuse_one_class
+from sparkcm.engine.columns import field
+from sparkcm.engine.features import FEATURE_FAULT, FeatureInput, valid_vector, vector_width
+from sparkcm.engine.hashing import SPLIT
+from sparkcm.engine.inputs import VALID_WEIGHT, LabelInput, weight_values
+from sparkcm.engine.passes import Passes, is_cheap
+from sparkcm.engine.splits import Placing, id_key
+from sparkcm.engine.sql import place_of
+from sparkcm.engine.survey import Subject, Survey
+from sparkcm.learners.training import TrainingRows
+from sparkcm.ml.params import ClassifierParams
+
+# Up to this many stored values, rows are put in a fixed order, so that a fit does not depend on
+# how they came partitioned. Beyond, the shuffle would cost more than the last bits are worth.
+_ORDERED_ENTRIES = 50_000_000
+_ENTRIES_A_PARTITION = 1_500_000
+
+
+@dataclass(frozen=True)
+class Examples:
+    label: LabelInput
+    classes: Classes
+    rows: TrainingRows
+
+    @staticmethod
+    def of(frame: DataFrame, params: ClassifierParams, passes: Passes) -> "Examples":
+        label = LabelInput.of(frame, params.getLabelCol())
+        features = FeatureInput.of(frame, params.getFeaturesCol())
+        weight, by_id = params.getWeightCol(), params.getIdCol()
+        key = id_key(field(frame, by_id, "id").name) if by_id else F.lit(0)
+        frame = frame.select(
+            label.values.alias("label"),
+            features.vectors.alias("x"),
+            weight_values(frame, weight).alias("w"),
+            key.alias("id"),
+        )
+        frame = frame if is_cheap(frame) else passes.keep(frame)
+        frame = frame.withColumn("parts", F.unwrap_udt("x"))
+
+        entries = ("sum(size(parts.values)) AS entries",)
+        valid = valid_vector("parts")
+        subject = Subject(features.where, FEATURE_FAULT, valid, vector_width("parts"), sums=entries)
+        survey = Survey.of(frame, passes, subject, label.where, weight)
+        classes = _classes(survey, label, params)
+        census = survey.census(classes, params._skips)
+        refuse_one_class(census.present(classes), label.where)
+        stored = float(survey.counted(classes)[0]["entries"].sum())
+
+        frame = frame.withColumn("y", F.expr(place_of("label", classes.labels)))
+        if census.skipped or census.weightless:
+            frame = frame.where(f"y >= 0 AND {valid} AND {VALID_WEIGHT} AND w > 0")
+        inputs = F.col("id") if by_id else F.xxhash64("x")
+        placing = Placing(inputs, bool(by_id), F.col("y"), F.col("w"), params.getSeed(), SPLIT)
+        frame = placing.apply(
+            frame.select("y", "x", "w", "id"), int(census.rows.sum()), passes, "place"
+        )
+        frame = frame.drop("id")
+        if stored <= _ORDERED_ENTRIES:
+            partitions = int(stored // _ENTRIES_A_PARTITION) + 1
+            frame = frame.repartition(partitions, "place")
+            frame = passes.keep(frame.sortWithinPartitions("place", F.xxhash64("x"), "y", "w"))
+        width = survey.width() or 0
+        rows = TrainingRows(frame, census, width, stored, passes, params.getMaxDriverRows())
+        return Examples(label, classes, rows)
+
+
+def _classes(survey: Survey, label: LabelInput, params: ClassifierParams) -> Classes:
+    survey.skipped(params._skips)
+    refuse_non_classes(survey.labels, survey.rows, label.where)
+    refuse_one_class(survey.labels, label.where)
+    column, given = LabelColumn(label.where, survey.labels, label.indexed), params.getClasses()
+    classes = column.ordered_as(given) if given else column.sorted()
+    return classes.with_positive(params.getPositiveLabel())

@@ -1,0 +1,108 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sparkcm
+from tests.problems import awkward_scores, calibrated, finite_space
+
+P, Y = calibrated(2_000, 3, seed=0)
+NAMES = np.array(["ok", "late", "lost"])
+
+
+def spoilt(array, value):
+    array = array.astype(float)
+    array[:3] = value
+    return array
+
+
+def test_tuning_loads_no_spark():
+    program = (
+        "import sys, sparkcm; sparkcm.tune([.1, .9], [0, 1], 'f1').to_json();"
+        "sys.exit('pyspark' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True).returncode == 0
+
+
+def test_text_labels_are_sorted_unless_columns_name_them():
+    expected = NAMES[sparkcm.tune(P, Y, "gmean").predict(P)]
+    by_name = pd.DataFrame(P, columns=[f"p_{name}" for name in NAMES])
+    for scores in (P[:, np.argsort(NAMES)], by_name):
+        assert (
+            sparkcm.tune(scores, pd.Series(NAMES[Y]), "gmean").predict(scores) == expected
+        ).all()
+
+
+@pytest.mark.parametrize("labels", [[False, True], [-1, 1], [0.0, 1.0], ["no", "Yes"], ["0", "1"]])
+def test_the_customary_positive_label_is_found(labels):
+    rule = sparkcm.tune([0.1, 0.9], labels, "f1")
+    assert rule.predict([0.2, 0.8]).tolist() == labels
+
+
+@pytest.mark.parametrize(
+    ("scores", "labels", "options", "message"),
+    [
+        (spoilt(P, np.nan), Y, {}, "NaN.* in 3 rows of `probabilities`"),
+        (spoilt(P, -0.1), Y, {}, "negative.* in 3 rows"),
+        (P, spoilt(Y, np.nan), {}, "label is missing or NaN in 3 rows"),
+        (P, Y, {"weights": spoilt(np.ones(2_000), -1)}, "weight.* in 3 rows"),
+        (P, Y, {"weights": (Y == 0) * 1.0}, "only one class"),
+        ([[0.5, 0.5], [1.0]], [0, 1], {}, "equal length"),
+        (P, Y[:-1], {}, "one label for each row"),
+        (P[:0], Y[:0], {}, "no rows"),
+        (P, Y * 0, {}, "only one class"),
+        (P[:, :2], Y, {}, "2 probabilities a row, but `labels` holds 3 classes"),
+        (P, np.arange(2_000), {}, "an id or a measurement"),
+        (P, P[:, 0].round(2), {}, "an id or a measurement"),
+        (P[:, [1, 0, 2]], Y, {}, r"the order \(1, 0, 2\) fits the labels far better"),
+        (P[:, [1, 2, 0]], Y, {}, r"the order \(1, 2, 0\) fits the labels far better"),
+        (
+            finite_space(0)[1].repeat(30, 0)[:, ::-1],
+            finite_space(0)[2].repeat(30),
+            {},
+            "far better",
+        ),
+        (P[:, 0], Y > 0, {}, "falls with class 'true'"),
+        (P[:, 0], NAMES[Y % 2], {}, "which class is positive"),
+        (P, Y, {"classes": [0, 1]}, "lists 2"),
+        (P, Y, {"classes": [0, 1, 5]}, r"label \(2\) is not one of the classes"),
+        (P, Y, {"solver": "bisection"}, "needs a ratio metric"),
+        (P, Y, {"solver": "threshold"}, "needs two classes"),
+        (P, Y, {"solver": "frank_wolf"}, "Did you mean 'frank_wolfe'"),
+        (*awkward_scores("margins", 99, 0), {"solver": "frank_wolfe"}, "needs probabilities"),
+    ],
+)
+def test_bad_input_names_its_cause(scores, labels, options, message):
+    with pytest.raises(sparkcm.SparkcmError, match=message):
+        sparkcm.tune(scores, labels, "gmean", **options)
+
+
+@pytest.mark.parametrize(
+    ("scores", "labels", "options", "message"),
+    [
+        (np.full((2_000, 3), 1 / 3), Y, {}, "same scores"),
+        (np.full(2_000, 0.3), Y > 0, {}, "same scores"),
+        (P, np.r_[2, Y[1:] % 2], {}, r"class 2 \(1 row\)"),
+        (P, Y % 2, {}, "No tuning row is of class 2"),
+        (P / 2, Y, {}, "do not sum to 1"),
+        (P[:, [1, 0, 2]], Y, {"classes": [0, 1, 2]}, "far better"),
+        (P, Y, {"metric": "precision(class=1)"}, "alone"),
+    ],
+)
+def test_doubtful_input_gives_a_rule_and_a_warning(scores, labels, options, message):
+    with pytest.warns(sparkcm.SparkcmWarning, match=message):
+        rule = sparkcm.tune(scores, labels, **{"metric": "gmean", **options})
+    assert set(rule.predict(scores)) <= set(rule.classes)
+
+
+def test_skipped_rows_are_as_if_absent():
+    with pytest.warns(sparkcm.SparkcmWarning, match="Skipped 3"):
+        rule = sparkcm.tune(spoilt(P, np.nan), Y, "gmean", handle_invalid="skip")
+    assert rule == sparkcm.tune(P[3:], Y[3:], "gmean")
+
+
+def test_a_model_fitted_with_balanced_weights_is_not_taken_for_a_wrong_order():
+    skewed = P * [1, 30, 200]
+    assert sparkcm.tune(skewed / skewed.sum(axis=1, keepdims=True), Y, "gmean").classes == [0, 1, 2]
