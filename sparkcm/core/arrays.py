@@ -1,4 +1,4 @@
-"""Array types, and the one piece of arithmetic that every metric shares."""
+"""Array types, and two pieces of arithmetic that are wanted everywhere."""
 
 from typing import Any
 
@@ -14,3 +14,8 @@ def divide(top: ArrayLike, bottom: ArrayLike) -> Floats:
     """top / bottom, and 0 where bottom is 0: a NaN would win in Spark's `CrossValidator`."""
     top, bottom = np.broadcast_arrays(top, bottom)
     return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom != 0)
+
+
+def tally(cells: ArrayLike, weights: ArrayLike | None, size: int = 0) -> Floats:
+    """The sum of the weights in each cell; without weights, the count."""
+    return np.bincount(cells, weights, size).astype(np.float64, copy=False)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.arrays import Floats, Ints, tally
 from sparkcm.core.atoms import Atom
 
 # Counting goes piece by piece, so that every candidate finds the scores in the processor's cache.
@@ -64,7 +64,7 @@ class Block:
         rows = np.column_stack([self.labels, self.scores])
         keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * 8}").ravel()
         _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        return Block(self.scores[first], self.labels[first], np.bincount(inverse, self.weights))
+        return Block(self.scores[first], self.labels[first], tally(inverse, self.weights))
 
 
 Statistic = Callable[[Block], Floats]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.arrays import Floats, Ints, tally
 from sparkcm.core.atoms import most_probable
 from sparkcm.core.blocks import Block, confusions
 from sparkcm.core.census import Census
@@ -95,8 +95,7 @@ class ArrayScores:
         skipped: int = 0,
     ) -> "ArrayScores":
         rows, totals, squares = (
-            np.bincount(labels, each, len(classes)).astype(float)
-            for each in (None, weights, weights**2)
+            tally(labels, each, len(classes)) for each in (None, weights, weights**2)
         )
         census = Census(rows, totals, squares, weightless, skipped)
         return ArrayScores(scores, labels, weights, classes, census)

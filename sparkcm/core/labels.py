@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
 from math import isfinite
+from typing import SupportsIndex
 
 import numpy as np
 
@@ -87,7 +88,7 @@ class Classes:
         """Of two classes, the one whose score a threshold applies to."""
         return 1 if self.positive is None else self.positive
 
-    def name(self, index: int) -> str:
+    def name(self, index: SupportsIndex) -> str:
         return spelt(self.shown[index])
 
     def index(self, wanted: object, role: str) -> int:

@@ -1,10 +1,11 @@
 """95% intervals for any metric, by a Bayesian bootstrap on the cells of the confusion matrix."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from sparkcm.core.arrays import Floats, Ints, divide
+from sparkcm.core.arrays import Floats, Ints, tally
 from sparkcm.core.metrics.base import Metric
 
 _DRAWS, _FEWEST_DRAWS = 2_000, 100
@@ -31,19 +32,12 @@ class Outcomes:
     def of_comparison(sums: Floats) -> "Outcomes":
         """From `blocks.compare`."""
         weights, squares = sums
-        kind, true, column = np.nonzero(weights[:4])
-        amounts = weights[kind, true, column]
-        parts = [
-            (
-                true,
-                np.where(kind == 2, true, column),
-                np.where(kind == 1, true, column),
-                amounts,
-                divide(squares[kind, true, column], amounts),
-            )
+        kind, true, column = cells = np.nonzero(weights[:3])
+        decided, usual = np.where(kind == 2, true, column), np.where(kind == 1, true, column)
+        parts: list[tuple[Any, ...]] = [
+            (true, decided, usual, weights[cells], squares[cells] / weights[cells])
         ]
-        parts[0] = tuple(values[kind < 3] for values in parts[0])
-        for label in np.unique(true[kind == 3]):
+        for label in np.flatnonzero(weights[3].any(axis=1)):
             decided, usual, paired = _paired(weights[3, label], weights[4, label])
             typical = squares[3, label, decided] / weights[3, label, decided]
             parts.append((np.full(len(paired), label), decided, usual, paired, typical))
@@ -54,7 +48,7 @@ class Outcomes:
         size = self.count**2
         starts = np.arange(weights.size // len(self.true)).reshape(*weights.shape[:-1], 1) * size
         rule, usual = (
-            np.bincount(
+            tally(
                 (starts + self.true * self.count + column).ravel(),
                 weights.ravel(),
                 starts.size * size,
@@ -65,7 +59,7 @@ class Outcomes:
 
 
 def _paired(first: Floats, second: Floats) -> tuple[Ints, Ints, Floats]:
-    """Pair off two lists of amounts with one sum. Which error met which hardly moves an interval."""
+    """Pair off two lists of amounts with one sum. Which met which hardly moves an interval."""
     places = [np.flatnonzero(first), np.flatnonzero(second)]
     ends = [np.cumsum(first[places[0]]), np.cumsum(second[places[1]])]
     ends[1][-1] = ends[0][-1]

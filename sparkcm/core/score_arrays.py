@@ -32,7 +32,7 @@ def invalid_scores(scores: Floats) -> Flags:
     """One score a row may be any finite number; several must be probabilities."""
     if scores.shape[1] == 1:
         return ~np.isfinite(scores[:, 0])
-    return ~((scores >= 0) & (scores <= MAX_PROBABILITY)).all(axis=1)
+    return np.logical_not(((scores >= 0) & (scores <= MAX_PROBABILITY)).all(axis=1))
 
 
 def as_columns(scores: Floats, scored: int) -> Floats:

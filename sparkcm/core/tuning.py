@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
-
-from sparkcm.core.arrays import Floats
+from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.atoms import most_probable
 from sparkcm.core.blocks import Block
 from sparkcm.core.census import Census
@@ -142,7 +140,7 @@ def _pose(scores: Scores, metric: Metric, solver: Solver, seed: int) -> tuple[Pr
     else:
         diagnosis = diagnose_probabilities(rough.oracle, classes, census.rows)
     if sample is not None and is_sampled and not diagnosis.few_distinct:
-        rough_rows = np.bincount(sample.block.labels, minlength=len(classes)).astype(float)
+        rough_rows = tally(sample.block.labels, None, len(classes))
     problem = Problem(
         metric=metric,
         census=census,

@@ -102,4 +102,4 @@ def _in_python(rule: Rule, scores: Column, draws: Column) -> Column:
             decisions[valid] = rule._decide(as_columns(matrix, rule._classes.scored), chances)
         return pd.Series(decisions)
 
-    return F.pandas_udf(decide, "int")(scores, draws)  # type: ignore[call-overload]
+    return F.pandas_udf(decide, "int")(scores, draws)  # type: ignore[attr-defined]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.arrays import Floats, Ints, tally
 from sparkcm.core.blocks import Block, Statistic
 from sparkcm.core.score_arrays import as_columns
 
@@ -73,9 +73,9 @@ def sum_packed(statistic: Statistic, frames: Iterator[pd.DataFrame]) -> Iterator
 
 def _sums(statistic: Statistic, blocks: Iterable[Block]) -> dict[str, Ints | Floats]:
     """The cells that are not 0, of: each class's weight, then the statistic."""
-    total = np.zeros(0)
+    total: Floats = np.zeros(0)
     for block in blocks:
-        weights = np.bincount(block.labels, block.weights, block.width)
+        weights = tally(block.labels, block.weights, block.width)
         sums = np.concatenate([weights, statistic(block).ravel()])
         total = total + sums if len(total) else sums
     cells = np.flatnonzero(total)

@@ -12,7 +12,7 @@ from sparkcm.core.tuning import Sample
 from sparkcm.engine.hashing import SAMPLE, uniform
 from sparkcm.engine.kernels import Layout
 from sparkcm.engine.passes import Passes, changed_input
-from sparkcm.engine.sql import array_of
+from sparkcm.engine.sql import pick
 
 _FEWEST_A_CLASS = 20
 _MANY_COPIES = 10
@@ -34,7 +34,7 @@ def draw_sample(
 
     def kept(frame: DataFrame, purpose: str) -> pa.Table:
         drawn = frame.withColumn("u", uniform(seed, SAMPLE, F.col("y"), F.col("p")))
-        chosen = drawn.where(f"u * {array_of(floors.tolist())}[y] < w")
+        chosen = drawn.where(f"u * {pick(floors.tolist(), 'y')} < w")
         table = passes.fetch(chosen, purpose, most)
         return table.sort_by([("y", "ascending"), ("u", "ascending"), ("w", "ascending")])
 

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcm.core.arrays import Floats
+from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.census import Census
 from sparkcm.core.curve import Bins
 from sparkcm.core.errors import DataError
@@ -49,11 +48,12 @@ class ScoredRows:
         return ScoredRows(rows, labels, values, weight, passes)
 
     def score_of(self, index: int) -> str:
-        return "p" if self.scores.one_score else f"p[{index}]"
+        return "p" if self.scores.one_score else f"get(p, {index})"
 
     def survey(self, scored: int = 1) -> Survey:
         """With two classes, this bins the score of class `scored` on the way."""
         scores = self.scores
+        keys: tuple[str, ...]
         if scores.one_score:
             s, width, keys = "p", "1", ()
         else:
@@ -147,7 +147,7 @@ class SparkScores:
             second_wins = cells["low"] > 0.5 if self.classes.scored else cells["high"] < 0.5
         else:
             second_wins = cells["second_wins"]
-        return np.bincount(2 * places + second_wins.to_numpy(int), cells["weight"], 4).reshape(2, 2)
+        return tally(2 * places + second_wins.to_numpy(int), cells["weight"], 4).reshape(2, 2)
 
     def sample(self) -> Sample | None:
         passes = self.source.passes

@@ -21,6 +21,11 @@ def array_of(values: Iterable[Label]) -> str:
     return f"array({', '.join(map(literal, values))})"
 
 
+def pick(values: Iterable[Label], index: str) -> str:
+    """The value at `index`, or null. Brackets would raise on rows that a filter is yet to drop."""
+    return f"get({array_of(values)}, {index})"
+
+
 def is_finite(number: str) -> str:
     """Null for null. Spark sorts NaN above infinity, so one comparison covers both."""
     return f"abs({number}) < double('Infinity')"

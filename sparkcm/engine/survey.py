@@ -8,7 +8,7 @@ import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.arrays import Floats, Ints, tally
 from sparkcm.core.census import Census
 from sparkcm.core.errors import DataError, listing
 from sparkcm.core.invalid import LABEL_FAULT, WEIGHT_FAULT, settle_faults, unknown_label_fault
@@ -120,7 +120,7 @@ class Survey:
         cells, indices = self.counted(classes)
 
         def by_class(name: str) -> Floats:
-            return np.bincount(indices, cells[name], len(classes))
+            return tally(indices, cells[name], len(classes))
 
         rows = by_class("rows")
         weightless = self.rows - skipped - int(rows.sum())

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
@@ -41,7 +41,8 @@ class Intake:
         if self.encoder is not None:
             name = unused_name("features", [*frame.columns, avoid])
             return self.encoder.transform(table, name), [name]
-        names, added = [], {}
+        names = []
+        added: dict[str, Column] = {}
         for source in (field(frame, name, "score") for name in self.scores):
             name = source.name
             if isinstance(source.dataType, StringType):

@@ -18,7 +18,7 @@ _MANY_ENTRIES, _COEFFICIENTS_FOR_MANY_ENTRIES = 50_000_000, 1_000_000
 
 
 def feature_limit(rows: TrainingRows) -> int:
-    """The most features to keep. A problem that cannot be cut to fit is refused, before any work."""
+    """The most features to keep. A problem that cannot be cut to fit is refused at once."""
     heap = _driver_heap(rows.frame.sparkSession)
     outputs = 1 if rows.classes == 2 else rows.classes
     limit = heap // _BYTES_A_COEFFICIENT // outputs

@@ -121,7 +121,7 @@ class Pilot:
         if self.standardised or not self.features.size:
             return 1.0
         per_row = self.features.size / len(self.labels)
-        return float(np.median(self.features.data**2) * per_row)
+        return float(np.median(np.square(self.features.data)) * per_row)
 
 
 @dataclass(eq=False)

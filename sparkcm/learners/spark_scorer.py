@@ -36,8 +36,8 @@ class SparkScorer:
             return scored
         p, factors = quoted(output), array_of(1 / w if w else 0.0 for w in self.class_weights)
         scored = scored.withColumn(output, F.expr(f"zip_with({p}, {factors}, (x, y) -> x * y)"))
-        total = f"aggregate({p}, 0D, (x, y) -> x + y, total -> transform({p}, x -> try_divide(x, total)))"
-        return scored.withColumn(output, F.expr(total))
+        shares = f"total -> transform({p}, x -> try_divide(x, total))"
+        return scored.withColumn(output, F.expr(f"aggregate({p}, 0D, (x, y) -> x + y, {shares})"))
 
     def save(self, spark: SparkSession, path: str) -> dict[str, Any]:
         self.model.write().session(spark).save(path)

@@ -12,14 +12,14 @@ from sparkcm.core.arrays import Floats, Ints, divide
 from sparkcm.core.census import Census
 from sparkcm.core.notices import Notice
 from sparkcm.engine.passes import Passes
-from sparkcm.engine.sql import array_of
+from sparkcm.engine.sql import pick
 
 _SPARSE_WIDTH, _SPARSE_DENSITY = 256, 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingRows:
-    """Valid rows that have weight: class index `y`, vector `x`, weight `w`, and `place` in [0, 1)."""
+    """Valid rows that have weight: class `y`, vector `x`, weight `w`, and `place` in [0, 1)."""
 
     frame: DataFrame
     census: Census
@@ -54,7 +54,7 @@ class TrainingRows:
         return frame.select(
             F.col("y").cast("double").alias("label", metadata=nominal),
             F.col("x").alias("features"),
-            F.expr(f"w * {array_of(self.class_weights(balanced).tolist())}[y]").alias("weight"),
+            F.expr(f"w * {pick(self.class_weights(balanced).tolist(), 'y')}").alias("weight"),
         )
 
 

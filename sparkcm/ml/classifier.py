@@ -19,7 +19,7 @@ from sparkcm.engine.features import FEATURE_FAULT, FeatureInput, valid_vector, v
 from sparkcm.engine.inputs import ScoreInput
 from sparkcm.engine.passes import Passes
 from sparkcm.engine.scores import ScoredRows
-from sparkcm.engine.sql import FAILURE_PREFIX, array_of
+from sparkcm.engine.sql import FAILURE_PREFIX, pick
 from sparkcm.learners.choice import Learner, choose_learner, judge_by, load_scorer
 from sparkcm.learners.schedule import Schedule
 from sparkcm.learners.training import Scorer
@@ -111,7 +111,7 @@ class TunedClassifier(Estimator[TunedClassifierModel], ClassifierParams, Persist
                 recipe = learner(rows, schedule.learning_share, judge_by(metric, classes))
                 scorer, scored = schedule.run(recipe, rows)
             with clock.stage("score", "Scoring the tuning rows"):
-                labels = F.expr(f"{array_of(classes.labels)}[y]").alias("label")
+                labels = F.expr(pick(classes.labels, "y")).alias("label")
                 scored = learning.keep(scored.select(labels, "p", "w"))
                 if not scored.count():
                     raise DataError("No row is left to tune on. Add rows, or raise holdout.")

@@ -15,14 +15,14 @@ from sparkcm.core.progress import Clock
 from sparkcm.core.report import Report, new_report
 from sparkcm.core.rule import Rule
 from sparkcm.core.tuning import Tuned
-from sparkcm.engine.columns import column, field
+from sparkcm.engine.columns import field, quoted
 from sparkcm.engine.decisions import with_decisions
 from sparkcm.engine.hashing import DRAW, uniform
 from sparkcm.engine.inputs import ScoreInput
 from sparkcm.engine.passes import Passes
 from sparkcm.engine.scores import ScoredRows, SparkScores
 from sparkcm.engine.splits import id_key
-from sparkcm.engine.sql import array_of
+from sparkcm.engine.sql import pick
 from sparkcm.ml.params import TuningParams
 from sparkcm.ml.persistence import Persistent, plain_params
 
@@ -92,7 +92,7 @@ class Decider(Model, TuningParams, Persistent):
             key = stand_in if name is None else id_key(field(frame, name, "id").name)
             draw = uniform(self.getSeed(), DRAW, key)
         frame = with_decisions(frame, rule, scores, draw, self._skips, output)
-        labels = F.expr(array_of(rule._classes.labels))[column(output)]
+        labels = F.expr(pick(rule._classes.labels, quoted(output)))
         names = rule._classes.names
         metadata = {}
         if names:  # so that IndexToString works on the predictions

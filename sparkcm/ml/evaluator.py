@@ -7,7 +7,7 @@ import pandas as pd
 from pyspark.ml.evaluation import Evaluator
 from pyspark.sql import DataFrame
 
-from sparkcm.core.arrays import Floats
+from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.class_order import LabelColumn
 from sparkcm.core.errors import DataError, listing
 from sparkcm.core.labels import MAX_CLASSES, Classes, Label, find, refuse_non_classes
@@ -82,7 +82,7 @@ class ConfusionEvaluator(Evaluator, MetricParams, Persistent):
             )
         if cells.empty:
             raise DataError("No valid row has a weight above 0, so there is nothing to count.")
-        counts = np.bincount(true * count + decided, cells["weight"], count**2)
+        counts = tally(true * count + decided, cells["weight"], count**2)
         return classes, counts.reshape(count, count)
 
     def _classes(self, label: LabelInput, met: tuple[Label, ...], make_two: bool) -> Classes:

@@ -1,0 +1,1 @@
+"""sparkcm beside its rivals, in one run on one machine."""

@@ -1,0 +1,107 @@
+"""Time a piece of work, watch its memory, and print the results as a Markdown table."""
+
+import ctypes
+import gc
+import os
+import platform
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import psutil
+import pyarrow as pa
+import pyspark
+from pyspark.sql import SparkSession
+
+DATA = Path(os.environ.get("SPARKCM_BENCHMARK_DATA", Path(__file__).parent / "data"))
+
+_REPEAT_UNDER_SECONDS = 8
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    megabytes: float  # the most by which this Python process grew
+    result: Any
+
+
+def start_spark(cores: int | str = "*") -> SparkSession:
+    """Spark's defaults, but for the memory that the rivals need to collect 100M rows."""
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    return (
+        SparkSession.builder.master(f"local[{cores}]")
+        .config("spark.driver.memory", "8g")
+        .config("spark.driver.maxResultSize", "0")
+        .config("spark.ui.showConsoleProgress", "false")
+        .config("spark.log.level", "ERROR")
+        .getOrCreate()
+    )
+
+
+def measure(work: Callable[[], Any], warm_up: Callable[[], Any] | None = None) -> Timing:
+    """The median of three runs, or one run of slow work. `warm_up` is the same work, but small."""
+    if warm_up is not None:
+        warm_up()
+    runs = [_once(work)]
+    if runs[0].seconds < _REPEAT_UNDER_SECONDS:
+        runs += [_once(work), _once(work)]
+    seconds = median(run.seconds for run in runs)
+    return Timing(seconds, max(run.megabytes for run in runs), runs[-1].result)
+
+
+def _once(work: Callable[[], Any]) -> Timing:
+    _return_free_memory()
+    process = psutil.Process()
+    before = process.memory_info().rss
+    with watched(lambda: process.memory_info().rss, every=0.02) as peak:
+        start = perf_counter()
+        result = work()
+        seconds = perf_counter() - start
+    return Timing(seconds, max(peak() - before, 0) / 1e6, result)
+
+
+@contextmanager
+def watched(gauge: Callable[[], int], every: float) -> Iterator[Callable[[], int]]:
+    """Yields a function that tells the greatest reading so far."""
+    readings, done = [gauge()], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(every):
+            readings.append(gauge())
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield lambda: max(readings)
+    finally:
+        done.set()
+        watcher.join()
+
+
+def _return_free_memory() -> None:
+    """Or the next run would grow into it unseen."""
+    gc.collect()
+    pa.default_memory_pool().release_unused()
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
+
+
+def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
+    """Each row as soon as it is known."""
+    for cells in (header, ["---"] * len(header)):
+        print("| " + " | ".join(cells) + " |")
+    for cells in rows:
+        print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def machine() -> str:
+    return (
+        f"{os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB, "
+        f"Python {platform.python_version()}, PySpark {pyspark.__version__}"
+    )

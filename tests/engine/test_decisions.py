@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from pyspark.sql import functions as F
+
+from sparkcm import DecisionModel, Rule
+from sparkcm.core.atoms import ClassWeights, plug_in
+from sparkcm.core.labels import Classes
+from sparkcm.engine.hashing import DRAW, uniform
+from sparkcm.engine.splits import id_key
+from tests.frames import predictions, scored
+
+
+def tied_probabilities(classes):
+    """Tenths, so that many rows lie on a boundary and the order of the additions matters."""
+    return np.random.default_rng(0).multinomial(10, np.full(classes, 1 / classes), 400) / 10
+
+
+def rule_of(kind, classes, atoms):
+    random = np.random.default_rng(0)
+
+    def tenths(*shape):
+        return random.integers(1, 4, shape) / 10
+
+    make = {
+        "weights": lambda: ClassWeights.of(tenths(classes)),
+        "offsets": lambda: ClassWeights.of(tenths(classes), tenths(classes) / 10),
+        "loss": lambda: plug_in(tenths(classes, classes)),
+    }[kind]
+    return Rule(
+        Classes(tuple(range(classes))), tuple(make() for _ in range(atoms)), (1 / atoms,) * atoms
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "classes", "atoms", "in_python"),
+    [
+        ("weights", 4, 1, False),
+        ("offsets", 4, 3, False),
+        ("loss", 6, 1, False),
+        ("weights", 300, 1, False),
+        ("offsets", 300, 1, False),
+        ("loss", 30, 1, True),
+        ("weights", 5, 60, True),
+    ],
+)
+def test_spark_decides_as_numpy_does(spark, kind, classes, atoms, in_python):
+    rule, probabilities = rule_of(kind, classes, atoms), tied_probabilities(classes)
+    frame = scored(spark, probabilities, np.zeros(400))
+    frame = frame.withColumn("u", uniform(0, DRAW, id_key("id")))
+    frame = frame.withColumn("probability", F.when(F.col("id") > 0, F.col("probability")))
+    decided = DecisionModel.from_rule(rule, idCol="id", handleInvalid="skip").transform(frame)
+    expected = rule.predict(probabilities, draw=predictions(frame, "u"))
+    assert predictions(decided).tolist() == [None, *expected[1:]]
+    assert ("Python" in decided._jdf.queryExecution().simpleString()) == in_python
+
+
+def test_draws_are_uniform_and_ignore_the_type_of_the_id(spark):
+    ids = spark.range(20_000).withColumn("small", F.col("id").cast("int"))
+    draws = ids.select(*(uniform(0, DRAW, id_key(name)) for name in ("id", "small"))).toArrow()
+    assert draws[0] == draws[1]
+    assert np.histogram(draws[0], 10, (0, 1))[0] == pytest.approx([2_000] * 10, abs=170)
