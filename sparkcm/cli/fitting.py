@@ -106,7 +106,11 @@ def _prepare(
     survey.skipped(args.skip_invalid)
     refuse_non_classes(survey.labels, survey.rows, survey.label_where)
     refuse_one_class(survey.labels, survey.label_where)
-    classes, test = Classes(survey.labels), None
+    labels = survey.labels
+    if table.format == "libsvm" and all(float(label).is_integer() for label in labels):
+        intake = replace(intake, label=LabelType(intake.label.column, "long"))
+        table, labels = intake.labelled(table), tuple(map(int, labels))
+    classes, test = Classes(labels), None
     if test_share:
         weights = weight_values(table.frame, args.weight)
         placing = Placing(column(key), bool(args.id), column(args.label), weights, args.seed, TEST)

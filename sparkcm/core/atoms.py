@@ -6,6 +6,7 @@ and SQL reach the same decision on every row.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -13,6 +14,12 @@ from sparkcm.core.arrays import Floats, Ints
 
 # Entries this close, relative to the matrix, are taken as equal when its form is recognised.
 _SAME = 1e-9
+_SHORT_ROW = 40
+
+
+def quick_order(classes: int) -> Literal["C", "F"]:
+    """NumPy is slow along short rows, so those are worked on column by column."""
+    return "F" if classes <= _SHORT_ROW else "C"
 
 
 @dataclass(frozen=True)
@@ -45,10 +52,15 @@ class ClassWeights:
         )
 
     def decide(self, scores: Floats) -> Ints:
-        gains = scores * self.weights
+        count = len(self.weights)
+        gains = np.multiply(scores, self.weights, order=quick_order(count))
         if self.offsets:
             gains += self.offsets
-        return gains.argmax(axis=1)
+        if count > _SHORT_ROW:
+            return gains.argmax(axis=1)
+        countdown = np.arange(count, 0, -1, dtype=np.uint8)
+        is_top = gains == gains.max(axis=1, keepdims=True)
+        return count - (is_top * countdown).max(axis=1).astype(np.intp)
 
 
 @dataclass(frozen=True)

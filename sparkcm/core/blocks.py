@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from sparkcm.core.arrays import Floats, Ints, tally
-from sparkcm.core.atoms import Atom
+from sparkcm.core.atoms import Atom, quick_order
 
 # Counting goes piece by piece, so that every candidate finds the scores in the processor's cache.
 _CELLS_A_PIECE = 2**16
@@ -84,8 +84,9 @@ def confusions(atoms: Sequence[Atom], block: Block) -> Floats:
         batch = atoms[first : first + _MANY_ATOMS]
         for start in range(0, len(block), step):
             piece = slice(start, start + step)
+            scores = np.asarray(block.scores[piece], order=quick_order(width))
             for index, atom in enumerate(batch):
-                decisions[index, piece] = atom.decide(block.scores[piece])
+                decisions[index, piece] = atom.decide(scores)
         for index in range(len(batch)):
             cells = row_starts + decisions[index]
             counts[first + index] = np.bincount(cells, block.weights, width * width)
@@ -100,6 +101,16 @@ def soft_confusion(factors: Floats, squarings: int, block: Block) -> Floats:
     for label, rows in block.spans():
         counts[label] = portions[rows] @ powers[rows]
     return counts * factors
+
+
+def soft_moments(factors: Floats, squarings: int, block: Block) -> Floats:
+    """By true class, Σ weight × share j × share k: for few classes, both other sums in one pass."""
+    powers, weights = block.sharpened(squarings), block.by_class.weights
+    portions = weights / (powers @ factors) / (powers @ factors)
+    moments = np.zeros((block.width,) * 3)
+    for label, rows in block.spans():
+        moments[label] = (powers[rows].T * portions[rows]) @ powers[rows]
+    return moments * np.outer(factors, factors)
 
 
 def soft_pull(factors: Floats, squarings: int, gains: Floats, block: Block) -> Floats:

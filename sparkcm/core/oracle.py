@@ -1,8 +1,7 @@
 """The oracle: the only way in which a solver sees the rows, wherever they are."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -20,6 +19,9 @@ class Oracle(Protocol):
     def is_remote(self) -> bool:
         """Is a pass a Spark job, so that it pays to ask seldom and in batches?"""
 
+    def count(self, atoms: Sequence[Atom]) -> Floats:
+        """The confusion matrix of each atom, in one pass."""
+
     def total(self, statistic: Statistic, purpose: str) -> Floats:
         """The sum of `statistic` over all rows, in one pass."""
 
@@ -28,6 +30,9 @@ class Oracle(Protocol):
 class ArrayOracle:
     block: Block
     is_remote: bool = False
+
+    def count(self, atoms: Sequence[Atom]) -> Floats:
+        return confusions(atoms, self.block)
 
     def total(self, statistic: Statistic, purpose: str) -> Floats:
         return statistic(self.block)
@@ -46,7 +51,7 @@ class Ledger:
         new = [atom for atom in dict.fromkeys(atoms) if atom not in self.counts]
         for start in range(0, len(new), self.batch):
             batch = new[start : start + self.batch]
-            counts = self.oracle.total(partial(confusions, batch), f"count {len(batch)} rules")
+            counts = self.oracle.count(batch)
             self.counts.update(zip(batch, map(np.array, counts), strict=True))
         return [self.counts[atom] for atom in atoms]
 

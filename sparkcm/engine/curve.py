@@ -11,26 +11,27 @@ from sparkcm.engine import kernels
 from sparkcm.engine.passes import Passes, changed_input
 from sparkcm.engine.sql import literal
 
-_BINS_A_UNIT = 8_192
 _PIECES = 16_384
-_MOST_SPANS = 12
+_MOST_SPANS = 8
 
 
 def bin_number(s: str) -> str:
-    """SQL for the coarse bin of a finite score.
+    """SQL for the coarse bin of a finite score. Only the bins' own extremes put them in order.
 
-    Bins are even in the fourth root of the log-odds, so that scores piled up near 0 or 1 spread
-    out; outside (0, 1), in that of the logarithm. A bin ends at ½, for the most probable class.
+    Bins narrow towards 0 and 1, where scores pile up. Roots serve for that, since Spark's
+    logarithm is slow. The score ½ has a bin of its own, for the most probable class.
     """
 
-    def by_root(z: str) -> str:
-        return f"int(ceil(signum({z}) * (sqrt(sqrt(1 + abs({z}))) - 1) * {_BINS_A_UNIT}))"
+    def tail(distance: str) -> str:
+        return f"int(ceil(sqrt(sqrt(sqrt(sqrt({distance})))) * 2048))"
 
-    return (
-        f"CASE WHEN {s} > 0 AND {s} < 1 THEN {by_root(f'ln({s} / (1 - {s}))')} "
-        f"WHEN {s} = 0 THEN -1000000 WHEN {s} = 1 THEN 1000000 "
-        f"ELSE IF({s} < 0, -2000000, 2000000) + {by_root(f'ln(abs({s}))')} END"
-    )
+    return f"""CASE
+        WHEN {s} > 0.001D AND {s} < 0.999D
+            THEN int((sqrt({s}) - sqrt(1 - {s})) * 4096 + signum({s} - 0.5D))
+        WHEN {s} >= 0 AND {s} < 0.5D THEN {tail(s)} - 100000
+        WHEN {s} > 0 AND {s} <= 1 THEN {tail(f"1 - {s}")} + 100000
+        ELSE int(signum({s}) * (1000000 + asinh(ln(abs({s}))) * 2048))
+    END"""
 
 
 class SparkCurve:
@@ -44,7 +45,7 @@ class SparkCurve:
         self._driver_rows = driver_rows
 
     def refine(self, bins: Bins) -> Bins:
-        spans = _spans(bins)
+        spans = _spans(bins, self._known)
         ranges = zip(spans.low.tolist(), spans.high.tolist(), strict=True)
         rows = self._rows.where(
             " OR ".join(f"s BETWEEN {literal(low)} AND {literal(high)}" for low, high in ranges)
@@ -82,9 +83,11 @@ class SparkCurve:
         return Bins.of_cells(low, high, cell % 2 == 1, weight, count.astype(float))
 
 
-def _spans(bins: Bins) -> Bins:
-    """A few ranges that cover the bins and leave out the widest gaps between them."""
-    with np.errstate(over="ignore"):
-        gaps = bins.low[1:] - bins.high[:-1]
-    starts = np.r_[0, np.sort(np.argsort(gaps)[::-1][: _MOST_SPANS - 1]) + 1]
-    return bins.merged(starts)
+def _spans(bins: Bins, known: Bins) -> Bins:
+    """A few ranges that cover the bins. Every row is tried on each, so small gaps are bridged."""
+    below = np.r_[0, np.cumsum(known.rows.sum(axis=1))]
+    places = np.searchsorted(known.low, bins.low)
+    gaps = below[places[1:]] - below[places[:-1] + 1]
+    widest = np.argsort(gaps)[::-1][: _MOST_SPANS - 1]
+    kept = widest[gaps[widest] > bins.rows.sum() / 4]
+    return bins.merged(np.r_[0, np.sort(kept) + 1])

@@ -15,7 +15,7 @@ SUMS = "cell int, value double"
 PACKED = "scores binary, labels binary, weights binary"
 SUB_BINS = "cell int, low double, high double, weight double, rows long"
 
-_CELLS_A_BLOCK = 2**20
+_CELLS_A_BLOCK = 2**18
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Layout:
         held: list[pa.RecordBatch] = []
         for batch in filter(len, batches):
             held.append(batch)
-            if sum(map(len, held)) * self.classes >= _CELLS_A_BLOCK:
+            if sum(map(len, held)) * self.classes >= max(_CELLS_A_BLOCK, 4 * self.classes**2):
                 yield self.block(pa.Table.from_batches(held))
                 held = []
         if held:

@@ -15,6 +15,8 @@ from pyspark.sql import functions as F
 from sparkcm.core.errors import DataError
 from sparkcm.core.progress import log
 
+IN_MEMORY = StorageLevel.MEMORY_AND_DISK_DESER
+
 _CHEAP_STEP = re.compile(
     r"AdaptiveSparkPlan|Project|Filter|ColumnarToRow|Union|Coalesce|LocalTableScan|Range"
     r"|FileScan (parquet|orc)|InMemoryTableScan|Scan In-memory"
@@ -44,19 +46,19 @@ class Passes:
         with described(frame.sparkSession, f"pass {self.count}: {purpose}"):
             return (frame if most_rows is None else frame.limit(most_rows)).toArrow()
 
-    def cache(self, frame: DataFrame) -> DataFrame | None:
+    def cache(self, frame: DataFrame, level: StorageLevel = IN_MEMORY) -> DataFrame | None:
         """The frame, cached; or None where the session refuses, as serverless ones do."""
         # Spark keys its cache by plan. The tag keeps ours apart from an equal plan of the user's.
         tagged = frame.withColumn("_sparkcm_cache", F.lit(uuid4().int >> 97))
         try:
-            self._cached.append(tagged.persist(StorageLevel.MEMORY_AND_DISK))
+            self._cached.append(tagged.persist(level))
         except PySparkException:
             return None
         return tagged.drop("_sparkcm_cache")
 
-    def keep(self, frame: DataFrame) -> DataFrame:
+    def keep(self, frame: DataFrame, level: StorageLevel = IN_MEMORY) -> DataFrame:
         """The frame, cached where that is allowed."""
-        cached = self.cache(frame)
+        cached = self.cache(frame, level)
         return frame if cached is None else cached
 
 

@@ -156,7 +156,7 @@ class SparkScores:
         )
 
     def oracle(self, many_passes: bool = False) -> SparkOracle:
-        plain_passes = 0 if many_passes else 2
+        plain_passes = 0 if many_passes else 5
         return SparkOracle(
             self._counted, self._layout, self.census.weights, self.source.passes, plain_passes
         )

@@ -74,6 +74,8 @@ class LabelType:
         if self.kind == "string":
             return table.frame.withColumn(label.name, F.expr(f"nullif({cells.trimmed(text)}, '')"))
         number = cells.number(text, table.decimal if found == "string" else ".")
+        if found == "double":
+            number = f"nanvl({columns.quoted(label.name)}, NULL)"
         value = {
             "boolean": cells.boolean(text),
             "double": number,

@@ -39,6 +39,21 @@ def test_the_oracle_counts_what_numpy_counts(spark, packed):
     )
 
 
+def test_a_few_small_rules_are_counted_alike_in_sql(spark):
+    losses = [
+        np.random.default_rng(0).random((4, 4)),
+        -np.diag([1, 2, 3, 4]),
+        np.eye(4)[1] - np.eye(4),
+    ]
+    with Passes() as passes:
+        oracle = spark_scores(scored(spark, P, Y, w=W), passes, weight="w").oracle()
+        oracle.total = None  # so that Python cannot be what counts
+        found = oracle.count(list(map(plug_in, losses)))
+    assert found == pytest.approx(
+        np.array([count(Y, (P @ L).argmin(axis=1), 4, W) for L in losses])
+    )
+
+
 def test_the_driver_gets_each_cell_once_however_many_partitions(spark, monkeypatch):
     sizes, fetch = [], Passes.fetch
     monkeypatch.setattr(Passes, "fetch", lambda *a: sizes.append(len(t := fetch(*a))) or t)

@@ -9,8 +9,13 @@ from pyspark.sql import functions as F
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from sparkcm import ConfusionEvaluator, SparkcmError, TunedClassifier, TunedClassifierModel
-from sparkcm import confusion_matrix
+from sparkcm import (
+    ConfusionEvaluator,
+    SparkcmError,
+    TunedClassifier,
+    TunedClassifierModel,
+    confusion_matrix,
+)
 from tests.frames import predictions
 
 RANDOM = np.random.default_rng(0)

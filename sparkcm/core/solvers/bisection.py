@@ -8,7 +8,6 @@ from sparkcm.core.solvers.problem import Mixture, Problem
 
 _LEVELS_A_PASS = 9
 _NARROW_ENOUGH = 1e-3
-_NEARBY = (-0.012, -0.006, -0.003, 0.003, 0.006, 0.012)
 
 
 def bisection(problem: Problem) -> Mixture:
@@ -39,12 +38,12 @@ def bisection(problem: Problem) -> Mixture:
         reached = float(metric(problem.rough.counts[best]))
         low, high = max(levels[best] - step, 0.0), min(levels[best] + step, 1.0)
 
-    def around(atom: Atom, scale: float) -> list[Atom]:
-        return rules_at([levels[atom] + scale * shift for shift in _NEARBY])
+    def around(atom: Atom, *shifts: float) -> list[Atom]:
+        return rules_at([levels[atom] + sign * shift for shift in shifts for sign in (-1, 1)])
 
     def closer() -> list[Atom]:
         counted = [atom for atom in problem.exact.counts if atom in levels]
-        return around(problem.best(problem.exact, among=counted), 1 / 3)
+        return around(problem.best(problem.exact, among=counted), 0.004, 0.016)
 
-    nearby = around(best, 1) if problem.is_sampled else []
+    nearby = around(best, 0.008) if problem.is_sampled else []
     return problem.settle([best, *nearby], closer, problem.best_pure)

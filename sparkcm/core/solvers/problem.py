@@ -15,7 +15,7 @@ from sparkcm.core.oracle import Ledger
 TIE = 1e-12
 
 # A pass over all rows that gains less than this is the last.
-_WORTH_A_PASS = 1e-4
+_WORTH_A_PASS = 2e-4
 _MOST_PASSES = 30
 
 

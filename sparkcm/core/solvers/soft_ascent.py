@@ -1,5 +1,6 @@
 """One deterministic rule, by ascent on class weights with the argmax softened."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,8 +9,9 @@ from scipy.optimize import minimize
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.atoms import Atom
-from sparkcm.core.blocks import soft_confusion, soft_pull
-from sparkcm.core.oracle import Ledger
+from sparkcm.core.blocks import soft_confusion, soft_moments, soft_pull
+from sparkcm.core.metrics.recalls import is_minimum
+from sparkcm.core.oracle import Ledger, Oracle
 from sparkcm.core.solvers.climbing import by_weights, climb, prior_corrections, shake, towards
 from sparkcm.core.solvers.problem import Mixture, Problem
 
@@ -22,6 +24,9 @@ _PRIOR_ROWS = 3
 _FURTHEST = 12.0
 _MOST_CORRECTIONS = 8
 _WORTH_A_CORRECTION = 5e-5
+_FEW_CLASSES = 32
+
+Softened = tuple[Floats, Callable[[Floats], Floats]]
 
 
 def soft_ascent(problem: Problem) -> Mixture:
@@ -53,6 +58,7 @@ class SoftAscent:
     problem: Problem
     start: Floats
     position: Floats  # log w
+    _last: tuple[Floats, Softened] | None = None
 
     @staticmethod
     def from_best(problem: Problem, starts: list[Floats]) -> "SoftAscent":
@@ -69,7 +75,9 @@ class SoftAscent:
         """Ascend, then correct for the softening for as long as that gains."""
         problem, ledger = self.problem, self.problem.rough
         self._ascend(0.0)
-        for _ in range(_MOST_CORRECTIONS):
+        # A smooth metric is flat at its top, so there a correction is not worth a Spark job.
+        worthwhile = is_minimum(problem.metric) or not ledger.oracle.is_remote
+        for _ in range(_MOST_CORRECTIONS * worthwhile):
             position, reached = self.position, problem.smoothed(*ledger.count([self.atom]))
             gain = problem.smoothed(*ledger.count([self.correct(ledger)])) - reached
             if not gain > _WORTH_A_CORRECTION:
@@ -80,7 +88,7 @@ class SoftAscent:
     def correct(self, ledger: Ledger) -> Atom:
         """Ascend again, with the soft counts shifted to agree with the ledger's at this rule."""
         (hard,) = ledger.count([self.atom])
-        soft = self._soft_counts(self.position)
+        soft, _ = self._soften(self.position)
         self._ascend(hard / hard.sum() - soft / soft.sum())
         return self.atom
 
@@ -97,7 +105,7 @@ class SoftAscent:
             drift = position - self.start
             return stiffness @ drift**2 - value, stride * (2 * stiffness * drift - slope)
 
-        patience = 1e-5 if problem.rough.oracle.is_remote else 1e-7
+        patience = 1e-5 if problem.rough.oracle.is_remote else 3e-7
         result = minimize(
             loss,
             np.zeros(count),
@@ -112,16 +120,28 @@ class SoftAscent:
 
     def _value_and_slope(self, position: Floats, shift: Floats | float) -> tuple[float, Floats]:
         problem = self.problem
-        soft = self._soft_counts(position)
+        soft, pull = self._soften(position)
         shares = np.maximum(soft / soft.sum() + shift, 0)
         gains = problem.gradient(shares)
-        statistic = partial(soft_pull, _factors(position), _SQUARINGS, gains)
-        pull = problem.rough.oracle.total(statistic, "sum the softened gradient")
-        return problem.smoothed(shares), _POWER * ((gains * soft).sum(axis=0) - pull) / soft.sum()
+        slope = _POWER * ((gains * soft).sum(axis=0) - pull(gains)) / soft.sum()
+        return problem.smoothed(shares), slope
 
-    def _soft_counts(self, position: Floats) -> Floats:
-        statistic = partial(soft_confusion, _factors(position), _SQUARINGS)
-        return self.problem.rough.oracle.total(statistic, "count a softened rule")
+    def _soften(self, position: Floats) -> Softened:
+        """The soft counts, and a function from gains to `soft_pull`. The last answer is kept."""
+        if self._last is None or not np.array_equal(self._last[0], position):
+            self._last = position, _softened(self.problem.rough.oracle, _factors(position))
+        return self._last[1]
+
+
+def _softened(oracle: Oracle, factors: Floats) -> Softened:
+    if oracle.is_remote and len(factors) <= _FEW_CLASSES:
+        moments = oracle.total(partial(soft_moments, factors, _SQUARINGS), "count a softened rule")
+        return moments.sum(axis=2), lambda gains: np.tensordot(gains, moments, axes=2)
+
+    def pull(gains: Floats) -> Floats:
+        return oracle.total(partial(soft_pull, factors, _SQUARINGS, gains), "sum its gradient")
+
+    return oracle.total(partial(soft_confusion, factors, _SQUARINGS), "count a softened rule"), pull
 
 
 def _factors(position: Floats) -> Floats:
