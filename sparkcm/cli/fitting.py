@@ -17,7 +17,7 @@ from sparkcm.core.progress import Clock, log
 from sparkcm.engine.columns import column, field, unused_name
 from sparkcm.engine.hashing import TEST
 from sparkcm.engine.inputs import LabelInput, weight_values
-from sparkcm.engine.passes import Passes
+from sparkcm.engine.passes import IN_MEMORY, ON_DISK, Passes
 from sparkcm.engine.splits import Placing, id_key
 from sparkcm.engine.survey import Subject, Survey
 from sparkcm.io.costs import read_costs
@@ -98,7 +98,8 @@ def _prepare(
     keys = id_key(args.id) if args.id else content_key(table, inputs) if test_share else F.lit(0)
     table = replace(table, frame=_spread(table).withColumn(key, keys))
     if table.format in ("csv", "json", "libsvm") or test_share:  # too slow to work out twice
-        table = replace(table, frame=passes.keep(table.frame))
+        level = ON_DISK if table.format == "libsvm" else IN_MEMORY  # the learner needs the heap
+        table = replace(table, frame=passes.keep(table.frame, level))
 
     intake = Intake(LabelType.fit(table, args.label), args.weight, table.decimal)
     table = intake.labelled(table)

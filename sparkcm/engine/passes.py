@@ -15,7 +15,7 @@ from pyspark.sql import functions as F
 from sparkcm.core.errors import DataError
 from sparkcm.core.progress import log
 
-IN_MEMORY = StorageLevel.MEMORY_AND_DISK_DESER
+IN_MEMORY, ON_DISK = StorageLevel.MEMORY_AND_DISK_DESER, StorageLevel.DISK_ONLY
 
 _CHEAP_STEP = re.compile(
     r"AdaptiveSparkPlan|Project|Filter|ColumnarToRow|Union|Coalesce|LocalTableScan|Range"
@@ -94,6 +94,12 @@ def described(spark: SparkSession, description: str) -> Iterator[None]:
     finally:
         with suppress(Exception):
             context.setJobDescription(before)
+
+
+def cluster_cores(spark: SparkSession) -> int | None:
+    """None on Spark Connect, which does not tell."""
+    context = vars(spark).get("_sc")
+    return context and context.defaultParallelism
 
 
 def changed_input() -> DataError:

@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 
 from sparkcm.core.arrays import divide
 from sparkcm.core.notices import Notice
+from sparkcm.engine.passes import ON_DISK, cluster_cores
 from sparkcm.learners.compaction import compacted, fit_compaction
 from sparkcm.learners.linear_scorer import LinearScorer
 from sparkcm.learners.memory import feature_limit
@@ -19,6 +20,7 @@ from sparkcm.learners.training import Judge, Recipe, Scorer, TrainingRows
 _MOST_ITERATIONS, _FEWEST_ITERATIONS = 100, 12
 _WORK = 4e9  # stored values × classes × iterations, within those bounds
 _HEAVY = 2e7  # stored values × classes
+_ENTRIES_A_TASK = 200_000_000
 _UNEVEN_LENGTHS = 0.5
 
 
@@ -63,9 +65,13 @@ def logistic(rows: TrainingRows, share: float, judge: Judge, reg_param: float | 
 
         return Recipe(fit_dense, summary, choices, is_heavy=work > _HEAVY)
 
-    compaction = fit_compaction(rows.frame.where(F.col("place") < share), F.col("x"), limit)
-    narrow = rows.frame.withColumn("x", compacted(F.col("x"), compaction.kept, settings.unit_rows))
-    narrow = rows.passes.keep(narrow)
+    learning = rows.frame.where(F.col("place") < share)
+    compaction = fit_compaction(learning, F.col("x"), limit)
+    narrow = learning.withColumn("x", compacted(F.col("x"), compaction.kept, settings.unit_rows))
+    # MLlib caches its own copy in memory. Each of its tasks returns a whole dense gradient.
+    narrow = rows.passes.keep(narrow, ON_DISK)
+    if cores := cluster_cores(narrow.sparkSession):
+        narrow = narrow.coalesce(max(cores, int(rows.entries // _ENTRIES_A_TASK)))
 
     def fit_sparse(part: Column) -> Scorer:
         model = estimator.copy().fit(rows.for_mllib(narrow.where(part), settings.balanced))

@@ -133,7 +133,7 @@ def test_sparse_features_are_compacted_and_saved(spark, tmp_path, monkeypatch):
 
 def test_a_problem_too_big_for_the_memory_is_refused_with_the_setting(frame, monkeypatch):
     monkeypatch.setattr("sparkcm.learners.memory._driver_heap", lambda _: 1_000)
-    with pytest.raises(SparkcmError, match="spark.driver.memory"):
+    with pytest.raises(SparkcmError, match=r"spark\.driver\.memory"):
         TunedClassifier(metric="gmean").fit(frame)
 
 

@@ -1,0 +1,145 @@
+"""The whole job at kdda's or kddb's size: `python -m benchmarks.kdd kdda`.
+
+The data is generated, unless --train and --test name the real files.
+"""
+
+import json
+import subprocess
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+from typing import Any
+
+import psutil
+from pyspark.ml.functions import vector_to_array
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+import sparkcm
+from benchmarks.harness import DATA, machine, measure, print_table, start_spark, watched
+from benchmarks.speed import scan
+from sparkcm.io import synthetic
+from sparkcm.io.libsvm import read_libsvm
+from sparkcm.io.outputs import write_table
+
+_FRESH_ROWS = 1_000_000
+_ORACLE_SOLVERS = {"f1": "bisection", "hmean": "frank_wolfe", "qmean": "frank_wolfe"}
+
+
+def run(*arguments: object) -> tuple[list[str], Any]:
+    """A Python process: its seconds and the peak memory of its whole tree, and its JSON output."""
+    start = perf_counter()
+    with psutil.Popen(
+        [sys.executable, "-m", *map(str, arguments)], stdout=subprocess.PIPE
+    ) as child, watched(lambda: _tree_memory(child), every=0.5) as peak:
+        output, _ = child.communicate()
+    if child.returncode:
+        sys.exit(f"{arguments} failed with status {child.returncode}")
+    return [f"{perf_counter() - start:.0f}", f"{peak() / 1e9:.1f}"], output and json.loads(output)
+
+
+def _tree_memory(root: psutil.Process) -> int:
+    total = 0
+    with suppress(psutil.Error):
+        for process in (root, *root.children(recursive=True)):
+            with suppress(psutil.Error):
+                total += process.memory_info().rss
+    return total
+
+
+def generate(args: Namespace) -> None:
+    """The training file, and fresh rows from the same law."""
+    stem = f"{args.name}-{args.rows or 'full'}"
+    args.train, args.test = DATA / f"{stem}.libsvm", DATA / f"{stem}-fresh.libsvm"
+    if not args.train.exists():
+        size = ["--rows", args.rows] if args.rows else []
+        run("sparkcm", "generate", args.name, "--out", args.train, *size)
+    if not args.test.exists():
+        spark = start_spark()
+        rows = synthetic.kdd(spark, args.name, args.rows, seed=1)
+        write_table(rows.coalesce(1).limit(_FRESH_ROWS), str(args.test))
+
+
+def whole_jobs(args: Namespace, folder: Path) -> Iterator[list[str]]:
+    model = folder / "model"
+    cost, report = run(
+        "sparkcm", "train", args.train, "--metric", "hmean", "--out", model, "--json"
+    )
+    stages = ", ".join(f"{k} {v:.0f}" for k, v in report["diagnostics"]["seconds"].items())
+    figures = (
+        f"H-mean {report['test']['value']:.4f} (most probable {report['test']['baseline']:.4f})"
+    )
+    yield ["`sparkcm train`", *cost, f"{stages}; {report['learner']['summary']}; {figures}"]
+    if not args.no_rival:
+        cost, rival = run("benchmarks.liblinear", args.train, args.test)
+        yield ["scikit-learn", *cost, ", ".join(f"{k} {v:.4g}" for k, v in rival.items())]
+    if not args.no_apply:
+        cost, _ = run("sparkcm", "predict", model, args.train, "--out", folder / "out.parquet")
+        yield ["`sparkcm predict`, all rows", *cost, ""]
+        cost, report = run("sparkcm", "evaluate", model, args.train, "--json")
+        yield ["`sparkcm evaluate`, all rows", *cost, f"{report['test']['rows']:,} rows"]
+
+
+def scored(spark: SparkSession, args: Namespace, folder: Path) -> DataFrame:
+    """The fresh rows' labels and scores, and which half each is in."""
+    model = sparkcm.TunedClassifierModel.load(str(folder / "model" / "spark"))
+    rows = model.setFeaturesCol("features").transform(read_libsvm(spark, [str(args.test)]))
+    rows.select(
+        (F.col("label") > 0).alias("label"),
+        vector_to_array(F.col("probability"))[1].alias("probability"),
+        (F.xxhash64("features") % 2 == 0).alias("tunes"),
+    ).write.parquet(str(folder / "scores"))
+    return spark.read.parquet(str(folder / "scores"))
+
+
+def solvers(scores: DataFrame) -> Iterator[list[str]]:
+    for metric, oracle_solver in _ORACLE_SOLVERS.items():
+        for params in ({"solver": "threshold"}, {"solver": oracle_solver, "maxDriverRows": 0}):
+            model = sparkcm.DecisionTuner(metric=metric, **params).fit(scores.where("tunes"))
+            assert model.report is not None
+            fit, test = model.report.metrics(), model.evaluate(scores.where("NOT tunes")).metrics()
+            figures = fit["tuning_value"], test["test_value"], test["test_baseline"]
+            cost = f"{fit['seconds_total']:.1f}", f"{fit['passes']:.0f}"
+            yield [metric, str(params["solver"]), *cost, *(f"{each:.4f}" for each in figures)]
+
+
+def parsing(spark: SparkSession, path: str) -> str:
+    """Spark's reader is told the width, which spares it a pass."""
+    ours = measure(lambda: scan(read_libsvm(spark, [path])))
+    theirs = measure(lambda: scan(spark.read.load(path, "libsvm", numFeatures=2**31 - 2)))
+    return (
+        f"Parsing the fresh rows: {ours.seconds:.1f} s; with Spark's reader {theirs.seconds:.1f} s"
+    )
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=("kdda", "kddb"))
+    parser.add_argument("--rows", type=int, help="fewer rows, and features in proportion")
+    parser.add_argument("--train", type=Path, help="the real training file")
+    parser.add_argument("--test", type=Path, help="the real test file")
+    parser.add_argument("--no-rival", action="store_true", help="skip scikit-learn")
+    parser.add_argument("--no-apply", action="store_true", help="skip predict and evaluate")
+    args = parser.parse_args()
+    if (args.train is None) != (args.test is None):
+        parser.error("give both --train and --test, or neither")
+    print(f"{args.name}, {'generated' if args.train is None else args.train}; {machine()}\n")
+    if args.train is None:
+        generate(args)
+    with TemporaryDirectory() as name:
+        print_table(["job", "seconds", "peak GB", "details"], whole_jobs(args, Path(name)))
+        spark = start_spark()
+        scores = scored(spark, args, Path(name))
+        (loss,) = scores.selectExpr("avg(-ln(IF(label, probability, 1 - probability)))").head(1)[0]
+        print(f"\nsparkcm's log-loss on the fresh rows: {loss:.4f}\n")
+        header = ["metric", "solver", "seconds", "passes", "tuning", "test", "most probable"]
+        print_table(header, solvers(scores))
+        print("\n" + parsing(spark, str(args.test)))
+
+
+if __name__ == "__main__":
+    main()
