@@ -32,12 +32,13 @@ class Timing:
 
 
 def start_spark(cores: int | str = "*") -> SparkSession:
-    """Spark's defaults, but for the memory that the rivals need to collect 100M rows."""
+    """Spark's defaults, but for the sockets of `conf/local.conf` and the rivals' need of memory."""
     os.environ["PYSPARK_PYTHON"] = sys.executable
     return (
         SparkSession.builder.master(f"local[{cores}]")
         .config("spark.driver.memory", "8g")
         .config("spark.driver.maxResultSize", "0")
+        .config("spark.python.unix.domain.socket.enabled", "true")
         .config("spark.ui.showConsoleProgress", "false")
         .config("spark.log.level", "ERROR")
         .getOrCreate()

@@ -33,9 +33,10 @@ _ORACLE_SOLVERS = {"f1": "bisection", "hmean": "frank_wolfe", "qmean": "frank_wo
 def run(*arguments: object) -> tuple[list[str], Any]:
     """A Python process: its seconds and the peak memory of its whole tree, and its JSON output."""
     start = perf_counter()
-    with psutil.Popen(
-        [sys.executable, "-m", *map(str, arguments)], stdout=subprocess.PIPE
-    ) as child, watched(lambda: _tree_memory(child), every=0.5) as peak:
+    with (
+        psutil.Popen([sys.executable, "-m", *map(str, arguments)], stdout=subprocess.PIPE) as child,
+        watched(lambda: _tree_memory(child), every=0.5) as peak,
+    ):
         output, _ = child.communicate()
     if child.returncode:
         sys.exit(f"{arguments} failed with status {child.returncode}")

@@ -42,7 +42,7 @@ class Bench:
     def race(self, work: str, path: str, ours: Contender, others: Rivals) -> Lines:
         """Our line, the floor of one scan, and each rival's line."""
         floor = self.time(scan, path)
-        base = self.time(ours, path, warm_up=lambda _: ours(self.spark.read.parquet(path)))
+        base = self.time(ours, path)
         yield line(work, "sparkcm", base, base)
         yield line("", "one scan", floor, base)
         for name, rival in others.items():
@@ -170,7 +170,7 @@ def scaling(bench: Bench) -> Lines:
     """Ten times the rows for many classes; and one core against all, for two."""
     timings = [
         (rows, bench.time(tuner("gmean"), scores.many_classes(rows, 10)))
-        for rows in (bench.rows(4 * MILLION), bench.rows(40 * MILLION))
+        for rows in (bench.rows(MILLION), bench.rows(10 * MILLION))
     ]
     for rows, timing in timings:
         yield line(f"G-mean, {rows:,} × 10", "sparkcm", timing, timings[0][1])

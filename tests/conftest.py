@@ -1,9 +1,13 @@
+import json
 import os
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from sparkcm.cli.main import main
 
 ROOT = Path(__file__).parent.parent
 
@@ -39,3 +43,27 @@ def data():
     if not folder.is_dir():
         pytest.skip("the public data sets are absent; point SPARKCM_DATA at them")
     return folder
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def report(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(spark, capsys):
+    """Runs a command in this process, on the tests' session."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(each) for each in arguments])
+        return Outcome(status, *capsys.readouterr())
+
+    return run

@@ -95,7 +95,8 @@ def _prepare(
             field(table.frame, name, role)
     inputs = choose_inputs(table.frame)
     key = unused_name("key", table.frame.columns)
-    keys = id_key(args.id) if args.id else content_key(table, inputs) if test_share else F.lit(0)
+    keys = content_key(table, inputs) if test_share else F.lit(0)
+    keys = id_key(table.frame, args.id, keys) if args.id else keys
     table = replace(table, frame=_spread(table).withColumn(key, keys))
     if table.format in ("csv", "json", "libsvm") or test_share:  # too slow to work out twice
         level = ON_DISK if table.format == "libsvm" else IN_MEMORY  # the learner needs the heap
@@ -105,7 +106,7 @@ def _prepare(
     table = intake.labelled(table)
     survey = _survey_labels(table, args, passes)
     survey.skipped(args.skip_invalid)
-    refuse_non_classes(survey.labels, survey.rows, survey.label_where)
+    refuse_non_classes(survey.labels, survey.label_where, survey.rows)
     refuse_one_class(survey.labels, survey.label_where)
     labels = survey.labels
     if table.format == "libsvm" and all(float(label).is_integer() for label in labels):
@@ -154,7 +155,7 @@ def _survey_labels(table: Table, args: Namespace, passes: Passes) -> Survey:
 
 
 def _params(spark: SparkSession, args: Namespace) -> dict[str, Any]:
-    params = {
+    return {
         "metric": args.metric,
         "solver": args.solver,
         "randomized": args.randomized or None,
@@ -166,7 +167,6 @@ def _params(spark: SparkSession, args: Namespace) -> dict[str, Any]:
         "seed": args.seed,
         "handleInvalid": handle_invalid(args),
     }
-    return {name: value for name, value in params.items() if value is not None}
 
 
 def _reading_notices(rows: Rows, intake: Intake) -> list[Notice]:

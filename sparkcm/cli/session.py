@@ -111,6 +111,9 @@ def _local_settings() -> dict[str, str]:
         "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
         "spark.ui.showConsoleProgress": "false",
     }
+    if sys.platform == "linux":
+        # Over TCP, a worker that reads and writes gigabytes at once can stall for good.
+        settings["spark.python.unix.domain.socket.enabled"] = "true"
     own = os.environ.get("PYSPARK_SUBMIT_ARGS", "").replace("--driver-", "spark.driver.")
     folder = os.environ.get("SPARK_CONF_DIR") or Path(os.environ.get("SPARK_HOME", ""), "conf")
     with suppress(OSError):

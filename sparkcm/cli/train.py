@@ -18,10 +18,7 @@ from sparkcm.ml.decider import Decider
 
 
 def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
-    options = {"learner": args.learner, "holdout": args.holdout, "folds": args.folds}
-    estimator = TunedClassifier(
-        **{name: value for name, value in options.items() if value is not None}
-    )
+    estimator = TunedClassifier(learner=args.learner, holdout=args.holdout, folds=args.folds)
     estimator._learner()  # a wrong name shows before any data is read
 
     def fit(rows: Rows) -> tuple[Intake, Decider]:

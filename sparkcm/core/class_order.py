@@ -67,7 +67,7 @@ def class_order(
         return classes
 
     seen = labels.sorted()
-    named = _named_by(columns, seen) if width > 1 else None
+    named = named_by(columns, seen) if width > 1 else None
     if labels.indexed is None and width > 1 and _are_indices(labels.seen, count):
         seen = Classes(tuple(map(type(labels.seen[0]), range(count))))
     if len(seen) != count:
@@ -98,7 +98,7 @@ def _are_indices(labels: Sequence[Label], count: int) -> bool:
     return all(not isinstance(each, str | bool) and each in range(count) for each in labels)
 
 
-def _named_by(columns: Sequence[str], classes: Classes) -> Classes | None:
+def named_by(columns: Sequence[str], classes: Classes) -> Classes | None:
     """The order in which the columns' names end in the labels, if each names its own class."""
     if len(columns) != len(classes):
         return None

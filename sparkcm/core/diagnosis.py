@@ -36,10 +36,12 @@ class Diagnosis:
 
 
 def diagnose_curve(bins: Bins, classes: Classes) -> Diagnosis:
-    negatives, positives = bins.rows.T
-    pairs = negatives.sum() * positives.sum()
-    area = (positives * (np.cumsum(negatives) - negatives / 2)).sum() / pairs
-    error = np.sqrt((bins.rows.sum() + 1) / (12 * pairs))
+    negatives, positives = (bins.weights / bins.weights.sum(axis=0)).T
+    area = positives @ (np.cumsum(negatives) - negatives / 2)
+    rows = bins.rows.sum(axis=0)
+    if len(bins) <= _FEW_DISTINCT:  # perhaps a table of counts
+        rows = np.maximum(rows, bins.weights.sum(axis=0))
+    error = np.sqrt((rows.sum() + 1) / (12 * rows.prod()))
     misfit = None
     if area < min(_FAR_BELOW_CHANCE, 0.5 - _STANDARD_ERRORS * error):
         misfit = (
@@ -76,10 +78,13 @@ def _better_order(rows: Floats, means: Floats, spreads: Floats, classes: Classes
         spread = spreads[cycle, order[cycle]] + spreads[cycle, cycle]
         error = np.sqrt((spread**2 / rows[cycle]).sum())
         if gain > max(_FAR_BETTER * len(cycle), _STANDARD_ERRORS * error):
+            better = f"the order ({listing(map(classes.name, np.argsort(order)))})"
+            if len(judged) < len(classes):  # the right order may involve a class that is absent
+                better = "some other order"
             return (
                 f"The probabilities were taken to be for the classes "
-                f"({listing(map(classes.name, range(len(classes))))}), but the order "
-                f"({listing(map(classes.name, np.argsort(order)))}) fits the labels far better."
+                f"({listing(map(classes.name, range(len(classes))))}), but {better} "
+                "fits the labels far better."
             )
     return None
 

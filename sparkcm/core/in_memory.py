@@ -40,6 +40,7 @@ from sparkcm.core.score_arrays import (
     SCORE_FAULT,
     as_columns,
     as_scores,
+    column_names,
     invalid_scores,
 )
 from sparkcm.core.tuning import Goal, tune_scores
@@ -135,14 +136,15 @@ def read_arrays(
     scores = as_scores(probabilities)
     codes, seen = _factorised(labels, len(scores))
     amounts = _as_weights(weights, len(scores))
-    refuse_non_classes(seen, len(scores), "`labels`")
+    if len(seen) > scores.shape[1]:
+        refuse_non_classes(seen, "`labels`", len(scores))
     refuse_one_class(seen, "`labels`")
     classes = class_order(
         LabelColumn("`labels`", seen),
         scores.shape[1],
         "`probabilities`",
         given,
-        [str(name) for name in getattr(probabilities, "columns", ())],
+        column_names(probabilities),
         sort_text=True,
     ).with_positive(positive_label)
 

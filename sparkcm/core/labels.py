@@ -37,12 +37,12 @@ def find(wanted: Label, labels: Sequence[Label]) -> int | None:
     """Where `wanted` stands. Failing an exact match, 1, 1.0 and "1" are alike, as are booleans."""
     if wanted in labels:
         return labels.index(wanted)
-    meaning = _meaning(wanted)
-    matches = [index for index, label in enumerate(labels) if _meaning(label) == meaning]
+    matches = [index for index, label in enumerate(labels) if meaning(label) == meaning(wanted)]
     return matches[0] if len(matches) == 1 else None
 
 
-def _meaning(label: Label) -> Decimal | str:
+def meaning(label: Label) -> Decimal | str:
+    """A number if it is written as one, and otherwise text."""
     text = spelt(label)
     if text.lower() in ("true", "false"):
         return text.lower()
@@ -116,7 +116,7 @@ class Classes:
             )
         if wanted is not None:
             return replace(self, positive=self.index(wanted, "The positive label"))
-        meanings = [_meaning(spelt(each).lower()) for each in self.shown]
+        meanings = [meaning(spelt(each).lower()) for each in self.shown]
         if set(meanings) in ({0, 1}, {-1, 1}):
             return replace(self, positive=meanings.index(Decimal(1)))
         affirmed = [index for index in (0, 1) if meanings[index] in ("true", "yes")]
@@ -144,14 +144,14 @@ def refuse_one_class(present: Iterable[Label], where: str) -> None:
         )
 
 
-def refuse_non_classes(labels: Sequence[Label], rows: int, where: str) -> None:
-    """Refuse a label that is plainly an id or a measurement."""
+def refuse_non_classes(labels: Sequence[Label], where: str, rows: int | None = None) -> None:
+    """Refuse a label that is plainly an id or a measurement. Without `rows`, any may be rare."""
     fractions = sum(isinstance(each, float) and not each.is_integer() for each in labels)
     if len(labels) > MAX_CLASSES:
         cause = f"more than {MAX_CLASSES:,} distinct values, the limit on classes"
     elif fractions > 20:
         cause = f"{len(labels):,} distinct values, many with decimals"
-    elif len(labels) > max(20, rows / 2):
+    elif rows is not None and len(labels) > max(20, rows / 2):
         cause = f"{len(labels):,} distinct values in {rows:,} rows"
     else:
         return

@@ -12,10 +12,17 @@ from numpy.typing import ArrayLike, NDArray
 from sparkcm.core import rule_format
 from sparkcm.core.arrays import Floats, Ints
 from sparkcm.core.atoms import Atom, ClassWeights, Threshold
-from sparkcm.core.errors import DataError, OptionError, counted
+from sparkcm.core.class_order import named_by
+from sparkcm.core.errors import DataError, OptionError, counted, listing
 from sparkcm.core.labels import Classes, Label, as_label
 from sparkcm.core.saved import parse_json
-from sparkcm.core.score_arrays import SCORE_FAULT, as_columns, as_scores, invalid_scores
+from sparkcm.core.score_arrays import (
+    SCORE_FAULT,
+    as_columns,
+    as_scores,
+    column_names,
+    invalid_scores,
+)
 
 _MOST_LINES = 20
 _MOST_ATOMS = 4
@@ -68,6 +75,11 @@ class Rule:
         return atom.value if isinstance(atom, Threshold) and not self.randomized else None
 
     @property
+    def positive_label(self) -> Label | None:
+        """Of two classes, the one that a threshold or a single score is for; else None."""
+        return self.classes[self._classes.scored] if len(self._classes) == 2 else None
+
+    @property
     def randomized(self) -> bool:
         """Whether this is a mixture, which needs a uniform draw for each row."""
         return len(self._atoms) > 1
@@ -81,6 +93,12 @@ class Rule:
         width, count = scores.shape[1], len(self._classes)
         if width != count and (width, count) != (1, 2):
             raise DataError(f"The rule is for {count} classes, but each row has {width} scores.")
+        named = named_by(column_names(probabilities), self._classes)
+        if named is not None and named.labels != self._classes.labels:
+            raise DataError(
+                f"By their names the columns are in the order ({listing(named.labels)}), and the "
+                f"rule's is ({listing(self.classes)}). Reorder the columns."
+            )
         if invalid := int(invalid_scores(scores).sum()):
             raise DataError(f"{SCORE_FAULT} in {counted(invalid, 'row')}. Mend or drop them.")
         draws = _as_draws(draw, len(scores)) if self.randomized else None

@@ -28,6 +28,12 @@ def as_scores(values: ArrayLike) -> Floats:
     return scores[:, None] if scores.ndim == 1 else scores
 
 
+def column_names(values: ArrayLike) -> list[str]:
+    """Those of a pandas frame, unless they are just its default numbering."""
+    names = list(getattr(values, "columns", ()))
+    return [] if names == list(range(len(names))) else [str(name) for name in names]
+
+
 def invalid_scores(scores: Floats) -> Flags:
     """One score a row may be any finite number; several must be probabilities."""
     if scores.shape[1] == 1:

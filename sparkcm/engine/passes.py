@@ -70,7 +70,8 @@ def is_cheap(frame: DataFrame) -> bool:
     else:
         plan = handle._jdf.queryExecution().simpleString()
     cached_at = None  # the depth of a cached frame, whose own plan is printed beneath it
-    for line in plan.strip().splitlines()[1:]:
+    # Only a line that begins a branch is a step: a literal may hold a line break.
+    for line in re.split(r"\n(?=[ :|]*[+:]- )", plan.strip().partition("\n")[2]):
         step = re.sub(r"^[\s:+|-]*(\*\(\d+\) )?", "", line)
         depth = len(line) - len(line.lstrip(" :+|-"))
         if cached_at is not None and depth > cached_at:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from sparkcm.engine.columns import column, unused_name
+from sparkcm.engine.columns import column, field, unused_name
 from sparkcm.engine.hashing import uniform
 from sparkcm.engine.passes import Passes
 
@@ -49,6 +49,7 @@ class Placing:
         return copies > max(_COMMON_COPIES, _COMMON_SHARE * rows)
 
 
-def id_key(name: str) -> Column:
-    """As text, so that an id hashes alike as an int, a long or a cell of a CSV file."""
-    return F.xxhash64(column(name).cast("string"))
+def id_key(frame: DataFrame, name: str, otherwise: Column) -> Column:
+    """Hashed as text, so that an int, a long and a CSV cell agree. A missing id is not an id."""
+    text = column(field(frame, name, "id").name).cast("string")
+    return F.when(text != "", F.xxhash64(text)).otherwise(otherwise)

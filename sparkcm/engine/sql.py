@@ -1,5 +1,6 @@
 """Values as SQL text. One `expr` string is far quicker to build than a tree of Columns."""
 
+import re
 from collections.abc import Iterable
 
 from sparkcm.core.labels import Label
@@ -12,8 +13,8 @@ def literal(value: Label) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str):
-        # In hex, text stays text whatever the session's settings for escapes and ${variables}.
-        return f"string(X'{value.encode().hex()}')"
+        # A dollar is escaped too, or Spark would expand ${name}.
+        return "'" + re.sub(r"[\\'$\x00-\x1f]", lambda char: f"\\u{ord(char[0]):04x}", value) + "'"
     return f"{value}L" if isinstance(value, int) else f"{float(value)!r}D"
 
 

@@ -67,7 +67,7 @@ class Survey:
         if cells.empty:
             raise DataError("There are no rows. Check the input, and any filter on it.")
         if len(cells) == subject.most_cells:
-            refuse_non_classes(survey.labels, survey.rows, label_where)
+            refuse_non_classes(survey.labels, label_where)
             raise DataError(
                 f"The {len(survey.labels):,} classes of {label_where} do not go with the values "
                 f"in {subject.where}. Check that both are the columns you meant."

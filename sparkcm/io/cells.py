@@ -4,11 +4,10 @@ Each function takes an SQL expression of type string, and gives one that is NULL
 something else. They build strings because a thousand Columns cost thousands of calls to the JVM.
 """
 
-import re
 from collections.abc import Iterable
 from typing import Literal
 
-from sparkcm.engine.sql import FAILURE_PREFIX
+from sparkcm.engine.sql import FAILURE_PREFIX, literal
 
 DateOrder = Literal["day_first", "month_first"]
 
@@ -23,11 +22,6 @@ _DOTTED = r"^(\d\d?)\.(\d\d?)\.(\d{4})" + _TIME
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _DAY_AND_NAME = rf"(?i)^(\d\d?)[- ]({_MONTHS})[a-z]*[- ](\d{{4}})" + _TIME
 _NAME_AND_DAY = rf"(?i)^({_MONTHS})[a-z]* (\d\d?),? (\d{{4}})" + _TIME
-
-
-def literal(text: str) -> str:
-    """Any text as an SQL string. A dollar is escaped too, or Spark would expand ${name}."""
-    return "'" + re.sub(r"[\\'$\x00-\x1f]", lambda char: f"\\u{ord(char[0]):04x}", text) + "'"
 
 
 def literals(texts: Iterable[str]) -> str:

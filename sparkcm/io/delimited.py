@@ -7,7 +7,8 @@ from pyspark.sql import DataFrame, SparkSession
 
 from sparkcm.core.errors import DataError, listing
 from sparkcm.core.notices import Notice
-from sparkcm.io.cells import failure, literal, literals
+from sparkcm.engine.sql import literal
+from sparkcm.io.cells import failure, literals
 from sparkcm.io.dialect import MAX_CELL, MAX_COLUMNS, Dialect, Sample, decode, sniff
 from sparkcm.io.files import Location
 

@@ -17,6 +17,7 @@ from sparkcm.core.errors import DataError
 from sparkcm.core.notices import Notice
 from sparkcm.engine import columns
 from sparkcm.engine.columns import quoted, unused_name
+from sparkcm.engine.sql import literal
 from sparkcm.io import cells, inference, survey
 from sparkcm.io.inference import Feature
 from sparkcm.io.tables import Table
@@ -185,13 +186,13 @@ def _spelled(feature: Feature, data_type: DataType) -> str:
     spellings: dict[str, str] = {}
     for text in feature.categories:
         if isinstance(data_type, BooleanType):
-            spellings.setdefault(cells.literal(text.lower()), text)
+            spellings.setdefault(literal(text.lower()), text)
         elif isinstance(data_type, NumericType):
             with suppress(ValueError):
                 spellings.setdefault(f"double('{float(text) + 0.0!r}')", text)
     if not spellings:
         return _cast(feature, "STRING")
-    pairs = ", ".join(f"{key}, {cells.literal(text)}" for key, text in spellings.items())
+    pairs = ", ".join(f"{key}, {literal(text)}" for key, text in spellings.items())
     key = _cast(feature, "DOUBLE" if isinstance(data_type, NumericType) else "STRING")
     return f"coalesce(try_element_at(map({pairs}), {key}), {_cast(feature, 'STRING')})"
 

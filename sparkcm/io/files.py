@@ -142,17 +142,6 @@ def data_files(source: Location) -> list[Location]:
     return files
 
 
-def read_text(spark: SparkSession, path: str) -> str:
-    """The whole of a small UTF-8 file."""
-    file = Location.of(spark, path)
-    if not file.exists():
-        raise FileError(f"There is no file '{file}'. Check the path.")
-    try:
-        return file.head(file.size()).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise FileError(f"'{file}' is not UTF-8 text. Save it again as UTF-8.") from None
-
-
 def write_text(spark: SparkSession, path: str, text: str) -> None:
     """Create or replace a small UTF-8 file."""
     Location.of(spark, path).write(text.encode())

@@ -1,8 +1,10 @@
 """The folder that `train` and `tune` write, and that `sparkcm.load` opens."""
 
 import json
+import re
 from typing import Any
 
+from pyspark.errors import AnalysisException
 from pyspark.ml import Transformer
 from pyspark.sql import DataFrame, SparkSession
 
@@ -11,7 +13,7 @@ from sparkcm.core.report import Report
 from sparkcm.core.rule import Rule
 from sparkcm.core.saved import check_version, parse_json, reading
 from sparkcm.engine.columns import column, unused_name
-from sparkcm.io.files import Location, read_text, write_text
+from sparkcm.io.files import write_text
 from sparkcm.io.intake import Intake
 from sparkcm.io.tables import Table
 from sparkcm.ml.classifier import TunedClassifierModel
@@ -88,27 +90,31 @@ def load(path: Any) -> SavedModel:
     It has `transform`, `evaluate`, `rule` and `report`. It uses the active Spark session.
     """
     spark = SparkSession.getActiveSession() or SparkSession.builder.getOrCreate()
-    folder = Location.of(spark, str(path))
-    if not (folder / "rule.json").exists():
-        raise FileError(
-            f"There is no model at '{path}'. Name the folder that `sparkcm train` or "
-            "`sparkcm tune` wrote with --out."
-        )
+    # Read through Spark, which also works over Spark Connect; to Spark, every path is a glob.
+    folder = re.sub(r"[][{}*?]", r"\\\g<0>", str(path).rstrip("/"))
+
+    def text_of(name: str) -> str:
+        try:
+            row = spark.read.text(f"{folder}/{name}", wholetext=True).head()
+        except AnalysisException as error:
+            raise FileError(
+                f"There is no model at '{path}': it has no {name}. Name the folder that "
+                "`sparkcm train` or `sparkcm tune` wrote with --out."
+            ) from error
+        return row[0].removeprefix("\ufeff") if row else ""
 
     def read(name: str) -> Any:
-        return parse_json(read_text(spark, (folder / name).uri), f"'{folder / name}'")
+        return parse_json(text_of(name), f"'{path}/{name}'")
 
-    saved, what = read("input.json"), f"'{folder / 'input.json'}'"
+    saved, what = read("input.json"), f"'{path}/input.json'"
     with reading(what):
         check_version(saved["version"], VERSION, what)
         intake = Intake.from_dict(saved)
     kind = DecisionModel if intake.encoder is None else TunedClassifierModel
-    stage = kind.read().session(spark).load((folder / "spark").uri)
-    rule = Rule.from_json(read_text(spark, (folder / "rule.json").uri))
+    stage = kind.read().session(spark).load(f"{folder}/spark")
+    rule = Rule.from_json(text_of("rule.json"))
     if rule.classes != stage.rule.classes:
-        raise FileError(
-            f"'{folder / 'rule.json'}' is for other classes than the model. Restore it."
-        )
+        raise FileError(f"'{path}/rule.json' is for other classes than the model. Restore it.")
     stage._rule = rule  # the file that people read is the one that decides
     return SavedModel(intake, stage, Report(read("report.json")))
 

@@ -13,18 +13,8 @@ from pyspark.sql.types import ArrayType, MapType, StructType
 from sparkcm.core.errors import DataError, FileError, OptionError, listing
 from sparkcm.engine.columns import quoted
 from sparkcm.io.failures import explained
-from sparkcm.io.files import TABLE_PREFIX, Location, read_text, write_text
+from sparkcm.io.files import TABLE_PREFIX, Location
 from sparkcm.io.libsvm import libsvm_lines
-
-__all__ = [
-    "MODES",
-    "check_output",
-    "check_target",
-    "read_text",
-    "staged_folder",
-    "write_table",
-    "write_text",
-]
 
 MODES = ("error", "append", "overwrite")
 

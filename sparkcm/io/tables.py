@@ -12,14 +12,12 @@ from pyspark.sql.types import AtomicType, StringType, StructField, StructType
 
 from sparkcm.core.errors import DataError, FileError, OptionError, listing, suggestion
 from sparkcm.core.notices import Notice
+from sparkcm.engine.sql import literal
 from sparkcm.io import delimited
-from sparkcm.io.cells import literal
 from sparkcm.io.dialect import Sample, decimal_mark, decode
-from sparkcm.io.failures import explain_failure, explained
+from sparkcm.io.failures import explained
 from sparkcm.io.files import TABLE_PREFIX, Location, data_files
 from sparkcm.io.libsvm import read_libsvm
-
-__all__ = ["FORMATS", "ReadOptions", "Table", "explain_failure", "read_table"]
 
 FORMATS = ("csv", "tsv", "parquet", "orc", "json", "jsonl", "libsvm")
 

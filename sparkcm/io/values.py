@@ -13,6 +13,7 @@ from pyspark.sql.types import BooleanType, DataType, IntegralType, NumericType, 
 from sparkcm.core.errors import DataError, counted, listing
 from sparkcm.core.notices import Notice
 from sparkcm.engine import columns
+from sparkcm.engine.sql import literal
 from sparkcm.io import cells
 from sparkcm.io.tables import Table
 
@@ -48,7 +49,7 @@ class LabelType:
                 "left(text, 200) AS text",
                 f"{cells.is_missing('text')} AS missing",
                 f"{cells.boolean('text')} AS boolean",
-                f"IF(text RLIKE {cells.literal(_CODE)}, NULL, "
+                f"IF(text RLIKE {literal(_CODE)}, NULL, "
                 f"{cells.number('text', table.decimal)}) AS number",
             )
             .collect()
@@ -82,9 +83,9 @@ class LabelType:
             "long": f"CASE WHEN {number} % 1 = 0 THEN try_cast({number} AS BIGINT) END",
         }[self.kind]
         refusal = cells.failure(
-            cells.literal(f"Column '{label.name}' holds '"),
+            literal(f"Column '{label.name}' holds '"),
             f"left({cells.trimmed(text)}, 60)",
-            cells.literal(f"', but the training labels are {_NOUNS[self.kind]}. Spell them alike."),
+            literal(f"', but the training labels are {_NOUNS[self.kind]}. Spell them alike."),
         )
         typed = f"coalesce({value}, IF({cells.is_missing(text)}, NULL, {refusal}))"
         return table.frame.withColumn(label.name, F.expr(typed))

@@ -52,7 +52,7 @@ def judge_by(metric: Metric, classes: Classes) -> Judge:
         tuned = tune_scores(scores, Goal(choose_metric(metric)), order_given=True, trusted=True)
         return float(metric.merit(tuned.counts))
 
-    return Judge(merit, favours_balance=isinstance(metric, RecallMetric))
+    return Judge(merit, favours_balance=len(classes) > 2 and isinstance(metric, RecallMetric))
 
 
 def _users_own(classifier: Any, rows: TrainingRows, share: float, judge: Judge) -> Recipe:

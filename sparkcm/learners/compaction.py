@@ -92,9 +92,9 @@ def map_kept(
         table = pd.Index(kept)  # hashed, so its size does not depend on the largest index
         for batch, kinds in batches:
             rows = SparseRows.from_arrow(batch)
-            rows = rows.with_unit_length() if unit_rows else rows
             places = table.get_indexer(rows.indices).astype(np.int32)
-            yield kernel(replace(rows, indices=places).where(places >= 0), kinds.is_null())
+            rows = replace(rows, indices=places).where(places >= 0)
+            yield kernel(rows.with_unit_length() if unit_rows else rows, kinds.is_null())
 
     # Spark broadcasts a large closure, so its arrays travel once to each executor.
     udf = F.arrow_udf(apply, result)  # type: ignore[attr-defined]

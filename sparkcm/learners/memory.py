@@ -17,8 +17,8 @@ _FEWEST_FEATURES = 10_000
 _MANY_ENTRIES, _COEFFICIENTS_FOR_MANY_ENTRIES = 50_000_000, 1_000_000
 
 
-def feature_limit(rows: TrainingRows) -> int:
-    """The most features to keep. A problem that cannot be cut to fit is refused at once."""
+def feature_limit(rows: TrainingRows) -> tuple[int, str]:
+    """The most features to keep, and why. A problem that cannot be cut to fit is refused."""
     heap = _driver_heap(rows.frame.sparkSession)
     outputs = 1 if rows.classes == 2 else rows.classes
     limit = heap // _BYTES_A_COEFFICIENT // outputs
@@ -30,9 +30,10 @@ def feature_limit(rows: TrainingRows) -> int:
             f"{gigabytes} GB on the driver, which has {heap / 2**30:.1f}. Set spark.driver.memory "
             f"(--driver-memory {gigabytes}g, or SPARK_DRIVER_MEMORY={gigabytes}g for a local run)."
         )
-    if rows.entries > _MANY_ENTRIES:
-        return min(limit, max(_COEFFICIENTS_FOR_MANY_ENTRIES // outputs, 10 * _FEWEST_FEATURES))
-    return limit
+    quick = max(_COEFFICIENTS_FOR_MANY_ENTRIES // outputs, 10 * _FEWEST_FEATURES)
+    if rows.entries > _MANY_ENTRIES and quick < limit:
+        return quick, "since at this size they would slow every iteration for next to no gain."
+    return limit, "to fit in memory. More driver memory keeps more."
 
 
 def _driver_heap(spark: SparkSession) -> int:

@@ -4,7 +4,9 @@ A fit on Spark takes seconds however small the data, and a good choice takes doz
 minimises MLlib's objective with SciPy, so that Spark has only the chosen model to fit.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from pyspark.sql import functions as F
@@ -12,7 +14,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from sparkcm.core.arrays import Flags, Floats, Ints, divide
+from sparkcm.core.arrays import Flags, Floats, Ints, divide, tally
 from sparkcm.learners.sparse_rows import SparseRows
 from sparkcm.learners.training import TrainingRows
 
@@ -23,7 +25,8 @@ _FOLDS = 5
 
 # Penalties on the summed loss, as scikit-learn's 1 / C, for features of unit scale.
 _STRENGTHS = 10.0 ** np.arange(2, -5, -1)
-DEFAULT_STRENGTH = 1.0
+
+Scaling = Literal["standard", "none", "unit_rows"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +47,10 @@ class Pilot:
     weights: Floats
     folds: Ints
     classes: int
-    standardised: bool
+    scaling: Scaling
 
     @staticmethod
-    def draw(rows: TrainingRows, learning_share: float) -> "Pilot | None":
+    def draw(rows: TrainingRows, learning_share: float, scaling: Scaling) -> "Pilot | None":
         """From the rows with a place below `learning_share`; None if too few may be fetched."""
         per_row = max(rows.entries / rows.rows if rows.is_sparse else rows.width, 1)
         affordable = max(_WORK / per_row / (rows.classes - 1), _ENOUGH_ROWS)
@@ -58,7 +61,8 @@ class Pilot:
         chosen = rows.frame.where(F.col("place") < share)
         columns = chosen.select("y", "w", "place", F.unwrap_udt("x").alias("x"))
         table = rows.passes.fetch(columns, "fetch the pilot's rows", most)
-        if len(table) < _FEWEST_ROWS:
+        places, ranks = np.unique(np.sort(table["place"]), return_inverse=True)
+        if len(table) < _FEWEST_ROWS or len(places) < _FOLDS:
             return None
         table = table.sort_by([("place", "ascending"), ("y", "ascending"), ("w", "ascending")])
         vectors = SparseRows.from_arrow(table["x"].combine_chunks())
@@ -67,21 +71,34 @@ class Pilot:
             (vectors.values, indices, vectors.offsets), shape=(len(table), max(len(used), 1))
         )
         return Pilot(
-            features if rows.is_sparse else features.toarray(),
+            features.toarray() if scaling == "standard" else features,
             np.asarray(table["y"]),
             np.asarray(table["w"]),
-            (np.asarray(table["place"]) / share * _FOLDS).astype(int),
+            ranks * _FOLDS // len(places),
             rows.classes,
-            standardised=not rows.is_sparse,
+            scaling,
         )
 
     @property
-    def lengths(self) -> Floats:
-        return np.sqrt((self.features * self.features).sum(axis=1))
+    def standardised(self) -> bool:
+        return self.scaling == "standard"
 
-    def with_unit_rows(self) -> "Pilot":
-        scales = sparse.diags_array(divide(1, self.lengths))
-        return replace(self, features=sparse.csr_array(scales @ self.features))
+    def rescalings(self) -> Iterator["Pilot"]:
+        """Sparse features are left as they are, unless these signs say to try another scaling."""
+        features: sparse.csr_array = self.features
+        if self.standardised or not features.size:
+            return
+        lengths = np.sqrt((features * features).sum(axis=1))
+        if lengths.std() > lengths.mean() / 2:  # such as word counts
+            scaled = sparse.csr_array(sparse.diags_array(divide(1, lengths)) @ features)
+            yield replace(self, features=scaled, scaling="unit_rows")
+        sizes, filled = np.abs(features.data), tally(features.indices, None)
+        common = filled > len(self.labels) / 2
+        decades = np.log10(
+            tally(features.indices, sizes)[common] / filled[common] / np.median(sizes)
+        )
+        if (np.abs(decades) > 1.3).any():  # such as raw amounts beside one-hot columns
+            yield replace(self, scaling="standard")
 
     def best_trial(self, class_weights: Floats, strength: float | None = None) -> Trial:
         """Weaken the penalty until the held-out loss stops falling; or try just `strength`."""
@@ -105,7 +122,7 @@ class Pilot:
         if strength is not None:
             return trial(strength)
         trials: list[Trial] = []
-        for each in _STRENGTHS[0 if self.standardised else 2 :] * self._scale:
+        for each in _STRENGTHS[0 if self.standardised else 1 :] * self._scale:
             trials.append(trial(float(each)))
             if len(trials) > 1 and trials[-1].loss > trials[-2].loss * (1 - 2e-4):
                 break
@@ -140,10 +157,10 @@ class _Fit:
     def of(pilot: Pilot, weights: Floats, learning: Flags) -> "_Fit":
         features, tested = pilot.features[learning], pilot.features[~learning]
         shares = weights[learning] / weights[learning].sum()
-        if pilot.standardised:
+        if not sparse.issparse(features):
             centre = shares @ features
             features, tested = features - centre, tested - centre
-        variances = shares @ (features * features)
+        variances = shares @ (features * features) - (shares @ features) ** 2 * pilot.standardised
         variances[variances < 1e-24] = 1e-24
         # As in MLlib, two classes have one row of coefficients: the first class's margin is 0.
         start = np.zeros((len(variances) + 1, 1 if pilot.classes == 2 else pilot.classes))

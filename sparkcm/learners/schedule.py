@@ -2,14 +2,14 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 from pyspark import inheritable_thread_target
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from sparkcm.core.errors import OptionError
+from sparkcm.core.errors import DataError, OptionError
 from sparkcm.learners.training import Recipe, Scorer, TrainingRows
 
 _CROSS_FIT_ROWS = 100_000
@@ -55,16 +55,26 @@ class Schedule:
         """The final model; and the tuning rows with `p`, from models that never saw them."""
         place, frame = F.col("place"), rows.frame
         learning = place < self.learning_share
+
+        def fit(part: Column) -> Scorer:
+            if frame.where(part).isEmpty():
+                raise DataError(
+                    "The split leaves no row to learn from. Add rows, or if idCol (--id) has few "
+                    "distinct values, unset it."
+                )
+            return recipe.fit(part)
+
         if self.folds is None:
-            final = recipe.fit(learning)
+            final = fit(learning)
             return final, final.score(frame.where(~learning), F.col("x"), "p")
 
         fold = F.floor(place * self.folds)
         parts: list[Column] = [learning, *(fold != k for k in range(self.folds))]
-        fit = inheritable_thread_target(frame.sparkSession)(recipe.fit)
         # A small fit is nearly all waiting, so several go side by side.
         with ThreadPoolExecutor(1 if recipe.is_heavy else _FITS_AT_ONCE) as pool:
-            final, *others = pool.map(fit, parts)
+            in_thread = partial(inheritable_thread_target, frame.sparkSession)
+            futures = [pool.submit(in_thread()(fit), part) for part in parts]
+            final, *others = (future.result() for future in futures)
         scored = (
             scorer.score(frame.where(fold == k), F.col("x"), "p") for k, scorer in enumerate(others)
         )

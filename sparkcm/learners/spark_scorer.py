@@ -12,6 +12,8 @@ from pyspark.sql import functions as F
 from sparkcm.engine.columns import column, quoted, unused_name
 from sparkcm.engine.sql import array_of
 
+_MOST_ZEROS = 100_000
+
 
 @dataclass(frozen=True, eq=False)
 class SparkScorer:
@@ -27,9 +29,7 @@ class SparkScorer:
             if self.model.hasParam(param)
         }
         model = self.model.copy({self.model.getParam(key): name for key, name in names.items()})
-        # Spark's models fail on a null vector, so such a row is scored as zeros and then blanked.
-        zeros = array_to_vector(F.array_repeat(F.lit(0.0), self.width))
-        scored = model.transform(frame.withColumn(names["featuresCol"], F.coalesce(vectors, zeros)))
+        scored = self._transformed(model, frame.withColumn(names["featuresCol"], vectors))
         scores = F.when(vectors.isNotNull(), vector_to_array(column(names["probabilityCol"])))
         scored = scored.withColumn(output, scores).drop(*names.values())
         if self.class_weights is None:
@@ -38,6 +38,16 @@ class SparkScorer:
         scored = scored.withColumn(output, F.expr(f"zip_with({p}, {factors}, (x, y) -> x * y)"))
         shares = f"total -> transform({p}, x -> try_divide(x, total))"
         return scored.withColumn(output, F.expr(f"aggregate({p}, 0D, (x, y) -> x + y, {shares})"))
+
+    def _transformed(self, model: Any, frame: DataFrame) -> DataFrame:
+        """Spark's models fail on a null vector, so such a row gets zeros, or goes round."""
+        name = model.getFeaturesCol()
+        vectors = column(name)
+        if self.width <= _MOST_ZEROS:
+            zeros = array_to_vector(F.array_repeat(F.lit(0.0), self.width))
+            return model.transform(frame.withColumn(name, F.coalesce(vectors, zeros)))
+        scored = model.transform(frame.where(vectors.isNotNull()))
+        return scored.unionByName(frame.where(vectors.isNull()), allowMissingColumns=True)
 
     def save(self, spark: SparkSession, path: str) -> dict[str, Any]:
         self.model.write().session(spark).save(path)

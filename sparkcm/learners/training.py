@@ -14,7 +14,8 @@ from sparkcm.core.notices import Notice
 from sparkcm.engine.passes import Passes
 from sparkcm.engine.sql import pick
 
-_SPARSE_WIDTH, _SPARSE_DENSITY = 256, 0.1
+# Features are sparse if there are more than this many, and under this share of them are stored.
+NARROW, _SPARSE_DENSITY = 256, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class TrainingRows:
     @property
     def is_sparse(self) -> bool:
         density = self.entries / self.rows / max(self.width, 1)
-        return self.width > _SPARSE_WIDTH and density < _SPARSE_DENSITY
+        return self.width > NARROW and density < _SPARSE_DENSITY
 
     def class_weights(self, balanced: bool) -> Floats:
         """What each class's rows are multiplied by; scaled so that the mean weight is 1."""
@@ -88,4 +89,4 @@ class Judge:
     """How a learner weighs its options: by the user's own metric, after tuning."""
 
     merit: Callable[[Floats, Ints, Floats], float]  # of probabilities, classes and weights
-    favours_balance: bool  # do all classes count alike in the metric?
+    favours_balance: bool  # many classes that count alike; for two, the threshold does that job

@@ -15,7 +15,7 @@ from sparkcm.core.progress import Clock
 from sparkcm.core.report import Report, new_report
 from sparkcm.core.rule import Rule
 from sparkcm.core.tuning import Tuned
-from sparkcm.engine.columns import field, quoted
+from sparkcm.engine.columns import quoted
 from sparkcm.engine.decisions import with_decisions
 from sparkcm.engine.hashing import DRAW, uniform
 from sparkcm.engine.inputs import ScoreInput
@@ -89,7 +89,7 @@ class Decider(Model, TuningParams, Persistent):
         draw = None
         if rule.randomized:
             name = self.getIdCol()
-            key = stand_in if name is None else id_key(field(frame, name, "id").name)
+            key = stand_in if name is None else id_key(frame, name, F.xxhash64(stand_in))
             draw = uniform(self.getSeed(), DRAW, key)
         frame = with_decisions(frame, rule, scores, draw, self._skips, output)
         labels = F.expr(pick(rule._classes.labels, quoted(output)))

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 
 from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.class_order import LabelColumn
-from sparkcm.core.errors import DataError, listing
+from sparkcm.core.errors import DataError, OptionError, listing
 from sparkcm.core.labels import MAX_CLASSES, Classes, Label, find, refuse_non_classes
 from sparkcm.engine.inputs import LabelInput, weight_values
 from sparkcm.engine.passes import Passes
@@ -17,6 +17,8 @@ from sparkcm.engine.survey import Subject, Survey, distinct, places
 from sparkcm.ml.decider import refuse_stream
 from sparkcm.ml.params import MetricParams
 from sparkcm.ml.persistence import Persistent
+
+_OPPOSITES = {"no": "yes", "false": "true", "0": "1", "-1": "1", "1": "0"}
 
 
 class ConfusionEvaluator(Evaluator, MetricParams, Persistent):
@@ -38,7 +40,10 @@ class ConfusionEvaluator(Evaluator, MetricParams, Persistent):
     def _evaluate(self, dataset: DataFrame) -> float:
         metric = self._metric_choice
         classes, counts = self._count(dataset, make_two=True)
-        return float(metric.bind(classes.with_positive(self.getPositiveLabel()))(counts))
+        try:
+            return float(metric.bind(classes.with_positive(self.getPositiveLabel()))(counts))
+        except OptionError as error:
+            raise OptionError(f"{error} If these rows lack a class, set `classes`.") from None
 
     def _count(self, frame: DataFrame, make_two: bool) -> tuple[Classes, Floats]:
         refuse_stream(frame, "evaluate")
@@ -65,8 +70,8 @@ class ConfusionEvaluator(Evaluator, MetricParams, Persistent):
         )
         survey = Survey.of(rows, Passes(), subject, label.where, weight)
         predicted = distinct(survey.cells["p"])
-        refuse_non_classes(survey.labels, survey.rows, label.where)
-        refuse_non_classes(predicted, survey.rows, prediction.where)
+        refuse_non_classes(survey.labels, label.where)
+        refuse_non_classes(predicted, prediction.where)
         survey.skipped(self._skips)
         if not survey.labels:
             raise DataError(f"No row has a label in {label.where}.")
@@ -92,7 +97,7 @@ class ConfusionEvaluator(Evaluator, MetricParams, Persistent):
             if positive is not None and find(positive, seen) is None:
                 seen = LabelColumn(label.where, seen).ordered_as([only, positive]).labels
             elif isinstance(only, str):
-                seen = (only, "" if only else " ")
+                seen = (only, _OPPOSITES.get(only.lower(), f"not {only}"))
             else:
                 seen = (only, type(only)(only != 1))
         column = LabelColumn(label.where, seen, label.indexed)

@@ -7,7 +7,6 @@ from pyspark.sql import functions as F
 
 from sparkcm.core.class_order import LabelColumn
 from sparkcm.core.labels import Classes, refuse_non_classes, refuse_one_class
-from sparkcm.engine.columns import field
 from sparkcm.engine.features import FEATURE_FAULT, FeatureInput, valid_vector, vector_width
 from sparkcm.engine.hashing import SPLIT
 from sparkcm.engine.inputs import VALID_WEIGHT, LabelInput, weight_values
@@ -35,7 +34,7 @@ class Examples:
         label = LabelInput.of(frame, params.getLabelCol())
         features = FeatureInput.of(frame, params.getFeaturesCol())
         weight, by_id = params.getWeightCol(), params.getIdCol()
-        key = id_key(field(frame, by_id, "id").name) if by_id else F.lit(0)
+        key = id_key(frame, by_id, F.xxhash64(features.vectors)) if by_id else F.lit(0)
         frame = frame.select(
             label.values.alias("label"),
             features.vectors.alias("x"),
@@ -74,7 +73,8 @@ class Examples:
 
 def _classes(survey: Survey, label: LabelInput, params: ClassifierParams) -> Classes:
     survey.skipped(params._skips)
-    refuse_non_classes(survey.labels, survey.rows, label.where)
+    vouched_for = params.getClasses() or label.indexed
+    refuse_non_classes(survey.labels, label.where, None if vouched_for else survey.rows)
     refuse_one_class(survey.labels, label.where)
     column, given = LabelColumn(label.where, survey.labels, label.indexed), params.getClasses()
     classes = column.ordered_as(given) if given else column.sorted()

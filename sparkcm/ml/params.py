@@ -124,6 +124,13 @@ class MetricParams(Params):
                 )
         return self._set(**params)
 
+    def _set(self: Stage, **params: Any) -> Stage:
+        """None unsets a Param."""
+        for name in [name for name, value in params.items() if value is None]:
+            self.clear(self.getParam(name))
+            del params[name]
+        return Params._set(self, **params)
+
     @property
     def _metric_choice(self) -> MetricChoice:
         return choose_metric(self.getMetric(), self.getCosts())

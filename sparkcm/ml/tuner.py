@@ -91,7 +91,8 @@ class DecisionTuner(Estimator[DecisionModel], TunerParams, Persistent):
     def _surveyed(self, rows: ScoredRows) -> SparkScores:
         survey, where = rows.survey(), rows.label.where
         width = rows.width(survey, self._skips)
-        refuse_non_classes(survey.labels, survey.rows, where)
+        if len(survey.labels) > width:
+            refuse_non_classes(survey.labels, where, survey.rows)
         if len(survey.labels) < 2:
             survey.skipped(self._skips)
             refuse_one_class(survey.labels, where)

@@ -106,3 +106,28 @@ def test_skipped_rows_are_as_if_absent():
 def test_a_model_fitted_with_balanced_weights_is_not_taken_for_a_wrong_order():
     skewed = P * [1, 30, 200]
     assert sparkcm.tune(skewed / skewed.sum(axis=1, keepdims=True), Y, "gmean").classes == [0, 1, 2]
+
+
+def test_a_table_of_counts_shows_a_reversed_score_too():
+    with pytest.raises(sparkcm.SparkcmError, match="falls with"):
+        sparkcm.tune([0.1, 0.1, 0.9, 0.9], [0, 1, 0, 1], "f1", weights=[100, 900, 900, 100])
+
+
+def test_no_order_is_suggested_while_a_class_is_absent():
+    with pytest.raises(sparkcm.SparkcmError, match="some other order"):
+        sparkcm.tune(P[Y < 2], Y[Y < 2] + 1, "accuracy")
+
+
+def test_many_classes_in_few_rows_are_no_id_if_each_has_a_probability():
+    labels = np.arange(50) % 30
+    assert sparkcm.tune(np.eye(30)[labels], labels, "accuracy").classes == list(range(30))
+
+
+def test_predict_notices_columns_in_another_order():
+    scores = pd.DataFrame(P, columns=[f"p_{name}" for name in NAMES])
+    with pytest.raises(sparkcm.SparkcmError, match="Reorder the columns"):
+        sparkcm.tune(scores, NAMES[Y], "gmean").predict(scores.iloc[:, ::-1])
+
+
+def test_a_rule_says_whose_score_its_threshold_is_for():
+    assert sparkcm.tune([[0.8, 0.2], [0.3, 0.7]], ["fraud", "ok"], "gmean").positive_label == "ok"

@@ -168,3 +168,10 @@ def test_any_text_is_a_metric_or_a_clear_error(text):
     except sparkcm.SparkcmError as error:
         message = str(error)
         assert message.endswith((".", "?"))
+
+
+def test_quadratic_kappa_ranks_indexed_numbers_by_their_names():
+    counts = np.array([[8.0, 1, 1], [2, 6, 0], [1, 3, 5]])
+    indexed, plain = Classes((0.0, 1.0, 2.0), ("2", "10", "1")), Classes((2, 10, 1))
+    kappa = choose_metric("quadratic_kappa")
+    assert kappa.bind(indexed)(counts) == kappa.bind(plain)(counts)

@@ -81,3 +81,10 @@ def test_the_first_class_can_be_the_positive_one():
         == list(rule.predict([[0.85, 0.15], [0.15, 0.85]]))
         == ["a", "b"]
     )
+
+
+@pytest.mark.parametrize("always", [0, 1])
+def test_a_rule_that_always_decides_one_way_does_so_beyond_the_scores_seen(always):
+    costs = {label: {always: 1} for label in (0, 1)}
+    rule = sparkcm.tune(*awkward_scores("margins", 50, 0), "utility", costs=costs)
+    assert rule.predict([-1e9, 1e9]).tolist() == [always, always]

@@ -46,7 +46,7 @@ def rule_of(kind, classes, atoms):
 def test_spark_decides_as_numpy_does(spark, kind, classes, atoms, in_python):
     rule, probabilities = rule_of(kind, classes, atoms), tied_probabilities(classes)
     frame = scored(spark, probabilities, np.zeros(400))
-    frame = frame.withColumn("u", uniform(0, DRAW, id_key("id")))
+    frame = frame.withColumn("u", uniform(0, DRAW, id_key(frame, "id", F.lit(0))))
     frame = frame.withColumn("probability", F.when(F.col("id") > 0, F.col("probability")))
     decided = DecisionModel.from_rule(rule, idCol="id", handleInvalid="skip").transform(frame)
     expected = rule.predict(probabilities, draw=predictions(frame, "u"))
@@ -56,6 +56,8 @@ def test_spark_decides_as_numpy_does(spark, kind, classes, atoms, in_python):
 
 def test_draws_are_uniform_and_ignore_the_type_of_the_id(spark):
     ids = spark.range(20_000).withColumn("small", F.col("id").cast("int"))
-    draws = ids.select(*(uniform(0, DRAW, id_key(name)) for name in ("id", "small"))).toArrow()
+    draws = ids.select(
+        *(uniform(0, DRAW, id_key(ids, name, F.lit(0))) for name in ("id", "small"))
+    ).toArrow()
     assert draws[0] == draws[1]
     assert np.histogram(draws[0], 10, (0, 1))[0] == pytest.approx([2_000] * 10, abs=170)

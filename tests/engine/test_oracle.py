@@ -131,6 +131,7 @@ def test_only_plain_scans_are_cheap(spark, tmp_path):
     scan = spark.read.parquet(str(tmp_path / "rows"))
     cached = scan.repartition(2).cache()
     assert is_cheap(scan.where("id > 1").select("label"))
+    assert is_cheap(scan.select(F.concat("id", F.lit("two\nlines"))))
     assert is_cheap(cached.select("label"))
     assert not is_cheap(scan.withColumn("u", F.rand()))
     assert not is_cheap(scan.join(cached, "id"))

@@ -5,7 +5,7 @@ from pyspark.sql import functions as F
 
 from sparkcm.engine.hashing import SPLIT
 from sparkcm.engine.passes import Passes
-from sparkcm.engine.splits import STRATIFIED_ROWS, Placing
+from sparkcm.engine.splits import STRATIFIED_ROWS, Placing, id_key
 
 
 def placed(frame, key, by_id=False, seed=0):
@@ -40,3 +40,8 @@ def test_rows_with_one_id_share_a_place(spark):
     assert (
         placed(rows(spark, 500), "few", by_id=True).select("few", "place").distinct().count() == 7
     )
+
+
+def test_rows_without_an_id_are_not_taken_for_one(spark):
+    frame = spark.range(100).selectExpr("id", "IF(id < 50, NULL, '') AS account")
+    assert frame.select(id_key(frame, "account", F.xxhash64("id"))).distinct().count() == 100

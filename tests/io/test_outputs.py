@@ -6,7 +6,8 @@ from chispa import assert_df_equality
 
 from sparkcm.core.errors import DataError, FileError, OptionError
 from sparkcm.io import cells
-from sparkcm.io.outputs import check_target, read_text, staged_folder, write_table, write_text
+from sparkcm.io.files import write_text
+from sparkcm.io.outputs import check_target, staged_folder, write_table
 from sparkcm.io.tables import read_table
 
 
@@ -117,7 +118,7 @@ def test_a_model_folder_is_replaced_only_on_request_and_on_success(spark, tmp_pa
         save_model(spark, model, "second", overwrite=False)
     with pytest.raises(KeyboardInterrupt):
         save_model(spark, model, "fail")
-    assert read_text(spark, str(model / "rule.json")) == "first é"
+    assert (model / "rule.json").read_text(encoding="utf-8") == "first é"
     save_model(spark, model, "second")
     assert (model / "rule.json").read_text() == "second"
     assert (names(tmp_path), names(model)) == ([model.name], ["report.json", "rule.json"])

@@ -5,8 +5,8 @@ import pytest
 from chispa import assert_df_equality
 
 from sparkcm.core.errors import DataError, FileError, OptionError, SparkcmError
-from sparkcm.io.failures import explained
-from sparkcm.io.tables import ReadOptions, explain_failure, read_table
+from sparkcm.io.failures import explain_failure, explained
+from sparkcm.io.tables import ReadOptions, read_table
 
 CLEAN = 'id,city,x\n007,Zürich €,1.50\n008,"Paris, ""FR""",\n'
 ROWS = [("007", "Zürich €", "1.50"), ("008", 'Paris, "FR"', None)]

@@ -1,7 +1,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from pyspark.ml.classification import DecisionTreeClassifier
+from pyspark.ml.classification import DecisionTreeClassifier, NaiveBayes
 from pyspark.ml.functions import array_to_vector, vector_to_array
 from pyspark.ml.linalg import Vectors
 from pyspark.ml.tuning import ParamGridBuilder, TrainValidationSplit
@@ -115,7 +115,7 @@ def test_sparse_features_are_compacted_and_saved(spark, tmp_path, monkeypatch):
     rows = spark.createDataFrame(
         [(i, i % 2, vector(i)) for i in range(300)], ["id", "label", "features"]
     )
-    monkeypatch.setattr("sparkcm.learners.logistic.feature_limit", lambda _: 50)
+    monkeypatch.setattr("sparkcm.learners.logistic.feature_limit", lambda _: (50, "to test."))
     TunedClassifier(metric="f1", holdout=0.5).fit(rows).save(str(tmp_path / "model"))
     loaded = TunedClassifierModel.load(str(tmp_path / "model"))
     report = loaded.report.to_dict()
@@ -151,3 +151,40 @@ def test_a_problem_too_big_for_the_memory_is_refused_with_the_setting(frame, mon
 def test_bad_options_name_their_cause(frame, params, message):
     with pytest.raises(SparkcmError, match=message):
         TunedClassifier(**{"metric": "gmean", **params}).fit(frame)
+
+
+def test_a_fold_that_lacks_the_one_positive_row_is_not_sure_of_it(frame):
+    rows = frame.limit(200).selectExpr("id", "id = 9 AS label", "features")
+    report = TunedClassifier(metric="f1", folds=2).fit(rows).report.to_dict()
+    assert report["tuning"]["baseline_confusion"][0][1] < 20
+    assert "rare_class" in [each["code"] for each in report["warnings"]]
+
+
+def test_too_few_ids_to_split_are_named(frame):
+    with pytest.raises(SparkcmError, match="idCol"):
+        TunedClassifier(metric="gmean", idCol="site").fit(frame.withColumn("site", F.lit("a")))
+
+
+def sparse_frame(spark, entries, labels):
+    vectors = [Vectors.sparse(2**31 - 1, each) for each in entries]
+    rows = zip(range(len(labels)), labels.tolist(), vectors, strict=True)
+    return spark.createDataFrame(rows, ["id", "label", "features"])
+
+
+@pytest.mark.parametrize("one_hot", [1, 400])
+def test_a_sparse_feature_on_a_small_scale_is_not_lost(spark, one_hot):
+    entries = [{1: a / 1_000, 2: b * 100, 3 + i % one_hot: 1} for i, (a, b, _) in enumerate(X)]
+    rows = sparse_frame(spark, entries, X[:, 0] > 0)
+    report = TunedClassifier(metric="accuracy", holdout=0.3).fit(rows).report
+    assert report.metrics()["tuning_value"] > 0.85
+
+
+def test_a_users_classifier_takes_wide_sparse_rows_and_nulls(spark):
+    rows = spark.createDataFrame(
+        [(i, i % 2, Vectors.sparse(200_000, {i % 2: 1.0}) if i else None) for i in range(40)],
+        ["id", "label", "features"],
+    )
+    estimator = TunedClassifier(
+        metric="f1", classifier=NaiveBayes(), holdout=0.5, handleInvalid="skip"
+    )
+    assert predictions(estimator.fit(rows).transform(rows))[:3].tolist() == [None, 1, 0]

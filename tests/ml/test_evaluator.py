@@ -37,7 +37,7 @@ def test_it_knows_which_way_is_better():
     assert not ConfusionEvaluator(metric="cost", costs={0: {1: 1}}).isLargerBetter()
 
 
-@pytest.mark.parametrize(("only", "f1"), [(0, 0), (1.0, 1), (False, 0), ("yes", 1)])
+@pytest.mark.parametrize(("only", "f1"), [(0, 0), (1.0, 1), (False, 0), ("yes", 1), ("No", 0)])
 def test_a_fold_of_one_class_gives_a_number(spark, only, f1):
     rows = spark.createDataFrame([(only, only)], ["label", "prediction"])
     assert ConfusionEvaluator(metric="f1").evaluate(rows) == f1

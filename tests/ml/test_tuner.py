@@ -189,3 +189,8 @@ def test_transform_takes_a_stream(spark, frame, tmp_path):
     query = decided.writeStream.format("memory").queryName("decided").trigger(availableNow=True)
     query.start().awaitTermination()
     assert (predictions(spark.table("decided")) == EXPECTED).all()
+
+
+def test_none_unsets_a_param():
+    tuner = DecisionTuner(maxDriverRows=5, probabilityCol=None).setMaxDriverRows(None)
+    assert (tuner.getMaxDriverRows(), tuner.isSet("probabilityCol")) == (200_000, False)

@@ -10,7 +10,7 @@ import numpy as np
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import OptionError, listing, suggestion
-from sparkcm.core.labels import Classes
+from sparkcm.core.labels import Classes, meaning
 from sparkcm.core.metrics import ratios, recalls
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.expression import parse_call
@@ -57,10 +57,10 @@ class _Request:
 
     def distances(self) -> Floats:
         """How many ranks apart the classes are: numbers by value, and text in the order given."""
-        shown = self.classes.shown
-        ranks = (
-            np.arange(self.count) if isinstance(shown[0], str) else np.argsort(np.argsort(shown))
-        )
+        values: list[Any] = list(map(meaning, self.classes.shown))
+        if any(isinstance(value, str) for value in values):
+            values = list(range(self.count))
+        ranks = np.argsort(np.argsort(values))
         return np.abs(np.subtract.outer(ranks, ranks)).astype(float)
 
 

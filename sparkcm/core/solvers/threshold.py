@@ -1,5 +1,6 @@
 """The exact best threshold for two classes, by branch and bound on a histogram."""
 
+import sys
 from math import ceil, log10, nextafter
 
 import numpy as np
@@ -57,12 +58,12 @@ def _confusions(below: Floats, above: Floats, scored: int) -> Floats:
 
 
 def _position(bins: Bins, cut: int) -> float:
-    lowest, highest = float(bins.low[0]), float(bins.high[-1])
-    probabilities = lowest >= 0 and highest <= 1
+    """At either end, a cut that gives new rows the same decision too."""
+    probabilities = bins.low[0] >= 0 and bins.high[-1] <= 1
     if cut == 0:
-        return 0.0 if probabilities else lowest
+        return 0.0 if probabilities else -sys.float_info.max
     if cut == len(bins):
-        return nextafter(1.0 if probabilities else highest, np.inf)
+        return nextafter(1.0, 2.0) if probabilities else sys.float_info.max
     return between(float(bins.high[cut - 1]), float(bins.low[cut]))
 
 
