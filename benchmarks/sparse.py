@@ -28,7 +28,7 @@ def reference_accuracy(features: Any, labels: Any, is_test: Any) -> float:
     checks = ~is_test & (np.random.default_rng(1).random(len(labels)) < 0.25)
 
     def accuracy(c: float, learns: Any, judges: Any) -> float:
-        model = LogisticRegression(C=c, max_iter=200).fit(features[learns], labels[learns])
+        model = LogisticRegression(C=c, max_iter=100).fit(features[learns], labels[learns])
         return float(model.score(features[judges], labels[judges]))
 
     best = max((0.1, 1, 10, 100, 1_000), key=lambda c: accuracy(c, ~is_test & ~checks, checks))

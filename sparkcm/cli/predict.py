@@ -6,8 +6,10 @@ from pyspark.sql import SparkSession
 
 from sparkcm.cli.reading import open_model, read
 from sparkcm.cli.terminal import Terminal
-from sparkcm.core.errors import OptionError
+from sparkcm.core.errors import DataError, OptionError, counted
+from sparkcm.core.invalid import SOME_ROWS
 from sparkcm.core.progress import log
+from sparkcm.engine.columns import column
 from sparkcm.io.outputs import check_output, write_table
 
 
@@ -22,4 +24,11 @@ def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
     decided = model._transform(table)
     terminal.warn([*table.notices, *model._intake.check(table)])
     log.info("Writing %s", args.out)
-    write_table(decided, args.out, args.mode, sources)
+    try:
+        write_table(decided, args.out, args.mode, sources)
+    except DataError as error:
+        if SOME_ROWS not in str(error):
+            raise
+        skipping = model.setHandleInvalid("skip")._transform(table)
+        invalid = skipping.where(column(args.prediction_col).isNull()).count()
+        raise DataError(str(error).replace(SOME_ROWS, counted(invalid, "row"))) from error

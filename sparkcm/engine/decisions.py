@@ -6,7 +6,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sparkcm.core.atoms import ClassWeights
-from sparkcm.core.invalid import SKIP_ADVICE
+from sparkcm.core.invalid import SKIP_ADVICE, SOME_ROWS
 from sparkcm.core.rule import Rule
 from sparkcm.core.score_arrays import SCORE_FAULT, as_columns
 from sparkcm.engine.columns import column, quoted, unused_name
@@ -38,8 +38,8 @@ def with_decisions(
         decision = _in_python(rule, F.expr(f"IF({valid}, {p}, NULL)"), column(scratch[1]))
 
     message = (
-        f"{FAILURE_PREFIX}{SCORE_FAULT} or the scores do not fit {count} classes, in some rows of "
-        f"{scores.where}. {SKIP_ADVICE}"
+        f"{FAILURE_PREFIX}{SCORE_FAULT} or the scores do not fit {count} classes, "
+        f"in {SOME_ROWS} of {scores.where}. {SKIP_ADVICE}"
     )
     otherwise = F.lit(None) if skip else F.raise_error(F.lit(message))
     checked = F.when(F.expr(valid), decision).otherwise(otherwise)

@@ -68,4 +68,4 @@ def _users_own(classifier: Any, rows: TrainingRows, share: float, judge: Judge) 
         return SparkScorer(estimator.copy().fit(examples), rows.width)
 
     name = type(classifier).__name__
-    return Recipe(fit, name, {"name": name}, is_heavy=True)
+    return Recipe(fit, name, {"name": name})

@@ -21,7 +21,8 @@ from sparkcm.learners.training import NARROW, Judge, Recipe, Scorer, TrainingRow
 
 _MOST_ITERATIONS, _FEWEST_ITERATIONS = 100, 10
 _WORK = 2e9  # stored values × classes × iterations, within those bounds
-_HEAVY = 2e7  # stored values × classes
+_WIDE, _WIDE_ITERATIONS = 500_000, 40  # features; past them, moving the coefficients is the cost
+_AT_ONCE, _MANY_ENTRIES = 6, 10_000_000
 _ENTRIES_A_TASK = 200_000_000
 
 
@@ -33,11 +34,13 @@ def logistic(rows: TrainingRows, share: float, judge: Judge, reg_param: float | 
     usual: Scaling = "none" if compaction and compaction.seen > NARROW else "standard"
     settings = choose_settings(rows, share, judge, usual, reg_param and reg_param * count)
     work = rows.entries * (rows.classes - 1)
+    width = len(compaction.kept) if compaction else rows.width
+    most_iterations = _WIDE_ITERATIONS if width > _WIDE else _MOST_ITERATIONS
     estimator = LogisticRegression(
         weightCol="weight",
         regParam=settings.strength / count if reg_param is None else reg_param,
         standardization=settings.scaling == "standard",
-        maxIter=int(np.clip(_WORK / max(work, 1), _FEWEST_ITERATIONS, _MOST_ITERATIONS)),
+        maxIter=int(np.clip(_WORK / max(work, 1), _FEWEST_ITERATIONS, most_iterations)),
         tol=1e-5,
     )
     if compaction:
@@ -58,8 +61,10 @@ def logistic(rows: TrainingRows, share: float, judge: Judge, reg_param: float | 
         + ", balanced class weights" * settings.balanced
         + ", rows scaled to length 1" * (settings.scaling == "unit_rows")
     )
+    # Side by side, each fit needs memory of its own.
+    at_once = 1 if rows.entries > _MANY_ENTRIES else min(max(limit // max(width, 1), 1), _AT_ONCE)
     if compaction is None:
-        return Recipe(fit, summary, choices, is_heavy=work > _HEAVY)
+        return Recipe(fit, summary, choices, fits_at_once=at_once)
     choices |= {"features_seen": compaction.seen, "features_kept": len(compaction.kept)}
     summary += f", on {len(compaction.kept):,} of the {compaction.seen:,} features seen"
     dropped = Notice(
@@ -67,7 +72,7 @@ def logistic(rows: TrainingRows, share: float, judge: Judge, reg_param: float | 
         f"Left out the {compaction.dropped:,} rarest of {compaction.seen:,} features, each in at "
         f"most {compaction.cutoff:,} rows, {why_limited}",
     )
-    return Recipe(fit, summary, choices, (dropped,) * bool(compaction.dropped), is_heavy=True)
+    return Recipe(fit, summary, choices, (dropped,) * bool(compaction.dropped), at_once)
 
 
 def _narrowed(

@@ -15,7 +15,7 @@ from sparkcm.learners.training import Recipe, Scorer, TrainingRows
 _CROSS_FIT_ROWS = 100_000
 _CROSS_FIT_ROWS_IF_RARE, _RARE_TUNING_ROWS = 2_000_000, 100
 _ENOUGH_TUNING_ROWS = 500_000
-_FITS_AT_ONCE = 6
+_SLOW_SPARSE_WORK = 2_000_000  # stored values × classes, from which one fit takes a minute
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Schedule:
 
     holdout: float | None = None
     folds: int | None = None
+    refit: bool = False  # after a holdout; folds are always followed by one
 
     def __post_init__(self) -> None:
         if self.holdout is not None and self.folds is not None:
@@ -34,7 +35,9 @@ class Schedule:
         if self.holdout is not None or self.folds is not None:
             return self
         if rows.rows <= _CROSS_FIT_ROWS:
-            return Schedule(folds=3 if rows.is_sparse and rows.entries > 200_000 else 5)
+            if rows.is_sparse and rows.entries * (rows.classes - 1) > _SLOW_SPARSE_WORK:
+                return Schedule(holdout=0.25, refit=True)
+            return Schedule(folds=5)
         share = round(float(np.clip(_ENOUGH_TUNING_ROWS / rows.rows, 0.05, 0.2)), 2)
         rarest = rows.census.rows[rows.census.rows > 0].min()
         if rarest * share < _RARE_TUNING_ROWS and rows.rows <= _CROSS_FIT_ROWS_IF_RARE:
@@ -44,17 +47,17 @@ class Schedule:
     @property
     def learning_share(self) -> float:
         """The final model learns from the rows with a place below this."""
-        return 1 - (self.holdout or 0)
+        return 1 if self.refit else 1 - (self.holdout or 0)
 
     def __str__(self) -> str:
         if self.folds:
             return f"tuned on scores cross-fitted in {self.folds} folds, then refitted on all rows"
-        return f"tuned on the {100 * (self.holdout or 0):.3g}% of rows that were held out"
+        held_out = f"tuned on the {100 * (self.holdout or 0):.3g}% of rows that were held out"
+        return held_out + ", then refitted on all rows" * self.refit
 
     def run(self, recipe: Recipe, rows: TrainingRows) -> tuple[Scorer, DataFrame]:
         """The final model; and the tuning rows with `p`, from models that never saw them."""
         place, frame = F.col("place"), rows.frame
-        learning = place < self.learning_share
 
         def fit(part: Column) -> Scorer:
             if frame.where(part).isEmpty():
@@ -65,17 +68,16 @@ class Schedule:
             return recipe.fit(part)
 
         if self.folds is None:
-            final = fit(learning)
-            return final, final.score(frame.where(~learning), F.col("x"), "p")
-
-        fold = F.floor(place * self.folds)
-        parts: list[Column] = [learning, *(fold != k for k in range(self.folds))]
-        # A small fit is nearly all waiting, so several go side by side.
-        with ThreadPoolExecutor(1 if recipe.is_heavy else _FITS_AT_ONCE) as pool:
+            tuning = [place >= 1 - (self.holdout or 0)]
+        else:
+            tuning = [F.floor(place * self.folds) == k for k in range(self.folds)]
+        parts = [~part for part in tuning] + [F.lit(True)] * (self.learning_share == 1)
+        with ThreadPoolExecutor(recipe.fits_at_once) as pool:
             in_thread = partial(inheritable_thread_target, frame.sparkSession)
             futures = [pool.submit(in_thread()(fit), part) for part in parts]
-            final, *others = (future.result() for future in futures)
+            scorers = [future.result() for future in futures]
         scored = (
-            scorer.score(frame.where(fold == k), F.col("x"), "p") for k, scorer in enumerate(others)
+            scorer.score(frame.where(part), F.col("x"), "p")
+            for scorer, part in zip(scorers, tuning, strict=False)
         )
-        return final, reduce(lambda above, below: above.union(below), scored)
+        return scorers[-1], reduce(lambda above, below: above.union(below), scored)

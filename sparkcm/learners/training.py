@@ -81,7 +81,7 @@ class Recipe:
     summary: str
     choices: dict[str, Any]
     notices: tuple[Notice, ...] = ()
-    is_heavy: bool = False  # one fit fills the cluster, so fits go one at a time
+    fits_at_once: int = 1  # a small fit is nearly all waiting, so several may go side by side
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from sparkcm.core.errors import DataError, OptionError
-from sparkcm.core.invalid import SKIP_ADVICE
+from sparkcm.core.invalid import SKIP_ADVICE, SOME_ROWS
 from sparkcm.core.labels import refuse_one_class
 from sparkcm.core.notices import warn
 from sparkcm.core.progress import Clock
@@ -57,7 +57,7 @@ class TunedClassifierModel(Decider, ClassifierParams):
         if width is not None:
             valid += f" AND {vector_width(quoted(parts))} = {width}"
             fault += f", or not {width:,} in number as in training,"
-        message = f"{FAILURE_PREFIX}{fault} in some rows of {features.where}. {SKIP_ADVICE}"
+        message = f"{FAILURE_PREFIX}{fault} in {SOME_ROWS} of {features.where}. {SKIP_ADVICE}"
         refusal = F.lit(True) if self._skips else F.raise_error(F.lit(message)).cast("boolean")
         usable = F.when(F.expr(valid), True).otherwise(~refusal)
         frame = frame.withColumn(parts, F.unwrap_udt(features.vectors))

@@ -9,6 +9,7 @@ from sklearn.metrics import confusion_matrix, f1_score
 import sparkcm
 from sparkcm.cli.main import main
 from tests.problems import GAUSSIAN_OPTIMA, calibrated
+from tests.test_saved import SAVED
 
 
 def loans(rows, seed):
@@ -200,3 +201,11 @@ def test_predict_names_a_missing_or_clashing_column(cli, folder, tmp_path):
     assert "no feature column 'income.k'" in cli(*flags, folder / "scores.csv").err
     assert "--prediction-col" in cli(*flags, folder / "new.csv", "--prediction-col", "late").err
     assert list(tmp_path.iterdir()) == []
+
+
+def test_predict_counts_the_invalid_rows_or_leaves_them_undecided(cli, tmp_path):
+    (tmp_path / "rows.csv").write_text("id,score\n1,0.9\n2,\n3,NaN\n")
+    flags = ["predict", SAVED / "scores-1", tmp_path / "rows.csv", "--out", tmp_path / "out.csv"]
+    assert "in 2 rows of column 'score" in cli(*flags).err
+    assert cli(*flags, "--skip-invalid").status == 0
+    assert (tmp_path / "out.csv").read_text() == "id,score,prediction\n1,0.9,yes\n2,,\n3,NaN,\n"

@@ -160,3 +160,14 @@ def test_each_pass_is_described_and_the_users_description_comes_back(spark):
     assert "sparkcm pass 3: count" in newest.description().get()
     assert context.getLocalProperty("spark.job.description") == "mine"
     context.setJobDescription(None)
+
+
+def test_a_thousand_tiny_or_empty_partitions_give_the_rule_of_one(spark):
+    def rule(partitions):
+        rows = spark.range(0, 600, 1, partitions).selectExpr(
+            "int(id % 10 * id / 2000) AS label",
+            "array(1 - id / 600, id / 1000, id / 1500) AS probability",
+        )
+        return DecisionTuner(metric="gmean", classes=[0, 1, 2]).fit(rows).rule
+
+    assert rule(1_000) == rule(1)
