@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -20,8 +21,10 @@ import pyspark
 from pyspark.sql import SparkSession
 
 DATA = Path(os.environ.get("SPARKCM_BENCHMARK_DATA", Path(__file__).parent / "data"))
+PUBLIC = Path(os.environ.get("SPARKCM_DATA", Path(__file__).parents[2] / "shared" / "data"))
+DOCS = Path(__file__).parents[1] / "docs"
 
-_REPEAT_UNDER_SECONDS = 8
+_REPEAT_UNDER_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -95,10 +98,17 @@ def _return_free_memory() -> None:
 
 def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
     """Each row as soon as it is known."""
-    for cells in (header, ["---"] * len(header)):
-        print("| " + " | ".join(cells) + " |")
-    for cells in rows:
-        print("| " + " | ".join(cells) + " |", flush=True)
+    for line in _lines(header, rows):
+        print(line, flush=True)
+
+
+def table(header: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join(_lines(header, rows))
+
+
+def _lines(header: list[str], rows: Iterable[list[str]]) -> Iterator[str]:
+    for cells in chain([header, ["---"] * len(header)], rows):
+        yield "| " + " | ".join(cells) + " |"
 
 
 def machine() -> str:

@@ -51,22 +51,31 @@ def f1_by_scikit_learn(scores: Floats, labels: Ints) -> float:
 
 
 def by_xcolumns(frame: DataFrame, metric: str) -> float:
-    """Frank-Wolfe from the most probable class. The value is that of its mixture."""
+    table = frame.toArrow()
+    scores = table["p"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
+    return xcolumns_mixture(scores, table["label"].to_numpy(), metric)[1]
+
+
+def xcolumns_mixture(scores: Floats, labels: Ints, metric: str) -> tuple[list[Floats], float]:
+    """Frank-Wolfe from the most probable class: its shares, slopes and offsets, and its value."""
     import autograd.numpy as anp
     from xcolumns.frank_wolfe import find_classifier_using_fw
     from xcolumns.metrics import macro_f1_score_on_conf_matrix
 
-    def gmean(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Any:
-        return anp.exp(anp.mean(anp.log(tp / (tp + fn) + 1e-9)))
+    def of_recalls(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Any:
+        recalls = tp / (tp + fn) + 1e-9
+        if metric == "gmean":
+            return anp.exp(anp.mean(anp.log(recalls)))
+        if metric == "hmean":
+            return 1 / anp.mean(1 / recalls)
+        return 1 - anp.sqrt(anp.mean((1 - recalls) ** 2))
 
-    table = frame.toArrow()
-    scores = table["p"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
-    one_hot = np.eye(scores.shape[1])[table["label"].to_numpy()]
-    function = {"gmean": gmean, "macro_f1": macro_f1_score_on_conf_matrix}[metric]
-    _, meta = find_classifier_using_fw(
+    one_hot = np.eye(scores.shape[1])[labels]
+    function = macro_f1_score_on_conf_matrix if metric == "macro_f1" else of_recalls
+    found, meta = find_classifier_using_fw(
         one_hot, scores, function, k=1, init_classifier="top", skip_tn=True, return_meta=True
     )
-    return float(meta["utilities"][-1])
+    return [found.p, found.a, found.b], float(meta["utilities"][-1])
 
 
 def textbook_frank_wolfe(frame: DataFrame, classes: int, iterations: int) -> float:

@@ -10,7 +10,7 @@ from sparkcm._version import __version__
 
 if TYPE_CHECKING:
     from sparkcm import metrics
-    from sparkcm.core.errors import SparkcmError
+    from sparkcm.core.errors import InfeasibleError, SparkcmError
     from sparkcm.core.in_memory import tune
     from sparkcm.core.notices import SparkcmWarning
     from sparkcm.core.report import Report
@@ -24,6 +24,7 @@ __all__ = [
     "ConfusionEvaluator",
     "DecisionModel",
     "DecisionTuner",
+    "InfeasibleError",
     "Report",
     "Rule",
     "SparkcmError",
@@ -41,6 +42,7 @@ _HOMES = {
     "ConfusionEvaluator": "ml.evaluator",
     "DecisionModel": "ml.tuner",
     "DecisionTuner": "ml.tuner",
+    "InfeasibleError": "core.errors",
     "Report": "core.report",
     "Rule": "core.rule",
     "SparkcmError": "core.errors",

@@ -64,13 +64,21 @@ def count(labels, decisions, classes, weights=None):
     return counts
 
 
-def expected_counts(rule, probabilities, labels, weights=None):
+def expected_counts(rule, probabilities, labels, weights=None, groups=None):
     """A rule's matrix, through its public interface: a draw in each atom's own range."""
-    shares = np.array([atom["share"] for atom in json.loads(rule.to_json())["atoms"]])
-    draws = np.cumsum(shares) - shares / 2
+    saved = json.loads(rule.to_json())
+    ends = [np.cumsum([a["share"] for a in each["atoms"]]) for each in saved.get("groups", [saved])]
+    ends = np.unique(np.r_[0, np.concatenate(ends)].clip(0, 1))
     return sum(
-        share * count(labels, rule.predict(probabilities, draw=draw), len(rule.classes), weights)
-        for share, draw in zip(shares, draws, strict=True)
+        share * count(labels, rule.predict(probabilities, draw, groups), len(rule.classes), weights)
+        for share, draw in zip(np.diff(ends), ends[:-1] / 2 + ends[1:] / 2, strict=True)
+    )
+
+
+def counts_by_group(rule, probabilities, labels, groups):
+    parts = (groups == group for group in np.unique(groups))
+    return np.array(
+        [expected_counts(rule, probabilities[p], labels[p], groups=groups[p]) for p in parts]
     )
 
 

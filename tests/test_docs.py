@@ -15,7 +15,7 @@ def examples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, spark, tmp_path):
     # The JVM keeps its own working directory, so saved paths are made absolute.
     program = "\n".join(examples(page)).replace('"tuned"', repr(str(tmp_path / "tuned")))

@@ -1,8 +1,12 @@
 """Every command's flags, and the checks that need no Spark."""
 
 import csv
+import re
+import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
 from typing import Any, NoReturn
 
 from sparkcm._version import __version__
@@ -11,9 +15,14 @@ from sparkcm.core.errors import OptionError
 
 _DATA = "a file, folder, glob or table:NAME of CSV, Parquet, ORC, JSON Lines or LIBSVM"
 _MODEL = "a folder that train or tune wrote"
+_REQUIRE = "exit with status 4 if the test rows miss a constraint"
 
 # A flag from one of these sets displaces the job file's choice among the others.
-_ALTERNATIVES = (("holdout", "folds"), ("features", "ignore"), ("test", "test_fraction"))
+_ALTERNATIVES = (
+    ("holdout", "folds"),
+    ("features", "ignore"),
+    ("test", "test_fraction", "test_after"),
+)
 _DEFAULTS = {"label": "label", "seed": 0, "solver": "auto"}
 _REQUIRED = {"train": ("data", "metric", "out"), "tune": ("data", "scores", "metric", "out")}
 
@@ -35,6 +44,7 @@ def parse(argv: Sequence[str]) -> Namespace:
             known = sorted(set(vars(args)) - {"command", "config"})
             _fill(args, parser.parse_args([args.command, *read_job_file(args.config, known)]))
         _check_fit(args)
+    args.line = shlex.join(["sparkcm", *argv])
     return args
 
 
@@ -42,12 +52,13 @@ def _fill(args: Namespace, from_file: Namespace) -> None:
     given = {name for name, value in vars(args).items() if value is not None and value is not False}
     for names in _ALTERNATIVES:
         given.update(names if given.intersection(names) else ())
+    if args.test or args.test_fraction is not None:
+        given.add("time")
     vars(args).update({name: value for name, value in vars(from_file).items() if name not in given})
 
 
 def _check_fit(args: Namespace) -> None:
-    from sparkcm.core.metrics.catalogue import choose_metric
-    from sparkcm.core.tuning import Goal
+    from sparkcm.core.goal import Goal
 
     for name in _REQUIRED[args.command]:
         if not getattr(args, name):
@@ -56,7 +67,21 @@ def _check_fit(args: Namespace) -> None:
                 f"{args.command} needs {wanted}. See `sparkcm {args.command} --help`."
             )
     vars(args).update({k: v for k, v in _DEFAULTS.items() if getattr(args, k) is None})
-    Goal(choose_metric(args.metric, {} if args.costs else None), args.solver)
+    replace(
+        Goal.of(args.metric, {} if args.costs else None, args.constraint),
+        solver=args.solver,
+        randomized=args.randomized or None,
+        group_rule=args.group_rule,
+        confidence=args.confidence,
+    ).check(has_groups=bool(args.group), has_learner=args.command == "train")
+    if bool(args.time) != bool(args.test_after):
+        raise OptionError("--time COL and --test-after T go together. Give both, or neither.")
+    share = args.command == "train" if args.test_fraction is None else args.test_fraction
+    if args.require_constraints and not (args.constraint and (args.test or args.time or share)):
+        raise OptionError(
+            "--require-constraints checks constraints on test rows. Add --constraint, and one of "
+            "--test, --test-fraction and --test-after."
+        )
 
 
 def _parser() -> ArgumentParser:
@@ -109,7 +134,18 @@ def _parser() -> ArgumentParser:
     )
     predict.add_argument("--prediction-col", metavar="COL", default="prediction")
 
-    _apply_flags(command("evaluate", "judge a saved model on labelled rows", "model june.csv"))
+    evaluate = command("evaluate", "judge a saved model on labelled rows", "model june.csv")
+    _apply_flags(evaluate)
+    evaluate.add_argument("--require-constraints", action="store_true", help=_REQUIRE)
+
+    export = command("export", "print a saved rule", "model --format sql --dialect duckdb", False)
+    export.add_argument("model", metavar="DIR", help=_MODEL)
+    export.add_argument("--format", choices=("json", "sql"), default="json")
+    export.add_argument(
+        "--dialect", default="standard", metavar="D", help="or spark, duckdb, sqlite"
+    )
+    export.add_argument("--scores", type=_names, metavar="COL,…", help="default: those tuned on")
+    export.add_argument("--draw", metavar="COL", help="for a mixture: a uniform number in [0, 1)")
 
     generate = command(
         "generate", "write data whose best rule is known", "gaussian --out points.csv", False
@@ -132,21 +168,38 @@ def _fit_flags(parser: ArgumentParser, default_test: str) -> Any:
 
     goal = parser.add_argument_group("the goal")
     goal.add_argument("--metric", metavar="M", help="such as gmean, macro_f1 or 'fbeta(beta=2)'")
+    goal.add_argument(
+        "--constraint",
+        action="append",
+        metavar="EXPR",
+        help="such as 'precision >= 0.9'; repeatable",
+    )
+    goal.add_argument(
+        "--confidence", type=_share, metavar="C", help="that the constraints hold on new rows"
+    )
+    goal.add_argument("--group-rule", choices=("shared", "per_group"), help="for group constraints")
     goal.add_argument("--positive", metavar="LABEL", help="default: 1, true or yes")
     goal.add_argument("--costs", metavar="FILE.csv", help="with columns true,predicted,cost")
     goal.add_argument("--solver", help="default: auto, which chooses by the metric")
     goal.add_argument("--randomized", action="store_true", help="allow a mixture of rules")
 
-    test = parser.add_argument_group("the test").add_mutually_exclusive_group()
+    testing = parser.add_argument_group("the test")
+    test = testing.add_mutually_exclusive_group()
     test.add_argument("--test", metavar="DATA", help="rows to test on")
     test.add_argument(
         "--test-fraction", type=_share, metavar="S", help=f"of DATA; default: {default_test}"
     )
+    test.add_argument(
+        "--test-after", type=_time, metavar="T", help="rows later than this, in ISO 8601"
+    )
+    testing.add_argument("--time", metavar="COL", help="each row's time, for --test-after")
+    testing.add_argument("--require-constraints", action="store_true", help=_REQUIRE)
 
     rows = parser.add_argument_group("the rows")
     rows.add_argument("--label", metavar="COL", help="the true class; default: label")
     rows.add_argument("--weight", metavar="COL", help="how many rows each row stands for")
     rows.add_argument("--id", metavar="COL", help="rows with one id share a split and a draw")
+    rows.add_argument("--group", metavar="COL", help="adds figures for each group")
     rows.add_argument("--seed", type=_seed, metavar="S", help="of splits and draws; default: 0")
     _reading_flags(parser)
     return rows
@@ -154,7 +207,9 @@ def _fit_flags(parser: ArgumentParser, default_test: str) -> Any:
 
 def _learner_flags(parser: ArgumentParser) -> None:
     learner = parser.add_argument_group("the learner")
-    learner.add_argument("--learner", metavar="L", help="default: logistic")
+    learner.add_argument(
+        "--learner", metavar="L", help="logistic (the default), gbt, xgboost or auto"
+    )
     plan = learner.add_mutually_exclusive_group()
     plan.add_argument("--holdout", type=_share, metavar="S", help="the share kept for tuning")
     plan.add_argument("--folds", type=int, metavar="K", help="cross-fit, then refit on all rows")
@@ -194,6 +249,15 @@ def _share(text: str) -> float:
     except ValueError:
         pass
     raise ArgumentTypeError(f"expected a share from 0 to below 1, such as 0.2, not {text!r}")
+
+
+def _time(text: str) -> str:
+    try:
+        return datetime.fromisoformat(re.sub("[Zz]$", "+00:00", text.strip())).isoformat()
+    except ValueError:
+        raise ArgumentTypeError(
+            f"expected a date or time such as 2025-06-30 or 2025-06-30T18:00, not {text!r}"
+        ) from None
 
 
 def _seed(text: str) -> int:

@@ -6,8 +6,12 @@ from pyspark.sql import SparkSession
 
 from sparkcm.cli.reading import open_model, read
 from sparkcm.cli.terminal import Terminal
+from sparkcm.cli.verdict import require_constraints
 
 
 def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
     model, table = open_model(args), read(spark, args.data, args)
-    terminal.report(model.evaluate(table)._amended(table.notices), args.json)
+    report = model.evaluate(table)._amended(table.notices)
+    if args.require_constraints:
+        require_constraints(report, terminal, args.json)
+    terminal.report(report, args.json)

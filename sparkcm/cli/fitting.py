@@ -10,7 +10,8 @@ from pyspark.sql import functions as F
 
 from sparkcm.cli.reading import handle_invalid, read
 from sparkcm.cli.terminal import Terminal
-from sparkcm.core.errors import DataError
+from sparkcm.cli.verdict import require_constraints
+from sparkcm.core.errors import DataError, counted
 from sparkcm.core.labels import Classes, refuse_non_classes, refuse_one_class
 from sparkcm.core.notices import Notice
 from sparkcm.core.progress import Clock, log
@@ -21,7 +22,7 @@ from sparkcm.engine.passes import IN_MEMORY, ON_DISK, Passes
 from sparkcm.engine.splits import Placing, id_key
 from sparkcm.engine.survey import Subject, Survey
 from sparkcm.io.costs import read_costs
-from sparkcm.io.holdout import content_key, split
+from sparkcm.io.holdout import content_key, split, split_by_time
 from sparkcm.io.intake import Intake
 from sparkcm.io.model_folder import SavedModel
 from sparkcm.io.outputs import check_target, staged_folder
@@ -39,6 +40,7 @@ class Rows:
     intake: Intake
     classes: Classes
     params: dict[str, Any]  # for either stage
+    timeless: int  # rows that were skipped for want of a time
 
 
 Fit = Callable[[Rows], tuple[Intake, Decider]]
@@ -58,11 +60,14 @@ def run_fit(
     share = default_test_share if args.test_fraction is None else args.test_fraction
     with Passes() as passes:
         with clock.stage("read", f"Reading {args.data}"):
-            rows, test = _prepare(spark, args, choose_inputs, 0 if args.test else share, passes)
+            rows, test = _prepare(
+                spark, args, choose_inputs, 0 if args.test or args.time else share, passes
+            )
         intake, stage = fit(rows)
         assert stage.report is not None
         report = stage.report._amended(
             _reading_notices(rows, intake),
+            rows.timeless,
             features=intake.encoder and intake.encoder.columns,
         )
         if test is not None:
@@ -74,7 +79,9 @@ def run_fit(
             )
     seconds = clock.seconds
     seconds["read"] += report._data["diagnostics"]["seconds"].get("read", 0)
-    model = SavedModel(intake, stage, report._amended(seconds=seconds))
+    model = SavedModel(intake, stage, report._amended(seconds=seconds, command=args.line))
+    if args.require_constraints:
+        require_constraints(model.report, terminal, args.json, " Nothing was saved.")
     log.info("Saving to %s", args.out)
     with staged_folder(spark, args.out, args.overwrite, sources) as folder:
         model._write(spark, folder)
@@ -90,8 +97,8 @@ def _prepare(
 ) -> tuple[Rows, Table | None]:
     params = _params(spark, args)
     table = read(spark, args.data, args)
-    for name, role in ((args.label, "label"), (args.weight, "weight"), (args.id, "id")):
-        if name:
+    for role in ("label", "weight", "id", "group", "time"):
+        if name := getattr(args, role):
             field(table.frame, name, role)
     inputs = choose_inputs(table.frame)
     key = unused_name("key", table.frame.columns)
@@ -102,7 +109,8 @@ def _prepare(
         level = ON_DISK if table.format == "libsvm" else IN_MEMORY  # the learner needs the heap
         table = replace(table, frame=passes.keep(table.frame, level))
 
-    intake = Intake(LabelType.fit(table, args.label), args.weight, table.decimal)
+    group = LabelType.fit(table, args.group, "group") if args.group else None
+    intake = Intake(LabelType.fit(table, args.label), args.weight, table.decimal, group=group)
     table = intake.labelled(table)
     survey = _survey_labels(table, args, passes)
     survey.skipped(args.skip_invalid)
@@ -112,7 +120,7 @@ def _prepare(
     if table.format == "libsvm" and all(float(label).is_integer() for label in labels):
         intake = replace(intake, label=LabelType(intake.label.column, "long"))
         table, labels = intake.labelled(table), tuple(map(int, labels))
-    classes, test = Classes(labels), None
+    classes, test, timeless = Classes(labels), None, 0
     if test_share:
         weights = weight_values(table.frame, args.weight)
         placing = Placing(column(key), bool(args.id), column(args.label), weights, args.seed, TEST)
@@ -124,7 +132,11 @@ def _prepare(
             )
     elif args.test:
         test = _read_test(spark, args, intake, classes, passes)
-    return Rows(table, inputs, intake, classes, params), test
+    elif args.time:
+        table, test, timeless = split_by_time(
+            table, args.time, args.test_after, args.skip_invalid, passes
+        )
+    return Rows(table, inputs, intake, classes, params, timeless), test
 
 
 def _read_test(
@@ -157,6 +169,10 @@ def _survey_labels(table: Table, args: Namespace, passes: Passes) -> Survey:
 def _params(spark: SparkSession, args: Namespace) -> dict[str, Any]:
     return {
         "metric": args.metric,
+        "constraints": args.constraint,
+        "confidence": args.confidence,
+        "groupCol": args.group,
+        "groupRule": args.group_rule,
         "solver": args.solver,
         "randomized": args.randomized or None,
         "positiveLabel": args.positive,
@@ -171,4 +187,12 @@ def _params(spark: SparkSession, args: Namespace) -> dict[str, Any]:
 
 def _reading_notices(rows: Rows, intake: Intake) -> list[Notice]:
     encoding = intake.encoder.notices if intake.encoder else ()
-    return [*rows.table.notices, *intake.label.notices, *encoding]
+    grouping = intake.group.notices if intake.group else ()
+    timeless = Notice("skipped_rows", f"Skipped {counted(rows.timeless, 'row')} without a time.")
+    return [
+        *rows.table.notices,
+        *intake.label.notices,
+        *grouping,
+        *encoding,
+        *[timeless] * bool(rows.timeless),
+    ]

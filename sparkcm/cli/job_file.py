@@ -14,7 +14,15 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-_SWITCHES = {"json", "no_header", "overwrite", "randomized", "skip_invalid", "verbose"}
+_SWITCHES = {
+    "json",
+    "no_header",
+    "overwrite",
+    "randomized",
+    "require_constraints",
+    "skip_invalid",
+    "verbose",
+}
 
 
 def read_job_file(path: str, known: Sequence[str]) -> list[str]:
@@ -27,7 +35,7 @@ def read_job_file(path: str, known: Sequence[str]) -> list[str]:
         raise OptionError(f"The job file '{path}' is not TOML: {error}.") from error
     flags, data = [], []
     for key, value in settings.items():
-        name = key.replace("-", "_")
+        name = "constraint" if key == "constraints" else key.replace("-", "_")
         flag = "--" + name.replace("_", "-")
         if name not in known:
             raise OptionError(
@@ -39,6 +47,8 @@ def read_job_file(path: str, known: Sequence[str]) -> list[str]:
             raise OptionError(f"In the job file '{path}', {key} must be {wanted}.")
         if name in _SWITCHES:
             flags += [flag] * value
+        elif name == "constraint" and isinstance(value, list):
+            flags += [f"{flag}={each}" for each in value]
         elif name == "data":
             data = ["--", str(value)]
         else:

@@ -2,15 +2,18 @@
 
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
 
 from sparkcm.cli.arguments import parse
 from sparkcm.cli.terminal import Terminal
-from sparkcm.core.errors import SparkcmError
+from sparkcm.cli.verdict import MissedConstraintError
+from sparkcm.core.errors import InfeasibleError, SparkcmError
 from sparkcm.core.notices import SparkcmWarning
 
 USER_ERROR, INTERRUPTED = 2, 130
+_STATUSES = {InfeasibleError: 3, MissedConstraintError: 4}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,15 +22,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         warnings.simplefilter("ignore", SparkcmWarning)  # they are shown with the report
         try:
             args = parse(sys.argv[1:] if argv is None else argv)
-            # Spark is imported only now, so that help and mistakes in flags come back at once.
-            from sparkcm.cli.session import session
-
-            with session(terminal, args.verbose) as spark:
-                import_module(f"sparkcm.cli.{args.command}").run(spark, args, terminal)
+            _run(args, terminal)
         except SparkcmError as error:
             terminal.error(str(error))
-            return USER_ERROR
+            return _STATUSES.get(type(error), USER_ERROR)
         except KeyboardInterrupt:
             terminal.error("Interrupted.")
             return INTERRUPTED
     return 0
+
+
+def _run(args: Namespace, terminal: Terminal) -> None:
+    """Spark is imported only now, so that help and mistakes in flags come back at once."""
+    command = import_module(f"sparkcm.cli.{args.command}")
+    if args.command == "export" and command.is_local(args.model):
+        command.run(None, args, terminal)
+        return
+    from sparkcm.cli.session import session
+
+    with session(terminal, args.verbose) as spark:
+        command.run(spark, args, terminal)

@@ -12,6 +12,7 @@ from sparkcm.core.errors import DataError
 from sparkcm.core.progress import log
 from sparkcm.engine.columns import field
 from sparkcm.io.features import Encoder
+from sparkcm.io.holdout import TIME
 from sparkcm.io.intake import Intake
 from sparkcm.ml.classifier import TunedClassifier
 from sparkcm.ml.decider import Decider
@@ -19,7 +20,8 @@ from sparkcm.ml.decider import Decider
 
 def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
     estimator = TunedClassifier(learner=args.learner, holdout=args.holdout, folds=args.folds)
-    estimator._learner()  # a wrong name shows before any data is read
+    estimator.setTimeCol(TIME if args.time else None)
+    estimator._learners()  # a wrong name shows before any data is read
 
     def fit(rows: Rows) -> tuple[Intake, Decider]:
         # The classes are those of all rows, in case the test drew every row of a rare one.
@@ -37,7 +39,7 @@ def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
 def _feature_columns(args: Namespace, frame: DataFrame) -> list[str]:
     if args.features:
         return [field(frame, name, "feature").name for name in args.features]
-    others = [args.label, args.weight, args.id, *(args.ignore or ())]
+    others = [args.label, args.weight, args.id, args.group, args.time, *(args.ignore or ())]
     left_out = {field(frame, name, "ignored").name for name in others if name}
     if not (names := [name for name in frame.columns if name not in left_out]):
         raise DataError(f"'{args.data}' has no column left to serve as a feature.")

@@ -86,6 +86,32 @@ class LossMatrix:
 
 Atom = Threshold | ClassWeights | LossMatrix
 
+Plan = tuple[Atom, ...]
+"""An atom for each group, or just one for them all."""
+
+
+@dataclass(frozen=True)
+class Lottery:
+    """Atoms, and the share of rows that each decides. Usually there is one."""
+
+    atoms: tuple[Atom, ...]
+    shares: tuple[float, ...] = (1.0,)
+
+    @property
+    def cuts(self) -> Floats:
+        """A draw belongs to the first atom whose cut is above it, or else to the last atom."""
+        return np.cumsum(self.shares)[:-1]
+
+    def decide(self, scores: Floats, draws: Floats) -> Ints:
+        if len(self.atoms) == 1:
+            return self.atoms[0].decide(scores)
+        drawn = np.searchsorted(self.cuts, draws, side="right")
+        decisions = np.empty(len(scores), dtype=np.intp)
+        for index in np.unique(drawn):
+            rows = drawn == index
+            decisions[rows] = self.atoms[index].decide(scores[rows])
+        return decisions
+
 
 def most_probable(count: int) -> ClassWeights:
     return ClassWeights((1.0,) * count)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from sparkcm.core.arrays import Floats, Ints, tally
-from sparkcm.core.atoms import Atom, quick_order
+from sparkcm.core.atoms import Atom, Lottery, Plan, most_probable, quick_order
 
 # Counting goes piece by piece, so that every candidate finds the scores in the processor's cache.
 _CELLS_A_PIECE = 2**16
@@ -18,18 +18,20 @@ PORTRAIT_SLOTS = 2**_SLOT_BITS
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Valid rows: a score for each class, the index of the true class, and a weight."""
+    """Valid rows: a score for each class, the index of the true class, a weight and a group."""
 
     scores: Floats
     labels: Ints
     weights: Floats
+    groups: Ints | None = None
     _sharpened: dict[int, Floats] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: slice | Ints) -> "Block":
-        return Block(self.scores[rows], self.labels[rows], self.weights[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return Block(self.scores[rows], self.labels[rows], self.weights[rows], groups)
 
     @property
     def width(self) -> int:
@@ -41,6 +43,15 @@ class Block:
         if (self.labels[1:] >= self.labels[:-1]).all():
             return self[:]
         return self[np.argsort(self.labels, kind="stable")]
+
+    @cached_property
+    def by_group(self) -> dict[int, "Block"]:
+        """The rows of each group that has any here."""
+        if self.groups is None:
+            return {0: self[:]}
+        order = np.argsort(self.groups, kind="stable")
+        parts = np.split(order, np.cumsum(np.bincount(self.groups))[:-1])
+        return {group: self[rows] for group, rows in enumerate(parts) if len(rows)}
 
     def spans(self) -> Iterator[tuple[int, slice]]:
         """Each class that has rows here, and where they stand in `by_class`."""
@@ -60,7 +71,7 @@ class Block:
         return self._sharpened[squarings]
 
     def merged(self) -> "Block":
-        """Equal rows as one, with the sum of their weights."""
+        """Equal rows as one, with the sum of their weights and without their groups."""
         rows = np.column_stack([self.labels, self.scores])
         keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * 8}").ravel()
         _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
@@ -91,6 +102,26 @@ def confusions(atoms: Sequence[Atom], block: Block) -> Floats:
             cells = row_starts + decisions[index]
             counts[first + index] = np.bincount(cells, block.weights, width * width)
     return counts.reshape(-1, width, width)
+
+
+def group_confusions(plans: Sequence[Plan], groups: int, block: Block) -> Floats:
+    """Shape (plans, groups, true, predicted)."""
+    counts = np.zeros((len(plans), groups, block.width, block.width))
+    for group, rows in block.by_group.items():
+        counts[:, group] = confusions([plan[group % len(plan)] for plan in plans], rows)
+    return counts
+
+
+def group_figures(lotteries: Sequence[Lottery], groups: int, block: Block) -> Floats:
+    """Shape (groups, true, 2n + 2): the rule's matrix, the most probable class's, rows and Σw²."""
+    width = block.width
+    sums = np.zeros((groups, width, 2 * width + 2))
+    for group, rows in block.by_group.items():
+        lottery = lotteries[group % len(lotteries)]
+        usual, *counts = confusions([most_probable(width), *lottery.atoms], rows)
+        sizes = (tally(rows.labels, each, width) for each in (None, rows.weights**2))
+        sums[group] = np.column_stack([np.tensordot(lottery.shares, counts, 1), usual, *sizes])
+    return sums
 
 
 def soft_confusion(factors: Floats, squarings: int, block: Block) -> Floats:
@@ -154,17 +185,19 @@ def portrait(block: Block) -> Floats:
     )
 
 
-def compare(atoms: Sequence[Atom], shares: Sequence[float], block: Block) -> Floats:
-    """Expected counts of a mixture beside the most probable class: shape (2, 5, true, class).
+def compare(lotteries: Sequence[Lottery], block: Block) -> Floats:
+    """Expected counts of a rule beside the most probable class: shape (2, 5, true, class).
 
     The first axis has the sums of weights, and of their squares. The second has the rows where:
     the two agree; only the rule is wrong (by its decision); only the most probable class is wrong
     (by its own); and they are wrong in different ways, by the rule's and then by the other's.
     """
-    width, labels = block.width, block.labels.astype(np.intp)
+    if len(lotteries) > 1:
+        return np.sum([compare([lotteries[g]], rows) for g, rows in block.by_group.items()], axis=0)
+    (lottery,), width, labels = lotteries, block.width, block.labels.astype(np.intp)
     usual = block.scores.argmax(axis=1)
     sums = np.zeros((2, 5 * width * width))
-    for atom, share in zip(atoms, shares, strict=True):
+    for atom, share in zip(lottery.atoms, lottery.shares, strict=True):
         decided = atom.decide(block.scores)
         kinds = np.select([decided == usual, usual == labels, decided == labels], [0, 1, 2], 3)
         cells = (kinds * width + labels) * width + np.where(kinds == 2, usual, decided)

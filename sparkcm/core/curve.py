@@ -6,12 +6,18 @@ from typing import Protocol
 
 import numpy as np
 
-from sparkcm.core.arrays import Flags, Floats, Ints
+from sparkcm.core.arrays import Flags, Floats, Ints, tally
+
+# With many groups there are fewer bins, so that they hold no more sums than this.
+MOST_CELLS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """Disjoint, ascending ranges of the score. Columns are the negative and the positive class."""
+    """Disjoint, ascending ranges of the score.
+
+    There is a column for each side: 2g for the negatives of group g, and 2g + 1 for its positives.
+    """
 
     low: Floats
     high: Floats
@@ -20,16 +26,28 @@ class Bins:
 
     @staticmethod
     def of_cells(
-        low: Floats, high: Floats, positive: Flags, weights: Floats, rows: Floats
+        low: Floats, high: Floats, sides: Ints, weights: Floats, rows: Floats, width: int
     ) -> "Bins":
-        """From ranges of one class each, in any order."""
-        sides = np.column_stack([~positive, positive])
-        return Bins(low, high, sides * weights[:, None], sides * rows[:, None])._tidied()
+        """From ranges of one side each, in any order."""
+        order = np.argsort(low, kind="stable")
+        low, reach = low[order], np.maximum.accumulate(high[order])
+        is_first = np.r_[True, low[1:] > reach[:-1]][: len(low)]
+        firsts, cells = np.flatnonzero(is_first), (np.cumsum(is_first) - 1) * width + sides[order]
+        sums = (
+            tally(cells, x[order], len(firsts) * width).reshape(-1, width) for x in (weights, rows)
+        )
+        return Bins(low[firsts], reach[np.roll(is_first, -1)], *sums)
 
-    @staticmethod
-    def of_rows(scores: Floats, positive: Flags, weights: Floats) -> "Bins":
-        """One bin for each distinct score."""
-        return Bins.of_cells(scores, scores, positive, weights, np.ones(len(scores)))
+    def split_by(self, scores: Floats, sides: Ints, weights: Floats) -> "Bins":
+        """Given the rows of these bins: a bin for each distinct score, if that is not too many."""
+        width, low, high = self.weights.shape[1], scores, scores
+        if width > 2 and len(scores) * width > MOST_CELLS:
+            distinct = np.unique(scores)
+            ends = np.searchsorted(distinct, [self.low, self.high])
+            evenly = np.arange(0, len(distinct), len(distinct) * width // MOST_CELLS + 1)
+            firsts = np.unique(np.r_[ends[0], (ends.sum(axis=0) + 1) // 2, evenly])
+            low = distinct[firsts[np.searchsorted(distinct[firsts], scores, side="right") - 1]]
+        return Bins.of_cells(low, high, sides, weights, np.ones(len(scores)), width)
 
     @staticmethod
     def joined(parts: Iterable["Bins"]) -> "Bins":
@@ -45,6 +63,17 @@ class Bins:
     def holds(self, scores: Floats) -> Flags:
         index = np.searchsorted(self.low, scores, side="right") - 1
         return (index >= 0) & (scores <= self.high[index])
+
+    def confusions(self, scored: int) -> Floats:
+        """Shape (cuts, groups, true, predicted). Cut k lies just below bin k."""
+        nothing = np.zeros((1, self.weights.shape[1]))
+        below = np.vstack([nothing, np.cumsum(self.weights, axis=0)])
+        above = np.vstack([np.cumsum(self.weights[::-1], axis=0)[::-1], nothing])
+        counts = np.stack([below, above], axis=-1).reshape(len(below), -1, 2, 2)
+        return counts if scored else counts[..., ::-1, ::-1]
+
+    def refined(self, chosen: Flags, curve: "Curve") -> "Bins":
+        return Bins.joined([self[~chosen], curve.refine(self[chosen])])
 
     def merged(self, starts: Ints) -> "Bins":
         """One bin for each run of bins."""
@@ -73,16 +102,25 @@ class Curve(Protocol):
         """The rows of `bins`, with each bin that holds several scores cut into smaller ones."""
 
 
+def corners(first: Floats, second: Floats) -> Floats:
+    """Four matrices that bound those of all cuts between two: (4, ..., true, predicted)."""
+    ends = first, second
+    return np.stack([np.stack([a[..., 0, :], b[..., 1, :]], axis=-2) for a in ends for b in ends])
+
+
 class ArrayCurve:
-    """The curve of scores in memory, from one sort of each class."""
+    """The curve of scores in memory, from one sort of each side."""
 
     _COARSE_BINS = 8_192
 
-    def __init__(self, scores: Floats, positive: Flags, weights: Floats) -> None:
-        self._sides = [_sorted(scores[side], weights[side]) for side in (~positive, positive)]
-        marks = [side[:: len(side) // self._COARSE_BINS + 1] for side, _ in self._sides]
-        edges = np.unique(np.concatenate(marks))
-        self.coarse = Bins.joined(self._binned(side, edges) for side in (0, 1))
+    def __init__(self, scores: Floats, sides: Ints, weights: Floats, width: int) -> None:
+        masks = (sides == side for side in range(width))
+        self._sides = [_sorted(scores[mask], weights[mask]) for mask in masks]
+        a_side = max(min(2 * self._COARSE_BINS, MOST_CELLS // width) // width, 1)
+        edges = np.unique(np.concatenate([s[:: len(s) // a_side + 1] for s, _ in self._sides]))
+        cells = zip(*(self._binned(side, edges) for side in range(width)), strict=True)
+        low, high, cell_sides, cell_weights, rows = map(np.concatenate, cells)
+        self.coarse = Bins.of_cells(low, high, cell_sides, cell_weights, rows, width)
 
     def refine(self, bins: Bins) -> Bins:
         parts = []
@@ -90,24 +128,19 @@ class ArrayCurve:
             starts = np.searchsorted(scores, bins.low)
             sizes = np.searchsorted(scores, bins.high, side="right") - starts
             rows = np.arange(sizes.sum()) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
-            parts.append(Bins.of_rows(scores[rows], np.full(len(rows), bool(side)), weights[rows]))
-        return Bins.joined(parts)
+            parts.append((scores[rows], np.full(len(rows), side), weights[rows]))
+        return bins.split_by(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _binned(self, side: int, edges: Floats) -> Bins:
+    def _binned(self, side: int, edges: Floats) -> tuple[Floats, Floats, Ints, Floats, Floats]:
         scores, weights = self._sides[side]
         bounds = np.unique(np.r_[np.searchsorted(scores, edges), len(scores)])
         starts, ends = bounds[:-1], bounds[1:]
-        return Bins.of_cells(
-            scores[starts],
-            scores[ends - 1],
-            np.full(len(starts), bool(side)),
-            np.add.reduceat(weights, starts),
-            (ends - starts).astype(float),
-        )
+        sums, rows = np.add.reduceat(weights, starts), (ends - starts).astype(float)
+        return scores[starts], scores[ends - 1], np.full(len(starts), side), sums, rows
 
 
 def _sorted(scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    if (weights == weights[0]).all():
+    if (weights == weights[:1]).all():
         return np.sort(scores), weights  # several times as fast as argsort
     order = np.argsort(scores)
     return scores[order], weights[order]

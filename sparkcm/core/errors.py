@@ -25,6 +25,26 @@ class SetupError(SparkcmError):
     """The machine lacks something that the job needs, such as Java or memory."""
 
 
+class InfeasibleError(SparkcmError):
+    """No rule meets the constraints on the tuning rows.
+
+    `constraints` are those that conflict. `closest` is the best value that the last of them can
+    have while the others hold. `mixture_is_feasible` says whether `randomized` would help.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        constraints: Iterable[str] = (),
+        closest: float | None = None,
+        mixture_is_feasible: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.constraints = list(constraints)
+        self.closest = closest
+        self.mixture_is_feasible = mixture_is_feasible
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     """The first few items, for a message."""
     shown = [str(item)[:60] for item in islice(items, most + 1)]

@@ -1,72 +1,149 @@
 """How a rule does on some rows, with the uncertainty that comes from their being a sample."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from sparkcm.core import calibration
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.blocks import compare
-from sparkcm.core.census import Census
-from sparkcm.core.labels import Classes
+from sparkcm.core.constraints.constraint import Constraint
+from sparkcm.core.group_figures import GroupFigures
 from sparkcm.core.metrics.base import Metric, hits
+from sparkcm.core.metrics.fairness import Disparity
+from sparkcm.core.notices import Notice
 from sparkcm.core.resampling import Outcomes, intervals
 from sparkcm.core.rule import Rule
-from sparkcm.core.tuning import Scores, Tuned
+from sparkcm.core.scores import Scores
+from sparkcm.core.tuning import Tuned
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
+    scores: Scores
     metric: Metric
-    classes: Classes
-    census: Census
+    constraints: Sequence[Constraint]
+    outcomes: Outcomes
     counts: Floats
     baseline: Floats | None
-    interval: list[float]
-    gain_interval: list[float] | None
+    calibration: Floats | None
+    groups: GroupFigures | None
+    is_test: bool
+    seed: int
 
     @staticmethod
     def of_tuning(scores: Scores, tuned: Tuned, seed: int) -> "Evaluation":
-        """From the counts that tuning made, with no further pass."""
-        census = scores.census
-        outcomes = Outcomes.of_matrix(tuned.counts, census.typical_weights)
-        interval, _ = intervals(tuned.metric, outcomes, seed)
+        """From the counts that tuning made, with no further pass unless there are groups."""
         return Evaluation(
-            tuned.metric, scores.classes, census, tuned.counts, tuned.baseline, interval, None
+            scores,
+            tuned.metric,
+            tuned.constraints,
+            Outcomes.of_matrix(tuned.counts, scores.census.typical_weights),
+            tuned.counts,
+            tuned.baseline,
+            tuned.calibration,
+            GroupFigures.of(scores, tuned.rule) if scores.groups else None,
+            is_test=False,
+            seed=seed,
         )
 
     @staticmethod
-    def of_rule(scores: Scores, rule: Rule, metric: Metric, seed: int) -> "Evaluation":
-        """One pass, which counts the rule and the most probable class side by side."""
-        statistic = partial(compare, rule._atoms, rule._shares)
-        outcomes = Outcomes.of_comparison(scores.oracle().total(statistic, "evaluate the rule"))
-        interval, gain = intervals(metric, outcomes, seed)
+    def of_rule(
+        scores: Scores,
+        rule: Rule,
+        metric: Metric,
+        seed: int,
+        constraints: Sequence[Constraint] = (),
+    ) -> "Evaluation":
+        """One pass counts the rule and the most probable class side by side."""
+        classes = scores.classes
+        statistic = partial(calibration.after, partial(compare, rule._lotteries), classes.scored)
+        sums, by_score = np.split(
+            scores.oracle().total(statistic, "evaluate the rule"), [-calibration.SIZE]
+        )
+        outcomes = Outcomes.of_comparison(sums.reshape(2, -1, len(classes), len(classes)))
         counts, baseline = outcomes.matrices(outcomes.weights)
-        if not scores.are_probabilities:
-            return Evaluation(metric, scores.classes, scores.census, counts, None, interval, None)
-        return Evaluation(metric, scores.classes, scores.census, counts, baseline, interval, gain)
+        return Evaluation(
+            scores,
+            metric,
+            constraints,
+            outcomes,
+            counts,
+            baseline if scores.are_probabilities else None,
+            by_score if scores.are_probabilities else None,
+            GroupFigures.of(scores, rule) if scores.groups else None,
+            is_test=True,
+            seed=seed,
+        )
+
+    @property
+    def notices(self) -> list[Notice]:
+        part = "test" if self.is_test else "tuning"
+        return list(self.groups.notices(self.constraints, part)) if self.groups else []
 
     def to_dict(self) -> dict[str, Any]:
         baseline = self.baseline
+        interval, gain = intervals(self.metric, self.outcomes, self.seed)
         return {
-            "rows": self.census.valid_rows,
+            "rows": self.scores.census.valid_rows,
             "value": float(self.metric(self.counts)),
             "baseline": None if baseline is None else float(self.metric(baseline)),
-            "interval": self.interval,
-            "gain_interval": self.gain_interval,
+            "interval": interval,
+            "gain_interval": gain if self.is_test and baseline is not None else None,
             "confusion": _plain(self.counts),
             "baseline_confusion": None if baseline is None else _plain(baseline),
             "per_class": self._per_class(),
-            "groups": [],
-            "constraints": [],
+            "calibration": None
+            if self.calibration is None
+            else calibration.points(self.calibration),
+            "groups": list(self._per_group(self.groups)) if self.groups else [],
+            "constraints": list(map(self._verdict, self.constraints)),
         }
+
+    def _verdict(self, constraint: Constraint) -> dict[str, Any]:
+        if isinstance(constraint.metric, Disparity):
+            assert self.groups is not None
+            counts, interval = (
+                self.groups.counts,
+                self.groups.interval(constraint.metric, self.seed),
+            )
+        else:
+            counts, (interval, _) = (
+                self.counts[None],
+                intervals(constraint.metric, self.outcomes, self.seed),
+            )
+        return {
+            "constraint": constraint.text,
+            "value": float(constraint.value(counts)),
+            "interval": interval,
+            "met": bool(constraint.met(counts)),
+        }
+
+    def _per_group(self, figures: GroupFigures) -> Iterator[dict[str, Any]]:
+        for index in np.flatnonzero(figures.rows.any(axis=1)):
+            counts, usual = figures.counts[index], figures.baseline[index]
+            true, predicted = counts.sum(axis=1), counts.sum(axis=0)
+            rates = _rates(counts) | {
+                "fpr": divide(predicted - hits(counts), true.sum() - true),
+                "predicted_rate": predicted / true.sum(),
+            }
+            yield {
+                "group": figures.groups[index],
+                "rows": int(figures.rows[index].sum()),
+                "value": float(self.metric(counts)),
+                "baseline": None if self.baseline is None else float(self.metric(usual)),
+                "confusion": _plain(counts),
+                **{name: values.tolist() for name, values in rates.items()},
+            }
 
     def _per_class(self) -> list[dict[str, Any]]:
         columns: dict[str, list[Any]] = {
-            "class": list(self.classes.shown),
-            "rows": _plain(self.census.rows),
-            "weight": _plain(self.census.weights),
+            "class": list(self.scores.classes.shown),
+            "rows": _plain(self.scores.census.rows),
+            "weight": _plain(self.scores.census.weights),
         }
         for prefix, counts in (("", self.counts), ("baseline_", self.baseline)):
             for name, values in _rates(self.counts if counts is None else counts).items():

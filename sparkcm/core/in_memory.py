@@ -1,7 +1,7 @@
 """`sparkcm.tune`: tuning on NumPy arrays or pandas objects, with no Spark."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,9 @@ from sparkcm.core.census import Census
 from sparkcm.core.class_order import LabelColumn, class_order
 from sparkcm.core.curve import ArrayCurve
 from sparkcm.core.errors import DataError, listing
+from sparkcm.core.goal import Goal
+from sparkcm.core.group_figures import GroupFigures
+from sparkcm.core.groups import GROUP_FAULT, read_groups, refuse_many_groups
 from sparkcm.core.invalid import (
     LABEL_FAULT,
     WEIGHT_FAULT,
@@ -31,7 +34,7 @@ from sparkcm.core.labels import (
     refuse_one_class,
 )
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.metrics.catalogue import Costs, choose_metric
+from sparkcm.core.metrics.catalogue import Costs
 from sparkcm.core.notices import warn
 from sparkcm.core.oracle import ArrayOracle
 from sparkcm.core.rule import Rule
@@ -43,7 +46,7 @@ from sparkcm.core.score_arrays import (
     column_names,
     invalid_scores,
 )
-from sparkcm.core.tuning import Goal, tune_scores
+from sparkcm.core.tuning import tune_scores
 
 
 def tune(
@@ -51,12 +54,16 @@ def tune(
     labels: ArrayLike,
     metric: str | Metric,
     *,
+    constraints: Iterable[str] = (),
+    confidence: float | None = None,
     solver: str = "auto",
     randomized: bool | None = None,
     classes: Sequence[object] | None = None,
     positive_label: object = None,
     costs: Costs | None = None,
     weights: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    group_rule: str | None = None,
     handle_invalid: str = "error",
     seed: int = 0,
 ) -> Rule:
@@ -64,15 +71,24 @@ def tune(
 
     `probabilities` has a column for each class, in the order of `classes` (by default the sorted
     labels, as in scikit-learn). For two classes it may be one score a row that rises with the
-    positive label. `weights` says how many rows each row stands for. The other options are those
-    of `DecisionTuner`.
+    positive label. `weights` says how many rows each row stands for, and `groups` has each row's
+    group. The other options are those of `DecisionTuner`.
     """
-    goal = Goal(choose_metric(metric, costs), solver, randomized, seed)
+    goal = replace(
+        Goal.of(metric, costs, constraints),
+        solver=solver,
+        randomized=randomized,
+        group_rule=group_rule,
+        confidence=confidence,
+        seed=seed,
+    ).check(has_groups=groups is not None, has_learner=False)
     scores = read_arrays(
-        probabilities, labels, weights, classes, positive_label, skips(handle_invalid)
+        probabilities, labels, weights, classes, positive_label, skips(handle_invalid), groups
     )
     tuned = tune_scores(scores, goal, order_given=classes is not None)
     warn(tuned.notices)
+    if goal.by_group:
+        warn(GroupFigures.of(scores, tuned.rule).notices(tuned.constraints, "tuning"))
     return tuned.rule
 
 
@@ -85,6 +101,8 @@ class ArrayScores:
     weights: Floats
     classes: Classes
     census: Census
+    groups: tuple[Label, ...] = ()
+    group_places: Ints | None = None
 
     @staticmethod
     def of_valid(
@@ -109,20 +127,23 @@ class ArrayScores:
     def are_probabilities(self) -> bool:
         return bool(self.scores.min() >= 0 and self.scores.max() <= MAX_PROBABILITY)
 
-    def curve(self) -> ArrayCurve:
+    def curve(self, by_group: bool = False) -> ArrayCurve:
         scored = self.classes.scored
         column = self.scores[:, 0 if self.one_score else scored]
-        return ArrayCurve(column, self.labels == scored, self.weights)
+        sides = (self.labels == scored).astype(np.int16)
+        if not by_group or self.group_places is None:
+            return ArrayCurve(column, sides, self.weights, 2)
+        return ArrayCurve(column, 2 * self.group_places + sides, self.weights, 2 * len(self.groups))
 
     def baseline(self) -> Floats:
         return confusions([most_probable(2)], self.oracle().block)[0]
 
-    def sample(self) -> None:
+    def sample(self, by_group: bool = False) -> None:
         return None
 
     def oracle(self, many_passes: bool = False) -> ArrayOracle:
         columns = as_columns(self.scores, self.classes.scored)
-        return ArrayOracle(Block(columns, self.labels, self.weights))
+        return ArrayOracle(Block(columns, self.labels, self.weights, self.group_places))
 
 
 def read_arrays(
@@ -132,6 +153,7 @@ def read_arrays(
     given: Sequence[object] | None = None,
     positive_label: object = None,
     skip: bool = False,
+    groups: ArrayLike | None = None,
 ) -> ArrayScores:
     scores = as_scores(probabilities)
     codes, seen = _factorised(labels, len(scores))
@@ -157,6 +179,10 @@ def read_arrays(
         (SCORE_FAULT, "`probabilities`"): invalid_scores(scores),
         (WEIGHT_FAULT, "`weights`"): ~(np.isfinite(amounts) & (amounts >= 0)),
     }
+    if groups is not None:
+        group_codes, group_labels = read_groups(groups, len(scores))
+        refuse_many_groups(group_labels, "`groups`", len(classes))
+        checks[GROUP_FAULT, "`groups`"] = group_codes < 0
     valid, faults = np.ones(len(scores), dtype=bool), {}
     for fault, rows in checks.items():
         faults[fault] = int(np.count_nonzero(rows & valid))
@@ -169,7 +195,12 @@ def read_arrays(
     weightless = int(valid.sum()) - len(indices)
     result = ArrayScores.of_valid(scores, indices, amounts, classes, weightless, skipped)
     refuse_one_class(result.census.present(classes), "`labels`")
-    return result
+    if groups is None:
+        return result
+    present, group_places = np.unique(group_codes[counts], return_inverse=True)
+    return replace(
+        result, groups=tuple(group_labels[i] for i in present), group_places=group_places
+    )
 
 
 def _factorised(labels: ArrayLike, rows: int) -> tuple[Ints, tuple[Label, ...]]:

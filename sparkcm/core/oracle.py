@@ -1,8 +1,8 @@
 """The oracle: the only way in which a solver sees the rows, wherever they are."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from sparkcm.core.blocks import Block, Statistic, confusions
 
 # The most numbers that one pass returns, which bounds the driver's memory with many classes.
 _CELLS_A_PASS = 2**23
+
+Key = TypeVar("Key")
+Asked = TypeVar("Asked", contravariant=True)
 
 
 class Oracle(Protocol):
@@ -38,23 +41,35 @@ class ArrayOracle:
         return statistic(self.block)
 
 
-class Ledger:
-    """The confusion matrices of the atoms that an oracle has counted. None is counted twice."""
+class Counter(Protocol[Asked]):
+    def count(self, atoms: Sequence[Asked], /) -> Floats: ...
 
-    def __init__(self, oracle: Oracle, classes: int) -> None:
-        self.oracle = oracle
-        self.counts: dict[Atom, Floats] = {}
-        self.batch = max(_CELLS_A_PASS // classes**2, 2)
 
-    def count(self, atoms: Iterable[Atom]) -> list[Floats]:
+class Ledger(Generic[Key]):
+    """The matrices of the atoms or plans that have been counted. None is counted twice."""
+
+    def __init__(self, counter: Counter[Key], cells: int) -> None:
+        self._counter = counter
+        self.counts: dict[Key, Floats] = {}
+        self.watch: Callable[[Floats], None] = lambda counts: None
+        self.batch = max(_CELLS_A_PASS // cells, 2)
+
+    def count(self, atoms: Iterable[Key]) -> list[Floats]:
         atoms = list(atoms)
         new = [atom for atom in dict.fromkeys(atoms) if atom not in self.counts]
         for start in range(0, len(new), self.batch):
             batch = new[start : start + self.batch]
-            counts = self.oracle.count(batch)
+            counts = self._counter.count(batch)
+            self.watch(counts)
             self.counts.update(zip(batch, map(np.array, counts), strict=True))
         return [self.counts[atom] for atom in atoms]
 
-    def keep(self, atoms: Iterable[Atom]) -> None:
+    def keep(self, atoms: Iterable[Key]) -> None:
         """Forget the others, to free their memory."""
         self.counts = {atom: self.counts[atom] for atom in atoms}
+
+
+class AtomLedger(Ledger[Atom]):
+    def __init__(self, oracle: Oracle, classes: int) -> None:
+        super().__init__(oracle, classes**2)
+        self.oracle = oracle

@@ -39,6 +39,11 @@ class Report:
 
         return render_page(self._data)
 
+    def _repr_html_(self) -> str:
+        from sparkcm.render.html import render_fragment
+
+        return render_fragment(self._data)
+
     def __str__(self) -> str:
         from sparkcm.render.text import render_text
 
@@ -51,6 +56,9 @@ class Report:
             if part := self._data[name]:
                 yield from ((f"{name}_{key}", part[key]) for key in ("value", "baseline", "rows"))
                 yield from zip((f"{name}_low", f"{name}_high"), part["interval"], strict=True)
+                for index, verdict in enumerate(part["constraints"]):
+                    yield f"{name}_constraint_{index}_value", verdict["value"]
+                    yield f"{name}_constraint_{index}_met", verdict["met"]
         diagnostics = self._data["diagnostics"]
         yield "skipped_rows", self._data["skipped_rows"]
         yield "passes", diagnostics["passes"]
@@ -95,8 +103,12 @@ def new_report(metric: Metric, rule: Rule, solver: str | None, passes: int) -> R
             "features": None,
             "learner": None,
             "params": {},
+            "command": None,
             "rule": rule._to_dict(),
             "mixture_value": None,
+            "unconstrained_value": None,
+            "trade_off": None,
+            "progress": None,
             "skipped_rows": 0,
             "warnings": [],
             "tuning": None,

@@ -1,7 +1,7 @@
 """The result of tuning: a few numbers that turn scores into decisions."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isfinite
 from typing import Any
@@ -11,10 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from sparkcm.core import rule_format
 from sparkcm.core.arrays import Floats, Ints
-from sparkcm.core.atoms import Atom, ClassWeights, Threshold
+from sparkcm.core.atoms import Lottery, Threshold
 from sparkcm.core.class_order import named_by
 from sparkcm.core.errors import DataError, OptionError, counted, listing
+from sparkcm.core.groups import places_among
 from sparkcm.core.labels import Classes, Label, as_label
+from sparkcm.core.rule_sql import SqlWriter
+from sparkcm.core.rule_text import describe
 from sparkcm.core.saved import parse_json
 from sparkcm.core.score_arrays import (
     SCORE_FAULT,
@@ -24,20 +27,19 @@ from sparkcm.core.score_arrays import (
     invalid_scores,
 )
 
-_MOST_LINES = 20
-_MOST_ATOMS = 4
-
 
 @dataclass(frozen=True, repr=False)
 class Rule:
     """A decision rule: a threshold, class weights or a loss matrix, or a mixture of them.
 
+    With `groupRule="per_group"` it has one of those for each group.
+
     Get one from `sparkcm.tune`, a fitted model's `rule`, `from_threshold` or `from_json`.
     """
 
     _classes: Classes
-    _atoms: tuple[Atom, ...]
-    _shares: tuple[float, ...] = (1.0,)
+    _lotteries: tuple[Lottery, ...]  # one for each of `_groups`, or just one
+    _groups: tuple[Label, ...] = ()
 
     @staticmethod
     def from_threshold(
@@ -52,7 +54,7 @@ class Rule:
         if not isfinite(threshold):
             raise OptionError(f"A threshold must be a finite number, not {threshold}.")
         known = Classes(tuple(map(as_label, classes))).with_positive(positive_label)
-        return Rule(known, (Threshold(float(threshold), known.scored),))
+        return Rule(known, (Lottery((Threshold(float(threshold), known.scored),)),))
 
     @staticmethod
     def from_json(text: str | bytes) -> "Rule":
@@ -71,8 +73,13 @@ class Rule:
     @property
     def threshold(self) -> float | None:
         """The cut on the positive class's score; None unless the rule is one threshold."""
-        atom = self._atoms[0]
-        return atom.value if isinstance(atom, Threshold) and not self.randomized else None
+        atom, is_one = self._lotteries[0].atoms[0], not (self.randomized or self._groups)
+        return atom.value if isinstance(atom, Threshold) and is_one else None
+
+    @property
+    def groups(self) -> list[Label]:
+        """The groups that each have a rule of their own; empty if one rule serves all rows."""
+        return list(self._groups)
 
     @property
     def positive_label(self) -> Label | None:
@@ -82,12 +89,18 @@ class Rule:
     @property
     def randomized(self) -> bool:
         """Whether this is a mixture, which needs a uniform draw for each row."""
-        return len(self._atoms) > 1
+        return any(len(lottery.atoms) > 1 for lottery in self._lotteries)
 
-    def predict(self, probabilities: ArrayLike, draw: ArrayLike | None = None) -> NDArray[Any]:
+    def predict(
+        self,
+        probabilities: ArrayLike,
+        draw: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> NDArray[Any]:
         """The label for each row of `probabilities`, or for each score of the positive class.
 
-        A mixture needs `draw`, a uniform number in [0, 1) for each row. Other rules ignore it.
+        A mixture needs `draw`, a uniform number in [0, 1) for each row, and a rule for each group
+        needs `groups`. Other rules ignore them.
         """
         scores = as_scores(probabilities)
         width, count = scores.shape[1], len(self._classes)
@@ -101,64 +114,50 @@ class Rule:
             )
         if invalid := int(invalid_scores(scores).sum()):
             raise DataError(f"{SCORE_FAULT} in {counted(invalid, 'row')}. Mend or drop them.")
-        draws = _as_draws(draw, len(scores)) if self.randomized else None
-        decisions = self._decide(as_columns(scores, self._classes.scored), draws)
+        draws = _as_draws(draw if self.randomized else 0, len(scores))
+        places = _as_places(groups, len(scores), self._groups) if self._groups else None
+        decisions = self._decide(as_columns(scores, self._classes.scored), draws, places)
         return np.array(self._classes.labels)[decisions]
 
+    def to_sql(
+        self,
+        columns: str | Sequence[str],
+        *,
+        draw: str | None = None,
+        group: str | None = None,
+        dialect: str = "standard",
+    ) -> str:
+        """One SQL expression for the label, over a column for each class or one of scores.
+
+        `draw` and `group` name the columns that a mixture and a rule for each group need. NULL in
+        gives NULL out, and so does an unseen group. `dialect` is standard, spark, duckdb or sqlite.
+        """
+        names = [columns] if isinstance(columns, str) else list(columns)
+        writer = SqlWriter.of(self._classes, names, dialect)
+        return writer.rule(self._lotteries, self._groups, draw, group)
+
     def __str__(self) -> str:
-        if not self.randomized:
-            return "\n".join(self._describe(self._atoms[0]))
-        lines = [f"For each row, draw one of {len(self._atoms)} rules:"]
-        largest = sorted(zip(self._shares, self._atoms, strict=True), key=lambda pair: -pair[0])
-        for share, atom in largest[:_MOST_ATOMS]:
-            first, *rest = self._describe(atom)
-            lines += [f"{share:6.1%}  {first}", *(" " * 8 + line for line in rest)]
-        if len(largest) > _MOST_ATOMS:
-            lines.append(f"… and {len(largest) - _MOST_ATOMS} more")
-        return "\n".join(lines)
+        return "\n".join(describe(self._classes, self._lotteries, self._groups))
 
     __repr__ = __str__
 
-    @property
-    def _cuts(self) -> Floats:
-        """A draw belongs to the first atom whose cut is above it, or else to the last atom."""
-        return np.cumsum(self._shares)[:-1]
-
-    def _decide(self, scores: Floats, draws: Floats | None) -> Ints:
-        if draws is None:
-            return self._atoms[0].decide(scores)
-        drawn = np.searchsorted(self._cuts, draws, side="right")
+    def _decide(self, scores: Floats, draws: Floats, groups: Ints | None) -> Ints:
+        if groups is None:
+            return self._lotteries[0].decide(scores, draws)
         decisions = np.empty(len(scores), dtype=np.intp)
-        for index in np.unique(drawn):
-            rows = drawn == index
-            decisions[rows] = self._atoms[index].decide(scores[rows])
+        for group in np.unique(groups):
+            rows = groups == group
+            decisions[rows] = self._lotteries[group].decide(scores[rows], draws[rows])
         return decisions
 
     def _to_dict(self) -> dict[str, Any]:
-        return rule_format.encode(self._classes, self._atoms, self._shares)
+        return rule_format.encode(self._classes, self._lotteries, self._groups)
 
-    def _describe(self, atom: Atom) -> Iterator[str]:
-        names = [self._classes.name(index) for index in range(len(self._classes))]
-        if isinstance(atom, Threshold):
-            yes, no = names[atom.scored], names[1 - atom.scored]
-            yield f"Predict {yes} if its score is at least {atom.value!r}, else {no}."
-            return
-        if isinstance(atom, ClassWeights):
-            offset = " + offset" if atom.offsets else ""
-            yield f"Predict the class with the greatest weight × probability{offset}:"
-            scale = min((weight for weight in atom.weights if weight > 0), default=1.0)
-            cells = [f"× {weight / scale:<9.4g}" for weight in atom.weights]
-            for index, value in enumerate(atom.offsets):
-                cells[index] += f" + {value / scale:.4g}"
-        else:
-            yield "Predict the class with the least expected loss (true down, predicted across):"
-            cells = ["".join(f"{loss:>10.4g}" for loss in row[:8]) for row in atom.loss]
-            cells = [cell + " …" * (len(names) > 8) for cell in cells]
-        width = max(map(len, names[:_MOST_LINES]))
-        for name, cell in zip(names[:_MOST_LINES], cells, strict=False):
-            yield f"  {name:<{width}}  {cell}".rstrip()
-        if len(names) > _MOST_LINES:
-            yield f"  … and {len(names) - _MOST_LINES} more classes"
+
+def _as_places(groups: ArrayLike | None, rows: int, known: Sequence[Label]) -> Ints:
+    if groups is None:
+        raise OptionError(f"This rule differs by group ({listing(known)}), so it needs groups=.")
+    return places_among(groups, rows, known)
 
 
 def _as_draws(draw: ArrayLike | None, rows: int) -> Floats:

@@ -4,38 +4,51 @@ from collections.abc import Mapping, Sequence
 from math import isclose, isfinite
 from typing import Any
 
-from sparkcm.core.atoms import Atom, ClassWeights, LossMatrix, Threshold
-from sparkcm.core.labels import Classes, as_label
+from sparkcm.core.atoms import Atom, ClassWeights, LossMatrix, Lottery, Threshold
+from sparkcm.core.labels import Classes, Label, as_label
 from sparkcm.core.saved import check_version, reading
 
 VERSION = 1
 
 
-def encode(classes: Classes, atoms: Sequence[Atom], shares: Sequence[float]) -> dict[str, Any]:
+def encode(
+    classes: Classes, lotteries: Sequence[Lottery], groups: Sequence[Label]
+) -> dict[str, Any]:
+    parts = [
+        [{"share": s, **_encode_atom(a)} for s, a in zip(each.shares, each.atoms, strict=True)]
+        for each in lotteries
+    ]
+    by_group = [{"group": g, "atoms": atoms} for g, atoms in zip(groups, parts, strict=False)]
     return {
         "format": "sparkcm.rule",
         "version": VERSION,
         "classes": list(classes.labels),
         "class_names": classes.names and list(classes.names),
         "positive_label": None if classes.positive is None else classes.labels[classes.positive],
-        "atoms": [
-            {"share": share, **_encode_atom(atom)}
-            for share, atom in zip(shares, atoms, strict=True)
-        ],
+        **({"groups": by_group} if groups else {"atoms": parts[0]}),
     }
 
 
-def decode(saved: Any) -> tuple[Classes, tuple[Atom, ...], tuple[float, ...]]:
+def decode(saved: Any) -> tuple[Classes, tuple[Lottery, ...], tuple[Label, ...]]:
     with reading("The rule"):
         if saved["format"] != "sparkcm.rule":
             raise ValueError("it is not a rule")
         check_version(saved["version"], VERSION, "The rule")
         classes = _decode_classes(saved)
-        atoms = tuple(_decode_atom(each, classes) for each in saved["atoms"])
-        shares = _numbers([each["share"] for each in saved["atoms"]], len(atoms))
-        if not isclose(sum(shares), 1, abs_tol=1e-6) or min(shares) < 0:
-            raise ValueError("its shares do not sum to 1")
-        return classes, atoms, shares
+        if "groups" not in saved:
+            return classes, (_decode_lottery(saved["atoms"], classes),), ()
+        groups = tuple(as_label(each["group"]) for each in saved["groups"])
+        if not 0 < len(set(groups)) == len(groups):
+            raise ValueError("it needs a list of groups, each named once")
+        return classes, tuple(_decode_lottery(g["atoms"], classes) for g in saved["groups"]), groups
+
+
+def _decode_lottery(saved: Sequence[Mapping[str, Any]], classes: Classes) -> Lottery:
+    atoms = tuple(_decode_atom(each, classes) for each in saved)
+    shares = _numbers([each["share"] for each in saved], len(atoms))
+    if not isclose(sum(shares), 1, abs_tol=1e-6) or min(shares) < 0:
+        raise ValueError("its shares do not sum to 1")
+    return Lottery(atoms, shares)
 
 
 def _encode_atom(atom: Atom) -> dict[str, Any]:

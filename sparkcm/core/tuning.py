@@ -1,164 +1,223 @@
 """From scores to a rule: the steps that are the same in memory and on Spark."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
+from sparkcm.core import calibration
 from sparkcm.core.arrays import Floats, tally
-from sparkcm.core.atoms import most_probable
-from sparkcm.core.blocks import Block
-from sparkcm.core.census import Census
-from sparkcm.core.curve import Curve
+from sparkcm.core.atoms import Lottery, Threshold, most_probable
+from sparkcm.core.constraints.conflict import Search, explain, unvouched
+from sparkcm.core.constraints.constraint import Constraint
+from sparkcm.core.constraints.on_curve import CurveSearch
+from sparkcm.core.constraints.on_losses import LossSearch
+from sparkcm.core.constraints.picking import Delivery
+from sparkcm.core.curve import Bins
 from sparkcm.core.diagnosis import Diagnosis, diagnose_curve, diagnose_probabilities, misfit_advice
 from sparkcm.core.errors import DataError, OptionError
-from sparkcm.core.labels import Classes
+from sparkcm.core.goal import Goal
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.metrics.catalogue import MetricChoice
 from sparkcm.core.notices import Notice
-from sparkcm.core.oracle import ArrayOracle, Ledger, Oracle
+from sparkcm.core.oracle import ArrayOracle, AtomLedger
 from sparkcm.core.rule import Rule
-from sparkcm.core.solvers.choice import Solver, check_solver_name, choose_solver
+from sparkcm.core.scores import Scores
+from sparkcm.core.solvers.choice import Solver
 from sparkcm.core.solvers.problem import Mixture, Problem
 from sparkcm.core.solvers.threshold import threshold
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Rows on the driver, weighted to stand for all rows."""
-
-    block: Block
-    is_whole: bool
-
-
-class Scores(Protocol):
-    """Valid scores with their labels, wherever they are."""
-
-    @property
-    def classes(self) -> Classes: ...
-
-    @property
-    def census(self) -> Census: ...
-
-    @property
-    def one_score(self) -> bool:
-        """Is there one number a row, and not one for each class?"""
-
-    @property
-    def are_probabilities(self) -> bool: ...
-
-    def curve(self) -> Curve:
-        """For two classes."""
-
-    def baseline(self) -> Floats:
-        """For two classes, the matrix of the most probable class."""
-
-    def sample(self) -> Sample | None:
-        """None where the solver is to ask `oracle` alone."""
-
-    def oracle(self, many_passes: bool = False) -> Oracle: ...
-
-
-@dataclass(frozen=True)
-class Goal:
-    """What the user asked for."""
-
-    metric: MetricChoice
-    solver: str = "auto"
-    randomized: bool | None = None
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        check_solver_name(self.solver)
-
-    def resolve(self, classes: Classes) -> tuple[Metric, Solver]:
-        metric = self.metric.bind(classes)
-        return metric, choose_solver(self.solver, metric, len(classes), bool(self.randomized))
+from sparkcm.core.trade_off import trade_off
 
 
 @dataclass(frozen=True, eq=False)
 class Tuned:
     rule: Rule
     metric: Metric
+    constraints: list[Constraint]
     solver: str
     counts: Floats
     baseline: Floats | None
-    mixture_value: float | None  # what a mixture reached, if one rule was delivered in its place
+    calibration: Floats | None
+    findings: dict[str, Any]  # the parts of the report that only tuning knows
     notices: tuple[Notice, ...]
 
 
 def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = False) -> Tuned:
     """`trusted` scores come from our own learner, so their order is not in doubt."""
     classes = scores.classes
-    metric, solver = goal.resolve(classes)
+    metric, constraints, solver = goal.resolve(classes)
     if scores.one_score:
         classes.require_positive("One score a row")
-    notices = [*scores.census.notices(classes, "tuning"), *_advice(goal.metric)]
+    goal.refuse_weights(scores.census)
+    run = _Run(scores, goal, metric, order_given, trusted)
+    free, baseline = run.on_curve() if solver.solve is None else run.by_solver(solver)
+    found, name, unconstrained = (
+        Delivery((Lottery(free.atoms, free.shares),), free.counts),
+        solver.name,
+        None,
+    )
+    if goal.is_constrained:
+        found, unconstrained = run.constrained(constraints, found), float(metric(free.counts))
+        is_one_cut = len(classes) == 2 and not (goal.per_group or goal.may_mix)
+        name = (
+            goal.solver if goal.solver != "auto" else "threshold" if is_one_cut else "frank_wolfe"
+        )
+    findings = {
+        "mixture_value": run.mixture_value,
+        "unconstrained_value": unconstrained if constraints else None,
+        "trade_off": run.bins and trade_off(metric, constraints, run.bins, classes.scored),
+        "progress": run.progress if run.progress and not goal.is_constrained else None,
+    }
+    return Tuned(
+        Rule(classes, found.lotteries, scores.groups if goal.per_group else ()),
+        metric,
+        constraints,
+        name,
+        found.counts,
+        baseline,
+        run.calibration if scores.are_probabilities else None,
+        findings,
+        (*scores.census.notices(classes, "tuning"), *_advice(goal), *run.notices),
+    )
 
-    def heed(diagnosis: Diagnosis) -> None:
-        notices.extend(diagnosis.notices)
-        if diagnosis.misfit is None or trusted:
-            return
-        if scores.one_score or not order_given:
-            raise DataError(f"{diagnosis.misfit} {misfit_advice(scores.one_score)}")
-        notices.append(Notice("class_order", f"{diagnosis.misfit} Check `classes`."))
 
-    mixture_value = None
-    if solver.solve is None:
+@dataclass
+class _Run:
+    scores: Scores
+    goal: Goal
+    metric: Metric
+    order_given: bool
+    trusted: bool
+    notices: list[Notice] = field(default_factory=list)
+    mixture_value: float | None = None
+    problem: Problem | None = None
+    bins: Bins | None = None
+    calibration: Floats | None = None
+    progress: list[dict[str, float]] = field(default_factory=list)
+    rules_counted: int = 0
+
+    def on_curve(self) -> tuple[Mixture, Floats | None]:
+        """The best threshold, or the one that was fitted for; and the baseline's matrix."""
+        scores, metric, scored = self.scores, self.metric, self.scores.classes.scored
         curve = scores.curve()
-        heed(diagnose_curve(curve.coarse, classes))
-        result = threshold(metric, curve, classes.scored)
+        self._heed(self._diagnose(curve.coarse))
+        if self.goal.cut is None:
+            result = threshold(metric, curve, curve.coarse, scored)
+            assert result is not None
+        else:
+            atom = Threshold(self.goal.cut, scored)
+            result = Mixture.pure(atom, scores.oracle().count([atom])[0])
         baseline = scores.baseline() if scores.are_probabilities else None
         if baseline is not None and metric.merit(baseline) > metric.merit(result.counts) + 1e-9:
-            result = Mixture.pure(most_probable(2), baseline)  # the columns do not sum to 1
-    else:
-        problem, diagnosis = _pose(scores, metric, solver, goal.seed)
-        heed(diagnosis)
+            result = Mixture.pure(most_probable(2), baseline)
+        return result, baseline
+
+    def by_solver(self, solver: Solver) -> tuple[Mixture, Floats]:
+        assert solver.solve is not None
+        problem = self.problem = self._pose(solver)
         result = solver.solve(problem)
-        may_mix = solver.name == goal.solver if goal.randomized is None else goal.randomized
-        if len(result.atoms) > 1 and not may_mix:
-            mixture_value, result = float(metric(result.counts)), problem.best_pure()
-        (baseline,) = problem.exact.count([problem.baseline])
-    rule = Rule(classes, result.atoms, result.shares)
-    return Tuned(rule, metric, solver.name, result.counts, baseline, mixture_value, tuple(notices))
+        if len(result.atoms) > 1 and not self.goal.may_mix:
+            self.mixture_value, result = float(self.metric(result.counts)), problem.best_pure()
+        return result, problem.exact.count([problem.baseline])[0]
 
+    def constrained(self, constraints: list[Constraint], free: Delivery) -> Delivery:
+        scores, goal, metric = self.scores, self.goal, self.metric
+        is_plain = not goal.by_group and goal.confidence is None
+        is_best = self.problem is not None or not goal.may_mix  # a mixture may beat one threshold
+        if is_plain and is_best and all(each.met(free.counts[None]) for each in constraints):
+            return free
+        self.mixture_value = None
+        search: Search
+        if self.problem is None:
+            curve, unit = partial(scores.curve, goal.by_group), scores.census.unit
+            search = CurveSearch(curve, scores.classes.scored, unit, goal.per_group)
+            if goal.confidence and (
+                safe := search.vouched_for(metric, constraints, goal.confidence)
+            ):
+                return safe
+        else:
+            groups = len(scores.groups) if goal.by_group else 1
+            search = LossSearch(self.problem, free.lotteries[0].atoms, groups, goal.per_group)
+        found = search.best(metric, constraints, goal.may_mix)
+        if found is None:
+            is_exact = self.problem is None and (goal.may_mix or not goal.per_group)
+            raise explain(search, metric, constraints, goal.may_mix, is_exact)
+        if goal.confidence:
+            raise unvouched(found, constraints, scores.census.valid_rows)
+        if goal.by_group and not goal.may_mix and self.problem is None:
+            mixed = search.best(metric, constraints, may_mix=True)
+            if mixed and metric.merit(mixed.counts) > metric.merit(found.counts) + 1e-4:
+                self.mixture_value = float(metric(mixed.counts))
+        if (found.counts.sum(axis=0) > 0).sum() == 1:
+            self.notices.append(_CONSTANT_RULE)
+        return found
 
-def _pose(scores: Scores, metric: Metric, solver: Solver, seed: int) -> tuple[Problem, Diagnosis]:
-    if not scores.are_probabilities:
-        raise OptionError(
-            f"The solver {solver.name} needs probabilities, and some scores lie outside [0, 1]. "
-            "Use solver='threshold', which takes any score."
+    def _diagnose(self, bins: Bins) -> Diagnosis:
+        self.bins, self.calibration = bins, calibration.of_bins(bins)
+        return diagnose_curve(bins, self.scores.classes)
+
+    def _record(self, counts: Floats) -> None:
+        """The best value so far, after each batch of rules."""
+        self.rules_counted += len(counts)
+        values = [*self.metric(counts).tolist(), *(each["value"] for each in self.progress[-1:])]
+        best = max(values) if self.metric.greater_is_better else min(values)
+        self.progress.append({"rules": self.rules_counted, "value": best})
+
+    def _heed(self, diagnosis: Diagnosis) -> None:
+        self.notices.extend(diagnosis.notices)
+        if diagnosis.misfit is None or self.trusted:
+            return
+        if self.scores.one_score or not self.order_given:
+            raise DataError(f"{diagnosis.misfit} {misfit_advice(self.scores.one_score)}")
+        self.notices.append(Notice("class_order", f"{diagnosis.misfit} Check `classes`."))
+
+    def _pose(self, solver: Solver) -> Problem:
+        scores = self.scores
+        if not scores.are_probabilities:
+            raise OptionError(
+                f"The solver {solver.name} needs probabilities, and some scores lie outside "
+                "[0, 1]. Use solver='threshold', which takes any score."
+            )
+        classes, census = scores.classes, scores.census
+        sample = scores.sample(self.goal.by_group)
+        exact = rough = AtomLedger(scores.oracle(many_passes=sample is None), len(classes))
+        rough_rows = census.weights / census.unit
+        is_sampled = sample is not None and not sample.is_whole
+        if sample is not None:
+            rough = AtomLedger(ArrayOracle(sample.block), len(classes))
+        if len(classes) == 2:
+            diagnosis = self._diagnose(scores.curve().coarse)
+        else:
+            diagnosis = diagnose_probabilities(rough.oracle, classes, census.rows)
+            if sample is not None and sample.is_whole:
+                self.calibration = calibration.of_block(classes.scored, sample.block)
+        self._heed(diagnosis)
+        rough.watch = self._record
+        if sample is not None and is_sampled and not diagnosis.few_distinct:
+            rough_rows = tally(sample.block.labels, None, len(classes))
+        return Problem(
+            metric=self.metric,
+            census=census,
+            scored=classes.scored,
+            exact=exact,
+            rough=rough,
+            rough_rows=rough_rows,
+            is_sampled=is_sampled,
+            few_distinct=diagnosis.few_distinct,
+            seed=self.goal.seed,
         )
-    classes, census = scores.classes, scores.census
-    sample = scores.sample()
-    exact = rough = Ledger(scores.oracle(many_passes=sample is None), len(classes))
-    rough_rows = census.weights / census.unit
-    is_sampled = sample is not None and not sample.is_whole
-    if sample is not None:
-        rough = Ledger(ArrayOracle(sample.block), len(classes))
-    if len(classes) == 2:
-        diagnosis = diagnose_curve(scores.curve().coarse, classes)
-    else:
-        diagnosis = diagnose_probabilities(rough.oracle, classes, census.rows)
-    if sample is not None and is_sampled and not diagnosis.few_distinct:
-        rough_rows = tally(sample.block.labels, None, len(classes))
-    problem = Problem(
-        metric=metric,
-        census=census,
-        scored=classes.scored,
-        exact=exact,
-        rough=rough,
-        rough_rows=rough_rows,
-        is_sampled=is_sampled,
-        few_distinct=diagnosis.few_distinct,
-        seed=seed,
-    )
-    return problem, diagnosis
 
 
-def _advice(metric: MetricChoice) -> Iterator[Notice]:
-    if metric.one_sided:
+_CONSTANT_RULE = Notice(
+    "constant_rule",
+    "The best rule that meets the constraints gives every tuning row the same decision. Loosen "
+    "a bound, or allow a mixture.",
+)
+
+
+def _advice(goal: Goal) -> Iterator[Notice]:
+    if goal.metric.one_sided and not goal.constraints:
         yield Notice(
             "one_sided_metric",
-            f"{metric.text} alone is at its best when nearly every row gets the same decision. "
-            "Set it against the opposite error, with constraints or a metric such as fbeta.",
+            f"{goal.metric.text} alone is at its best when nearly every row gets the same "
+            "decision. Set it against the opposite error, with constraints or a metric like fbeta.",
         )

@@ -6,13 +6,14 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcm.core.curve import Bins
+from sparkcm.core.curve import MOST_CELLS, Bins
 from sparkcm.engine import kernels
 from sparkcm.engine.passes import Passes, changed_input
 from sparkcm.engine.sql import literal
 
 _PIECES = 16_384
 _MOST_SPANS = 8
+_USUAL_BINS = 11_000  # that probabilities fill
 
 
 def bin_number(s: str) -> str:
@@ -34,8 +35,18 @@ def bin_number(s: str) -> str:
     END"""
 
 
+def grouped_bins(rows: DataFrame, groups: int, passes: Passes) -> Bins:
+    """Coarse bins with two sides for each group; the more groups, the coarser."""
+    coarseness = 2 * groups * _USUAL_BINS * 4 // MOST_CELLS + 1
+    keys = F.expr(f"{bin_number('s')} DIV {coarseness}"), F.col("side")
+    weight = F.sum("w") if "w" in rows.columns else F.count("*")
+    cells = rows.groupBy(*keys).agg(F.min("s"), F.max("s"), weight, F.count("*"))
+    _, side, *sums = map(np.asarray, passes.fetch(cells, "bin each group's scores").columns)
+    return Bins.of_cells(sums[0], sums[1], side, sums[2], sums[3], 2 * groups)
+
+
 class SparkCurve:
-    """Over valid rows with columns `s`, `positive` (0 or 1) and perhaps `w`."""
+    """Over valid rows with columns `s`, `side` (as in `Bins`) and perhaps `w`."""
 
     def __init__(self, rows: DataFrame, coarse: Bins, passes: Passes, driver_rows: int) -> None:
         self.coarse = coarse
@@ -43,11 +54,14 @@ class SparkCurve:
         self._known = coarse
         self._passes = passes
         self._driver_rows = driver_rows
+        self._cached: tuple[Bins, DataFrame] | None = None  # the rows of some ranges
 
     def refine(self, bins: Bins) -> Bins:
-        spans = _spans(bins, self._known)
+        spans, rows = _spans(bins, self._known), self._rows
+        if self._cached is not None and self._cached[0].holds(np.r_[bins.low, bins.high]).all():
+            rows = self._cached[1]
         ranges = zip(spans.low.tolist(), spans.high.tolist(), strict=True)
-        rows = self._rows.where(
+        rows = rows.where(
             " OR ".join(f"s BETWEEN {literal(low)} AND {literal(high)}" for low, high in ranges)
         )
         size = self._known.rows[spans.holds(self._known.low)].sum()
@@ -55,7 +69,8 @@ class SparkCurve:
             finer = self._by_row(rows, bins)
         else:
             if size < self._known.rows.sum() / 4 and self._known is self.coarse:
-                rows = self._rows = self._passes.keep(rows)  # later rounds look only in here
+                rows = self._passes.keep(rows)  # later rounds mostly look only in here
+                self._cached = spans, rows
             finer = self._by_piece(rows, bins)
         if not np.array_equal(finer.rows.sum(axis=0), bins.rows.sum(axis=0)):
             raise changed_input()
@@ -64,23 +79,25 @@ class SparkCurve:
 
     def _by_row(self, rows: DataFrame, bins: Bins) -> Bins:
         table = self._passes.fetch(rows, "fetch the scores near the best cut", self._driver_rows)
-        scores, positive = np.asarray(table["s"]), np.asarray(table["positive"]) == 1
+        scores, sides = np.asarray(table["s"]), np.asarray(table["side"])
         weights = np.asarray(table["w"]) if "w" in rows.columns else np.ones(len(scores))
         inside = bins.holds(scores)
-        return Bins.of_rows(scores[inside], positive[inside], weights[inside])
+        return bins.split_by(scores[inside], sides[inside], weights[inside])
 
     def _by_piece(self, rows: DataFrame, bins: Bins) -> Bins:
-        sizes = bins.rows.sum(axis=1)
-        pieces = np.maximum(_PIECES * sizes / sizes.sum(), 2).astype(np.int64)
-        cells = rows.mapInArrow(
-            partial(kernels.split_bins, bins.low, bins.high, pieces), kernels.SUB_BINS
+        sizes, width = bins.rows.sum(axis=1), bins.rows.shape[1]
+        pieces = min(_PIECES, MOST_CELLS // width) * sizes / sizes.sum()
+        split = partial(
+            kernels.split_bins, bins.low, bins.high, pieces.clip(2).astype(np.int64), width
         )
-        sums = cells.groupBy("cell").agg(
-            F.min("low"), F.max("high"), F.sum("weight"), F.sum("rows")
+        sums = (
+            rows.mapInArrow(split, kernels.SUB_BINS)
+            .groupBy("cell")
+            .agg(F.min("low"), F.max("high"), F.sum("weight"), F.sum("rows"))
         )
         table = self._passes.fetch(sums, "bin the scores near the best cut")
         cell, low, high, weight, count = map(np.asarray, table.columns)
-        return Bins.of_cells(low, high, cell % 2 == 1, weight, count.astype(float))
+        return Bins.of_cells(low, high, cell % width, weight, count, width)
 
 
 def _spans(bins: Bins, known: Bins) -> Bins:

@@ -1,15 +1,20 @@
 """A rule as a Column: in plain SQL where that is quick, and else through the rule's own code."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from sparkcm.core.atoms import ClassWeights
+from sparkcm.core.atoms import ClassWeights, Lottery
+from sparkcm.core.errors import listing
+from sparkcm.core.groups import GROUP_FAULT
 from sparkcm.core.invalid import SKIP_ADVICE, SOME_ROWS
 from sparkcm.core.rule import Rule
 from sparkcm.core.score_arrays import SCORE_FAULT, as_columns
-from sparkcm.engine.columns import column, quoted, unused_name
+from sparkcm.engine.columns import quoted, unused_name
+from sparkcm.engine.groups import GroupInput, group_index
 from sparkcm.engine.inputs import ScoreInput
 from sparkcm.engine.sql import FAILURE_PREFIX, array_of, literal
 from sparkcm.engine.unrolled import QUICK_CLASSES, Unrolled, terms
@@ -19,12 +24,20 @@ _MOST_TERMS = 120
 
 
 def with_decisions(
-    frame: DataFrame, rule: Rule, scores: ScoreInput, draw: Column | None, skip: bool, output: str
+    frame: DataFrame,
+    rule: Rule,
+    scores: ScoreInput,
+    draw: Column | None,
+    skip: bool,
+    output: str,
+    group: GroupInput | None = None,
 ) -> DataFrame:
-    """Adds `output`: the index of each row's decision; for invalid scores, null or an error."""
-    scratch = [unused_name(stem, [*frame.columns, output]) for stem in ("_p", "_u")]
-    (p, u), atoms, count = map(quoted, scratch), rule._atoms, len(rule.classes)
-    inputs = scores.values, F.lit(0.0) if draw is None else draw
+    """Adds `output`: the index of each row's decision; for an invalid row, null or an error."""
+    scratch = [unused_name(stem, [*frame.columns, output]) for stem in ("_p", "_u", "_g")]
+    (p, u, g), count = map(quoted, scratch), len(rule.classes)
+    atoms = [atom for lottery in rule._lotteries for atom in lottery.atoms]
+    index = F.lit(0) if group is None else group_index(group.source.values, group.known)
+    inputs = scores.values, F.lit(0.0) if draw is None else draw, index
     frame = frame.withColumns(dict(zip(scratch, inputs, strict=True)))
     valid = scores.valid(p) if scores.one_score else f"size({p}) = {count} AND {scores.valid(p)}"
 
@@ -33,24 +46,30 @@ def with_decisions(
     elif terms(atoms) + len(atoms) <= _MOST_TERMS:
         sql = Unrolled.of(frame, atoms, p, scores.one_score, count, rule._classes.scored)
         frame, valid, scratch = sql.frame, sql.valid, scratch + sql.scratch
-        decision = F.expr(_drawn(rule, sql.decisions, u))
+        decisions = iter(sql.decisions)
+        drawn = [_drawn(lottery, decisions, u) for lottery in rule._lotteries]
+        cases = " ".join(f"WHEN {at} THEN {each}" for at, each in enumerate(drawn))
+        decision = F.expr(drawn[0] if group is None else f"CASE {g} {cases} END")
     else:
-        decision = _in_python(rule, F.expr(f"IF({valid}, {p}, NULL)"), column(scratch[1]))
+        usable = f"IF({valid} AND {g} IS NOT NULL, {p}, NULL)"
+        decision = _in_python(rule, F.expr(usable), F.expr(u), F.expr(f"coalesce({g}, 0)"))
 
-    message = (
-        f"{FAILURE_PREFIX}{SCORE_FAULT} or the scores do not fit {count} classes, "
-        f"in {SOME_ROWS} of {scores.where}. {SKIP_ADVICE}"
-    )
-    otherwise = F.lit(None) if skip else F.raise_error(F.lit(message))
-    checked = F.when(F.expr(valid), decision).otherwise(otherwise)
-    return frame.withColumn(output, checked).drop(*scratch)
+    def checked(is_valid: str, value: Column, fault: str, where: str) -> Column:
+        message = f"{FAILURE_PREFIX}{fault} in {SOME_ROWS} of {where}. {SKIP_ADVICE}"
+        otherwise = F.lit(None) if skip else F.raise_error(F.lit(message))
+        return F.when(F.expr(is_valid), value).otherwise(otherwise)
+
+    fault = f"{SCORE_FAULT} or the scores do not fit {count} classes,"
+    decision = checked(valid, decision, fault, scores.where)
+    if group is not None:
+        fault = f"{GROUP_FAULT}, or not one that the rule was tuned for ({listing(group.known)}),"
+        decision = checked(f"{g} IS NOT NULL", decision, fault, group.source.where)
+    return frame.withColumn(output, decision).drop(*scratch)
 
 
-def _drawn(rule: Rule, decisions: list[str], u: str) -> str:
-    *firsts, last = decisions
-    cuts = map(literal, rule._cuts.tolist())
-    cases = (f"WHEN {u} < {cut} THEN {each}" for cut, each in zip(cuts, firsts, strict=True))
-    return f"CASE {' '.join(cases)} ELSE {last} END" if firsts else last
+def _drawn(lottery: Lottery, decisions: Iterator[str], u: str) -> str:
+    cases = [f"WHEN {u} < {literal(cut)} THEN {next(decisions)}" for cut in lottery.cuts.tolist()]
+    return f"CASE {' '.join(cases)} ELSE {next(decisions)} END" if cases else next(decisions)
 
 
 def _zipped(atom: ClassWeights, p: str) -> str:
@@ -61,16 +80,18 @@ def _zipped(atom: ClassWeights, p: str) -> str:
     return f"transform(array({gains}), g -> int(array_position(g, array_max(g)) - 1))[0]"
 
 
-def _in_python(rule: Rule, scores: Column, draws: Column) -> Column:
-    def decide(rows: pd.Series, drawn: pd.Series) -> pd.Series:
+def _in_python(rule: Rule, scores: Column, draws: Column, groups: Column) -> Column:
+    def decide(rows: pd.Series, drawn: pd.Series, places: pd.Series) -> pd.Series:
         decisions, valid = np.zeros(len(rows), dtype=np.int32), rows.notna().to_numpy()
         if valid.any():
             values = rows.to_numpy()[valid]
             matrix = (np.concatenate(values) if values.dtype == object else values).reshape(
                 len(values), -1
             )
-            chances = drawn.to_numpy()[valid] if rule.randomized else None
-            decisions[valid] = rule._decide(as_columns(matrix, rule._classes.scored), chances)
+            columns = as_columns(matrix, rule._classes.scored)
+            decisions[valid] = rule._decide(
+                columns, drawn.to_numpy()[valid], places.to_numpy()[valid]
+            )
         return pd.Series(decisions)
 
-    return F.pandas_udf(decide, "int")(scores, draws)  # type: ignore[attr-defined]
+    return F.pandas_udf(decide, "int")(scores, draws, groups)  # type: ignore[attr-defined]

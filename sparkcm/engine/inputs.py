@@ -19,7 +19,7 @@ VALID_WEIGHT = f"w >= 0 AND {is_finite('w')}"
 
 @dataclass(frozen=True)
 class LabelInput:
-    """A column of labels, or of predictions."""
+    """A column of labels, predictions or groups."""
 
     source: T.StructField
     plain_type: str  # boolean, bigint, double or string
@@ -38,7 +38,7 @@ class LabelInput:
             return LabelInput(source, "string")
         raise DataError(
             f"The {role} column '{name}' is of type {kind.simpleString()}. "
-            "Labels must be numbers, strings or booleans."
+            "It must hold numbers, strings or booleans."
         )
 
     @property

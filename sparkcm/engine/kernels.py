@@ -12,7 +12,7 @@ from sparkcm.core.blocks import Block, Statistic
 from sparkcm.core.score_arrays import as_columns
 
 SUMS = "cell int, value double"
-PACKED = "scores binary, labels binary, weights binary"
+PACKED = "scores binary, labels binary, weights binary, groups binary"
 SUB_BINS = "cell int, low double, high double, weight double, rows long"
 
 _CELLS_A_BLOCK = 2**18
@@ -20,7 +20,7 @@ _CELLS_A_BLOCK = 2**18
 
 @dataclass(frozen=True)
 class Layout:
-    """How columns `y`, `p` and perhaps `w` make a block."""
+    """How columns `y`, `p` and perhaps `w` and `g` make a block."""
 
     classes: int
     scored: int
@@ -29,7 +29,10 @@ class Layout:
         scores = batch["p"].combine_chunks() if isinstance(batch, pa.Table) else batch["p"]
         values = scores.flatten() if pa.types.is_list(scores.type) else scores
         matrix = np.asarray(values).reshape(len(batch), -1)
-        return Block(as_columns(matrix, self.scored), np.asarray(batch["y"]), _weights(batch))
+        groups = np.asarray(batch["g"]) if "g" in batch.schema.names else None
+        return Block(
+            as_columns(matrix, self.scored), np.asarray(batch["y"]), _weights(batch), groups
+        )
 
     def blocks(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
         """Arrow's batches are small, so several make a block."""
@@ -54,19 +57,24 @@ def pack(layout: Layout, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Recor
     for block in layout.blocks(batches):
         block = block.by_class
         weights = block.weights[:0] if (block.weights == 1).all() else block.weights
-        cells = block.scores, block.labels.astype(np.int16), weights
+        groups = block.labels[:0] if block.groups is None else block.groups
+        cells = block.scores, block.labels.astype(np.int16), weights, groups.astype(np.int16)
         yield pa.RecordBatch.from_arrays(
-            [pa.array([cell.tobytes()]) for cell in cells], ["scores", "labels", "weights"]
+            [pa.array([cell.tobytes()]) for cell in cells],
+            ["scores", "labels", "weights", "groups"],
         )
 
 
 def sum_packed(statistic: Statistic, frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     def blocks() -> Iterator[Block]:
         for frame in frames:
-            for scores, labels, weights in frame.itertuples(index=False):
+            for scores, labels, weights, groups in frame.itertuples(index=False):
                 classes = np.frombuffer(labels, np.int16)
                 amounts = np.frombuffer(weights) if weights else np.ones(len(classes))
-                yield Block(np.frombuffer(scores).reshape(len(classes), -1), classes, amounts)
+                places = np.frombuffer(groups, np.int16) if groups else None
+                yield Block(
+                    np.frombuffer(scores).reshape(len(classes), -1), classes, amounts, places
+                )
 
     yield pd.DataFrame(_sums(statistic, blocks()))
 
@@ -83,16 +91,16 @@ def _sums(statistic: Statistic, blocks: Iterable[Block]) -> dict[str, Ints | Flo
 
 
 def split_bins(
-    low: Floats, high: Floats, pieces: Ints, batches: Iterator[pa.RecordBatch]
+    low: Floats, high: Floats, pieces: Ints, width: int, batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    """A histogram of columns `s` and `positive`, with each bin cut into so many pieces.
+    """A histogram of columns `s` and `side`, with each bin cut into so many pieces.
 
     The pieces hold equally many floating-point numbers, so they suit scores piled up at any
-    scale, and a few rounds must end at single values. Cell 2k + 1 has the positives of piece k.
+    scale, and a few rounds must end at single values. Cell k × width + j has side j of piece k.
     """
     origins, firsts = _ordinals(low), np.cumsum(pieces) - pieces
     steps = (_ordinals(high) - origins) // pieces + 1
-    size = 2 * int(pieces.sum())
+    size = width * int(pieces.sum())
     lows, highs = np.full(size, np.inf), np.full(size, -np.inf)
     weights, rows = np.zeros(size), np.zeros(size, dtype=np.int64)
     for batch in batches:
@@ -100,8 +108,8 @@ def split_bins(
         bins = np.searchsorted(low, scores, side="right") - 1
         inside = np.flatnonzero((bins >= 0) & (scores <= high[bins]))
         scores, bins = scores[inside], bins[inside]
-        cells = 2 * (firsts[bins] + (_ordinals(scores) - origins[bins]) // steps[bins])
-        cells += np.asarray(batch["positive"])[inside]
+        cells = width * (firsts[bins] + (_ordinals(scores) - origins[bins]) // steps[bins])
+        cells += np.asarray(batch["side"])[inside]
         np.minimum.at(lows, cells, scores)
         np.maximum.at(highs, cells, scores)
         np.add.at(weights, cells, _weights(batch)[inside])

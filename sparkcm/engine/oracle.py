@@ -19,7 +19,7 @@ _REDUCERS = 4
 
 
 class SparkOracle:
-    """Over valid rows with columns `y`, `p` and perhaps `w`.
+    """Over valid rows with columns `y`, `p` and perhaps `w` and `g`.
 
     Packing the rows into cached blocks costs more than a plain pass, and makes each later one
     about three times as quick. So it happens after `plain_passes` have shown that more are wanted.

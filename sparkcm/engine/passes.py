@@ -1,13 +1,14 @@
 """The Spark jobs of one fit: counted, described in the Spark UI, and cleaned up after."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import pyarrow as pa
-from pyspark import StorageLevel
+from pyspark import StorageLevel, inheritable_thread_target
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -22,6 +23,9 @@ _CHEAP_STEP = re.compile(
     r"|FileScan (parquet|orc)|InMemoryTableScan|Scan In-memory"
 )
 _COSTLY_CALL = re.compile(r"UDF|udf|\b(rand|randn|uuid|shuffle|lambdafunction)\(")
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Passes:
@@ -101,6 +105,15 @@ def cluster_cores(spark: SparkSession) -> int | None:
     """None on Spark Connect, which does not tell."""
     context = vars(spark).get("_sc")
     return context and context.defaultParallelism
+
+
+def side_by_side(
+    spark: SparkSession, work: Callable[[Item], Result], items: Iterable[Item], at_once: int
+) -> list[Result]:
+    """Small Spark jobs are nearly all waiting. The threads keep the caller's job group."""
+    with ThreadPoolExecutor(at_once) as pool:
+        futures = [pool.submit(inheritable_thread_target(spark)(work), item) for item in items]
+        return [future.result() for future in futures]
 
 
 def changed_input() -> DataError:

@@ -5,10 +5,10 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcm.core.arrays import Floats
+from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.blocks import Block
 from sparkcm.core.census import Census
-from sparkcm.core.tuning import Sample
+from sparkcm.core.scores import Sample
 from sparkcm.engine.hashing import SAMPLE, uniform
 from sparkcm.engine.kernels import Layout
 from sparkcm.engine.passes import Passes, changed_input
@@ -56,6 +56,21 @@ def draw_sample(
         weights = (block.weights * factors).astype(np.float32).astype(np.float64)
         block = Block(block.scores, block.labels, weights)
     return Sample(block.merged() if _copies(table) > _MANY_COPIES else block, is_whole)
+
+
+def draw_by_group(
+    rows: DataFrame, layout: Layout, groups: int, passes: Passes, most: int, seed: int
+) -> Sample | None:
+    """The same, with each class of each group as a class of its own."""
+    rows = rows.withColumn("y", F.col("g") * layout.classes + F.col("y")).drop("g")
+    weight = F.sum("w") if "w" in rows.columns else F.count("*")
+    table = passes.fetch(rows.groupBy("y").agg(F.count("*"), weight), "count each group's classes")
+    sizes, weights = (tally(table[0], table[at], groups * layout.classes) for at in (1, 2))
+    sample = draw_sample(rows, layout, Census(sizes, weights, weights), passes, most, seed)
+    if sample is None:
+        return None
+    places, labels = np.divmod(sample.block.labels, layout.classes)
+    return Sample(Block(sample.block.scores, labels, sample.block.weights, places), sample.is_whole)
 
 
 def _floors(census: Census, budget: float) -> Floats:

@@ -10,42 +10,57 @@ from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.census import Census
 from sparkcm.core.curve import Bins
 from sparkcm.core.errors import DataError
-from sparkcm.core.labels import Classes
+from sparkcm.core.groups import refuse_many_groups
+from sparkcm.core.labels import Classes, Label
 from sparkcm.core.score_arrays import MAX_PROBABILITY, SCORE_FAULT
-from sparkcm.core.tuning import Sample
+from sparkcm.core.scores import Sample
 from sparkcm.engine.columns import column
-from sparkcm.engine.curve import SparkCurve, bin_number
+from sparkcm.engine.curve import SparkCurve, bin_number, grouped_bins
+from sparkcm.engine.groups import GroupInput, group_index
 from sparkcm.engine.inputs import VALID_WEIGHT, LabelInput, ScoreInput, weight_values
 from sparkcm.engine.kernels import Layout
 from sparkcm.engine.oracle import SparkOracle
 from sparkcm.engine.passes import Passes, is_cheap
-from sparkcm.engine.sample import draw_sample
+from sparkcm.engine.sample import draw_by_group, draw_sample
 from sparkcm.engine.sql import place_of
 from sparkcm.engine.survey import Subject, Survey
 
 
 @dataclass(frozen=True)
 class ScoredRows:
-    """A user's frame, cut down to the columns `label`, `p` and `w`."""
+    """A user's frame, cut down to `label`, `p`, `w` and perhaps `g`, a group's index."""
 
     frame: DataFrame
     label: LabelInput
     scores: ScoreInput
     weight: str | None
     passes: Passes
+    groups: tuple[Label, ...]
 
     @staticmethod
     def of(
-        frame: DataFrame, label: str, scores: list[str], weight: str | None, passes: Passes
+        frame: DataFrame,
+        label: str,
+        scores: list[str],
+        weight: str | None,
+        passes: Passes,
+        group: GroupInput | None = None,
     ) -> "ScoredRows":
         labels, values = LabelInput.of(frame, label), ScoreInput.of(frame, scores)
         weights = weight_values(frame, weight)
-        rows = frame.select(
-            labels.values.alias("label"), values.values.alias("p"), weights.alias("w")
-        )
-        if not is_cheap(frame.select(labels.values, weights, *map(column, scores))):
+        plain = [labels.values.alias("label"), weights.alias("w")]
+        plain += [group.source.values.alias("g")] if group else []
+        rows = frame.select(values.values.alias("p"), *plain)
+        if not is_cheap(frame.select(*plain, *map(column, scores))):
             rows = passes.keep(rows)
-        return ScoredRows(rows, labels, values, weight, passes)
+        if group is None:
+            return ScoredRows(rows, labels, values, weight, passes, ())
+        groups = group.survey(rows, f"label IS NOT NULL AND w > 0 AND {values.valid()}", passes)
+        index = group_index(F.col("g"), groups) if groups else F.lit(None).cast("int")
+        # Without its scores, a row whose group is invalid is skipped like any other.
+        has_group = (index if group.known else F.col("g")).isNotNull()
+        rows = rows.withColumns({"g": index, "p": F.when(has_group, F.col("p"))})
+        return ScoredRows(rows, labels, values, weight, passes, groups)
 
     def score_of(self, index: int) -> str:
         return "p" if self.scores.one_score else f"get(p, {index})"
@@ -115,6 +130,13 @@ class SparkScores:
     driver_rows: int = 0
     seed: int = 0
 
+    def __post_init__(self) -> None:
+        refuse_many_groups(self.groups, "the group column", len(self.classes))
+
+    @property
+    def groups(self) -> tuple[Label, ...]:
+        return self.source.groups
+
     @property
     def one_score(self) -> bool:
         return self.source.scores.one_score
@@ -126,20 +148,9 @@ class SparkScores:
         cells, _ = self.survey.counted(self.classes)
         return bool(cells["low"].min() >= 0 and cells["high"].max() <= MAX_PROBABILITY)
 
-    def curve(self) -> SparkCurve:
-        scored = self.classes.scored
-        survey = self.survey if self.one_score or scored == 1 else self.source.survey(scored)
-        cells, places = survey.counted(self.classes)
-        low, high, weights, rows = (
-            cells[c].to_numpy(float) for c in ("low", "high", "weight", "rows")
-        )
-        columns = f"{self.source.score_of(scored)} AS s", f"int(y = {scored}) AS positive"
-        return SparkCurve(
-            self._counted.selectExpr(*columns, *self._weight),
-            Bins.of_cells(low, high, places == scored, weights, rows),
-            self.source.passes,
-            self.driver_rows,
-        )
+    def curve(self, by_group: bool = False) -> SparkCurve:
+        bins = self._grouped_bins if by_group else self._bins
+        return SparkCurve(self._sides(by_group), bins, self.source.passes, self.driver_rows)
 
     def baseline(self) -> Floats:
         cells, places = self.survey.counted(self.classes)
@@ -149,10 +160,12 @@ class SparkScores:
             second_wins = cells["second_wins"]
         return tally(2 * places + second_wins.to_numpy(int), cells["weight"], 4).reshape(2, 2)
 
-    def sample(self) -> Sample | None:
-        passes = self.source.passes
+    def sample(self, by_group: bool = False) -> Sample | None:
+        rows, limits = self._counted, (self.source.passes, self.driver_rows, self.seed)
+        if by_group:
+            return draw_by_group(rows, self._layout, len(self.groups), *limits)
         return draw_sample(
-            self._counted, self._layout, self.census, passes, self.driver_rows, self.seed
+            rows.drop("g") if self.groups else rows, self._layout, self.census, *limits
         )
 
     def oracle(self, many_passes: bool = False) -> SparkOracle:
@@ -177,4 +190,23 @@ class SparkScores:
             rows = rows.where(
                 f"y >= 0 AND {self.source.scores.valid()} AND {VALID_WEIGHT} AND w > 0"
             )
-        return rows.select("y", "p", *self._weight)
+        return rows.select("y", "p", *self._weight, *["g"] * bool(self.groups))
+
+    def _sides(self, by_group: bool) -> DataFrame:
+        scored = self.classes.scored
+        side = f"int(y = {scored}){' + 2 * g' * by_group} AS side"
+        return self._counted.selectExpr(f"{self.source.score_of(scored)} AS s", side, *self._weight)
+
+    @cached_property
+    def _bins(self) -> Bins:
+        scored = self.classes.scored
+        survey = self.survey if self.one_score or scored == 1 else self.source.survey(scored)
+        cells, places = survey.counted(self.classes)
+        low, high, weights, rows = (
+            cells[c].to_numpy(float) for c in ("low", "high", "weight", "rows")
+        )
+        return Bins.of_cells(low, high, (places == scored).astype(int), weights, rows, 2)
+
+    @cached_property
+    def _grouped_bins(self) -> Bins:
+        return grouped_bins(self._sides(by_group=True), len(self.groups), self.source.passes)

@@ -5,13 +5,25 @@ from dataclasses import replace
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
-from pyspark.sql.types import AtomicType, MapType
+from pyspark.sql.types import (
+    AtomicType,
+    DateType,
+    MapType,
+    StringType,
+    TimestampNTZType,
+    TimestampType,
+)
 
+from sparkcm.core.errors import DataError
+from sparkcm.core.invalid import settle_faults
 from sparkcm.engine.columns import column, field, quoted, unused_name
 from sparkcm.engine.passes import Passes
 from sparkcm.engine.splits import STRATIFIED_ROWS, Placing
+from sparkcm.engine.times import TIME_FAULT
 from sparkcm.io import cells
 from sparkcm.io.tables import Table
+
+TIME = "sparkcm_time"
 
 
 def content_key(table: Table, names: Sequence[str]) -> Column:
@@ -44,3 +56,28 @@ def split(
         replace(table, frame=placed.where(side).drop(name)) for side in (~is_test, is_test)
     )
     return fit, test
+
+
+def split_by_time(
+    table: Table, name: str, after: str, skip: bool, passes: Passes
+) -> tuple[Table, Table, int]:
+    """The rows up to a time, with it typed as `TIME`; those after it; and how many had none."""
+    source = field(table.frame, name, "time")
+    if not isinstance(source.dataType, StringType | DateType | TimestampType | TimestampNTZType):
+        raise DataError(
+            f"The time column '{name}' is of type {source.dataType.simpleString()}. "
+            "Name a column of dates or times."
+        )
+    text = cells.trimmed(f"string({quoted(name)})")
+    # Spark would take a bare number for a year.
+    iso = f"IF({text} RLIKE '^[0-9]{{4}}-', try_cast({text} AS TIMESTAMP), NULL)"
+    time = F.expr(f"coalesce({iso}, timestamp({cells.date(text, None)}))")
+    is_test = time > F.lit(after).cast("timestamp")
+    sizes = passes.fetch(table.frame.groupBy(is_test).count(), "count the rows before and after")
+    rows = dict(zip(sizes[0].to_pylist(), sizes[1].to_pylist(), strict=True))
+    skipped = settle_faults({(TIME_FAULT, f"column '{name}'"): rows.get(None, 0)}, skip)
+    for side, when in ((True, "after"), (False, "at or before")):
+        if side not in rows:
+            raise DataError(f"No row of column '{name}' is {when} {after}. Move --test-after.")
+    before = table.frame.where(~is_test).withColumn(TIME, time)
+    return replace(table, frame=before), replace(table, frame=table.frame.where(is_test)), skipped

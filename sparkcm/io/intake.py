@@ -24,13 +24,15 @@ class Intake:
     decimal: str
     encoder: Encoder | None = None
     scores: tuple[str, ...] = ()
+    group: LabelType | None = None
 
     def table_of(self, rows: DataFrame | Table) -> Table:
         return Table.of(rows, self.decimal)
 
     def labelled(self, table: Table) -> Table:
-        """The table with its label and its weight typed."""
-        table = replace(table, frame=self.label.apply(table))
+        """The table with its label, its group and its weight typed."""
+        for each in filter(None, (self.label, self.group)):
+            table = replace(table, frame=each.apply(table))
         if self.weight is None:
             return table
         return replace(table, frame=with_numbers(table, [self.weight], "weight"))
@@ -65,6 +67,7 @@ class Intake:
             "decimal": self.decimal,
             "encoder": self.encoder and self.encoder.to_dict(),
             "scores": list(self.scores),
+            "group": self.group and self.group.to_dict(),
         }
 
     @staticmethod
@@ -75,4 +78,5 @@ class Intake:
             saved["decimal"],
             saved["encoder"] and Encoder.from_dict(saved["encoder"]),
             tuple(saved["scores"]),
+            LabelType.from_dict(saved["group"], "group") if saved.get("group") else None,
         )

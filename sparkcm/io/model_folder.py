@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
 from pyspark.errors import AnalysisException
@@ -12,7 +13,7 @@ from sparkcm.core.errors import FileError
 from sparkcm.core.report import Report
 from sparkcm.core.rule import Rule
 from sparkcm.core.saved import check_version, parse_json, reading
-from sparkcm.engine.columns import column, unused_name
+from sparkcm.engine.columns import column, field, unused_name
 from sparkcm.io.files import write_text
 from sparkcm.io.intake import Intake
 from sparkcm.io.tables import Table
@@ -62,8 +63,14 @@ class SavedModel(Transformer):
         table, output = self._intake.table_of(dataset), self._stage.getPredictionCol()
         refuse_existing(table.frame, output, "predictionCol (--prediction-col)")
         frame, names = self._intake.inputs(table, avoid=output)
+        as_typed = {name: column(name) for name in table.frame.columns}
+        if self.rule.groups and (group := self._intake.group):
+            name = field(frame, group.column, "group").name
+            spare = unused_name("group", [*frame.columns, output])
+            frame = group.apply(replace(table, frame=frame.withColumn(spare, column(name))))
+            as_typed[name] = column(spare).alias(name)
         decided = self._stage_for(frame, names).transform(frame)
-        return decided.select(*map(column, [*table.frame.columns, output]))
+        return decided.select(*as_typed.values(), column(output))
 
     def _stage_for(self, frame: DataFrame, names: list[str]) -> Decider:
         stage = self._stage.copy()

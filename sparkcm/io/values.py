@@ -32,14 +32,15 @@ class LabelType:
     column: str
     kind: Kind
     notices: tuple[Notice, ...] = field(default=(), compare=False)
+    role: str = "label"  # or group
 
     @classmethod
-    def fit(cls, rows: Table | DataFrame, column: str) -> "LabelType":
+    def fit(cls, rows: Table | DataFrame, column: str, role: str = "label") -> "LabelType":
         """Decide from the distinct labels: one pass for text, none for other types."""
         table = Table.of(rows)
-        label = columns.field(table.frame, column, "label")
+        label = columns.field(table.frame, column, role)
         if (kind := _kind_of(label.dataType)) != "string":
-            return cls(label.name, kind)
+            return cls(label.name, kind, role=role)
         spellings = (
             table.frame.selectExpr(f"{cells.trimmed(_text(label.name))} AS text")
             .distinct()
@@ -57,17 +58,17 @@ class LabelType:
         filled = [each for each in spellings if not each.missing]
         if filled and table.format in ("csv", "json"):
             if all(each.boolean is not None for each in filled):
-                return cls(label.name, "boolean")
+                return cls(label.name, "boolean", role=role)
             if all(each.number is not None and abs(each.number) < _EXACT for each in filled):
                 whole = all(each.number.is_integer() for each in filled)
-                return cls(label.name, "long" if whole else "double")
+                return cls(label.name, "long" if whole else "double", role=role)
         texts = [each.text for each in spellings]
-        return cls(label.name, "string", lookalikes(label.name, texts, "similar_labels"))
+        return cls(label.name, "string", lookalikes(label.name, texts, f"similar_{role}s"), role)
 
     def apply(self, rows: Table | DataFrame) -> DataFrame:
         """The frame with its label typed. A label of another type fails the job that meets it."""
         table = Table.of(rows)
-        label = columns.field(table.frame, self.column, "label")
+        label = columns.field(table.frame, self.column, self.role)
         found = _kind_of(label.dataType)
         if found == self.kind != "string":
             return table.frame
@@ -85,7 +86,7 @@ class LabelType:
         refusal = cells.failure(
             literal(f"Column '{label.name}' holds '"),
             f"left({cells.trimmed(text)}, 60)",
-            literal(f"', but the training labels are {_NOUNS[self.kind]}. Spell them alike."),
+            literal(f"', but the training {self.role}s are {_NOUNS[self.kind]}. Spell them alike."),
         )
         typed = f"coalesce({value}, IF({cells.is_missing(text)}, NULL, {refusal}))"
         return table.frame.withColumn(label.name, F.expr(typed))
@@ -94,8 +95,8 @@ class LabelType:
         return {"column": self.column, "kind": self.kind}
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> "LabelType":
-        return cls(data["column"], data["kind"])
+    def from_dict(cls, data: dict[str, Any], role: str = "label") -> "LabelType":
+        return cls(data["column"], data["kind"], role=role)
 
 
 def with_numbers(rows: Table | DataFrame, names: Sequence[str], role: str) -> DataFrame:

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType
+from pyspark.sql.types import ArrayType, DataType, DoubleType
 
+from sparkcm.core.arrays import Floats
 from sparkcm.learners.sparse_rows import SparseRows
 
 _ENTRIES_AT_ONCE = 1 << 24  # what a task holds before it passes its counts on: 64 MB
@@ -74,12 +75,25 @@ def fit_compaction(frame: DataFrame, vectors: Column, limit: int) -> Compaction:
 def compacted(vectors: Column, kept: NDArray[np.int32], unit_rows: bool = False) -> Column:
     """Sparse vectors in which feature `kept[i]` has become feature i, and all others are gone."""
     size = max(len(kept), 1)  # MLlib refuses vectors of no size
-    return map_kept(
+    return _map_kept(
         vectors, kept, unit_rows, lambda rows, null: rows.to_arrow(size, null), VectorUDT()
     )
 
 
-def map_kept(
+def score_kept(
+    vectors: Column, kept: NDArray[np.int32], unit_rows: bool, score: Callable[[SparseRows], Floats]
+) -> Column:
+    """The array that `score` gives for each compacted vector; null for null."""
+
+    def kernel(rows: SparseRows, null: pa.BooleanArray) -> pa.Array:
+        scores = score(rows)
+        offsets = pa.array(np.arange(len(rows) + 1) * scores.shape[1], pa.int32())
+        return pa.ListArray.from_arrays(offsets, scores.ravel(), mask=null)
+
+    return _map_kept(vectors, kept, unit_rows, kernel, ArrayType(DoubleType()))
+
+
+def _map_kept(
     vectors: Column,
     kept: NDArray[np.int32],
     unit_rows: bool,

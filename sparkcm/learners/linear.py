@@ -1,14 +1,12 @@
 """Class probabilities from a linear model, straight from the uncompacted features."""
 
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 from pyspark.sql import Column
-from pyspark.sql.types import ArrayType, DoubleType
 
-from sparkcm.learners.compaction import map_kept
+from sparkcm.learners.compaction import score_kept
 from sparkcm.learners.sparse_rows import SparseRows
 
 
@@ -24,13 +22,8 @@ def linear_probabilities(
     `coefficients` has a row for each class and a column for each kept feature. As in MLlib, a
     single row is the log-odds of the second of two classes.
     """
-
-    def score(rows: SparseRows, null: pa.BooleanArray) -> pa.Array:
-        scores = _probabilities(rows, coefficients, intercepts)
-        offsets = pa.array(np.arange(len(rows) + 1) * scores.shape[1], pa.int32())
-        return pa.ListArray.from_arrays(offsets, scores.ravel(), mask=null)
-
-    return map_kept(vectors, kept, unit_rows, score, ArrayType(DoubleType()))
+    score = partial(_probabilities, coefficients=coefficients, intercepts=intercepts)
+    return score_kept(vectors, kept, unit_rows, score)
 
 
 @np.errstate(invalid="ignore", over="ignore")

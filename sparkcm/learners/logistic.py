@@ -1,5 +1,7 @@
 """MLlib logistic regression. Sparse features are compacted before it sees them."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +11,14 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sparkcm.core.arrays import Floats, divide
-from sparkcm.core.notices import Notice
 from sparkcm.engine.passes import ON_DISK, cluster_cores
 from sparkcm.learners.compaction import Compaction, compacted, fit_compaction
 from sparkcm.learners.linear_scorer import LinearScorer
 from sparkcm.learners.memory import feature_limit
-from sparkcm.learners.pilot import Scaling
+from sparkcm.learners.penalty_path import Scaling
 from sparkcm.learners.settings import Settings, choose_settings
 from sparkcm.learners.spark_scorer import SparkScorer
-from sparkcm.learners.training import NARROW, Judge, Recipe, Scorer, TrainingRows
+from sparkcm.learners.training import NARROW, Judge, Recipe, Rehearsal, Scorer, TrainingRows
 
 _MOST_ITERATIONS, _FEWEST_ITERATIONS = 100, 10
 _WORK = 2e9  # stored values × classes × iterations, within those bounds
@@ -46,9 +47,9 @@ def logistic(rows: TrainingRows, share: float, judge: Judge, reg_param: float | 
     if compaction:
         learning = _narrowed(learning, rows, compaction, settings)
 
-    def fit(part: Column) -> Scorer:
-        model = estimator.copy().fit(rows.for_mllib(learning.where(part), settings.balanced))
-        return _scorer(model, rows, settings, compaction)
+    def fit(part: Column, class_weights: Floats) -> Scorer:
+        model = estimator.copy().fit(rows.for_mllib(learning.where(part), class_weights))
+        return _scorer(model, rows, class_weights, settings, compaction)
 
     choices: dict[str, Any] = {
         "name": "logistic",
@@ -63,16 +64,11 @@ def logistic(rows: TrainingRows, share: float, judge: Judge, reg_param: float | 
     )
     # Side by side, each fit needs memory of its own.
     at_once = 1 if rows.entries > _MANY_ENTRIES else min(max(limit // max(width, 1), 1), _AT_ONCE)
-    if compaction is None:
-        return Recipe(fit, summary, choices, fits_at_once=at_once)
-    choices |= {"features_seen": compaction.seen, "features_kept": len(compaction.kept)}
-    summary += f", on {len(compaction.kept):,} of the {compaction.seen:,} features seen"
-    dropped = Notice(
-        "dropped_features",
-        f"Left out the {compaction.dropped:,} rarest of {compaction.seen:,} features, each in at "
-        f"most {compaction.cutoff:,} rows, {why_limited}",
-    )
-    return Recipe(fit, summary, choices, (dropped,) * bool(compaction.dropped), at_once)
+    recipe = Recipe(fit, rows.class_weights(settings.balanced), summary, choices, (), at_once)
+    if (path := settings.path) and path.pilot.is_whole and not (compaction and compaction.dropped):
+        score = partial(path.rehearse, settings.strength, estimator.getMaxIter())
+        recipe = replace(recipe, rehearsal=Rehearsal(path.pilot.columns, score))
+    return recipe.after(compaction, why_limited)
 
 
 def _narrowed(
@@ -88,19 +84,18 @@ def _narrowed(
 def _scorer(
     model: LogisticRegressionModel,
     rows: TrainingRows,
+    weights: Floats,
     settings: Settings,
     compaction: Compaction | None,
 ) -> Scorer:
     """The model with its class weights undone."""
-    intercepts, weights = model.interceptVector.toArray(), rows.class_weights(settings.balanced)
+    intercepts = model.interceptVector.toArray()
     if not np.isfinite(intercepts).all():
         # MLlib saw one class. It is then sure of itself, and for two classes sure of the second.
         odds = _log_odds(rows.census.priors, len(intercepts))
         return LinearScorer(np.zeros(1, np.int32), np.zeros((len(odds), 1)), odds, False)
     if compaction is None:
-        return SparkScorer(
-            model, rows.width, tuple(weights.tolist()) if settings.balanced else None
-        )
+        return SparkScorer.of(model, rows.width, weights)
     return LinearScorer(
         compaction.kept,
         model.coefficientMatrix.toArray()[:, : len(compaction.kept)],

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkcm.learners.pilot import Pilot, Scaling
+from sparkcm.learners.penalty_path import PenaltyPath, Scaling
+from sparkcm.learners.pilot import Pilot
 from sparkcm.learners.training import Judge, TrainingRows
 
 _DEFAULT_STRENGTH = 1.0
@@ -15,6 +16,7 @@ class Settings:
     strength: float  # the penalty on the summed loss; MLlib's regParam is on the mean
     balanced: bool
     scaling: Scaling
+    path: PenaltyPath | None = None  # on which they were chosen
 
 
 def choose_settings(
@@ -25,20 +27,21 @@ def choose_settings(
     `scaling` is the usual one for such features. A given `strength` is kept, and that scaling too.
     """
     balanced = judge.favours_balance
-    pilot = Pilot.draw(rows, share, scaling)
+    pilot = Pilot.draw(rows, share)
     if pilot is None:
         return Settings(_DEFAULT_STRENGTH if strength is None else strength, balanced, scaling)
-    pilots = [pilot, *(pilot.rescalings() if strength is None else ())]
-    trials = [each.best_trial(rows.class_weights(balanced), strength) for each in pilots]
-    pilot, best = min(zip(pilots, trials, strict=True), key=lambda pair: pair[1].loss)
+    usual = PenaltyPath.of(pilot, scaling)
+    paths = [usual, *(usual.rescalings() if strength is None else ())]
+    trials = [each.best_trial(rows.class_weights(balanced), strength) for each in paths]
+    path, best = min(zip(paths, trials, strict=True), key=lambda pair: pair[1].loss)
 
     sizes = rows.census.weights[rows.census.weights > 0]
     if sizes.max() > 1.5 * sizes.min():
         # On sparse features a second path of penalties would cost more than it gains.
         strength = strength if scaling == "standard" else best.strength
-        other = pilot.best_trial(rows.class_weights(not balanced), strength)
+        other = path.best_trial(rows.class_weights(not balanced), strength)
         merits = [judge.merit(t.probabilities, t.labels, t.weights) for t in (best, other)]
         # The usual choice for the metric stands unless the other is better beyond the noise.
         if merits[1] > merits[0] + 0.5 * abs(merits[0]) / np.sqrt(len(best.labels)):
             best, balanced = other, not balanced
-    return Settings(best.strength, balanced, pilot.scaling)
+    return Settings(best.strength, balanced, path.scaling, path)

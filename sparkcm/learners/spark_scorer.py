@@ -9,6 +9,7 @@ from pyspark.ml.util import DefaultParamsReader
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from sparkcm.core.arrays import Floats
 from sparkcm.engine.columns import column, quoted, unused_name
 from sparkcm.engine.sql import array_of
 
@@ -20,6 +21,11 @@ class SparkScorer:
     model: Any
     width: int
     class_weights: tuple[float, ...] | None = None  # that it was fitted with; they are undone
+
+    @staticmethod
+    def of(model: Any, width: int, class_weights: Floats) -> "SparkScorer":
+        is_plain = (class_weights == class_weights[0]).all()
+        return SparkScorer(model, width, None if is_plain else tuple(class_weights.tolist()))
 
     def score(self, frame: DataFrame, vectors: Column, output: str) -> DataFrame:
         taken = [*frame.columns, output]
@@ -36,8 +42,7 @@ class SparkScorer:
             return scored
         p, factors = quoted(output), array_of(1 / w if w else 0.0 for w in self.class_weights)
         scored = scored.withColumn(output, F.expr(f"zip_with({p}, {factors}, (x, y) -> x * y)"))
-        shares = f"total -> transform({p}, x -> try_divide(x, total))"
-        return scored.withColumn(output, F.expr(f"aggregate({p}, 0D, (x, y) -> x + y, {shares})"))
+        return normalised(scored, output)
 
     def _transformed(self, model: Any, frame: DataFrame) -> DataFrame:
         """Spark's models fail on a null vector, so such a row gets zeros, or goes round."""
@@ -58,3 +63,10 @@ class SparkScorer:
         weights = state["class_weights"]
         model: Any = DefaultParamsReader.loadParamsInstance(path, spark)
         return SparkScorer(model, int(state["width"]), weights and tuple(map(float, weights)))
+
+
+def normalised(frame: DataFrame, name: str) -> DataFrame:
+    """The frame with each array in this column scaled to sum to 1."""
+    p = quoted(name)
+    shares = f"total -> transform({p}, x -> try_divide(x, total))"
+    return frame.withColumn(name, F.expr(f"aggregate({p}, 0D, (x, y) -> x + y, {shares})"))

@@ -8,21 +8,19 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from sparkcm.core.errors import DataError, OptionError
+from sparkcm.core.errors import OptionError
 from sparkcm.core.invalid import SKIP_ADVICE, SOME_ROWS
-from sparkcm.core.labels import refuse_one_class
 from sparkcm.core.notices import warn
 from sparkcm.core.progress import Clock
-from sparkcm.core.tuning import tune_scores
 from sparkcm.engine.columns import column, quoted, unused_name
 from sparkcm.engine.features import FEATURE_FAULT, FeatureInput, valid_vector, vector_width
 from sparkcm.engine.inputs import ScoreInput
 from sparkcm.engine.passes import Passes
-from sparkcm.engine.scores import ScoredRows
-from sparkcm.engine.sql import FAILURE_PREFIX, pick
-from sparkcm.learners.choice import Learner, choose_learner, judge_by, load_scorer
+from sparkcm.engine.sql import FAILURE_PREFIX
+from sparkcm.learners.choice import choose_learners, judge_by, load_scorer
 from sparkcm.learners.schedule import Schedule
-from sparkcm.learners.training import Scorer
+from sparkcm.learners.training import Learner, Scorer
+from sparkcm.ml.contest import Contest, Entry
 from sparkcm.ml.decider import Decider, refuse_existing, refuse_stream
 from sparkcm.ml.examples import Examples
 from sparkcm.ml.params import ClassifierParams
@@ -92,47 +90,63 @@ class TunedClassifier(Estimator[TunedClassifierModel], ClassifierParams, Persist
         inner = that.getClassifier()
         return that if inner is None else that.setClassifier(inner.copy(extra))
 
-    def _learner(self) -> Learner:
+    def _learners(self) -> list[Learner]:
         if self.getClassifier() is not None and (self.isSet("learner") or self.isSet("regParam")):
             raise OptionError("`classifier` takes the place of learner and regParam. Unset them.")
-        return choose_learner(self.getLearner(), self.getClassifier(), self.getRegParam())
+        return choose_learners(self.getLearner(), self.getClassifier(), self.getRegParam())
+
+    def _schedule(self) -> Schedule:
+        for name in ("confidence", "timeCol"):
+            if self.isSet(name) and self.isSet("folds"):
+                raise OptionError(
+                    f"{name} needs held-out rows and no refit. Set holdout, not folds."
+                )
+        return Schedule(self.getHoldout(), self.getFolds())
 
     def _fit(self, dataset: DataFrame) -> TunedClassifierModel:
-        goal, learner, clock = self._goal, self._learner(), Clock()
-        schedule = Schedule(self.getHoldout(), self.getFolds())
+        goal, learners, schedule, clock = self._goal, self._learners(), self._schedule(), Clock()
         refuse_stream(dataset, "fit")
         with Passes() as learning, Passes() as tuning:
             with clock.stage("read", "Checking the training rows"):
                 examples = Examples.of(dataset, self, learning)
-                classes, rows = examples.classes, examples.rows
-                metric, _ = goal.resolve(classes)
-                schedule = schedule.settled(rows)
-            with clock.stage("learn", "Learning the class probabilities"):
-                recipe = learner(rows, schedule.learning_share, judge_by(metric, classes))
-                scorer, scored = schedule.run(recipe, rows)
-            with clock.stage("score", "Scoring the tuning rows"):
-                labels = F.expr(pick(classes.labels, "y")).alias("label")
-                scored = learning.keep(scored.select(labels, "p", "w"))
-                if not scored.count():
-                    raise DataError("No row is left to tune on. Add rows, or raise holdout.")
-            with clock.stage("tune", "Tuning the rule"):
-                weight = "w" if self.getWeightCol() else None
-                scores = ScoredRows.of(scored, "label", ["p"], weight, tuning).against(
-                    classes, False, self._driver_rows(len(classes)), self.getSeed()
-                )
-                refuse_one_class(scores.census.present(classes), "the rows held out for tuning")
-                tuned = tune_scores(scores, goal, order_given=True, trusted=True)
+                classes, time = examples.classes, self.getTimeCol()
+                metric, _, _ = goal.resolve(classes)
+                goal.refuse_weights(examples.rows.census)
+                is_slow = goal.solver == "weighted_refit" or any(each.is_slow for each in learners)
+                schedule = schedule.settled(examples.rows, is_slow, not (goal.constraints or time))
+                if time:
+                    examples = examples.latest_held_out(schedule.holdout or 0, f"column '{time}'")
+            with clock.stage("learn", "Choosing the learner's settings"):
+                rows, judge = examples.rows, judge_by(metric, classes)
+                recipes = [each.prepare(rows, schedule.learning_share, judge) for each in learners]
+            contest = Contest(
+                examples, schedule, goal, self._driver_rows(len(classes)), tuning, clock
+            )
+            winner, *others = contest.run(recipes)
+            model = self._copyValues(TunedClassifierModel()._resetUid(self.uid))
+            report = model._adopt(winner.scores, winner.tuned, examples.label.source, tuning.count)
+            if (scorer := winner.scorer) is None:
+                with clock.stage("learn", "Fitting on all rows"):
+                    scorer = winner.recipe.fit(F.lit(True), winner.recipe.class_weights)
 
-        model = self._copyValues(TunedClassifierModel()._resetUid(self.uid))
         model._scorer = scorer
-        report = model._adopt(scores, tuned, examples.label.source, tuning.count)
-        plan = {"holdout": schedule.holdout, "folds": schedule.folds}
         model._report = report._amended(
-            [*recipe.notices, *rows.census.skip_notices("training")],
+            [*winner.recipe.notices, *rows.census.skip_notices("training")],
             rows.census.skipped,
             clock.seconds,
             features=[self.getFeaturesCol()],
-            learner=recipe.choices | plan | {"summary": f"{recipe.summary}; {schedule}"},
+            learner=_learner_facts(winner, others, schedule, by_time=bool(time)),
         )
         warn(model._report._notices)
         return model
+
+
+def _learner_facts(
+    winner: Entry, others: list[Entry], schedule: Schedule, by_time: bool
+) -> dict[str, Any]:
+    return winner.recipe.choices | {
+        "holdout": schedule.holdout,
+        "folds": schedule.folds,
+        "summary": f"{winner.recipe.summary}; {schedule}" + ", the latest" * by_time,
+        "others": [{"summary": each.recipe.summary, "value": each.value} for each in others],
+    }

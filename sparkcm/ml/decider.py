@@ -1,6 +1,6 @@
 """What both fitted models share: a rule, its report, and how they apply and evaluate it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pyspark.ml import Model
@@ -11,12 +11,15 @@ from pyspark.sql.types import DataType, StructField, _parse_datatype_json_value
 from sparkcm.core import rule_format
 from sparkcm.core.errors import DataError, OptionError
 from sparkcm.core.evaluation import Evaluation
+from sparkcm.core.goal import Goal
+from sparkcm.core.labels import Label
 from sparkcm.core.progress import Clock
 from sparkcm.core.report import Report, new_report
 from sparkcm.core.rule import Rule
 from sparkcm.core.tuning import Tuned
 from sparkcm.engine.columns import quoted
 from sparkcm.engine.decisions import with_decisions
+from sparkcm.engine.groups import GroupInput
 from sparkcm.engine.hashing import DRAW, uniform
 from sparkcm.engine.inputs import ScoreInput
 from sparkcm.engine.passes import Passes
@@ -54,16 +57,19 @@ class Decider(Model, TuningParams, Persistent):
         """The metric on new labelled rows, beside that of the most probable class."""
         rule, clock = self.rule, Clock()
         classes = rule._classes
-        metric = self._metric_choice.bind(classes)
+        goal = Goal.of(self.getMetric(), self.getCosts(), self.getConstraints())
+        metric, constraints = goal.metric.bind(classes), [c.bind(classes) for c in goal.constraints]
         refuse_stream(dataset, "evaluate")
         with Passes() as passes, clock.stage("test", "Evaluating the rule"):
             frame, columns = self._scored(dataset)
-            rows = ScoredRows.of(frame, self.getLabelCol(), columns, self.getWeightCol(), passes)
+            group = group_input(frame, self, rule._groups, required=goal.by_group)
+            label, weight = self.getLabelCol(), self.getWeightCol()
+            rows = ScoredRows.of(frame, label, columns, weight, passes, group)
             scores = rows.against(classes, self._skips)
-            evaluation = Evaluation.of_rule(scores, rule, metric, self.getSeed())
+            evaluation = Evaluation.of_rule(scores, rule, metric, self.getSeed(), constraints)
         fitted = self._report._data if self._report else {}
         return new_report(metric, rule, fitted.get("solver"), passes.count)._amended(
-            scores.census.notices(classes, "test"),
+            [*scores.census.notices(classes, "test"), *evaluation.notices],
             scores.census.skipped,
             clock.seconds,
             test=evaluation.to_dict(),
@@ -75,12 +81,13 @@ class Decider(Model, TuningParams, Persistent):
     def _adopt(self, scores: SparkScores, tuned: Tuned, label: StructField, passes: int) -> Report:
         """Take on a tuned rule, and begin its report."""
         self._rule, self._label_type = tuned.rule, label.dataType
+        evaluation = Evaluation.of_tuning(scores, tuned, self.getSeed())
         return new_report(tuned.metric, tuned.rule, tuned.solver, passes)._amended(
-            tuned.notices,
+            [*tuned.notices, *evaluation.notices],
             scores.census.skipped,
-            tuning=Evaluation.of_tuning(scores, tuned, self.getSeed()).to_dict(),
+            tuning=evaluation.to_dict(),
             params=plain_params(self),
-            mixture_value=tuned.mixture_value,
+            **tuned.findings,
         )
 
     def _decided(self, frame: DataFrame, scores: ScoreInput, stand_in: Column) -> DataFrame:
@@ -91,7 +98,8 @@ class Decider(Model, TuningParams, Persistent):
             name = self.getIdCol()
             key = stand_in if name is None else id_key(frame, name, F.xxhash64(stand_in))
             draw = uniform(self.getSeed(), DRAW, key)
-        frame = with_decisions(frame, rule, scores, draw, self._skips, output)
+        group = group_input(frame, self, rule._groups) if rule._groups else None
+        frame = with_decisions(frame, rule, scores, draw, self._skips, output, group)
         labels = F.expr(pick(rule._classes.labels, quoted(output)))
         names = rule._classes.names
         metadata = {}
@@ -112,6 +120,16 @@ class Decider(Model, TuningParams, Persistent):
         self._rule = Rule(*rule_format.decode(state["rule"]))
         self._report = state["report"] and Report(state["report"])
         self._label_type = state["label_type"] and _parse_datatype_json_value(state["label_type"])
+
+
+def group_input(
+    frame: DataFrame, params: TuningParams, known: Sequence[Label] = (), required: bool = False
+) -> GroupInput | None:
+    if (name := params.getGroupCol()) is not None:
+        return GroupInput.of(frame, name, known, params._skips)
+    if known or required:
+        raise OptionError("This rule or its constraints need each row's group. Set groupCol.")
+    return None
 
 
 def refuse_existing(frame: DataFrame, name: str, param: str) -> None:

@@ -1,6 +1,7 @@
 """The Params of the stages, each with its getter and setter."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -8,11 +9,11 @@ from pyspark.ml import Estimator
 from pyspark.ml.param import Param, Params
 
 from sparkcm.core.errors import OptionError, suggestion
+from sparkcm.core.goal import GROUP_RULES, Goal
 from sparkcm.core.invalid import skips
 from sparkcm.core.labels import as_label
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.catalogue import MetricChoice, choose_metric
-from sparkcm.core.tuning import Goal
 
 DRIVER_ROWS = 200_000
 _DRIVER_SCORES = 20_000_000  # with many classes, the default is as many rows as hold these
@@ -143,6 +144,27 @@ class MetricParams(Params):
 class TuningParams(MetricParams):
     """What it takes to tune a rule and apply it."""
 
+    constraints = _param(
+        "constraints",
+        "bounds that the rule must keep, such as 'precision >= 0.9'",
+        lambda value: isinstance(value, list | tuple) and all(isinstance(v, str) for v in value),
+        "a list of strings, such as ['precision >= 0.9']",
+        list,
+    )
+    confidence = _real(
+        "confidence",
+        "the chance that all constraints hold in the population that the rows came from",
+        lambda value: 0.5 <= value < 1,
+        "from 0.5 to below 1, such as 0.95",
+    )
+    groupCol = _text("groupCol", "the column of groups, for the report and for group constraints")
+    groupRule = _param(
+        "groupRule",
+        "'shared' for one rule that never sees the group, or 'per_group' for a rule in each",
+        lambda value: value in GROUP_RULES,
+        "'shared' or 'per_group'",
+        str,
+    )
     solver = _text("solver", "the search for the rule; 'auto' chooses by the metric")
     randomized = _param(
         "randomized",
@@ -158,6 +180,10 @@ class TuningParams(MetricParams):
     )
     seed = _whole("seed", "the seed of splits, samples and draws", least=0)
 
+    getConstraints, setConstraints = _accessors(constraints)
+    getConfidence, setConfidence = _accessors(confidence)
+    getGroupCol, setGroupCol = _accessors(groupCol)
+    getGroupRule, setGroupRule = _accessors(groupRule)
     getSolver, setSolver = _accessors(solver)
     getRandomized, setRandomized = _accessors(randomized)
     getProbabilityCol, setProbabilityCol = _accessors(probabilityCol)
@@ -168,12 +194,23 @@ class TuningParams(MetricParams):
     def __init__(self) -> None:
         super().__init__()
         self._setDefault(
-            solver="auto", probabilityCol="probability", maxDriverRows=DRIVER_ROWS, seed=0
+            constraints=[],
+            solver="auto",
+            probabilityCol="probability",
+            maxDriverRows=DRIVER_ROWS,
+            seed=0,
         )
 
     @property
     def _goal(self) -> Goal:
-        return Goal(self._metric_choice, self.getSolver(), self.getRandomized(), self.getSeed())
+        return replace(
+            Goal.of(self.getMetric(), self.getCosts(), self.getConstraints()),
+            solver=self.getSolver(),
+            randomized=self.getRandomized(),
+            group_rule=self.getGroupRule(),
+            confidence=self.getConfidence(),
+            seed=self.getSeed(),
+        ).check(has_groups=bool(self.getGroupCol()), has_learner=self.hasParam("learner"))
 
     def _driver_rows(self, classes: int) -> int:
         if self.isSet(self.maxDriverRows):
@@ -195,7 +232,7 @@ class TunerParams(TuningParams):
 
 class ClassifierParams(TuningParams):
     featuresCol = _text("featuresCol", "the column of features: an ML vector or an array")
-    learner = _text("learner", "what estimates the class probabilities")
+    learner = _text("learner", "what estimates the probabilities: logistic, gbt, xgboost or auto")
     regParam = _real(
         "regParam",
         "the L2 penalty of logistic regression; unset, it is chosen on held-out rows",
@@ -216,6 +253,7 @@ class ClassifierParams(TuningParams):
         "a share between 0 and 1",
     )
     folds = _whole("folds", "tune on scores cross-fitted in this many folds, then refit", least=2)
+    timeCol = _text("timeCol", "the column of times; the rows held out are then the latest")
 
     getFeaturesCol, setFeaturesCol = _accessors(featuresCol)
     getLearner, setLearner = _accessors(learner)
@@ -223,6 +261,7 @@ class ClassifierParams(TuningParams):
     getClassifier, setClassifier = _accessors(classifier)
     getHoldout, setHoldout = _accessors(holdout)
     getFolds, setFolds = _accessors(folds)
+    getTimeCol, setTimeCol = _accessors(timeCol)
 
     def __init__(self) -> None:
         super().__init__()

@@ -17,7 +17,7 @@ from sparkcm.engine.columns import field
 from sparkcm.engine.inputs import ScoreInput
 from sparkcm.engine.passes import Passes
 from sparkcm.engine.scores import ScoredRows, SparkScores
-from sparkcm.ml.decider import Decider, refuse_existing, refuse_stream
+from sparkcm.ml.decider import Decider, group_input, refuse_existing, refuse_stream
 from sparkcm.ml.params import TunerParams
 from sparkcm.ml.persistence import Persistent
 
@@ -79,11 +79,12 @@ class DecisionTuner(Estimator[DecisionModel], TunerParams, Persistent):
             field(dataset, self.getIdCol(), "id")
         with Passes() as passes, clock.stage("tune", "Tuning the rule"):
             label, weight = self.getLabelCol(), self.getWeightCol()
-            rows = ScoredRows.of(dataset, label, self._score_columns, weight, passes)
+            group = group_input(dataset, self)
+            rows = ScoredRows.of(dataset, label, self._score_columns, weight, passes, group)
             scores = self._surveyed(rows)
             tuned = tune_scores(scores, goal, order_given=self.getClasses() is not None)
-        model = self._copyValues(DecisionModel()._resetUid(self.uid))
-        report = model._adopt(scores, tuned, rows.label.source, passes.count)
+            model = self._copyValues(DecisionModel()._resetUid(self.uid))
+            report = model._adopt(scores, tuned, rows.label.source, passes.count)
         model._report = report._amended(model._draw_notices(), seconds=clock.seconds)
         warn(model._report._notices)
         return model

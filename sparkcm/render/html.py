@@ -1,30 +1,56 @@
-"""A report as one page that needs no other file."""
+"""A report as one page that needs no other file, or as a part of a notebook."""
 
 import json
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from sparkcm.core.extras import has_extra, install_command
 from sparkcm.core.labels import spelt
 from sparkcm.render import sections
 from sparkcm.render.sections import Data, Grid
 
-_MOST_CLASSES = 200
+_MOST_ROWS = 200
 _MOST_CLASSES_IN_A_MATRIX = 40
 
 
 def render_page(report: Data) -> str:
+    return _render("page.html", report)
+
+
+def render_fragment(report: Data) -> str:
+    return _render("report.html", report)
+
+
+def _render(template: str, report: Data) -> str:
     templates = Environment(
         loader=PackageLoader("sparkcm.render", ""), autoescape=True, undefined=StrictUndefined
     )
-    return templates.get_template("report.html").render(
+    settings = {key: value for key, value in report["params"].items() if value is not None}
+    return templates.get_template(template).render(
         report=report,
         headline=sections.headline(report),
-        summary=sections.summary(report),
-        rule=sections.rule_text(report),
-        details=[sections.per_class(report, _MOST_CLASSES), *_matrices(report)],
+        verdicts=[sections.summary(report), *sections.constraints(report)],
+        rule=str(sections.rule_of(report)),
+        plots=_plots(report),
+        get_plots=install_command("plot"),
+        details=[
+            *sections.per_group(report, _MOST_ROWS),
+            sections.per_class(report, _MOST_ROWS),
+            *sections.trade_off(report),
+            *_matrices(report),
+        ],
         method=list(sections.method(report)),
-        params=json.dumps(report["params"], indent=2, ensure_ascii=False),
+        params=json.dumps(dict(sorted(settings.items())), indent=2, ensure_ascii=False),
     )
+
+
+def _plots(report: Data) -> list[Any]:
+    if not has_extra("plot"):
+        return []
+    from sparkcm.render.plots import plots
+
+    return list(plots(report))
 
 
 def _matrices(report: Data) -> list[Grid]:

@@ -10,6 +10,8 @@ from sparkcm.core.rule import Rule
 
 Data = Mapping[str, Any]
 
+_TRADE_OFF_STEPS = (-24, -12, -5, -2, -1, 0, 1, 4, 11, 23)
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -41,8 +43,8 @@ def headline(report: Data) -> str:
     return f"{name.capitalize()} {report['metric']}: {figure(part['value'])}{against}"
 
 
-def rule_text(report: Data) -> str:
-    return str(Rule(*rule_format.decode(report["rule"])))
+def rule_of(report: Data) -> Rule:
+    return Rule(*rule_format.decode(report["rule"]))
 
 
 def summary(report: Data) -> Grid:
@@ -66,6 +68,76 @@ def summary(report: Data) -> Grid:
     )
 
 
+def constraints(report: Data) -> Iterator[Grid]:
+    rows = [
+        [
+            each["constraint"],
+            name,
+            figure(each["value"]),
+            _span(each["interval"]),
+            _verdict(each["met"]),
+        ]
+        for name in ("tuning", "test")
+        for each in (report[name] or {}).get("constraints", ())
+    ]
+    note = ""
+    if (free := report.get("unconstrained_value")) is not None:
+        price = (free - report["tuning"]["value"]) * (1 if report["greater_is_better"] else -1)
+        note = (
+            f"On the tuning rows they cost {figure(max(price, 0))}: without them, the best rule "
+            f"reaches {figure(free)}."
+        )
+    if rows:
+        yield Grid(
+            "Constraints",
+            ["", "rows", "value", "95% interval", ""],
+            sorted(rows, key=lambda r: r[0]),
+            note,
+        )
+
+
+def per_group(report: Data, most: int) -> Iterator[Grid]:
+    name, part = main_part(report)
+    entries, note = part["groups"], ""
+    if len(entries) > most:
+        note = f"The {most} largest of {len(entries):,} groups; report.json has them all."
+        entries = sorted(entries, key=lambda entry: -entry["rows"])[:most]
+    classes, title, rates = report["classes"], f"Each group on the {name} rows", []
+    scored = classes.index(report["positive_label"]) if report["positive_label"] is not None else 1
+    if len(classes) == 2:
+        rates = ["predicted_rate", "recall", "precision", "fpr"]
+        title += f" (rates of class {spelt(classes[scored])})"
+    rows = [
+        [
+            spelt(e["group"]),
+            f"{e['rows']:,}",
+            figure(e["baseline"]),
+            figure(e["value"]),
+            *(figure(e[r][scored]) for r in rates),
+        ]
+        for e in entries
+    ]
+    if rows:
+        yield Grid(title, ["group", "rows", "most probable", "tuned", *rates], rows, note)
+
+
+def trade_off(report: Data) -> Iterator[Grid]:
+    """A few thresholds, closer together near the chosen one."""
+    points, chosen = report.get("trade_off"), rule_of(report).threshold
+    if not points:
+        return
+    centre = len(points) // 2 if chosen is None else sum(p["threshold"] < chosen for p in points)
+    places = sorted({min(max(centre + step, 0), len(points) - 1) for step in _TRADE_OFF_STEPS})
+    columns = ["value", "precision", "recall", "fpr", "predicted_rate"]
+    rows = [
+        [f"{p['threshold']:.6g}", *(figure(p[key]) for key in columns), _verdict(p["met"])]
+        for p in (points[place] for place in places)
+    ]
+    yield Grid(
+        "Other thresholds, on the tuning rows", ["threshold", "metric", *columns[1:], ""], rows
+    )
+
+
 def per_class(report: Data, most: int) -> Grid:
     name, part = main_part(report)
     entries, note = part["per_class"], ""
@@ -85,6 +157,8 @@ def method(report: Data) -> Iterator[tuple[str, str]]:
     """How the result came about."""
     if learner := report["learner"]:
         yield "Learner", learner["summary"]
+        for other in learner.get("others", ())[:2]:
+            yield "Runner-up", f"{other['summary']}: {figure(other['value'])} on the tuning rows"
     if report["tuning"]:
         yield "Solver", f"{report['solver']}, in {report['diagnostics']['passes']} passes"
     if report["mixture_value"] is not None:
@@ -93,6 +167,10 @@ def method(report: Data) -> Iterator[tuple[str, str]]:
     seconds = report["diagnostics"]["seconds"]
     stages = sorted(seconds, key=lambda stage: stage == "total")
     yield "Seconds", ", ".join(f"{stage} {seconds[stage]:.1f}" for stage in stages)
+
+
+def _verdict(met: bool | None) -> str:
+    return "" if met is None else "met" if met else "MISSED"
 
 
 def _span(interval: list[float] | None) -> str:

@@ -15,7 +15,7 @@ from sparkcm.render.escaping import literal_text
 from sparkcm.render.sections import Data, Grid
 
 WIDTH = 100
-_MOST_CLASSES = 30
+_MOST_ROWS = 30
 
 
 def render_text(report: Data, with_warnings: bool = True, styled: bool = False) -> str:
@@ -31,9 +31,15 @@ def render_text(report: Data, with_warnings: bool = True, styled: bool = False) 
 def _parts(report: Data, with_warnings: bool) -> Iterator[RenderableType]:
     yield literal_text(sections.headline(report) + "\n", "bold")
     yield from _table(sections.summary(report))
+    for grid in sections.constraints(report):
+        yield from _table(grid)
     yield Text("Rule", "bold")
-    yield literal_text(sections.rule_text(report) + "\n")
-    yield from _table(sections.per_class(report, _MOST_CLASSES))
+    yield literal_text(f"{sections.rule_of(report)}\n")
+    details = [sections.per_class(report, _MOST_ROWS), *sections.per_group(report, _MOST_ROWS)]
+    if sections.main_part(report)[1]["constraints"]:
+        details += sections.trade_off(report)
+    for grid in details:
+        yield from _table(grid)
     facts = Table.grid(padding=(0, 2))
     for name, fact in sections.method(report):
         facts.add_row(Text(name, "bold"), literal_text(fact))

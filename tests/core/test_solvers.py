@@ -157,3 +157,25 @@ def test_a_custom_metric_does_as_well_as_its_built_in_twin(solver):
         for m in ("gmean", own)
     )
     assert found == pytest.approx(built_in, abs=0.002)
+
+
+@pytest.mark.parametrize("solver", ["threshold", "gradient"])
+@pytest.mark.parametrize(
+    ("metric", "cut_at"),
+    [
+        ("f1", lambda best: best / 2),
+        ("fbeta(beta=2)", lambda best: best / 5),
+        ("jaccard", lambda best: best / (1 + best)),
+        ("sokal_sneath", lambda best: 0.5),
+        ("cost", lambda best: 1 / (1 + 4)),
+    ],
+)
+def test_calibrated_scores_get_the_threshold_of_the_closed_form(solver, metric, cut_at):
+    grid = (np.arange(2_000) + 0.5) / 2_000
+    scores, labels = np.tile(grid, 2), np.repeat([0, 1], 2_000)
+    weights = np.where(labels, scores, 1 - scores) * (1 - scores) ** 2
+    costs = {"costs": {1: {0: 4}, 0: {1: 1}}} if metric == "cost" else {}
+    rule = sparkcm.tune(scores, labels, metric, weights=weights, solver=solver, **costs)
+    decisions = rule.predict(scores)
+    best = bound(metric, 2, **costs)(count(labels, decisions, 2, weights))
+    assert scores[decisions == 1].min() == pytest.approx(cut_at(best), abs=0.001)

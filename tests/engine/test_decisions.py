@@ -3,7 +3,7 @@ import pytest
 from pyspark.sql import functions as F
 
 from sparkcm import DecisionModel, Rule
-from sparkcm.core.atoms import ClassWeights, plug_in
+from sparkcm.core.atoms import ClassWeights, Lottery, plug_in
 from sparkcm.core.labels import Classes
 from sparkcm.engine.hashing import DRAW, uniform
 from sparkcm.engine.splits import id_key
@@ -26,9 +26,8 @@ def rule_of(kind, classes, atoms):
         "offsets": lambda: ClassWeights.of(tenths(classes), tenths(classes) / 10),
         "loss": lambda: plug_in(tenths(classes, classes)),
     }[kind]
-    return Rule(
-        Classes(tuple(range(classes))), tuple(make() for _ in range(atoms)), (1 / atoms,) * atoms
-    )
+    lottery = Lottery(tuple(make() for _ in range(atoms)), (1 / atoms,) * atoms)
+    return Rule(Classes(tuple(range(classes))), (lottery,))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import numpy as np
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import OptionError, listing, suggestion
 from sparkcm.core.labels import Classes, meaning
-from sparkcm.core.metrics import ratios, recalls
+from sparkcm.core.metrics import fairness, ratios, recalls
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.expression import parse_call
 from sparkcm.core.metrics.general import Kappa, Matthews, MeanF1
@@ -73,7 +73,6 @@ class _Entry:
     optional: tuple[str, ...] = ()
     required: tuple[str, ...] = ()
     greater_is_better: bool = True
-    takes_costs: bool = False
     # Alone, its optimum is useless: one row predicted, or all of them.
     one_sided: bool = False
 
@@ -107,10 +106,8 @@ _ONE_SIDED_ERROR = {"one_sided": True, "greater_is_better": False}
 
 _CATALOGUE: dict[str, _Entry] = {
     "accuracy": _ratio(lambda r: ratios.mean_of(np.eye(r.count))),
-    "cost": _ratio(
-        lambda r: ratios.mean_of(r.amounts()), takes_costs=True, greater_is_better=False
-    ),
-    "utility": _ratio(lambda r: ratios.mean_of(r.amounts()), takes_costs=True),
+    "cost": _ratio(lambda r: ratios.mean_of(r.amounts()), greater_is_better=False),
+    "utility": _ratio(lambda r: ratios.mean_of(r.amounts())),
     "balanced_accuracy": _of_recalls(recalls.ARITHMETIC),
     "gmean": _of_recalls(recalls.GEOMETRIC),
     "hmean": _of_recalls(recalls.HARMONIC),
@@ -170,7 +167,7 @@ def choose_metric(metric: str | Metric | None, costs: Costs | None = None) -> Me
     name, arguments = parse_call(text)
     entry = _entry(name)
     _check_arguments(name, entry, arguments)
-    _check_costs(costs, name, wanted=entry.takes_costs)
+    _check_costs(costs, name, wanted=takes_costs(text))
 
     def bind(classes: Classes) -> Metric:
         make = entry.build(_Request(text, arguments, classes, costs))
@@ -179,7 +176,16 @@ def choose_metric(metric: str | Metric | None, costs: Costs | None = None) -> Me
     return MetricChoice(text, entry.greater_is_better, bind, entry.one_sided)
 
 
+def takes_costs(metric: object) -> bool:
+    return isinstance(metric, str) and parse_call(metric)[0] in ("cost", "utility")
+
+
 def _entry(name: str) -> _Entry:
+    if name in fairness.NAMES:
+        raise OptionError(
+            f"{name} compares groups, and is at its best when everyone gets the same decision. "
+            "Make it a constraint, and tune for a metric such as accuracy."
+        )
     if name in _OF_SCORES:
         raise OptionError(
             f"{name} measures the scores themselves, so no decision rule changes it. "
@@ -187,7 +193,7 @@ def _entry(name: str) -> _Entry:
         )
     if name not in _CATALOGUE:
         raise OptionError(
-            f"There is no metric '{name}'.{suggestion(name, NAMES)} "
+            f"There is no metric '{name}'.{suggestion(name, (*NAMES, *fairness.NAMES))} "
             f"The metrics are: {listing(NAMES, most=len(NAMES))}."
         )
     return _CATALOGUE[name]

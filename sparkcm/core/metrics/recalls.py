@@ -11,10 +11,14 @@ from sparkcm.core.metrics.base import Metric, hits
 
 @dataclass(frozen=True)
 class Mean:
-    """A mean over the last axis, its gradient, and a smooth stand-in if it has a kink."""
+    """A mean over the last axis, its gradient, and a smooth stand-in if it has a kink.
+
+    All but the minimum rise with Σ term(recall), for a concave `term`.
+    """
 
     value: Callable[[Floats], Floats]
     slope: Callable[[Floats], Floats]
+    term: Callable[[Floats], Floats] | None = None
     rounded: Callable[[Floats], Floats] | None = None
 
 
@@ -72,10 +76,12 @@ def minimum(softness: float) -> Mean:
     )
 
 
-ARITHMETIC = Mean(lambda r: r.mean(axis=-1), lambda r: np.full(len(r), 1 / len(r)))
-GEOMETRIC = Mean(_geometric, lambda r: _geometric(r) / (len(r) * r))
-HARMONIC = Mean(_harmonic, lambda r: (_harmonic(r) / r) ** 2 / len(r))
+ARITHMETIC = Mean(lambda r: r.mean(axis=-1), lambda r: np.full(len(r), 1 / len(r)), lambda r: r)
+GEOMETRIC = Mean(_geometric, lambda r: _geometric(r) / (len(r) * r), np.log)
+HARMONIC = Mean(_harmonic, lambda r: (_harmonic(r) / r) ** 2 / len(r), lambda r: -1 / r)
 QUADRATIC = Mean(
-    lambda r: 1 - _quadratic_miss(r), lambda r: divide(1 - r, len(r) * _quadratic_miss(r))
+    lambda r: 1 - _quadratic_miss(r),
+    lambda r: divide(1 - r, len(r) * _quadratic_miss(r)),
+    lambda r: -((1 - r) ** 2),
 )
 MINIMUM = minimum(softness=0.002)

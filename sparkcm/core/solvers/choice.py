@@ -10,6 +10,7 @@ from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.metrics.recalls import RecallMetric
 from sparkcm.core.solvers.bisection import bisection
 from sparkcm.core.solvers.frank_wolfe import frank_wolfe, frank_wolfe_classic
+from sparkcm.core.solvers.gradient import gradient_ascent
 from sparkcm.core.solvers.problem import Mixture, Problem
 from sparkcm.core.solvers.soft_ascent import soft_ascent
 
@@ -17,10 +18,9 @@ from sparkcm.core.solvers.soft_ascent import soft_ascent
 @dataclass(frozen=True)
 class Solver:
     name: str
-    solve: Callable[[Problem], Mixture] | None  # None: it reads the curve, and needs no oracle
+    solve: Callable[[Problem], Mixture] | None  # None: it needs no `Problem`
     suits: Callable[[Metric, int], bool]
     needs: str
-    mixes: bool = False
 
 
 def _is_concave(metric: Metric, classes: int) -> bool:
@@ -37,9 +37,11 @@ _SOLVERS = {
     for solver in (
         Solver("threshold", None, lambda _, classes: classes == 2, "two classes"),
         Solver("bisection", bisection, lambda metric, _: isinstance(metric, RatioMetric), _RATIO),
-        Solver("frank_wolfe", frank_wolfe, _is_concave, _CONCAVE, mixes=True),
-        Solver("frank_wolfe_classic", frank_wolfe_classic, _is_concave, _CONCAVE, mixes=True),
+        Solver("frank_wolfe", frank_wolfe, _is_concave, _CONCAVE),
+        Solver("frank_wolfe_classic", frank_wolfe_classic, _is_concave, _CONCAVE),
         Solver("soft_ascent", soft_ascent, lambda *_: True, "any metric"),
+        Solver("gradient", gradient_ascent, lambda _, classes: classes == 2, "two classes"),
+        Solver("weighted_refit", None, lambda _, classes: classes == 2, "two classes"),
     )
 }
 

@@ -8,7 +8,7 @@ from sparkcm.core.arrays import Floats
 from sparkcm.core.atoms import Atom
 from sparkcm.core.metrics.base import hits, inner
 from sparkcm.core.metrics.recalls import RecallMetric, is_minimum, minimum
-from sparkcm.core.oracle import Ledger
+from sparkcm.core.oracle import AtomLedger
 from sparkcm.core.solvers.climbing import prior_corrections, shake, towards
 from sparkcm.core.solvers.master import best_mixture
 from sparkcm.core.solvers.problem import Mixture, Problem
@@ -74,7 +74,7 @@ def _smoothed_for_step(problem: Problem, t: int) -> Problem:
     return replace(problem, metric=RecallMetric(name="", mean=minimum(softness=0.3 / np.sqrt(t))))
 
 
-def _generate_atoms(problem: Problem, ledger: Ledger) -> Floats:
+def _generate_atoms(problem: Problem, ledger: AtomLedger) -> Floats:
     """Column generation, until no new atom would improve the mixture. Returns the last gradient."""
     # Few distinct scores make for few atoms, so there the search can run to the very end.
     small_gap = 1e-9 if problem.few_distinct else _SMALL_GAP

@@ -6,13 +6,13 @@ from scipy.optimize import linprog, minimize
 from sparkcm.core.arrays import Floats
 from sparkcm.core.metrics.base import hits, inner
 from sparkcm.core.metrics.recalls import is_minimum
-from sparkcm.core.oracle import Ledger
+from sparkcm.core.oracle import AtomLedger
 from sparkcm.core.solvers.problem import TIE, Mixture, Problem
 
 _NEGLIGIBLE_SHARE = 1e-6
 
 
-def best_mixture(problem: Problem, ledger: Ledger) -> tuple[Mixture, Floats]:
+def best_mixture(problem: Problem, ledger: AtomLedger) -> tuple[Mixture, Floats]:
     """The mixture, and a gradient there: the negative of the next loss matrix to try."""
     metric, atoms = problem.metric, list(ledger.counts)
     counts = np.stack(list(ledger.counts.values()))

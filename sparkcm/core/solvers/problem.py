@@ -9,7 +9,7 @@ from sparkcm.core.arrays import Floats
 from sparkcm.core.atoms import Atom, most_probable, plug_in
 from sparkcm.core.census import Census
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.oracle import Ledger
+from sparkcm.core.oracle import AtomLedger
 
 # Values this close are equal: sums of weights differ in their last bits between runs.
 TIE = 1e-12
@@ -39,8 +39,8 @@ class Problem:
     metric: Metric
     census: Census
     scored: int
-    exact: Ledger  # all rows
-    rough: Ledger  # a weighted sample; or `exact` itself, where there is none
+    exact: AtomLedger  # all rows
+    rough: AtomLedger  # a weighted sample; or `exact` itself, where there is none
     rough_rows: Floats  # by class, how many rows' worth of evidence `rough` has
     is_sampled: bool  # does `rough` lack some rows?
     few_distinct: bool
@@ -64,7 +64,7 @@ class Problem:
     def smoothed(self, counts: Floats) -> float:
         return self.metric.smoothed(counts / counts.sum(), self.smoothing)
 
-    def best(self, ledger: Ledger, among: Iterable[Atom] | None = None) -> Atom:
+    def best(self, ledger: AtomLedger, among: Iterable[Atom] | None = None) -> Atom:
         """The best atom by the exact metric. Where it ties, as at 0, the smoothed one decides."""
         atoms = list(ledger.counts if among is None else among)
         merits = np.array([self.metric.merit(counts) for counts in ledger.count(atoms)])

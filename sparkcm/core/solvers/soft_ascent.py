@@ -11,7 +11,7 @@ from sparkcm.core.arrays import Floats
 from sparkcm.core.atoms import Atom
 from sparkcm.core.blocks import soft_confusion, soft_moments, soft_pull
 from sparkcm.core.metrics.recalls import is_minimum
-from sparkcm.core.oracle import Ledger, Oracle
+from sparkcm.core.oracle import AtomLedger, Oracle
 from sparkcm.core.solvers.climbing import by_weights, climb, prior_corrections, shake, towards
 from sparkcm.core.solvers.problem import Mixture, Problem
 
@@ -85,7 +85,7 @@ class SoftAscent:
                 break
         return self.atom
 
-    def correct(self, ledger: Ledger) -> Atom:
+    def correct(self, ledger: AtomLedger) -> Atom:
         """Ascend again, with the soft counts shifted to agree with the ledger's at this rule."""
         (hard,) = ledger.count([self.atom])
         soft, _ = self._soften(self.position)

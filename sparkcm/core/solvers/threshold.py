@@ -1,63 +1,73 @@
 """The exact best threshold for two classes, by branch and bound on a histogram."""
 
 import sys
+from collections.abc import Sequence
 from math import ceil, log10, nextafter
+from typing import Protocol
 
 import numpy as np
 
-from sparkcm.core.arrays import Floats
+from sparkcm.core.arrays import Flags, Floats
 from sparkcm.core.atoms import Threshold
-from sparkcm.core.curve import Bins, Curve
+from sparkcm.core.curve import Bins, Curve, corners
 from sparkcm.core.metrics.base import Metric
+from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.solvers.problem import TIE, Mixture
 
 # Corners may not bound a user's own metric, so up to this many rows every cut is tried.
 _EXHAUSTIVE_ROWS = 200_000
 
 
-def threshold(metric: Metric, curve: Curve, scored: int) -> Mixture:
-    """The best of all thresholds; among equals, the highest.
+class Condition(Protocol):
+    """Of matrices by group: shape (..., groups, true, predicted)."""
+
+    def met(self, counts: Floats) -> Flags: ...
+
+    def may_be_met(self, first: Floats, second: Floats) -> Flags:
+        """False only if no cut between these two meets it."""
+
+
+def threshold(
+    metric: Metric, curve: Curve, bins: Bins, scored: int, conditions: Sequence[Condition] = ()
+) -> Mixture | None:
+    """The best of all thresholds that meet the conditions, if any does.
 
     A cut inside a bin has TP and FP between those of the cuts at its two ends, so it is no better
     than the best corner of that box. Only bins whose corners can still win are looked into.
+    Among equals the highest wins; or the lowest, if the metric is blind to missed positives.
     """
-    bins = curve.coarse
     exhaustive = not metric.bounded_by_corners and bins.rows.sum() <= _EXHAUSTIVE_ROWS
+    lowest_wins = bool(conditions) and _ignores(metric, scored)
     while True:
-        below, above = _either_side(bins)
-        counts = _confusions(below, above, scored)
-        merits = metric.merit(counts)
+        by_group = bins.confusions(scored)
+        counts = by_group.sum(axis=1)
+        allowed = np.all([np.full(len(counts), True), *(c.met(by_group) for c in conditions)], 0)
+        merits = np.where(allowed, metric.merit(counts), -np.inf)
         top = merits.max()
         tie = TIE * max(1, abs(top)) if np.isfinite(top) else 0
-        cut = int(np.flatnonzero(merits >= top - tie)[-1])
+        cut = int(np.flatnonzero(merits >= top - tie)[0 if lowest_wins else -1])
 
         live = bins.low < bins.high
+        for condition in conditions:
+            wide = np.flatnonzero(live)
+            live[wide] = condition.may_be_met(by_group[wide], by_group[wide + 1])
         if live.any() and not exhaustive:
             wide = np.flatnonzero(live)
-            bounds = np.maximum(merits[wide], merits[wide + 1])
-            for ends in (np.c_[wide, wide + 1], np.c_[wide + 1, wide]):
-                corners = _confusions(below[ends, [0, 1]], above[ends, [0, 1]], scored)
-                bounds = np.maximum(bounds, metric.merit(corners))
-            live[wide] = bounds > np.where(wide >= cut, top - tie, top + tie)
+            bounds = metric.merit(corners(counts[wide], counts[wide + 1])).max(axis=0)
+            live[wide] = bounds > np.where((wide >= cut) != lowest_wins, top - tie, top + tie)
         if not live.any():
-            return Mixture.pure(Threshold(_position(bins, cut), scored), counts[cut])
-        bins = Bins.joined([bins[~live], curve.refine(bins[live])])
+            atom = Threshold(position(bins, cut), scored)
+            return Mixture.pure(atom, counts[cut]) if allowed[cut] else None
+        bins = bins.refined(live, curve)
 
 
-def _either_side(bins: Bins) -> tuple[Floats, Floats]:
-    """Each class's weight below and above every cut. Cut k lies just below bin k."""
-    nothing = np.zeros((1, 2))
-    below = np.vstack([nothing, np.cumsum(bins.weights, axis=0)])
-    above = np.vstack([np.cumsum(bins.weights[::-1], axis=0)[::-1], nothing])
-    return below, above
+def _ignores(metric: Metric, label: int) -> bool:
+    return isinstance(metric, RatioMetric) and not (
+        np.ptp(metric.numerator[label]) or np.ptp(metric.denominator[label])
+    )
 
 
-def _confusions(below: Floats, above: Floats, scored: int) -> Floats:
-    counts = np.stack([below, above], axis=-1)
-    return counts if scored else counts[:, ::-1, ::-1]
-
-
-def _position(bins: Bins, cut: int) -> float:
+def position(bins: Bins, cut: int) -> float:
     """At either end, a cut that gives new rows the same decision too."""
     probabilities = bins.low[0] >= 0 and bins.high[-1] <= 1
     if cut == 0:

@@ -1,10 +1,8 @@
-"""Public sparse data beside scikit-learn, on one 80/20 split: `python -m benchmarks.sparse`."""
+"""Public sparse data beside scikit-learn, on one 80/20 split."""
 
 import io
 import json
-import os
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -12,13 +10,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from pyspark.sql import SparkSession
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.harness import machine, print_table, start_spark
+from benchmarks.harness import PUBLIC, table
 from sparkcm.cli.main import main as sparkcm_command
 
-PUBLIC = Path(os.environ.get("SPARKCM_DATA", Path(__file__).parents[2] / "shared" / "data"))
 NAMES = ("rcv1_binary", "news20_binary", "cora", "news20", "rcv1_multiclass")
 
 
@@ -39,9 +37,7 @@ def lines(name: str, folder: Path) -> Iterator[list[str]]:
     features, labels = load_svmlight_file(PUBLIC / "sparse" / f"{name}.libsvm.gz")
     features.indices, features.indptr = features.indices.astype("i4"), features.indptr.astype("i4")
     is_test = np.random.default_rng(0).random(len(labels)) < 0.2
-    is_test &= np.isin(
-        labels, labels[~is_test]
-    )  # a class that is only in the test goes to training
+    is_test &= np.isin(labels, labels[~is_test])  # a class of one row goes to training
     train, test = str(folder / "train.libsvm"), str(folder / "test.libsvm")
     for path, rows in ((train, ~is_test), (test, is_test)):
         dump_svmlight_file(features[rows], labels[rows], path, zero_based=False)
@@ -57,19 +53,11 @@ def lines(name: str, folder: Path) -> Iterator[list[str]]:
         usual = np.array(report["test"]["baseline_confusion"])
         figures = report["test"]["baseline"], report["test"]["value"], usual.trace() / usual.sum()
         seconds = f"{report['diagnostics']['seconds']['total']:.0f}"
-        yield [name, metric, *(f"{each:.4f}" for each in (*figures, reference)), seconds]
+        print(name, metric, figures, reference, seconds, file=sys.stderr)
+        yield [name, f"`{metric}`", *(f"{each:.4f}" for each in (*figures, reference)), seconds]
 
 
-def main() -> None:
-    warnings.simplefilter("ignore")
-    start_spark()
-    print(machine() + "\n")
+def tables(spark: SparkSession) -> Iterator[tuple[str, str]]:
     header = ["data", "metric", "most probable", "tuned", "accuracy", "scikit-learn's", "seconds"]
     with TemporaryDirectory() as folder:
-        print_table(
-            header, (row for name in sys.argv[1:] or NAMES for row in lines(name, Path(folder)))
-        )
-
-
-if __name__ == "__main__":
-    main()
+        yield "sparse", table(header, (row for name in NAMES for row in lines(name, Path(folder))))

@@ -1,0 +1,43 @@
+"""Run the papers' experiments, and write their tables and plots into docs/results.md."""
+
+import re
+import warnings
+from argparse import ArgumentParser
+
+from benchmarks.harness import DOCS, start_spark
+from benchmarks.results import consistency, many_classes, sparse_sets, two_classes
+
+SECTIONS = {
+    "many_classes": many_classes.tables,
+    "sparse": sparse_sets.tables,
+    "two_classes": two_classes.tables,
+    "consistency": consistency.tables,
+}
+
+
+def write(name: str, text: str) -> None:
+    """Between the page's two markers of this name."""
+    page = DOCS / "results.md"
+    slot = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    page.write_text(slot.sub(lambda _: f"\n{text}\n\n", page.read_text(), count=1))
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "sections", nargs="*", metavar="SECTION", help=f"default: all of {list(SECTIONS)}"
+    )
+    chosen = parser.parse_args().sections or list(SECTIONS)
+    if unknown := set(chosen) - set(SECTIONS):
+        parser.error(f"unknown sections: {sorted(unknown)}")
+    warnings.simplefilter("ignore")
+    spark = start_spark()
+    spark.conf.set("spark.sql.shuffle.partitions", 4)
+    for section in chosen:
+        for name, text in SECTIONS[section](spark):
+            print(text, end="\n\n", flush=True)
+            write(name, text)
+
+
+if __name__ == "__main__":
+    main()

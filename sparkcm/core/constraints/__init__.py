@@ -1,0 +1,1 @@
+"""Bounds that a rule must keep, and the searches that keep them."""

@@ -1,0 +1,125 @@
+"""Thresholds that keep a bound in the population, and not only on the tuning rows.
+
+Each constraint gets an equal part of the chance of error, and is tested by exact binomial tails
+(Clopper-Pearson), with the thresholds in a fixed order from the safe end.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import bdtr, bdtrc
+
+from sparkcm.core.arrays import Flags, Floats
+from sparkcm.core.constraints.constraint import Constraint
+from sparkcm.core.curve import Bins, Curve
+from sparkcm.core.errors import OptionError
+from sparkcm.core.metrics.base import inner
+from sparkcm.core.metrics.ratios import RatioMetric
+from sparkcm.core.solvers.threshold import Condition
+
+# The tests of a precision start at this many times the fewest alerts that could pass one, and
+# start afresh at each further multiple.
+_FIRST_START, _START_GROWTH = 3, 3
+
+
+@dataclass(frozen=True, eq=False)
+class _Certified:
+    """Met where the number of rows that are given class `decided` is in one of the ranges."""
+
+    decided: int
+    ranges: Floats  # (ranges, 2)
+
+    def met(self, counts: Floats) -> Flags:
+        return self.may_be_met(counts, counts)
+
+    def may_be_met(self, first: Floats, second: Floats) -> Flags:
+        a, b = (each[..., self.decided].sum(axis=(-2, -1))[..., None] for each in (first, second))
+        low, high = self.ranges.T
+        return ((np.maximum(a, b) >= low) & (np.minimum(a, b) <= high)).any(axis=-1)
+
+
+def require_coverable(constraint: Constraint) -> None:
+    if _decided_class(constraint) is None:
+        raise OptionError(
+            f"confidence cannot cover '{constraint.text}'. It covers a floor on precision or npv, "
+            "and bounds on recall, specificity, fpr, fnr and predicted_rate."
+        )
+
+
+def certify(
+    constraints: Sequence[Constraint], confidence: float, curve: Curve, scored: int
+) -> tuple[list[Condition], Bins]:
+    """Conditions on the tuning rows that vouch for the constraints; and the refined bins."""
+    risk, bins = (1 - confidence) / len(constraints), curve.coarse
+    conditions: list[Condition] = []
+    for constraint in constraints:
+        metric, decided = constraint.metric, _decided_class(constraint)
+        assert isinstance(metric, RatioMetric)
+        assert decided is not None
+        if metric.is_linear:
+            rows = round(float(inner(metric.denominator, bins.confusions(scored)[0].sum(axis=0))))
+            conditions.append(replace(constraint, bound=_safe_share(constraint, rows, risk)))
+            continue
+        while True:
+            ranges, doubtful = _test_in_order(bins, scored, decided, constraint.bound, risk)
+            if not doubtful.any():
+                break
+            bins = bins.refined(doubtful, curve)
+        conditions.append(_Certified(decided, ranges))
+    return conditions, bins
+
+
+def _decided_class(constraint: Constraint) -> int | None:
+    """If it bounds a share of rows that are given one class, and has a safe end: that class."""
+    metric = constraint.metric
+    if not isinstance(metric, RatioMetric):
+        return None
+    top, bottom = metric.numerator, metric.denominator
+    columns = np.flatnonzero(top.any(axis=0))
+    if len(columns) != 1 or not np.isin([top, bottom], (0, 1)).all():
+        return None
+    is_precision = constraint.at_least and not bottom[:, 1 - columns[0]].any()
+    return int(columns[0]) if metric.is_linear or is_precision else None
+
+
+def _safe_share(constraint: Constraint, rows: int, risk: float) -> float:
+    """Such a share moves one way with the threshold, so the tests come down to a tighter bound."""
+    chance = 1 - constraint.bound if constraint.at_least else constraint.bound
+    passes, fails = -1, rows  # numbers of rows on the wrong side
+    while fails - passes > 1:
+        middle = (passes + fails) // 2
+        passes, fails = (middle, fails) if bdtr(middle, rows, chance) <= risk else (passes, middle)
+    share = passes / max(rows, 1)
+    return 1 - share if constraint.at_least else share
+
+
+def _test_in_order(
+    bins: Bins, scored: int, decided: int, floor: float, risk: float
+) -> tuple[Floats, Flags]:
+    """The numbers of alerts that are vouched for, and the bins that may hide a failure.
+
+    A run of tests ends at its first failure. One run alone often ends early by chance, so each of
+    several gets a part of the risk, and one that never fails hands its part on (the fallback
+    procedure). Where they start depends on no label.
+    """
+    way = -1 if decided == scored else 1
+    alerts = bins.confusions(scored).sum(axis=1)[::way, :, decided].round().astype(np.int64)
+    right, wrong, sizes = alerts[:, decided], alerts[:, 1 - decided], alerts.sum(axis=1)
+    chances = bdtrc(right - 1, sizes, floor)
+    worst_inside = bdtrc(right[:-1] - 1, right[:-1] + wrong[1:], floor)
+
+    fewest = np.log(risk) / np.log(np.clip(floor, 0.5, 1 - 1e-12))
+    starts = _FIRST_START * fewest * float(_START_GROWTH) ** np.arange(40)
+    starts = starts[starts <= sizes[-1]]
+    parts = 1 / np.cumsum(np.arange(1, len(starts) + 1))
+    ranges, doubtful, level = [], np.full(len(bins), False), 0.0
+    for part, (start, end) in zip(parts, pairwise([*starts, sizes[-1] + 1]), strict=True):
+        level += risk * part / parts.sum()
+        failures = sizes[(sizes >= start) & (sizes < end) & (chances > level)]
+        stop = failures[0] if len(failures) else end
+        doubtful |= (sizes[1:] > start) & (sizes[:-1] < stop) & (worst_inside > level)
+        ranges.append((start, np.ceil(stop) - 1))
+        level *= not len(failures)
+    return np.reshape(ranges, (-1, 2)), doubtful[::way] & (bins.low < bins.high)

@@ -1,0 +1,55 @@
+"""A bound on a metric. Matrices here have shape (..., groups, true, predicted)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparkcm.core.arrays import Flags, Floats
+from sparkcm.core.curve import corners
+from sparkcm.core.metrics.fairness import Disparity
+from sparkcm.core.metrics.ratios import RatioMetric
+from sparkcm.core.metrics.recalls import RecallMetric
+
+_ROUNDING = 1e-12  # 9 in 10 meets 0.9, however it was added up
+
+
+@dataclass(frozen=True, eq=False)
+class Constraint:
+    text: str
+    name: str  # of the metric, as it was written
+    metric: RatioMetric | RecallMetric | Disparity
+    at_least: bool
+    bound: float
+
+    @property
+    def across_groups(self) -> bool:
+        return isinstance(self.metric, Disparity)
+
+    def value(self, counts: Floats) -> Floats:
+        return self.metric(counts if self.across_groups else counts.sum(axis=-3))
+
+    def shortfall(self, counts: Floats) -> Floats:
+        """0 where it is met."""
+        return self._shortfall(self.value(counts))
+
+    def met(self, counts: Floats) -> Flags:
+        return self.shortfall(counts) == 0
+
+    def may_be_met(self, first: Floats, second: Floats) -> Flags:
+        """For two classes: false only if no cut between these two meets it."""
+        if isinstance(self.metric, Disparity):
+            return self._shortfall(self.metric.best_between(first, second)) == 0
+        values = self.metric(corners(first.sum(axis=-3), second.sum(axis=-3)))
+        return (self._shortfall(values) == 0).any(axis=0)
+
+    def tightened(self, margin: float) -> float:
+        """The bound, moved inwards by `margin` at ½, and by less towards 0 and 1."""
+        bound = self.bound
+        scale = 2 * np.sqrt(bound * (1 - bound)) if 0 <= bound <= 1 else abs(bound)
+        return float(bound + margin * scale * (1 if self.at_least else -1))
+
+    def _shortfall(self, values: Floats) -> Floats:
+        short = (self.bound - values if self.at_least else values - self.bound) / max(
+            abs(self.bound), 1
+        )
+        return np.where(short > _ROUNDING, short, 0.0)

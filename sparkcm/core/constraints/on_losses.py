@@ -1,0 +1,154 @@
+"""Many classes under constraints: column generation, whose duals give the next loss matrices."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats
+from sparkcm.core.atoms import Atom, Plan, loss_of, plug_in
+from sparkcm.core.blocks import group_confusions
+from sparkcm.core.constraints.constraint import Constraint
+from sparkcm.core.constraints.picking import Delivery, Options
+from sparkcm.core.constraints.programme import Programme, Solution
+from sparkcm.core.constraints.walk import Walk, comparable, losses_for, plan_of
+from sparkcm.core.metrics.base import Metric
+from sparkcm.core.metrics.ratios import RatioMetric
+from sparkcm.core.oracle import Ledger, Oracle
+from sparkcm.core.solvers.problem import Problem
+
+_MOST_ROUNDS, _MOST_ROUNDS_IF_FEW_DISTINCT = 25, 300
+_BLENDS = (1.0, 0.3, 0.1)
+_FIRST_STEPS, _LATER_STEPS = 16, 4
+_MARGINS = (1e-4, 1e-4, 4e-4, 1.5e-3, 5e-3, 0.015, 0.04)
+_NEAR_ENOUGH = 5e-4
+_MOST_CONSTANT_RULES = 32
+_RUNGS, _MOST_LADDERS = (0.003, 0.01, 0.03, 0.1, 0.2, 0.5, 3, 10), 3
+_SHAKES = np.geomspace(0.02, 3, 600)
+
+
+class _GroupOracle:
+    def __init__(self, oracle: Oracle, groups: int) -> None:
+        self._oracle, self._groups = oracle, groups
+
+    def count(self, plans: Sequence[Plan]) -> Floats:
+        if self._groups == 1:
+            return self._oracle.count([plan[0] for plan in plans])[:, None]
+        statistic = partial(group_confusions, plans, self._groups)
+        return self._oracle.total(statistic, f"count {len(plans)} rules in each group")
+
+
+class LossSearch:
+    """It works on the sample, with its counts shifted to agree with all rows near the answer."""
+
+    def __init__(
+        self, problem: Problem, starts: Iterable[Atom], groups: int, per_group: bool
+    ) -> None:
+        count, owners = len(problem.census.rows), groups if per_group else 1
+        self._problem, self._per_group = problem, per_group
+        self._rough = self._exact = Ledger(
+            _GroupOracle(problem.rough.oracle, groups), groups * count**2
+        )
+        if problem.is_sampled:
+            self._exact = Ledger(_GroupOracle(problem.exact.oracle, groups), groups * count**2)
+        self._seeds = [(atom,) * owners for atom in (*starts, problem.baseline)]
+        self._totals = self._rough.count(self._seeds)[0].sum(axis=-1)
+        self._shift: Floats | float = 0.0
+        labels = np.argsort(-problem.census.weights, kind="stable")
+        constant = np.eye(count)[labels[: count if count <= _MOST_CONSTANT_RULES else 1]]
+        self._constants = [(plug_in(-np.tile(row, (count, 1))),) * owners for row in constant]
+
+    def best(
+        self, metric: Metric, constraints: Sequence[Constraint], may_mix: bool
+    ) -> Delivery | None:
+        problem, self._shift = self._problem, 0.0
+        programme = Programme(
+            metric, constraints, self._totals, problem.census.unit, self._per_group
+        )
+        walk = Walk.starting(programme, *self._generate(programme))
+        best = None
+        for attempt, margin in enumerate(_MARGINS):
+            careful = replace(programme, margin=margin)
+            for _ in range(_LATER_STEPS if attempt else _FIRST_STEPS):
+                walk.step(careful, self._count)
+                self._prune(programme)
+            if problem.few_distinct and not attempt:
+                random = np.random.default_rng(problem.seed)
+                self._count([walk.shaken(random, size) for size in _SHAKES[: self._rough.batch]])
+            finalists = [walk.plan, *(best.plans if best else ())]
+            if problem.is_sampled:
+                found = _options(self._rough, self._shift).pick(careful, may_mix)
+                finalists += found.plans if found else ()
+            centre, *_ = self._exact.count(finalists)
+            best = self._deliver(programme, centre.sum(axis=-1), may_mix)
+            aim = float(programme.merit(centre))
+            is_near = best is not None and metric.merit(best.counts) >= aim - _NEAR_ENOUGH * max(
+                abs(aim), 1
+            )
+            if is_near and (attempt or not problem.is_sampled):
+                break
+            self._shift = centre - self._rough.count([walk.plan])[0]
+        return best
+
+    def _deliver(self, programme: Programme, totals: Floats, may_mix: bool) -> Delivery | None:
+        """From exact counts. Those of a constant rule are known without asking."""
+        for plan in self._constants:
+            decision = plan[0].decide(np.ones((1, totals.shape[1])))
+            self._exact.counts[plan] = totals[..., None] * np.eye(totals.shape[1])[decision]
+        return _options(self._exact).pick(replace(programme, totals=totals), may_mix)
+
+    def _count(self, plans: Sequence[Plan]) -> Floats:
+        return np.stack(self._rough.count(plans)) + self._shift
+
+    def _generate(self, programme: Programme) -> tuple[Floats, Floats]:
+        """The mean loss matrices of the best mixture, and its gains."""
+        is_exact = self._problem.few_distinct  # then there are few rules, and it can run to the end
+        self._count([*self._seeds, *self._constants, *self._ladders(programme)])
+        for _ in range(_MOST_ROUNDS_IF_FEW_DISTINCT if is_exact else _MOST_ROUNDS):
+            self._prune(programme)
+            plans = list(self._rough.counts)
+            solution = programme.solve(self._count(plans))
+            here, there = self._mean_losses(plans, solution), losses_for(programme, solution.gains)
+            counts = self._count([plan_of(here + blend * (there - here)) for blend in _BLENDS])
+            offered = programme.prices(counts, solution.gains).max(axis=0).sum()
+            gap = offered - programme.prices(solution.counts[None], solution.gains).sum()
+            if not gap > (1e-9 if is_exact or not solution.is_feasible else 2e-4):
+                break
+        return here, solution.gains
+
+    def _ladders(self, programme: Programme) -> Iterator[Plan]:
+        """Rules that give ever more and ever fewer rows to a class whose precision or F1 matters."""
+        metrics = programme.metric, *(each.metric for each in programme.constraints)
+        ratios = (m for m in metrics if isinstance(m, RatioMetric) and not m.is_linear)
+        subjects = [np.flatnonzero(ratio.numerator.diagonal()) for ratio in ratios]
+        labels = sorted({int(each[0]) for each in subjects if len(each) == 1})[:_MOST_LADDERS]
+        for seed, label, factor in product((self._seeds[0], self._seeds[-1]), labels, _RUNGS):
+            loss = loss_of(seed[0])
+            loss[label] *= factor
+            yield (plug_in(loss),) * len(seed)
+
+    def _mean_losses(self, plans: list[Plan], solution: Solution) -> Floats:
+        count = self._totals.shape[1]
+        losses = np.zeros((solution.shares.shape[1], count, count))
+        for option, owner in zip(*np.nonzero(solution.shares), strict=True):
+            loss = comparable(loss_of(plans[option][owner]), self._totals)
+            losses[owner] += solution.shares[option, owner] * loss
+        return comparable(losses, self._totals)
+
+    def _prune(self, programme: Programme) -> None:
+        """With many classes or groups, matrices are large."""
+        ledger = self._rough
+        if len(ledger.counts) > 4 * ledger.batch:
+            options = _options(ledger, self._shift)
+            picks = [options.pick(programme, may_mix) for may_mix in (False, True)]
+            wanted = [plan for pick in picks if pick for plan in pick.plans]
+            ledger.count(wanted)
+            ledger.keep([*list(ledger.counts)[-ledger.batch :], *wanted])
+
+
+def _options(ledger: Ledger[Plan], shift: Floats | float = 0.0) -> Options:
+    plans = list(ledger.counts)
+    counts = np.maximum(np.stack(list(ledger.counts.values())) + shift, 0)
+    return Options(counts, lambda option, owner: plans[option][owner])

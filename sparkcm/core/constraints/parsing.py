@@ -1,0 +1,97 @@
+"""Read constraints such as `precision >= 0.9`. Nothing is evaluated as code."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import combinations
+from math import isfinite
+
+from sparkcm.core.constraints.constraint import Constraint
+from sparkcm.core.errors import OptionError
+from sparkcm.core.labels import Classes
+from sparkcm.core.metrics import fairness
+from sparkcm.core.metrics.catalogue import Costs, choose_metric, takes_costs
+from sparkcm.core.metrics.expression import MAX_LENGTH, parse_call
+from sparkcm.core.metrics.ratios import RatioMetric
+from sparkcm.core.metrics.recalls import RecallMetric
+
+MAX_CONSTRAINTS = 2_000
+
+_FORM = re.compile(
+    r"(?P<name>.+)(?P<sign>>=|<=|≥|≤)\s*(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(?P<percent>%?)",
+    re.DOTALL | re.IGNORECASE | re.ASCII,
+)
+
+
+@dataclass(frozen=True)
+class ConstraintChoice:
+    """A constraint that has been checked as far as it can be before the classes are known."""
+
+    text: str
+    name: str
+    at_least: bool
+    bound: float
+    costs: Costs | None
+
+    @property
+    def across_groups(self) -> bool:
+        return parse_call(self.name)[0] in fairness.NAMES
+
+    def bind(self, classes: Classes) -> Constraint:
+        if self.across_groups:
+            gap = fairness.disparity(*parse_call(self.name), classes)
+            return Constraint(self.text, self.name, gap, self.at_least, self.bound)
+        metric = choose_metric(self.name, self.costs).bind(classes)
+        if isinstance(metric, RatioMetric) or (isinstance(metric, RecallMetric) and self.at_least):
+            return Constraint(self.text, self.name, metric, self.at_least, self.bound)
+        raise OptionError(
+            f"'{self.text}' cannot be a constraint, since mixing two rules that meet it may break "
+            "it. Bound a ratio such as f1, precision or recall(class=…) from either side, or a "
+            "mean of recalls from below."
+        )
+
+
+def choose_constraints(texts: Iterable[str] | None, costs: Costs | None) -> list[ConstraintChoice]:
+    texts = [texts] if isinstance(texts, str) else list(texts or ())
+    if len(texts) > MAX_CONSTRAINTS:
+        raise OptionError(
+            f"There are {len(texts):,} constraints; the limit is {MAX_CONSTRAINTS:,}."
+        )
+    chosen = [_parsed(text, costs) for text in texts]
+    calls = [parse_call(each.name) for each in chosen]
+    for (one, call), (other, other_call) in combinations(zip(chosen, calls, strict=True), 2):
+        floor, cap = (one, other) if one.at_least else (other, one)
+        if call == other_call and floor.at_least and not cap.at_least and floor.bound > cap.bound:
+            raise OptionError(f"'{floor.text}' and '{cap.text}' contradict each other. Mend one.")
+    return chosen
+
+
+def _parsed(text: object, costs: Costs | None) -> ConstraintChoice:
+    form = isinstance(text, str) and len(text) <= MAX_LENGTH and _FORM.fullmatch(text.strip())
+    if not form or re.search("[<>=≥≤]", re.sub(r"(?s)\(.*\)", "", form["name"])):
+        raise OptionError(
+            f"Cannot read the constraint {str(text)[:200]!r}. Write METRIC >= NUMBER or "
+            "METRIC <= NUMBER, such as 'precision >= 0.9' or 'recall(class=3) >= 0.8'."
+        )
+    name, at_least = form["name"].strip(), form["sign"] in (">=", "≥")
+    bound = float(form["number"]) / (100 if form["percent"] else 1)
+    choice = ConstraintChoice(form[0], name, at_least, bound, costs if takes_costs(name) else None)
+    if choice.across_groups:
+        _check_disparity(choice)
+    else:
+        choose_metric(name, choice.costs)
+    if not (isfinite(bound) if takes_costs(name) else 0 <= bound <= 1):
+        raise OptionError(
+            f"The bound in '{choice.text}' is out of range. A rate lies between 0 and 1, so "
+            "write 0.9 or 90%."
+        )
+    return choice
+
+
+def _check_disparity(choice: ConstraintChoice) -> None:
+    name, arguments = parse_call(choice.name)
+    if strangers := sorted(set(arguments) - {"class"}):
+        raise OptionError(f"{name} has no argument '{strangers[0]}'. It takes class.")
+    if choice.at_least != (name == "disparate_impact"):
+        sign = "<=" if choice.at_least else ">="
+        raise OptionError(f"'{choice.text}' would force the groups apart. Bound it with {sign}.")

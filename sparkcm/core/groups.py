@@ -1,0 +1,57 @@
+"""Groups of rows, such as regions or sexes, for reports and for constraints across them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from sparkcm.core.arrays import Ints
+from sparkcm.core.errors import DataError, listing
+from sparkcm.core.labels import Label, as_label, find, spelt
+
+MAX_GROUPS = 1_000
+_MOST_CELLS = 4_000_000  # groups × classes²
+
+GROUP_FAULT = "The group is missing"
+
+
+def unseen_group_fault(strangers: Sequence[Label], known: Sequence[Label]) -> str:
+    return (
+        f"The group ({listing(map(repr, strangers))}) is not one that the rule was tuned for "
+        f"({listing(map(repr, known))})"
+    )
+
+
+def refuse_many_groups(groups: Sequence[Label], where: str, classes: int = 2) -> None:
+    most = min(MAX_GROUPS, max(_MOST_CELLS // classes**2, 2))
+    if len(groups) > most:
+        raise DataError(
+            f"There are more than {most:,} groups in {where} ({listing(map(spelt, groups), 4)}), "
+            f"which is the limit{f' with {classes:,} classes' * (most < MAX_GROUPS)}. "
+            "Name a column with fewer values, or put its values in bands."
+        )
+
+
+def read_groups(groups: ArrayLike, rows: int) -> tuple[Ints, tuple[Label, ...]]:
+    """Each row's place among the sorted groups, or −1 where it has none."""
+    values = np.asarray(groups, dtype=object if isinstance(groups, list | tuple) else None)
+    if values.shape not in ((rows,), (rows, 1)):
+        raise DataError(f"There are {rows:,} rows, but `groups` has shape {values.shape}.")
+    codes, distinct = pd.factorize(values.ravel(), sort=True)
+    labels = tuple(map(as_label, distinct[: MAX_GROUPS + 1]))
+    refuse_many_groups(labels, "`groups`")
+    if len({isinstance(label, str) for label in labels}) > 1:
+        raise DataError(f"`groups` mixes numbers and text ({listing(map(repr, labels))}). Use one.")
+    return codes, labels
+
+
+def places_among(groups: ArrayLike, rows: int, known: Sequence[Label]) -> Ints:
+    """Each row's place among the known groups. A missing or unseen one is an error."""
+    codes, seen = read_groups(groups, rows)
+    places = [find(label, known) for label in seen]
+    if strangers := [label for label, place in zip(seen, places, strict=True) if place is None]:
+        raise DataError(f"{unseen_group_fault(strangers, known)}. Mend or drop those rows.")
+    if (codes < 0).any():
+        raise DataError(f"{GROUP_FAULT} in {(codes < 0).sum():,} of the rows. Mend or drop them.")
+    return np.array(places, dtype=np.intp)[codes]

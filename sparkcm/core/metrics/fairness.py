@@ -1,0 +1,62 @@
+"""How far groups differ in a rate. These take matrices of shape (..., groups, true, predicted)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats, Ints, divide
+from sparkcm.core.errors import OptionError
+from sparkcm.core.labels import Classes
+
+NAMES = ("demographic_parity", "equal_opportunity", "equalized_odds", "disparate_impact")
+
+
+@dataclass(frozen=True, eq=False)
+class Disparity:
+    """The largest gap between two groups in any of some rates; or the least rate over the greatest.
+
+    Rate f is the share of the rows of the classes `among[f]` that are given class `decided[f]`.
+    A group that has no such rows is left out of it.
+    """
+
+    among: Floats
+    decided: Ints
+    is_ratio: bool
+
+    def __call__(self, counts: Floats) -> Floats:
+        return self.best_between(counts, counts)
+
+    def sizes(self, totals: Floats) -> Floats:
+        """From each group's rows by class, the denominators: shape (..., groups, rates)."""
+        return totals @ self.among.T
+
+    def best_between(self, first: Floats, second: Floats) -> Floats:
+        """The fairest that it can be, if each group's rates lie between those of two matrices."""
+        sizes = self.sizes(first.sum(axis=-1))
+        a, b = (
+            divide((c[..., self.decided] * self.among.T).sum(-2), sizes) for c in (first, second)
+        )
+        least = np.where(sizes > 0, np.maximum(a, b), 1).min(axis=-2)
+        greatest = np.where(sizes > 0, np.minimum(a, b), 0).max(axis=-2)
+        if self.is_ratio:
+            return divide(least, np.maximum(greatest, least)).min(axis=-1)
+        return np.maximum(greatest - least, 0).max(axis=-1)
+
+
+def disparity(name: str, arguments: Mapping[str, str], classes: Classes) -> Disparity:
+    """Where a class may be left unnamed, every class counts."""
+    count, role = len(classes), f"The constraint on {name}"
+    if "class" in arguments:
+        decided = np.array([classes.index(arguments["class"], role)])
+    elif name in ("demographic_parity", "equalized_odds"):
+        decided = np.arange(count == 2, count)  # of two classes, one tells all
+    elif count == 2:
+        decided = np.array([classes.require_positive(role)])
+    else:
+        raise OptionError(f"{role} needs the favourable class: {name}(class={classes.name(0)}).")
+    own = np.eye(count)[decided]
+    if name == "equalized_odds":
+        return Disparity(np.vstack([own, 1 - own]), np.tile(decided, 2), is_ratio=False)
+    among = own if name == "equal_opportunity" else np.ones_like(own)
+    return Disparity(among, decided, is_ratio=name == "disparate_impact")

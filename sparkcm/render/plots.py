@@ -1,0 +1,164 @@
+"""A report's plots, drawn by Matplotlib as SVG images that need no other file."""
+
+from base64 import b64encode
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from io import BytesIO
+from warnings import catch_warnings, simplefilter
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from sparkcm.core.arrays import Floats, divide
+from sparkcm.core.labels import spelt
+from sparkcm.render.sections import Data, main_part, rule_of
+
+_BEFORE, _AFTER, _CHOSEN = "#98a2b0", "#1f66c1", "#c8451c"
+_MOST_NAMED, _MOST_ANNOTATED, _LONGEST_NAME = 24, 8, 16
+_STYLE = {
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "svg.fonttype": "none",  # the browser's fonts know every script
+    "svg.hashsalt": "sparkcm",
+    "text.parse_math": False,  # a dollar in a label is a dollar
+}
+
+
+@dataclass(frozen=True)
+class Plot:
+    caption: str
+    uri: str
+
+
+def plots(report: Data) -> Iterator[Plot]:
+    name, part = main_part(report)
+    names = [_short(spelt(label)) for label in report["classes"]]
+    for key, whose in (
+        ("baseline_confusion", "The most probable class"),
+        ("confusion", "The tuned rule"),
+    ):
+        if part[key]:
+            caption = f"{whose}, on the {name} rows. The shade is the share of the true class."
+            yield _plot(caption, _heat_map, np.array(part[key], float), names)
+    for rate in ("recall", "precision"):
+        yield _plot(f"Each class's {rate} on the {name} rows.", _rates, part, rate, names)
+    if report.get("trade_off"):
+        yield _plot("The metric at each threshold, on the tuning rows.", _by_threshold, report)
+        yield _plot("Precision against recall, on the tuning rows.", _precision_recall, report)
+    elif report.get("progress"):
+        yield _plot("The best single rule so far, as the solver went on.", _progress, report)
+    if part.get("calibration"):
+        whose = "the positive class" if len(names) == 2 else "the most probable class"
+        caption = f"Calibration of {whose} on the {name} rows. Larger dots have more rows."
+        yield _plot(caption, _calibration, part)
+
+
+def _plot(caption: str, draw: Callable[..., None], *data: object) -> Plot:
+    with rc_context(_STYLE), catch_warnings():  # type: ignore[arg-type]
+        simplefilter("ignore")  # of glyphs that Matplotlib's own font lacks
+        figure, image = Figure((4.6, 3.7), layout="constrained"), BytesIO()
+        draw(figure.subplots(), *data)
+        figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
+    return Plot(caption, "data:image/svg+xml;base64," + b64encode(image.getvalue()).decode())
+
+
+def _heat_map(axes: Axes, counts: Floats, names: list[str]) -> None:
+    shares = divide(counts, counts.sum(axis=1, keepdims=True))
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
+    axes.set(xlabel="predicted", ylabel="true")
+    if len(names) <= _MOST_NAMED:
+        slant = 45 if sum(map(len, names)) > 24 else 0
+        size = 9 if len(names) <= 12 else 7
+        axes.set_xticks(
+            range(len(names)), names, rotation=slant, ha="right" if slant else "center", size=size
+        )
+        axes.set_yticks(range(len(names)), names, size=size)
+    for (true, predicted), count in np.ndenumerate(counts) if len(names) <= _MOST_ANNOTATED else ():
+        colour = "white" if shares[true, predicted] > 0.55 else "black"
+        size = 10 if len(names) <= 4 else 7
+        axes.text(predicted, true, f"{count:,.0f}", ha="center", va="center", c=colour, size=size)
+
+
+def _rates(axes: Axes, part: Data, rate: str, names: list[str]) -> None:
+    before, after = (
+        [each[key] for each in part["per_class"]] for key in (f"baseline_{rate}", rate)
+    )
+    series = [("most probable", before, _BEFORE)] * (before[0] is not None) + [
+        ("tuned", after, _AFTER)
+    ]
+    places = np.arange(len(names))
+    for index, (label, values, colour) in enumerate(series):
+        if len(names) <= _MOST_NAMED:
+            axes.barh(
+                places + 0.4 * index - 0.2 * (len(series) - 1),
+                values,
+                0.38,
+                color=colour,
+                label=label,
+            )
+        else:
+            axes.plot(sorted(values, reverse=True), color=colour, label=label)
+    if len(names) <= _MOST_NAMED:
+        axes.set_yticks(places, names, size=9 if len(names) <= 12 else 7)
+        axes.set(xlim=(0, 1), xlabel=rate, ylim=(len(names) - 0.4, -0.6))
+    else:
+        axes.set(ylim=(0, 1), ylabel=rate, xlabel="classes, from best to worst")
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+
+
+def _by_threshold(axes: Axes, report: Data) -> None:
+    cuts = _curve(axes, report, "threshold", "value")
+    axes.set(xlabel="threshold", ylabel=_short(report["metric"]))
+    if (chosen := rule_of(report).threshold) is not None and abs(chosen) < 1e300:
+        _mark(axes, chosen, report["tuning"]["value"])
+    if cuts[0] > 0 and np.median(cuts) < cuts[-1] / 20:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter("")
+
+
+def _precision_recall(axes: Axes, report: Data) -> None:
+    _curve(axes, report, "recall", "precision")
+    axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.02))
+    chosen = report["tuning"]["per_class"][rule_of(report)._classes.scored]
+    _mark(axes, chosen["recall"], chosen["precision"])
+
+
+def _curve(axes: Axes, report: Data, across: str, up: str) -> list[float]:
+    points = report["trade_off"]
+    xs, ys = ([point[key] for point in points] for key in (across, up))
+    if points[0]["met"] is not None:
+        axes.plot(xs, ys, color=_BEFORE, label="misses a constraint")
+        ys = [y if point["met"] else np.nan for y, point in zip(ys, points, strict=True)]
+    axes.plot(xs, ys, ".-", color=_AFTER, markersize=3)
+    return xs
+
+
+def _mark(axes: Axes, x: float, y: float) -> None:
+    axes.plot(x, y, "o", color=_CHOSEN, label="the tuned rule")
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+
+
+def _progress(axes: Axes, report: Data) -> None:
+    rules, values = ([each[key] for each in report["progress"]] for key in ("rules", "value"))
+    axes.step(rules, values, ".-", where="post", color=_AFTER)
+    axes.set(xlabel="rules counted", ylabel=_short(report["metric"]))
+    _mark(axes, rules[-1], report["tuning"]["value"])
+
+
+def _calibration(axes: Axes, part: Data) -> None:
+    keys = "score", "observed", "weight"
+    scores, observed, weights = (np.array([p[key] for p in part["calibration"]]) for key in keys)
+    axes.plot([0, 1], [0, 1], "--", color=_BEFORE)
+    axes.scatter(scores, observed, 6 + 150 * np.sqrt(weights / weights.sum()), color=_AFTER)
+    axes.set(xlabel="mean score", ylabel="observed share")
+
+
+def _short(name: str) -> str:
+    """Both ends of a long name are kept, since names often differ in just one."""
+    name = "".join(char if char.isprintable() else "�" for char in name)
+    return name if len(name) <= _LONGEST_NAME else f"{name[:9]}…{name[-6:]}"
