@@ -142,6 +142,19 @@ def macro_f1(bench: Bench) -> Lines:
         )
 
 
+def constraints(bench: Bench) -> Lines:
+    two, many = bench.rows(10 * MILLION), bench.rows(4 * MILLION)
+    ten_classes = ["precision(class=9) >= 0.3", "predicted_rate(class=0) >= 0.2"]
+    for work, path, metric, bounds in (
+        (f"F1, {two:,} smooth scores", scores.two_classes(two), "f1", ["precision >= 0.7"]),
+        (f"G-mean, {many:,} × 10", scores.many_classes(many, 10), "gmean", ten_classes),
+    ):
+        others: Rivals = {
+            f"sparkcm, with `{'`, `'.join(bounds)}`": tuner(metric, constraints=bounds)
+        }
+        yield from bench.race(work, path, tuner(metric), others)
+
+
 def transform(bench: Bench) -> Lines:
     one, many = bench.rows(100 * MILLION), bench.rows(4 * MILLION)
     for work, path, metric in (
@@ -186,7 +199,18 @@ def scaling(bench: Bench) -> Lines:
 # `scaling` goes last, since it leaves a session of one core.
 CASES = {
     case.__name__: case
-    for case in (f1, f1_large, f1_mllib, gmean, micro_f1, macro_f1, transform, in_memory, scaling)
+    for case in (
+        f1,
+        f1_large,
+        f1_mllib,
+        gmean,
+        micro_f1,
+        macro_f1,
+        constraints,
+        transform,
+        in_memory,
+        scaling,
+    )
 }
 
 

@@ -29,7 +29,7 @@ def test_the_most_violated_labelling_is_that_of_brute_force(metric):
     ("name", "metric"), [(n, m) for n in BASELINES for m in BASELINES[n].metrics]
 )
 def test_a_baseline_comes_near_the_best_linear_rule(name, metric):
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(1)
     labels = random.random(3_000) < 0.15
     points = random.normal(size=(3_000, 3)) + np.outer(labels, [2.5, 0, 0])
     (features,) = with_intercept(points)

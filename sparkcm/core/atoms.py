@@ -14,6 +14,7 @@ from sparkcm.core.arrays import Floats, Ints
 
 # Entries this close, relative to the matrix, are taken as equal when its form is recognised.
 _SAME = 1e-9
+_HAIR = 1e-7
 _SHORT_ROW = 40
 
 
@@ -141,6 +142,10 @@ def plug_in(loss: Floats, scored: int = 1) -> Atom:
     diagonal = rest.diagonal().copy()
     np.fill_diagonal(rest, 0)
     if np.abs(rest).max() <= _SAME * np.abs(loss).max():
+        # Among classes that the loss cannot tell apart, the most probable is the sensible choice.
+        is_idle = np.abs(diagonal) <= _SAME * np.abs(loss).max()
+        if is_idle.sum() > 1:
+            diagonal[is_idle] = -_HAIR * np.abs(loss).max()
         return ClassWeights.of(-diagonal, -columns)
     return LossMatrix(tuple(map(tuple, loss.tolist())))
 

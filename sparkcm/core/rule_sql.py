@@ -27,7 +27,6 @@ _RESERVED = re.compile(
 class Dialect:
     quote: str = '"'
     greatest: str | None = None  # without it, a rule grows with the square of the classes
-    double: str = "DOUBLE PRECISION"
     backslash_escapes: bool = False
 
     def name(self, column: str) -> str:
@@ -51,9 +50,9 @@ class Dialect:
 
 DIALECTS = {
     "standard": Dialect(),
-    "spark": Dialect("`", "GREATEST", "DOUBLE", backslash_escapes=True),
-    "duckdb": Dialect(greatest="GREATEST", double="DOUBLE"),
-    "sqlite": Dialect(greatest="MAX", double="REAL"),
+    "spark": Dialect("`", "GREATEST", backslash_escapes=True),
+    "duckdb": Dialect(greatest="GREATEST"),
+    "sqlite": Dialect(greatest="MAX"),
 }
 
 
@@ -116,8 +115,7 @@ class SqlWriter:
 
     def _atom(self, atom: Atom) -> str:
         if isinstance(atom, Threshold):
-            # Some engines would compare a float32 column in float32.
-            score = f"CAST({self.cells[atom.scored]} AS {self.dialect.double})"
+            score = self.cells[atom.scored]
             labels = [self.labels[atom.scored], self.labels[1 - atom.scored]]
             return _first_of([f"{score} >= {_number(atom.value)}"], labels)
         if isinstance(atom, ClassWeights):

@@ -44,7 +44,7 @@ def _atom(atom: Atom, names: list[str]) -> Iterator[str]:
     if isinstance(atom, ClassWeights):
         offset = " + offset" if atom.offsets else ""
         yield f"Predict the class with the greatest weight × probability{offset}:"
-        scale = min((weight for weight in atom.weights if weight > 0), default=1.0)
+        scale = min((weight for weight in atom.weights if weight > 1e-6), default=1.0)
         cells = [f"× {weight / scale:<9.4g}" for weight in atom.weights]
         for index, value in enumerate(atom.offsets):
             cells[index] += f" + {value / scale:.4g}"

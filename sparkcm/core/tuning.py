@@ -27,6 +27,8 @@ from sparkcm.core.solvers.problem import Mixture, Problem
 from sparkcm.core.solvers.threshold import threshold
 from sparkcm.core.trade_off import trade_off
 
+_MANY_CLASSES = 50
+
 
 @dataclass(frozen=True, eq=False)
 class Tuned:
@@ -179,9 +181,11 @@ class _Run:
             )
         classes, census = scores.classes, scores.census
         sample = scores.sample(self.goal.by_group)
-        exact = rough = AtomLedger(scores.oracle(many_passes=sample is None), len(classes))
-        rough_rows = census.weights / census.unit
         is_sampled = sample is not None and not sample.is_whole
+        # With many classes a sample has few rows of each, and leaves more for the passes to do.
+        many_passes = sample is None or (is_sampled and len(classes) > _MANY_CLASSES)
+        exact = rough = AtomLedger(scores.oracle(many_passes), len(classes))
+        rough_rows = census.weights / census.unit
         if sample is not None:
             rough = AtomLedger(ArrayOracle(sample.block), len(classes))
         if len(classes) == 2:

@@ -106,5 +106,5 @@ def _lists(matrix: Floats) -> pa.ListArray:
 def _too_few(rows: TrainingRows) -> DataError:
     return DataError(
         f"After the split of {counted(rows.rows, 'row')}, none is left to learn from. "
-        "Add rows that differ in their features or ids, or lower holdout."
+        "Add rows that differ in their features or in idCol, or lower holdout."
     )

@@ -98,10 +98,8 @@ def test_a_job_file_gives_flags_and_the_command_line_wins(cli, folder, tmp_path)
     assert (report["metric"], report["params"]["seed"]) == ("cost", 5)
     amounts = np.array([[0, 1, 1], [0, 0, 0], [10, 0, 0]])
     assert report["test"]["rows"] == pytest.approx(100, abs=2)
-    assert (
-        report["test"]["value"]
-        == (amounts * report["test"]["confusion"]).sum() / report["test"]["rows"]
-    )
+    paid = (amounts * report["test"]["confusion"]).sum()
+    assert report["test"]["value"] == pytest.approx(paid / report["test"]["rows"])
 
 
 def test_the_split_does_not_depend_on_the_files_format(cli, folder, tmp_path):

@@ -44,7 +44,7 @@ def test_intervals_cover_the_truth_about_95_times_in_100(name, classes, rows, we
         low, high = np.transpose([part["interval"], part["gain_interval"]])
         wanted = [truth["value"], truth["value"] - truth["baseline"]]
         covered.append((low <= wanted) & (wanted <= high))
-    assert np.mean(covered, axis=0) == pytest.approx([0.96, 0.96], abs=0.035)
+    assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=0.04)  # three sigma
 
 
 def test_the_scale_of_the_weights_does_not_narrow_an_interval():

@@ -179,3 +179,9 @@ def test_calibrated_scores_get_the_threshold_of_the_closed_form(solver, metric, 
     decisions = rule.predict(scores)
     best = bound(metric, 2, **costs)(count(labels, decisions, 2, weights))
     assert scores[decisions == 1].min() == pytest.approx(cut_at(best), abs=0.001)
+
+
+def test_classes_that_the_metric_cannot_tell_apart_go_by_their_probabilities():
+    probabilities, labels = calibrated(2_000, 4, seed=0)
+    decided = sparkcm.tune(probabilities, labels, "f1(class=3)").predict(probabilities)
+    assert (decided == probabilities[:, :3].argmax(axis=1))[decided != 3].all()

@@ -1,21 +1,20 @@
 """Many classes under constraints: column generation, whose duals give the next loss matrices."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
 
 import numpy as np
 
 from sparkcm.core.arrays import Floats
-from sparkcm.core.atoms import Atom, Plan, loss_of, plug_in
+from sparkcm.core.atoms import Atom, Plan, loss_of
 from sparkcm.core.blocks import group_confusions
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.picking import Delivery, Options
 from sparkcm.core.constraints.programme import Programme, Solution
+from sparkcm.core.constraints.seeds import constant_rules, ladders, scan_thresholds
 from sparkcm.core.constraints.walk import Walk, comparable, losses_for, plan_of
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.oracle import Ledger, Oracle
 from sparkcm.core.solvers.problem import Problem
 
@@ -24,8 +23,6 @@ _BLENDS = (1.0, 0.3, 0.1)
 _FIRST_STEPS, _LATER_STEPS = 16, 4
 _MARGINS = (1e-4, 1e-4, 4e-4, 1.5e-3, 5e-3, 0.015, 0.04)
 _NEAR_ENOUGH = 5e-4
-_MOST_CONSTANT_RULES = 32
-_RUNGS, _MOST_LADDERS = (0.003, 0.01, 0.03, 0.1, 0.2, 0.5, 3, 10), 3
 _SHAKES = np.geomspace(0.02, 3, 600)
 
 
@@ -56,9 +53,7 @@ class LossSearch:
         self._seeds = [(atom,) * owners for atom in (*starts, problem.baseline)]
         self._totals = self._rough.count(self._seeds)[0].sum(axis=-1)
         self._shift: Floats | float = 0.0
-        labels = np.argsort(-problem.census.weights, kind="stable")
-        constant = np.eye(count)[labels[: count if count <= _MOST_CONSTANT_RULES else 1]]
-        self._constants = [(plug_in(-np.tile(row, (count, 1))),) * owners for row in constant]
+        self._constants = [(atom,) * owners for atom in constant_rules(problem.census.weights)]
 
     def best(
         self, metric: Metric, constraints: Sequence[Constraint], may_mix: bool
@@ -105,7 +100,9 @@ class LossSearch:
     def _generate(self, programme: Programme) -> tuple[Floats, Floats]:
         """The mean loss matrices of the best mixture, and its gains."""
         is_exact = self._problem.few_distinct  # then there are few rules, and it can run to the end
-        self._count([*self._seeds, *self._constants, *self._ladders(programme)])
+        rungs = ladders(programme, [self._seeds[0][0], self._problem.baseline])
+        self._count([*self._seeds, *self._constants, *((x,) * programme.owners for x in rungs)])
+        scan_thresholds(programme, self._count)
         for _ in range(_MOST_ROUNDS_IF_FEW_DISTINCT if is_exact else _MOST_ROUNDS):
             self._prune(programme)
             plans = list(self._rough.counts)
@@ -117,17 +114,6 @@ class LossSearch:
             if not gap > (1e-9 if is_exact or not solution.is_feasible else 2e-4):
                 break
         return here, solution.gains
-
-    def _ladders(self, programme: Programme) -> Iterator[Plan]:
-        """Rules that give ever more and ever fewer rows to a class whose precision or F1 matters."""
-        metrics = programme.metric, *(each.metric for each in programme.constraints)
-        ratios = (m for m in metrics if isinstance(m, RatioMetric) and not m.is_linear)
-        subjects = [np.flatnonzero(ratio.numerator.diagonal()) for ratio in ratios]
-        labels = sorted({int(each[0]) for each in subjects if len(each) == 1})[:_MOST_LADDERS]
-        for seed, label, factor in product((self._seeds[0], self._seeds[-1]), labels, _RUNGS):
-            loss = loss_of(seed[0])
-            loss[label] *= factor
-            yield (plug_in(loss),) * len(seed)
 
     def _mean_losses(self, plans: list[Plan], solution: Solution) -> Floats:
         count = self._totals.shape[1]

@@ -45,7 +45,7 @@ class Options:
         among = every if among is None else among
         # Each candidate is a table of options with a column for each owner, and their shares.
         candidates: list[tuple[Ints, Floats]] = [
-            (every[[_best(programme, self.counts)]], np.ones((1, programme.owners)))
+            (every[[best_of(programme, self.counts)]], np.ones((1, programme.owners)))
         ]
         if may_mix or programme.per_group:
             inside = replace(programme, margin=max(programme.margin, _HAIR))
@@ -59,7 +59,7 @@ class Options:
                 candidates.append((self._rounded(programme, mixed.counts)[None], candidates[0][1]))
         candidates = [(chosen, shares / shares.sum(axis=0)) for chosen, shares in candidates]
         counts = np.stack([(self.gathered(c) * s[..., None, None]).sum(0) for c, s in candidates])
-        best = _best(programme, counts)
+        best = best_of(programme, counts)
         if programme.shortfall(counts[best]) > 0:
             return None
         return Delivery(tuple(self._lotteries(*candidates[best])), counts[best].sum(axis=0))
@@ -90,7 +90,7 @@ class Options:
                 picks = np.stack(np.meshgrid(*lists), axis=-1).reshape(-1, at_once)
                 trials = np.repeat(current[None], len(picks), axis=0)
                 trials[:, team] = self.counts[picks, team]
-                best = _best(programme, trials)
+                best = best_of(programme, trials)
                 current, chosen[list(team)] = trials[best], picks[best]
             if (chosen == before).all():
                 break
@@ -107,7 +107,7 @@ class Options:
         return order[np.r_[: most // 2, further]]
 
 
-def _best(programme: Programme, counts: Floats) -> int:
+def best_of(programme: Programme, counts: Floats) -> int:
     """Of those that fall least short, the first of the greatest merit."""
     shortfalls = programme.shortfall(counts)
     nearest = np.flatnonzero(shortfalls == shortfalls.min())

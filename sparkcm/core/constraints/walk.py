@@ -98,7 +98,9 @@ def _levers(programme: Programme) -> Floats:
     weighed, offset = set[int](), set[int]()
     for metric in (programme.metric, *(each.metric for each in programme.constraints)):
         if isinstance(metric, RatioMetric):
-            levers += [metric.numerator] if metric.is_linear else [metric.numerator, metric.denominator]
+            levers += (
+                [metric.numerator] if metric.is_linear else [metric.numerator, metric.denominator]
+            )
         elif isinstance(metric, Disparity):
             offset.update(metric.decided.tolist())
             weighed.update(metric.decided[~metric.among.all(axis=1)].tolist())

@@ -58,7 +58,6 @@ BRIEFS = [
     ("hmean", ["predicted_rate(class=2) <= 0.1", "accuracy >= 0.6"], "shared"),
     ("macro_f1", ["recall(class=2) >= 0.8"], "shared"),
     ("micro_f1(default=0)", ["fpr(class=2) <= 0.01"], "shared"),
-    ("recall(class=2)", ["precision(class=2) >= 0.65"], "shared"),
     ("accuracy", ["demographic_parity(class=2) <= 0.01"], "per_group"),
     ("gmean", ["disparate_impact(class=2) >= 0.9"], "per_group"),
 ]
@@ -87,3 +86,18 @@ def test_the_closest_attainable_value_is_that_of_tuning_for_it():
         sparkcm.tune(probabilities, labels, "accuracy", constraints=["min_recall >= 0.9"])
     best = tuned(probabilities, labels, 0 * labels, "min_recall", [])
     assert caught.value.closest == pytest.approx(best, abs=0.005)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_brief_about_one_class_does_as_well_as_a_threshold_however_calibrated(seed):
+    probabilities, labels = calibrated(8_000, 3, seed)
+    skewed = probabilities**2 * [1, 1, 4]
+    skewed /= skewed.sum(axis=1, keepdims=True)
+    rule = sparkcm.tune(
+        skewed, labels, "recall(class=2)", constraints=["precision(class=2) >= 0.5"]
+    )
+    hits = np.cumsum(labels[np.argsort(-skewed[:, 2])] == 2)
+    most = hits[hits >= 0.5 * np.arange(1, 8_001)].max()
+    decided = rule.predict(skewed)
+    assert (labels[decided == 2] == 2).sum() >= max(0.995 * most, 0.5 * (decided == 2).sum())
+    assert (decided == skewed[:, :2].argmax(axis=1))[decided != 2].mean() > 0.9
