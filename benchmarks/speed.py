@@ -28,6 +28,7 @@ Rivals = dict[str, Contender | Timing]  # a Timing, if it was already run
 class Bench:
     spark: SparkSession
     scale: float
+    timed_iterations: int | None
 
     def rows(self, full: int) -> int:
         return max(int(full * self.scale), 5_000)
@@ -38,6 +39,17 @@ class Bench:
 
         small = read().limit(20_000)
         return measure(lambda: contender(read()), lambda: (warm_up or contender)(small))
+
+    def textbook(self, loop: Callable[..., float], path: str, iterations: int) -> Rivals:
+        """With fewer timed iterations, the first one's cost of caching counts just once."""
+        name, run = f"textbook loop, {iterations} iterations", partial(loop, classes=10)
+        timed = min(self.timed_iterations or iterations, iterations)
+        whole = self.time(partial(run, iterations=timed), path, partial(run, iterations=2))
+        if timed == iterations:
+            return {name: whole}
+        first = self.time(partial(run, iterations=1), path).seconds
+        seconds = first + (whole.seconds - first) * (iterations - 1) / (timed - 1)
+        return {f"{name} (scaled from {timed})": Timing(seconds, whole.megabytes, None)}
 
     def race(self, work: str, path: str, ours: Contender, others: Rivals) -> Lines:
         """Our line, the floor of one scan, and each rival's line."""
@@ -109,9 +121,7 @@ def gmean(bench: Bench) -> Lines:
     rows = bench.rows(4 * MILLION)
     path, work = scores.many_classes(rows, 10), f"G-mean, {rows:,} × 10"
     xcolumns = partial(rivals.by_xcolumns, metric="gmean")
-    loop = partial(rivals.textbook_frank_wolfe, classes=10)
-    looped = bench.time(partial(loop, iterations=100), path, warm_up=partial(loop, iterations=2))
-    textbook: Rivals = {"textbook loop, 100 iterations": looped}
+    textbook = bench.textbook(rivals.textbook_frank_wolfe, path, 100)
     others: Rivals = {"`toArrow` + `xcolumns`": xcolumns, **textbook}
     yield from bench.race(f"{work}, arrays", path, tuner("gmean"), others)
     others["`toArrow` + `xcolumns`"] = lambda frame: xcolumns(scores.as_arrays(frame))
@@ -124,12 +134,9 @@ def gmean(bench: Bench) -> Lines:
 
 def micro_f1(bench: Bench) -> Lines:
     rows = bench.rows(4 * MILLION)
-    path, loop = scores.many_classes(rows, 10), partial(rivals.textbook_bisection, classes=10)
-    textbook = bench.time(partial(loop, iterations=20), path, warm_up=partial(loop, iterations=2))
-    ours = tuner("micro_f1(default=0)", solver="bisection")
-    yield from bench.race(
-        f"micro-F1, {rows:,} × 10", path, ours, {"textbook loop, 20 iterations": textbook}
-    )
+    path, ours = scores.many_classes(rows, 10), tuner("micro_f1(default=0)", solver="bisection")
+    textbook = bench.textbook(rivals.textbook_bisection, path, 20)
+    yield from bench.race(f"micro-F1, {rows:,} × 10", path, ours, textbook)
 
 
 def macro_f1(bench: Bench) -> Lines:
@@ -218,10 +225,13 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: all of {list(CASES)}")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every number of rows")
+    parser.add_argument(
+        "--timed-iterations", type=int, help="of the textbook loops, which are then scaled up"
+    )
     args = parser.parse_args()
     if unknown := set(args.cases) - set(CASES):
         parser.error(f"unknown cases: {sorted(unknown)}")
-    bench = Bench(start_spark(), args.scale)
+    bench = Bench(start_spark(), args.scale, args.timed_iterations)
     chosen = [case for name, case in CASES.items() if name in args.cases or not args.cases]
     print(machine() + "\n")
     print_table(HEADER, (cells for case in chosen for cells in case(bench)))
