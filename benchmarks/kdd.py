@@ -68,7 +68,16 @@ def generate(args: Namespace) -> None:
 def whole_jobs(args: Namespace, folder: Path) -> Iterator[list[str]]:
     model = folder / "model"
     cost, report = run(
-        "sparkcm", "train", args.train, "--metric", "hmean", "--out", model, "--json"
+        "sparkcm",
+        "train",
+        args.train,
+        "--metric",
+        "hmean",
+        "--out",
+        model,
+        "--json",
+        "--learner",
+        args.learner,
     )
     stages = ", ".join(f"{k} {v:.0f}" for k, v in report["diagnostics"]["seconds"].items())
     figures = (
@@ -123,6 +132,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, help="fewer rows, and features in proportion")
     parser.add_argument("--train", type=Path, help="the real training file")
     parser.add_argument("--test", type=Path, help="the real test file")
+    parser.add_argument("--learner", default="logistic", help="or online")
     parser.add_argument("--no-rival", action="store_true", help="skip scikit-learn")
     parser.add_argument("--no-apply", action="store_true", help="skip predict and evaluate")
     args = parser.parse_args()

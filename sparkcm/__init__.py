@@ -19,8 +19,11 @@ if TYPE_CHECKING:
     from sparkcm.ml.classifier import TunedClassifier, TunedClassifierModel
     from sparkcm.ml.evaluator import ConfusionEvaluator, confusion_matrix
     from sparkcm.ml.tuner import DecisionModel, DecisionTuner
+    from sparkcm.online.ocmo import OCMO
+    from sparkcm.online.query import stream
 
 __all__ = [
+    "OCMO",
     "ConfusionEvaluator",
     "DecisionModel",
     "DecisionTuner",
@@ -35,6 +38,7 @@ __all__ = [
     "confusion_matrix",
     "load",
     "metrics",
+    "stream",
     "tune",
 ]
 
@@ -43,6 +47,7 @@ _HOMES = {
     "DecisionModel": "ml.tuner",
     "DecisionTuner": "ml.tuner",
     "InfeasibleError": "core.errors",
+    "OCMO": "online.ocmo",
     "Report": "core.report",
     "Rule": "core.rule",
     "SparkcmError": "core.errors",
@@ -51,6 +56,7 @@ _HOMES = {
     "TunedClassifierModel": "ml.classifier",
     "confusion_matrix": "ml.evaluator",
     "load": "io.model_folder",
+    "stream": "online.query",
     "tune": "core.in_memory",
 }
 

@@ -5,12 +5,13 @@ import warnings
 from argparse import ArgumentParser
 
 from benchmarks.harness import DOCS, start_spark
-from benchmarks.results import consistency, many_classes, sparse_sets, two_classes
+from benchmarks.results import consistency, many_classes, online, sparse_sets, two_classes
 
 SECTIONS = {
     "many_classes": many_classes.tables,
     "sparse": sparse_sets.tables,
     "two_classes": two_classes.tables,
+    "online": online.tables,
     "consistency": consistency.tables,
 }
 

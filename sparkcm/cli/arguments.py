@@ -14,7 +14,7 @@ from sparkcm.cli.job_file import read_job_file
 from sparkcm.core.errors import OptionError
 
 _DATA = "a file, folder, glob or table:NAME of CSV, Parquet, ORC, JSON Lines or LIBSVM"
-_MODEL = "a folder that train or tune wrote"
+_MODEL = "a folder that train, tune or stream wrote"
 _REQUIRE = "exit with status 4 if the test rows miss a constraint"
 
 # A flag from one of these sets displaces the job file's choice among the others.
@@ -138,6 +138,14 @@ def _parser() -> ArgumentParser:
     _apply_flags(evaluate)
     evaluate.add_argument("--require-constraints", action="store_true", help=_REQUIRE)
 
+    _stream_flags(
+        command(
+            "stream",
+            "learn and tune from files as they arrive",
+            "incoming --metric f1 --out model --once",
+        )
+    )
+
     export = command("export", "print a saved rule", "model --format sql --dialect duckdb", False)
     export.add_argument("model", metavar="DIR", help=_MODEL)
     export.add_argument("--format", choices=("json", "sql"), default="json")
@@ -208,7 +216,7 @@ def _fit_flags(parser: ArgumentParser, default_test: str) -> Any:
 def _learner_flags(parser: ArgumentParser) -> None:
     learner = parser.add_argument_group("the learner")
     learner.add_argument(
-        "--learner", metavar="L", help="logistic (the default), gbt, xgboost or auto"
+        "--learner", metavar="L", help="logistic (the default), gbt, xgboost, online or auto"
     )
     plan = learner.add_mutually_exclusive_group()
     plan.add_argument("--holdout", type=_share, metavar="S", help="the share kept for tuning")
@@ -216,6 +224,35 @@ def _learner_flags(parser: ArgumentParser) -> None:
     columns = learner.add_mutually_exclusive_group()
     columns.add_argument("--features", type=_names, metavar="COL,…", help="use only these")
     columns.add_argument("--ignore", type=_names, metavar="COL,…", help="use all but these")
+
+
+def _stream_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("source", metavar="SOURCE_DIR", help="where labelled files arrive")
+    parser.add_argument(
+        "--out", required=True, metavar="DIR", help="the model, and the state to resume from"
+    )
+    parser.add_argument("--metric", required=True, metavar="M", help="such as f1 or gmean")
+    parser.add_argument(
+        "--once", action="store_true", help="stop when every file has been taken in"
+    )
+    parser.add_argument(
+        "--half-life", type=float, metavar="ROWS", help="forget old rows at this pace"
+    )
+    parser.add_argument("--label", default="label", metavar="COL", help="the true class")
+    parser.add_argument("--positive", metavar="LABEL", help="default: 1, true or yes")
+    parser.add_argument(
+        "--classes", type=_names, metavar="A,B,…", help="all of them, in the order of any scores"
+    )
+    parser.add_argument("--costs", metavar="FILE.csv", help="with columns true,predicted,cost")
+    parser.add_argument("--weight", metavar="COL", help="how many rows each row stands for")
+    parser.add_argument("--seed", type=_seed, default=0, metavar="S")
+    columns = parser.add_mutually_exclusive_group()
+    columns.add_argument("--features", type=_names, metavar="COL,…", help="learn from only these")
+    columns.add_argument("--ignore", type=_names, metavar="COL,…", help="learn from all but these")
+    columns.add_argument(
+        "--scores", type=_names, metavar="COL,…", help="only tune, on these scores"
+    )
+    _reading_flags(parser)
 
 
 def _apply_flags(parser: ArgumentParser) -> None:

@@ -12,8 +12,6 @@ from sparkcm.core.saved import parse_json, reading
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-_MOST_BYTES = 1 << 30
-
 
 def is_local(folder: str) -> bool:
     return Path(folder, "rule.json").is_file()
@@ -45,7 +43,7 @@ def _content(spark: "SparkSession | None", folder: str, name: str) -> bytes:
         from sparkcm.io.files import Location
 
         if (file := Location.of(spark, folder) / name).exists():
-            return file.head(_MOST_BYTES)
+            return file.read()
     raise FileError(
         f"There is no model at '{folder}': it has no {name}. Name the folder that "
         "`sparkcm train` or `sparkcm tune` wrote with --out."

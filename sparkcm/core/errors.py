@@ -17,6 +17,10 @@ class DataError(SparkcmError, ValueError):
     """The rows cannot be used as they are."""
 
 
+class NoRowsError(DataError):
+    """A file is empty, or has nothing but a header."""
+
+
 class FileError(SparkcmError):
     """A file is missing, damaged or in the way."""
 

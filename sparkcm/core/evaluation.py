@@ -10,8 +10,10 @@ import numpy as np
 from sparkcm.core import calibration
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.blocks import compare
+from sparkcm.core.census import Census
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.group_figures import GroupFigures
+from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.base import Metric, hits
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.notices import Notice
@@ -23,7 +25,8 @@ from sparkcm.core.tuning import Tuned
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    scores: Scores
+    classes: Classes
+    census: Census
     metric: Metric
     constraints: Sequence[Constraint]
     outcomes: Outcomes
@@ -38,7 +41,8 @@ class Evaluation:
     def of_tuning(scores: Scores, tuned: Tuned, seed: int) -> "Evaluation":
         """From the counts that tuning made, with no further pass unless there are groups."""
         return Evaluation(
-            scores,
+            scores.classes,
+            scores.census,
             tuned.metric,
             tuned.constraints,
             Outcomes.of_matrix(tuned.counts, scores.census.typical_weights),
@@ -67,7 +71,8 @@ class Evaluation:
         outcomes = Outcomes.of_comparison(sums.reshape(2, -1, len(classes), len(classes)))
         counts, baseline = outcomes.matrices(outcomes.weights)
         return Evaluation(
-            scores,
+            scores.classes,
+            scores.census,
             metric,
             constraints,
             outcomes,
@@ -88,7 +93,7 @@ class Evaluation:
         baseline = self.baseline
         interval, gain = intervals(self.metric, self.outcomes, self.seed)
         return {
-            "rows": self.scores.census.valid_rows,
+            "rows": self.census.valid_rows,
             "value": float(self.metric(self.counts)),
             "baseline": None if baseline is None else float(self.metric(baseline)),
             "interval": interval,
@@ -141,9 +146,9 @@ class Evaluation:
 
     def _per_class(self) -> list[dict[str, Any]]:
         columns: dict[str, list[Any]] = {
-            "class": list(self.scores.classes.shown),
-            "rows": _plain(self.scores.census.rows),
-            "weight": _plain(self.scores.census.weights),
+            "class": list(self.classes.shown),
+            "rows": _plain(self.census.rows),
+            "weight": _plain(self.census.weights),
         }
         for prefix, counts in (("", self.counts), ("baseline_", self.baseline)):
             for name, values in _rates(self.counts if counts is None else counts).items():

@@ -14,6 +14,8 @@ Label = bool | int | float | str
 
 MAX_CLASSES = 2_000
 
+_OPPOSITES = {"no": "yes", "false": "true", "0": "1", "-1": "1", "1": "0"}
+
 
 def as_label(value: object) -> Label:
     """The plain Python form of a label that came from NumPy, pandas or Spark."""
@@ -51,6 +53,13 @@ def meaning(label: Label) -> Decimal | str:
     except InvalidOperation:
         return text
     return number if number.is_finite() else text
+
+
+def opposite(label: Label) -> Label:
+    """The likeliest other one of two classes, where only this one has been seen."""
+    if isinstance(label, str):
+        return _OPPOSITES.get(label.lower(), f"not {label}")
+    return type(label)(label != 1)
 
 
 @dataclass(frozen=True)

@@ -38,12 +38,17 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls, rows: Table | DataFrame, columns: Sequence[str], *, chosen: bool = False
+        cls,
+        rows: Table | DataFrame,
+        columns: Sequence[str],
+        *,
+        chosen: bool = False,
+        may_vary: bool = False,
     ) -> "Encoder":
         """Learn from these columns. If the user has `chosen` them, no number is taken for an id."""
         table = Table.of(rows)
         fields = _fields(table.frame, columns)
-        features, notices = inference.infer(table.frame, fields, table.decimal, chosen)
+        features, notices = inference.infer(table.frame, fields, table.decimal, chosen, may_vary)
         if not features:
             reasons = "".join(f" {notice.message}" for notice in notices)
             raise DataError(f"No column can serve as a feature.{reasons} Add columns that vary.")
@@ -54,6 +59,17 @@ class Encoder:
     @property
     def columns(self) -> list[str]:
         return [feature.column for feature in self.features]
+
+    def layout(self) -> list[tuple[str, object]]:
+        """A name for each entry of the vector; none, if that is one column's own."""
+        if self.features[0].kind == "vector" and len(self.features) == 1:
+            return []
+        names: list[tuple[str, object]] = [
+            (f.column, None) for f in self._of("number") + self._of("date")
+        ]
+        names += [(f.column, category) for f in self._of("category") for category in f.categories]
+        names += [(f.column, at) for f in self._of("date") for at in range(12 + 7 + 24 * f.timed)]
+        return names + [(f.column, at) for f in self._of("vector") for at in range(f.size or 0)]
 
     def transform(self, rows: Table | DataFrame, output_col: str) -> DataFrame:
         """The rows, whether typed or as text, with one more column."""

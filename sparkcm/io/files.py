@@ -92,6 +92,11 @@ class Location:
         ):
             return bytes(stream.readNBytes(size))
 
+    def read(self) -> bytes:
+        if self.uri.startswith("file:") and (path := Path(str(self))).is_file():
+            return path.read_bytes()  # many times as fast as through the JVM
+        return self.head(2**31 - 9)
+
     def last_byte(self) -> bytes:
         with _naming(self, "read"), closing(self.system.open(self.path)) as stream:
             stream.seek(self.size() - 1)

@@ -65,9 +65,12 @@ def is_scalar(data_type: DataType) -> bool:
 
 
 def infer(
-    frame: DataFrame, fields: list[StructField], decimal: str, chosen: bool
+    frame: DataFrame, fields: list[StructField], decimal: str, chosen: bool, may_vary: bool = False
 ) -> tuple[list[Feature], list[Notice]]:
-    """The features among these columns, and what the user should know about the others."""
+    """The features among these columns, and what the user should know about the others.
+
+    With `may_vary`, more rows are to come, so a column of one value is a feature too.
+    """
     tallies = survey.tally(frame, [each for each in fields if is_scalar(each.dataType)], decimal)
     doubtful = [
         name
@@ -83,7 +86,7 @@ def infer(
     for each in fields:
         name = each.name
         if name in tallies:
-            verdict = _judge(name, tallies[name], vocabularies.get(name), chosen)
+            verdict = _judge(name, tallies[name], vocabularies.get(name), chosen, may_vary)
         else:
             verdict = Feature(name, "vector") if is_vector(each.dataType) else _UNSUPPORTED
         if isinstance(verdict, _LeftOut):
@@ -117,7 +120,9 @@ def stray_notice(feature: Feature, count: int, example: str | None) -> Notice:
     )
 
 
-def _judge(name: str, tally: Tally, words: Vocabulary | None, chosen: bool) -> Feature | _LeftOut:
+def _judge(
+    name: str, tally: Tally, words: Vocabulary | None, chosen: bool, may_vary: bool
+) -> Feature | _LeftOut:
     if not tally.filled:
         return _EMPTY
     numbers = tally.kinds["number"]
@@ -127,13 +132,19 @@ def _judge(name: str, tally: Tally, words: Vocabulary | None, chosen: bool) -> F
     if share == 1 or (
         tally.low < tally.high and share >= (0.5 if is_varied or not tally.whole else 0.95)
     ):
-        if tally.low >= tally.high:
+        if tally.low > tally.high or (tally.low == tally.high and not may_vary):
             return _CONSTANT
-        if words and not chosen and _may_be_id(name, tally) and words.distinct >= numbers:
+        if (
+            words
+            and words.distinct > 1
+            and not chosen
+            and _may_be_id(name, tally)
+            and words.distinct >= numbers
+        ):
             return _ID
         return Feature(name, "number", _steady_mean(tally))
     assert words is not None
-    if words.distinct == 1:
+    if words.distinct == 1 and not may_vary:
         return _CONSTANT
     if (dates := sum(tally.kinds[kind] for kind in _DATES)) >= 0.9 * tally.filled:
         orders: list[DateOrder] = [o for o in ("day_first", "month_first") if tally.kinds[o]]
@@ -158,7 +169,7 @@ def _steady_mean(tally: Tally) -> float:
     mean = tally.total / tally.kinds["number"]
     if not math.isfinite(mean):
         return tally.low / 2 + tally.high / 2
-    return round(mean, 8 - math.ceil(math.log10(max(-tally.low, tally.high)))) + 0.0
+    return round(mean, 8 - math.ceil(math.log10(max(-tally.low, tally.high) or 1))) + 0.0
 
 
 def _caveats(feature: Feature, tally: Tally, words: Vocabulary) -> list[Notice]:

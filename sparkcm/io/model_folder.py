@@ -92,7 +92,7 @@ class SavedModel(Transformer):
 
 
 def load(path: Any) -> SavedModel:
-    """Open the folder that `sparkcm train` or `sparkcm tune` wrote, as a Transformer of raw rows.
+    """Open the folder that `sparkcm train`, `tune` or `stream` wrote, as a Transformer of raw rows.
 
     It has `transform`, `evaluate`, `rule` and `report`. It uses the active Spark session.
     """
@@ -116,6 +116,8 @@ def load(path: Any) -> SavedModel:
     saved, what = read("input.json"), f"'{path}/input.json'"
     with reading(what):
         check_version(saved["version"], VERSION, what)
+        if "current" in saved:  # a stream's folder, which holds a model for each recent batch
+            return load(f"{str(path).rstrip('/')}/batch-{int(saved['current'][6:]):09}")
         intake = Intake.from_dict(saved)
     kind = DecisionModel if intake.encoder is None else TunedClassifierModel
     stage = kind.read().session(spark).load(f"{folder}/spark")

@@ -50,6 +50,12 @@ def staged_folder(
         _swap(staged, target)
 
 
+def replace_file(target: Location, content: bytes | Location) -> None:
+    with _workspace(target) as workspace:
+        (workspace / "new").write(content)
+        _swap(workspace / "new", target)
+
+
 def check_output(spark: SparkSession, target: str, mode: str, sources: Sequence[str] = ()) -> None:
     """Refuse what `write_table` would refuse, before any work is done."""
     if mode not in MODES:
@@ -120,6 +126,8 @@ def _protect(target: Location, sources: Sequence[str], folder_of: set[str] | Non
                 raise FileError(
                     f"Writing '{target}' would change the input '{source}'. Choose another --out."
                 )
+    if folder_of == _MODEL_FILES and (target / "checkpoint").exists():
+        raise FileError(f"'{target}' holds a stream's state. Choose another --out.")
     if folder_of is None:
         is_ours = not target.is_folder()
     else:

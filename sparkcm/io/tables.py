@@ -10,7 +10,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import AtomicType, StringType, StructField, StructType
 
-from sparkcm.core.errors import DataError, FileError, OptionError, listing, suggestion
+from sparkcm.core.errors import DataError, FileError, NoRowsError, OptionError, listing, suggestion
 from sparkcm.core.notices import Notice
 from sparkcm.engine.sql import literal
 from sparkcm.io import delimited
@@ -88,7 +88,7 @@ def read_table(spark: SparkSession, source: str, options: ReadOptions | None = N
         )
     root = Location.of(spark, source)
     if not (files := [file for file in data_files(root) if file.size()]):
-        raise DataError(f"'{root}' is empty. Check the export that made it.")
+        raise NoRowsError(f"'{root}' is empty. Check the export that made it.")
     with explained(str(root)):
         match options.format or _common_format(files, options):
             case "csv" | "tsv":
@@ -156,7 +156,7 @@ def _read_csv(root: Location, files: list[Location], options: ReadOptions) -> Ta
         if sample.rows and len(samples) < _MAX_ORDERED_FILES:
             samples.append(sample)
     if not samples:
-        raise DataError(f"'{root}' has a header but no rows. Check the export that made it.")
+        raise NoRowsError(f"'{root}' has a header but no rows. Check the export that made it.")
     delimited.require_same_columns(files, scans)
     decimal = options.decimal or decimal_mark(samples, str(root))
 

@@ -19,11 +19,12 @@ from sparkcm.core.tuning import tune_scores
 from sparkcm.learners.booster_scorer import BoosterScorer
 from sparkcm.learners.linear_scorer import LinearScorer
 from sparkcm.learners.logistic import logistic
+from sparkcm.learners.online import online
 from sparkcm.learners.spark_scorer import SparkScorer
 from sparkcm.learners.training import Judge, Learner, Recipe, Scorer, TrainingRows
 from sparkcm.learners.trees import TreesScorer, gbt
 
-NAMES = ("logistic", "gbt", "xgboost", "auto")
+NAMES = ("logistic", "gbt", "xgboost", "online", "auto")
 
 
 def choose_learners(name: str, classifier: Any, reg_param: float | None) -> list[Learner]:
@@ -45,6 +46,9 @@ def choose_learners(name: str, classifier: Any, reg_param: float | None) -> list
         raise OptionError(f"regParam is the penalty of the learner logistic, not {name}. Unset it.")
     if name == "gbt":
         return [Learner(gbt, is_slow=True)]
+    if name == "online":
+        require_extra("online", "The learner online")
+        return [Learner(online)]
     require_extra("xgboost", "The learner xgboost")
     from sparkcm.learners.boosting import boosted
 

@@ -81,16 +81,23 @@ def compacted(vectors: Column, kept: NDArray[np.int32], unit_rows: bool = False)
 
 
 def score_kept(
-    vectors: Column, kept: NDArray[np.int32], unit_rows: bool, score: Callable[[SparseRows], Floats]
+    vectors: Column,
+    kept: NDArray[np.int32],
+    unit_rows: bool,
+    score: Callable[[SparseRows], Floats],
+    slots: int | None = None,
 ) -> Column:
-    """The array that `score` gives for each compacted vector; null for null."""
+    """The array that `score` gives for each compacted vector; null for null.
+
+    With `slots`, indices are first taken modulo that.
+    """
 
     def kernel(rows: SparseRows, null: pa.BooleanArray) -> pa.Array:
         scores = score(rows)
         offsets = pa.array(np.arange(len(rows) + 1) * scores.shape[1], pa.int32())
         return pa.ListArray.from_arrays(offsets, scores.ravel(), mask=null)
 
-    return _map_kept(vectors, kept, unit_rows, kernel, ArrayType(DoubleType()))
+    return _map_kept(vectors, kept, unit_rows, kernel, ArrayType(DoubleType()), slots)
 
 
 def _map_kept(
@@ -99,6 +106,7 @@ def _map_kept(
     unit_rows: bool,
     kernel: Callable[[SparseRows, pa.BooleanArray], pa.Array],
     result: DataType,
+    slots: int | None = None,
 ) -> Column:
     """The column that `kernel` makes from each batch of compacted rows, and which are null."""
 
@@ -106,7 +114,9 @@ def _map_kept(
         table = pd.Index(kept)  # hashed, so its size does not depend on the largest index
         for batch, kinds in batches:
             rows = SparseRows.from_arrow(batch)
-            places = table.get_indexer(rows.indices).astype(np.int32)
+            places = table.get_indexer(rows.indices % slots if slots else rows.indices).astype(
+                np.int32
+            )
             rows = replace(rows, indices=places).where(places >= 0)
             yield kernel(rows.with_unit_length() if unit_rows else rows, kinds.is_null())
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pyspark.sql import Column
 
+from sparkcm.core.arrays import Floats
 from sparkcm.learners.compaction import score_kept
 from sparkcm.learners.sparse_rows import SparseRows
 
@@ -16,6 +17,7 @@ def linear_probabilities(
     coefficients: NDArray[np.float64],
     intercepts: NDArray[np.float64],
     unit_rows: bool = False,
+    slots: int | None = None,
 ) -> Column:
     """An array of probabilities for each vector; null for null, and NaN where a margin is.
 
@@ -23,7 +25,13 @@ def linear_probabilities(
     single row is the log-odds of the second of two classes.
     """
     score = partial(_probabilities, coefficients=coefficients, intercepts=intercepts)
-    return score_kept(vectors, kept, unit_rows, score)
+    return score_kept(vectors, kept, unit_rows, score, slots)
+
+
+def log_odds(factors: Floats, outputs: int) -> NDArray[np.float64]:
+    """What to add to the intercepts, to multiply the classes' probabilities by these factors."""
+    logs = np.log(np.maximum(factors, 1e-300), dtype=np.float64)
+    return logs if outputs > 1 else logs[1:] - logs[0]
 
 
 @np.errstate(invalid="ignore", over="ignore")

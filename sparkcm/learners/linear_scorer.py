@@ -20,12 +20,12 @@ class LinearScorer:
     coefficients: NDArray[np.float64]  # a column for each kept feature
     intercepts: NDArray[np.float64]
     unit_rows: bool
-
-    width = None  # features that training did not keep are ignored, however far out
+    slots: int | None = None  # indices are taken modulo this
+    width: int | None = None  # if None, features that were not kept are ignored, however far out
 
     def score(self, frame: DataFrame, vectors: Column, output: str) -> DataFrame:
         scores = linear_probabilities(
-            vectors, self.kept, self.coefficients, self.intercepts, self.unit_rows
+            vectors, self.kept, self.coefficients, self.intercepts, self.unit_rows, self.slots
         )
         return frame.withColumn(output, scores)
 
@@ -44,6 +44,8 @@ class LinearScorer:
             "features": len(self.kept),
             "intercepts": self.intercepts.tolist(),
             "unit_rows": self.unit_rows,
+            "slots": self.slots,
+            "width": self.width,
         }
 
     @staticmethod
@@ -57,4 +59,11 @@ class LinearScorer:
             raise ValueError(f"it has {len(kept):,} of its {state['features']:,} features")
         intercepts, order = np.array(state["intercepts"], dtype=float), np.argsort(kept)
         by_class = coefficients.reshape(len(kept), len(intercepts))[order].T.copy()
-        return LinearScorer(kept[order], by_class, intercepts, bool(state["unit_rows"]))
+        return LinearScorer(
+            kept[order],
+            by_class,
+            intercepts,
+            bool(state["unit_rows"]),
+            state.get("slots"),
+            state.get("width"),
+        )

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from pyspark.ml.classification import LogisticRegression, LogisticRegressionModel
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -13,6 +12,7 @@ from pyspark.sql import functions as F
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.engine.passes import ON_DISK, cluster_cores
 from sparkcm.learners.compaction import Compaction, compacted, fit_compaction
+from sparkcm.learners.linear import log_odds
 from sparkcm.learners.linear_scorer import LinearScorer
 from sparkcm.learners.memory import feature_limit
 from sparkcm.learners.penalty_path import Scaling
@@ -92,19 +92,13 @@ def _scorer(
     intercepts = model.interceptVector.toArray()
     if not np.isfinite(intercepts).all():
         # MLlib saw one class. It is then sure of itself, and for two classes sure of the second.
-        odds = _log_odds(rows.census.priors, len(intercepts))
+        odds = log_odds(rows.census.priors, len(intercepts))
         return LinearScorer(np.zeros(1, np.int32), np.zeros((len(odds), 1)), odds, False)
     if compaction is None:
         return SparkScorer.of(model, rows.width, weights)
     return LinearScorer(
         compaction.kept,
         model.coefficientMatrix.toArray()[:, : len(compaction.kept)],
-        intercepts + _log_odds(divide(1, weights), len(intercepts)),
+        intercepts + log_odds(divide(1, weights), len(intercepts)),
         settings.scaling == "unit_rows",
     )
-
-
-def _log_odds(factors: Floats, outputs: int) -> NDArray[np.float64]:
-    """What to add to the intercepts, to multiply the classes' probabilities by these factors."""
-    logs = np.log(np.maximum(factors, 1e-300), dtype=np.float64)
-    return logs if outputs > 1 else logs[1:] - logs[0]

@@ -34,6 +34,7 @@ class TrainingRows:
     passes: Passes
     driver_rows: int
     seed: int
+    is_shuffled: bool  # into a fixed order, which is done for all but the largest data
 
     @property
     def rows(self) -> int:

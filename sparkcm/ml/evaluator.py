@@ -10,15 +10,13 @@ from pyspark.sql import DataFrame
 from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.class_order import LabelColumn
 from sparkcm.core.errors import DataError, OptionError, listing
-from sparkcm.core.labels import MAX_CLASSES, Classes, Label, find, refuse_non_classes
+from sparkcm.core.labels import MAX_CLASSES, Classes, Label, find, opposite, refuse_non_classes
 from sparkcm.engine.inputs import LabelInput, weight_values
 from sparkcm.engine.passes import Passes
 from sparkcm.engine.survey import Subject, Survey, distinct, places
 from sparkcm.ml.decider import refuse_stream
 from sparkcm.ml.params import MetricParams
 from sparkcm.ml.persistence import Persistent
-
-_OPPOSITES = {"no": "yes", "false": "true", "0": "1", "-1": "1", "1": "0"}
 
 
 class ConfusionEvaluator(Evaluator, MetricParams, Persistent):
@@ -96,10 +94,8 @@ class ConfusionEvaluator(Evaluator, MetricParams, Persistent):
             (only,), positive = seen, self.getPositiveLabel()
             if positive is not None and find(positive, seen) is None:
                 seen = LabelColumn(label.where, seen).ordered_as([only, positive]).labels
-            elif isinstance(only, str):
-                seen = (only, _OPPOSITES.get(only.lower(), f"not {only}"))
             else:
-                seen = (only, type(only)(only != 1))
+                seen = (only, opposite(only))
         column = LabelColumn(label.where, seen, label.indexed)
         return column.ordered_as(self.getClasses()) if self.getClasses() else column.sorted()
 

@@ -85,7 +85,14 @@ class Examples:
             frame = passes.keep(frame.sortWithinPartitions("place", F.xxhash64("x"), "y", "w"))
         width = survey.width() or 0
         rows = TrainingRows(
-            frame, census, width, stored, passes, params.getMaxDriverRows(), params.getSeed()
+            frame,
+            census,
+            width,
+            stored,
+            passes,
+            params.getMaxDriverRows(),
+            params.getSeed(),
+            stored <= _ORDERED_ENTRIES,
         )
         return Examples(label, classes, rows, group, groups)
 

@@ -232,7 +232,9 @@ class TunerParams(TuningParams):
 
 class ClassifierParams(TuningParams):
     featuresCol = _text("featuresCol", "the column of features: an ML vector or an array")
-    learner = _text("learner", "what estimates the probabilities: logistic, gbt, xgboost or auto")
+    learner = _text(
+        "learner", "what estimates the probabilities: logistic, gbt, xgboost, online or auto"
+    )
     regParam = _real(
         "regParam",
         "the L2 penalty of logistic regression; unset, it is chosen on held-out rows",

@@ -4,7 +4,7 @@ import pytest
 @pytest.mark.parametrize(
     ("name", "metric", "floor"),
     [
-        ("tabular/covtype.csv.gz", "gmean", 0.68),
+        pytest.param("tabular/covtype.csv.gz", "gmean", 0.68, marks=pytest.mark.slow),
         ("tabular/pageblocks.csv.gz", "gmean", 0.88),
         ("tabular/credit_default.csv.gz", "f1", 0.50),
         ("sparse/rcv1_binary.libsvm.gz", "f1", 0.955),

@@ -1,0 +1,101 @@
+"""Logistic regression by AdaGrad, one row at a time, compiled by Numba.
+
+The table has a row for each feature: its weights, their sums of squared gradients, the largest
+size that it has had (0 if never seen), and its place among the centred features (0 if none).
+"""
+
+import numpy as np
+from numba import njit
+
+from sparkcm.core.arrays import Floats, Ints
+
+_RATE, _INTERCEPT_RATE = 0.7, 0.2
+_DAMPING = 0.1  # in typical squared values; it keeps a feature's first steps modest
+
+
+@njit(nogil=True, fastmath=True, cache=True)
+def learn(
+    offsets: Ints,
+    indices: Ints,
+    values: Floats,
+    labels: Ints,
+    weights: Floats,
+    table: Floats,
+    intercepts: Floats,
+    centring: Floats,
+    sizes: Floats,
+    scores: Floats,
+) -> None:
+    """Writes each row's probabilities into `scores`, and only then learns from it.
+
+    `centring` has the slot, centre and spread of each centred feature. `sizes` has running sums
+    of the rows, their entries and their squared lengths, which set the step.
+    """
+    outputs, centred = intercepts.shape[1], len(centring)
+    room = centred + np.max(offsets[1:] - offsets[:-1])
+    slots, xs = np.empty(room, np.int64), np.empty(room)
+    slots[:centred] = centring[:, 0]
+    errors = np.empty(outputs)
+    for row in range(len(labels)):
+        for at in range(centred):
+            xs[at] = -centring[at, 1] / centring[at, 2]
+        used = centred
+        for entry in range(offsets[row], offsets[row + 1]):
+            slot = indices[entry] & (len(table) - 1)
+            place = int(table[slot, -1]) - 1 if centred else -1
+            if place >= 0:
+                xs[place] += values[entry] / centring[place, 2]
+            else:
+                slots[used], xs[used] = slot, values[entry]
+                used += 1
+
+        errors[:] = intercepts[0]
+        for at in range(used):
+            slot, size = slots[at], max(abs(xs[at]) / (8.0 if at < centred else 1.0), 1.0)
+            if size > table[slot, -2]:  # a feature on a larger scale gets smaller steps
+                table[slot, -2] = size
+            for k in range(outputs):
+                errors[k] += table[slot, k] * xs[at]
+            sizes[2] += (xs[at] / table[slot, -2]) ** 2
+        sizes[0] += 1
+        sizes[1] += used
+
+        if outputs == 1:
+            errors[0] = scores[row, 1] = 1 / (1 + np.exp(-min(max(errors[0], -40.0), 40.0)))
+            scores[row, 0] = 1 - errors[0]
+            errors[0] -= labels[row]
+        else:
+            top, total = errors.max(), 0.0
+            for k in range(outputs):
+                errors[k] = np.exp(errors[k] - top)
+                total += errors[k]
+            for k in range(outputs):
+                errors[k] = scores[row, k] = errors[k] / total
+            errors[labels[row]] -= 1
+
+        rate = _RATE / np.sqrt(sizes[2] / sizes[0] + 1e-12)
+        damping = _DAMPING * sizes[2] / max(sizes[1], 1.0) + 1e-24
+        for k in range(outputs):
+            errors[k] *= weights[row]
+            intercepts[1, k] += errors[k] ** 2
+            intercepts[0, k] -= _INTERCEPT_RATE * errors[k] / np.sqrt(intercepts[1, k] + _DAMPING)
+        for at in range(used):
+            slot = slots[at]
+            shrink = 1 / table[slot, -2]
+            for k in range(outputs):
+                slope = errors[k] * xs[at] * shrink
+                squares = table[slot, outputs + k] + slope * slope
+                table[slot, outputs + k] = squares
+                table[slot, k] -= rate * shrink * slope / np.sqrt(squares + damping)
+
+
+@njit(nogil=True, cache=True)
+def step_threshold(
+    scores: Floats, decisions: Ints, cut: float, by_tp: float, by_tn: float, seen: float
+) -> float:
+    """OCMO's step: decide each row by the threshold as it stands, then move that by a sign."""
+    for row in range(len(scores)):
+        decisions[row] = scores[row] >= cut
+        step = 0.1 / np.sqrt(seen + row + 1)
+        cut = min(max(cut + step * np.sign((1 - cut) * by_tn - cut * by_tp), 0.0), 1.0)
+    return cut

@@ -1,0 +1,95 @@
+"""What a batch shows of the stream's columns and classes, before anything is learned from it."""
+
+from dataclasses import replace
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from sparkcm.core.class_order import LabelColumn, class_order
+from sparkcm.core.errors import DataError, listing
+from sparkcm.core.labels import Classes, Label, find, opposite, refuse_non_classes, spelt
+from sparkcm.engine.columns import field
+from sparkcm.io.features import Encoder
+from sparkcm.io.intake import Intake
+from sparkcm.io.tables import Table
+from sparkcm.io.values import LabelType
+from sparkcm.online.job import Job
+from sparkcm.online.state import Learned
+
+MOST_CLASSES = 200
+
+
+def input_columns(job: Job, frame: DataFrame) -> list[str]:
+    if job.inputs:
+        return [
+            field(frame, name, "feature" if job.learns else "score").name for name in job.inputs
+        ]
+    others = (job.stage.getLabelCol(), job.stage.getWeightCol(), *job.ignored)
+    left_out = {field(frame, name, "ignored").name for name in others if name}
+    return [name for name in frame.columns if name not in left_out]
+
+
+def first_intake(job: Job, table: Table) -> Intake:
+    label, inputs = LabelType.fit(table, job.stage.getLabelCol()), input_columns(job, table.frame)
+    if table.format == "libsvm" and table.frame.where("label != rint(label)").isEmpty():
+        label = LabelType(label.column, "long")
+    intake = Intake(label, job.stage.getWeightCol(), table.decimal)
+    if not job.learns:
+        return replace(intake, scores=tuple(inputs))
+    return replace(
+        intake, encoder=Encoder.fit(table, inputs, chosen=bool(job.inputs), may_vary=True)
+    )
+
+
+def require_same_columns(learned: Learned, frame: DataFrame) -> None:
+    old, new = ({name.casefold() for name in names} for names in (learned.columns, frame.columns))
+    if old != new:
+        raise DataError(
+            f"The columns differ from those that the stream began with, in {listing(sorted(old ^ new))}. "
+            "Mend the rows, or start a new stream in another folder."
+        )
+
+
+def first_classes(job: Job, labels: LabelColumn, width: int) -> tuple[Classes, Label | None]:
+    """And, if only one has been seen or named, a label that stands in for the second."""
+    given, positive, stand_in = job.stage.getClasses(), job.stage.getPositiveLabel(), None
+    if not given and len(labels.seen) == 1 and (job.learns or width <= 2):
+        (only,) = labels.seen
+        if positive is not None and find(positive, labels.seen) is None:
+            labels = replace(labels, seen=labels.ordered_as([only, positive]).labels)
+        else:
+            labels = replace(labels, seen=(only, stand_in := opposite(only)))
+    if job.learns:
+        classes = labels.ordered_as(given) if given else labels.sorted()
+    else:
+        classes = class_order(labels, width, "the stream's scores", given, job.inputs)
+    return _checked(job, classes, labels.where), stand_in
+
+
+def with_new_classes(job: Job, learned: Learned, labels: LabelColumn) -> Learned:
+    old, stand_in = list(learned.classes.labels), learned.stand_in
+    new = [label for label in labels.seen if label not in old]
+    if stand_in is not None and stand_in in labels.seen:
+        learned, stand_in = replace(learned, stand_in=None), None
+    if not new or job.stage.getClasses():
+        return learned
+    if stand_in is not None and (job.learns or learned.sample.width == 1):
+        old[old.index(stand_in)] = new.pop(0)
+    if new and not job.learns:
+        return learned  # the scores have no place for them, so their rows are invalid
+    every = sorted([*old, *new])
+    sources = np.array([old.index(label) if label in old else -1 for label in every])
+    classes = _checked(job, Classes(tuple(every)), labels.where)
+    return replace(learned.reclassed(classes, sources), stand_in=None)
+
+
+def _checked(job: Job, classes: Classes, where: str) -> Classes:
+    refuse_non_classes(classes.labels, where)
+    if job.learns and len(classes) > MOST_CLASSES:
+        raise DataError(
+            f"There are {len(classes):,} classes in {where} ({listing(map(spelt, classes.labels), 4)}), and a "
+            f"stream learns at most {MOST_CLASSES}. Name the column that holds the classes."
+        )
+    classes = classes.with_positive(job.stage.getPositiveLabel())
+    job.stage._goal.resolve(classes)
+    return classes

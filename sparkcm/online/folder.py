@@ -1,0 +1,102 @@
+"""A stream's folder. Each batch's state and model appear together, by one rename."""
+
+import json
+import re
+from dataclasses import dataclass
+
+from pyspark.sql import SparkSession
+
+from sparkcm.core.errors import FileError, OptionError, listing
+from sparkcm.core.saved import reading
+from sparkcm.io.files import Location
+from sparkcm.io.model_folder import SavedModel
+from sparkcm.io.outputs import replace_file, staged_folder
+from sparkcm.online.state import State
+
+_KEPT = 3  # a reader may still be opening an older one
+_START_AGAIN = "Restore the folder, or start a new stream in another one."
+
+
+@dataclass(frozen=True)
+class StreamFolder:
+    root: Location
+
+    @staticmethod
+    def of(spark: SparkSession, path: str, source: str | None = None) -> "StreamFolder":
+        root = Location.of(spark, path).resolved()
+        if source and Location.of(spark, source).resolved().holds(root):
+            raise FileError(f"'{root}' is inside the stream's source. Choose another --out.")
+        is_empty = not root.exists() or (root.is_folder() and not root.children())
+        if not (is_empty or (root / "checkpoint").exists() or _generations(root)):
+            raise FileError(
+                f"'{root}' already exists, and no stream wrote it. Choose another --out."
+            )
+        return StreamFolder(root)
+
+    @property
+    def checkpoint(self) -> Location:
+        return self.root / "checkpoint"
+
+    def resume(self, settings: dict[str, object]) -> State:
+        """The last state, if it goes with these settings and with Spark's checkpoint."""
+        state = State(settings)
+        if generations := _generations(self.root):
+            file = generations[-1] / "state.npz"
+            state = State.from_bytes(file.read(), f"The stream's state '{file}'")
+        if changed := [key for key in settings if settings[key] != state.settings.get(key)]:
+            was = listing(f"{key} was {state.settings.get(key)!r}" for key in changed)
+            raise OptionError(
+                f"The stream in '{self.root}' began with other settings: {was}. Keep them, or "
+                "start a new stream in another folder."
+            )
+        commits = self.checkpoint / "commits"
+        done = (
+            [int(c.name) for c in commits.children() if c.name.isdecimal()]
+            if commits.exists()
+            else []
+        )
+        if max(done, default=-1) > state.batch:
+            raise FileError(
+                f"'{self.root}' has lost the state of batch {max(done)}. {_START_AGAIN}"
+            )
+        if state.query is not None and (
+            state.query != self.query() or max(done, default=-1) < state.batch - 1
+        ):
+            raise FileError(
+                f"'{self.checkpoint}' is missing or does not go with the state, so rows would be "
+                f"counted twice. {_START_AGAIN}"
+            )
+        self.checkpoint.make_folder()
+        return state
+
+    def query(self) -> str | None:
+        file = self.checkpoint / "metadata"
+        with reading(f"'{file}'"):
+            return json.loads(file.read())["id"] if file.exists() else None
+
+    def commit(self, state: State, model: SavedModel | None) -> None:
+        spark = self.root.spark
+        with staged_folder(spark, (self.root / f"batch-{state.batch:09}").uri, False) as folder:
+            (Location.of(spark, folder) / "state.npz").write(state.to_bytes())
+            if model is not None:
+                model._write(spark, folder)
+        self.publish()
+
+    def publish(self) -> None:
+        """Point the folder at its newest model. After a crash, a restart does this again."""
+        generations = _generations(self.root)
+        if generations and (newest := generations[-1] / "input.json").exists():
+            for name in ("rule.json", "report.json", "report.html"):
+                replace_file(self.root / name, generations[-1] / name)
+            pointer = json.loads(newest.read()) | {"current": generations[-1].name}
+            replace_file(self.root / "input.json", json.dumps(pointer, indent=2).encode())
+        for old in [
+            *generations[:-_KEPT],
+            *(c for c in self.root.children() if ".partial-" in c.name),
+        ]:
+            old.delete()
+
+
+def _generations(root: Location) -> list[Location]:
+    children = root.children() if root.is_folder() else []
+    return [child for child in children if re.fullmatch(r"batch-\d+", child.name)]

@@ -1,0 +1,198 @@
+"""Learn the probabilities and the rule together, in one pass over rows in memory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from scipy.special import softmax
+
+from sparkcm.core.arrays import Floats, Ints, tally
+from sparkcm.core.atoms import Atom, Lottery, Threshold, most_probable, plug_in
+from sparkcm.core.errors import DataError, OptionError, listing
+from sparkcm.core.extras import require_extra
+from sparkcm.core.labels import Classes, as_label, refuse_non_classes, refuse_one_class
+from sparkcm.core.metrics.base import Metric
+from sparkcm.core.metrics.catalogue import Costs, choose_metric
+from sparkcm.core.rule import Rule
+from sparkcm.learners.adagrad import Coefficients, Learning
+from sparkcm.learners.sparse_rows import SparseRows
+
+# The metric's gradient is worked out afresh whenever the rows have grown by this share.
+_REFRESH, _FEWEST_ROWS = 0.01, 16
+_CENTRING_ROWS, _ROWS_AT_ONCE = 2_000, 65_536
+
+
+class OCMO:
+    """Online logistic regression with a rule that follows the metric's gradient.
+
+    Each row is scored, decided and counted before it is learned from. For two classes the
+    threshold takes a signed step at each row (Yan, Zhong, Koyejo and Ravikumar 2016). For more, the
+    rule is the plug-in rule of the gradient at the running matrix (Kotłowski et al. 2024).
+
+    >>> model = OCMO("f1").partial_fit(features, labels, classes=[0, 1])
+
+    With a `half_life`, a row's weight halves after so many more rows.
+    """
+
+    def __init__(
+        self,
+        metric: str | Metric,
+        *,
+        positive_label: object = None,
+        costs: Costs | None = None,
+        half_life: float | None = None,
+    ) -> None:
+        require_extra("online", "OCMO")
+        check_half_life(half_life)
+        self._choice = choose_metric(metric, costs)
+        self._positive_label, self._half_life = positive_label, half_life
+        self._learning: Learning | None = None
+
+    @property
+    def rule(self) -> Rule:
+        """The decision rule as it stands."""
+        self._started()
+        return Rule(self._classes, (Lottery((self._atom,)),))
+
+    @property
+    def confusion(self) -> Floats:
+        """The running counts, with true classes down and predicted classes across."""
+        self._started()
+        return self._counts.copy()
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> "OCMO":
+        """Start afresh, and take the rows in a seeded random order."""
+        features, labels = _as_matrix(X), np.asarray(y)
+        weights = _as_weights(sample_weight, labels, features)
+        order, self._learning = np.random.default_rng(0).permutation(len(labels)), None
+        return self.partial_fit(features[order], labels[order], sample_weight=weights[order])
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        classes: Sequence[object] | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> "OCMO":
+        """Learn from more rows, in their order. The first call needs `classes` if it lacks any."""
+        features, labels = _as_matrix(X), np.asarray(y)
+        weights = _as_weights(sample_weight, labels, features)
+        if self._learning is None:
+            self._start(features, labels if classes is None else np.asarray(classes))
+        known = np.array(self._classes.labels)
+        places = np.searchsorted(known, labels).clip(0, len(known) - 1)
+        if len(strangers := np.unique(labels[known[places] != labels])):
+            raise DataError(
+                f"The labels ({listing(strangers)}) are not among the classes ({listing(known)}). "
+                "Name every class in the first call, with classes=."
+            )
+        step = int(min(_ROWS_AT_ONCE, (self._half_life or np.inf) / 4 + 1))
+        for start in range(0, len(labels), step):
+            part = slice(start, start + step)
+            scores = self._started().learn(_rows(features, part), places[part], weights[part])
+            self._follow(scores, places[part], weights[part])
+            if self._half_life:
+                self._started().fade(0.5 ** (len(scores) / self._half_life))
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """A column for each of `rule.classes`."""
+        learned, features = self._started().coefficients(), _as_matrix(X)
+        weights, intercepts = learned.as_linear()
+        slots = features.indices & (learned.slots - 1)
+        table = np.zeros(
+            (max(slots.max(initial=0), learned.kept.max(initial=0)) + 1, learned.outputs)
+        )
+        table[learned.kept] = weights.T
+        shape = features.shape[0], len(table)
+        margins = (
+            sparse.csr_array((features.data, slots, features.indptr), shape) @ table + intercepts
+        )
+        return softmax(np.c_[0 * margins, margins] if learned.outputs == 1 else margins, axis=1)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The label for each row."""
+        return self.rule.predict(self.predict_proba(X))
+
+    def _started(self) -> Learning:
+        if self._learning is None:
+            raise OptionError("This OCMO has seen no rows. Call fit or partial_fit first.")
+        return self._learning
+
+    def _start(self, features: sparse.csr_array, labels: NDArray[Any]) -> None:
+        seen = tuple(map(as_label, np.unique(labels)))
+        refuse_non_classes(seen, "`y`")
+        refuse_one_class(seen, "the first rows, and `classes` names no others")
+        self._classes, count = Classes(seen).with_positive(self._positive_label), len(seen)
+        self._metric = self._choice.bind(self._classes)
+        self._counts, self._seen = np.zeros((count, count)), 0.0
+        self._atom: Atom = (
+            Threshold(0.5, self._classes.scored) if count == 2 else most_probable(count)
+        )
+        sample = _rows(features, slice(0, _CENTRING_ROWS))
+        self._learning = Learning(Coefficients.blank(1 if count == 2 else count, sample))
+
+    def _follow(self, scores: Floats, labels: Ints, weights: Floats) -> None:
+        count, start = len(self._classes), 0
+        while start < len(labels):
+            part = slice(start, start + max(int(self._seen * _REFRESH), _FEWEST_ROWS))
+            decisions = self._decide(scores[part])
+            fading = 0.5 ** (len(decisions) / self._half_life) if self._half_life else 1.0
+            added = tally(labels[part] * count + decisions, weights[part], count**2)
+            self._counts = self._counts * fading + added.reshape(count, count)
+            self._seen, start = self._seen * fading + len(decisions), part.stop
+
+    def _decide(self, scores: Floats) -> Ints:
+        from sparkcm.learners.adagrad_kernel import step_threshold
+
+        # A row of each kind keeps the gradient finite, and steady while the counts are few.
+        unit = self._counts.sum() / self._seen if self._counts.any() else 1.0
+        padded = self._counts + unit / len(self._counts)
+        gains = self._metric.gradient(padded / padded.sum(), unit / 2 / padded.sum())
+        if not isinstance(self._atom, Threshold):
+            self._atom = plug_in(-gains)
+            return self._atom.decide(scores)
+        yes, no = self._atom.scored, 1 - self._atom.scored
+        slopes = gains[yes, yes] - gains[yes, no], gains[no, no] - gains[no, yes]
+        reached = np.empty(len(scores), np.intp)
+        cut = step_threshold(scores[:, yes].copy(), reached, self._atom.value, *slopes, self._seen)
+        self._atom = Threshold(cut, yes)
+        return reached if yes else 1 - reached
+
+
+def check_half_life(half_life: float | None) -> None:
+    if half_life is not None and not 1 <= half_life < np.inf:
+        raise OptionError(f"The half-life is a number of rows, at least 1, not {half_life!r}.")
+
+
+def _as_matrix(features: Any) -> sparse.csr_array:
+    try:
+        matrix = sparse.csr_array(
+            features if sparse.issparse(features) else np.asarray(features, float)
+        )
+    except (TypeError, ValueError) as error:
+        raise DataError(f"`X` must be a matrix of numbers, dense or sparse ({error}).") from error
+    if matrix.ndim != 2 or not np.isfinite(matrix.data).all():
+        raise DataError(
+            "`X` must have two dimensions, and no NaN or infinity. Fill those cells in."
+        )
+    return matrix
+
+
+def _as_weights(
+    weights: ArrayLike | None, labels: NDArray[Any], features: sparse.csr_array
+) -> Floats:
+    amounts = np.ones(features.shape[0]) if weights is None else np.asarray(weights, float)
+    if not labels.shape == amounts.shape == features.shape[:1]:
+        raise DataError(f"`X` has {features.shape[0]:,} rows. Give one label and weight for each.")
+    if not (np.isfinite(amounts) & (amounts >= 0)).all():
+        raise DataError("A weight is NaN, infinite or negative. Mend it.")
+    return amounts
+
+
+def _rows(features: sparse.csr_array, part: slice) -> SparseRows:
+    offsets = features.indptr[part.start : part.stop + 1]
+    entries = slice(offsets[0], offsets[-1])
+    return SparseRows(offsets - offsets[0], features.indices[entries], features.data[entries])

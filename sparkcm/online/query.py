@@ -1,0 +1,102 @@
+"""Learning and tuning on Structured Streaming, with each row taken in exactly once."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from pyspark.sql import DataFrame
+from pyspark.sql.streaming.query import StreamingQuery
+
+from sparkcm.core.errors import DataError, OptionError, SetupError
+from sparkcm.core.progress import log
+from sparkcm.io.failures import explained
+from sparkcm.io.tables import Table
+from sparkcm.ml.classifier import TunedClassifier
+from sparkcm.ml.tuner import DecisionTuner
+from sparkcm.online.admission import require_same_columns
+from sparkcm.online.folder import StreamFolder
+from sparkcm.online.job import Job
+from sparkcm.online.state import State
+from sparkcm.online.step import advance
+from sparkcm.render.sections import headline
+
+
+def stream(
+    stage: TunedClassifier | DecisionTuner,
+    rows: DataFrame,
+    path: object,
+    *,
+    half_life: float | None = None,
+    once: bool = False,
+) -> StreamingQuery:
+    """Keep a model at `path` up to date from a streaming frame of labelled rows.
+
+    A `TunedClassifier` learns online and tunes; a `DecisionTuner` only tunes. `sparkcm.load(path)`
+    opens the model at any time, and a restart resumes from there. With a `half_life`, a row's
+    weight halves after so many more rows. With `once`, the query ends when it has caught up.
+    """
+    if not isinstance(stage, TunedClassifier | DecisionTuner):
+        raise OptionError(f"stream takes a TunedClassifier or a DecisionTuner, not {stage!r}.")
+    if not getattr(rows, "isStreaming", False):
+        raise DataError("stream takes a frame from spark.readStream. For any other, use `fit`.")
+    if vars(rows.sparkSession).get("_sc") is None:
+        raise SetupError("stream needs a classic Spark session. Run it with spark-submit.")
+    inputs = (
+        [stage.getFeaturesCol()] if isinstance(stage, TunedClassifier) else stage._score_columns
+    )
+    job = Job(stage.copy(), tuple(inputs), half_life=half_life)
+    follower = Follower.resumed(job, StreamFolder.of(rows.sparkSession, str(path)))
+    if follower.state.learned is not None:
+        require_same_columns(follower.state.learned, rows)
+    return follower.start(rows, lambda batch: Table(batch, "table"), once)
+
+
+@dataclass
+class Follower:
+    job: Job
+    folder: StreamFolder
+    state: State
+    failure: Exception | None = None  # Spark keeps only the text of what stopped the query
+
+    @staticmethod
+    def resumed(job: Job, folder: StreamFolder) -> "Follower":
+        state = folder.resume(json.loads(json.dumps(job.settings)))
+        folder.publish()
+        return Follower(job, folder, state)
+
+    def start(
+        self, rows: DataFrame, table_of: Callable[[DataFrame], Table | None], once: bool
+    ) -> StreamingQuery:
+        def take(batch: DataFrame, number: int) -> None:
+            try:
+                with explained():
+                    self._take(batch, number, table_of)
+            except Exception as error:
+                self.failure = error
+                raise
+
+        writer = rows.writeStream.foreachBatch(take)
+        writer = writer.option("checkpointLocation", self.folder.checkpoint.uri)
+        return (
+            writer.trigger(availableNow=True) if once else writer.trigger(processingTime="1 second")
+        ).start()
+
+    def _take(
+        self, batch: DataFrame, number: int, table_of: Callable[[DataFrame], Table | None]
+    ) -> None:
+        if number <= self.state.batch:  # saved just before a crash, and so offered again
+            batch.write.format("noop").mode("overwrite").save()  # a stateful source must be run
+            return
+        state = replace(self.state, batch=number, query=self.state.query or self.folder.query())
+        if (table := table_of(batch)) is not None:
+            state = advance(self.job, state, table)
+        model = None if state.learned is None else self.job.model(state)
+        self.folder.commit(state, model)
+        self.state = state
+        if model is None:
+            log.info("Batch %d: no rows yet", number)
+        else:
+            data = model.report._data
+            log.info(
+                "Batch %d: %s rows so far. %s", number, f"{data['test']['rows']:,}", headline(data)
+            )

@@ -1,0 +1,123 @@
+import json
+import os
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sparkcm
+from sparkcm import DecisionTuner, TunedClassifier
+from tests.core.constraints.reference import two_groups
+
+COLOURS = {"red": "ok", "green": "late", "blue": "fraud"}
+
+
+def arrive(folder, number, rows):
+    """Spark takes files in the order of their times."""
+    folder.mkdir(exist_ok=True)
+    path = folder / f"day {number}.csv"
+    path.write_text(rows) if isinstance(rows, str) else rows.to_csv(path, index=False)
+    os.utime(path, (1e9 + 1e6 * number,) * 2)
+    return path
+
+
+def shoppers(colours, seed):
+    random = np.random.default_rng(seed)
+    rows = pd.DataFrame(
+        {"amount": random.normal(5e4, 1e3, 300), "colour": random.choice(colours, 300)}
+    )
+    return rows.assign(label=rows["colour"].map(COLOURS))
+
+
+def test_a_stream_takes_new_classes_and_categories_and_survives_a_bad_file(cli, tmp_path):
+    source, model = tmp_path / "in", tmp_path / "model"
+    command = [
+        "stream",
+        source,
+        "--metric",
+        "balanced_accuracy",
+        "--out",
+        model,
+        "--once",
+        "--json",
+    ]
+    arrive(source, 0, "amount,colour,label\n")
+    arrive(source, 1, shoppers(["red"], 1))
+    arrive(source, 2, shoppers(["red", "green"], 2))
+    bad = arrive(source, 3, "amount,colour,label\n1,red,ok\n2,red,\n")
+    stopped = cli(*command)
+    assert stopped.status == 2
+    assert f"stopped at '{bad}'. The label is missing" in stopped.err
+    assert "Batch 2: 600 rows so far" in stopped.err
+
+    last = shoppers(list(COLOURS), 3)
+    arrive(source, 3, last)
+    before = np.array(json.loads((model / "report.json").read_text())["test"]["confusion"])
+    assert cli("predict", model, bad, "--out", tmp_path / "then.csv").status == 0
+    report = cli(*command).report
+    assert report["classes"] == ["fraud", "late", "ok"]
+    then = pd.read_csv(tmp_path / "then.csv")
+    added = pd.crosstab(then["label"], then["prediction"]).reindex(
+        columns=report["classes"], fill_value=0
+    )
+    assert (np.pad(before, (1, 0)) + added.to_numpy()).tolist() == report["test"]["confusion"]
+    assert cli("evaluate", model, bad, "--json").report["test"]["value"] == 1
+    assert cli(*command).report == report
+
+    assert "metric was 'balanced_accuracy'" in cli(*command, "--metric", "gmean").err
+    arrive(source, 4, last.rename(columns={"colour": "hue"}))
+    assert (
+        "columns differ from those that the stream began with, in colour, hue" in cli(*command).err
+    )
+    shutil.move(model / "checkpoint", tmp_path)
+    assert "counted twice" in cli(*command).err
+    state = model / "batch-000000003" / "state.npz"
+    state.write_bytes(state.read_bytes()[:-99])
+    assert "is damaged" in cli(*command).err
+
+
+def follow(spark, stage, source, model, **options):
+    rows = spark.readStream.schema(spark.read.parquet(str(source)).schema).parquet(str(source))
+    sparkcm.stream(stage, rows, model, once=True, **options).awaitTermination()
+    return sparkcm.load(model)
+
+
+def test_tuning_alone_finds_the_threshold_of_all_rows_so_far(spark, tmp_path):
+    scores, labels, _ = two_groups(4_000, 0)
+    rows, tuner = (
+        pd.DataFrame({"score": scores, "label": labels}),
+        DecisionTuner(metric="f1", probabilityCol="score"),
+    )
+    (tmp_path / "in").mkdir()
+    for start in (0, 2_000):
+        rows[start : start + 2_000].to_parquet(tmp_path / "in" / f"{start}.parquet")
+        model = follow(spark, tuner, tmp_path / "in", tmp_path / "model")
+    assert model.rule == sparkcm.tune(scores, labels, "f1")
+    assert model.report.metrics()["test_rows"] == 4_000
+
+
+def test_with_a_half_life_a_stream_follows_a_change(spark, tmp_path):
+    random, stage = np.random.default_rng(0), TunedClassifier(metric="accuracy")
+    (tmp_path / "in").mkdir()
+    for sign in (1, -1):
+        features = random.normal(size=(3_000, 2))
+        rows = pd.DataFrame({"features": list(features), "label": sign * features[:, 0] > 0})
+        rows.to_parquet(tmp_path / "in" / f"{sign}.parquet")
+        model = follow(spark, stage, tmp_path / "in", tmp_path / "model", half_life=500)
+    latest = spark.read.parquet(str(tmp_path / "in" / "-1.parquet"))
+    assert model.evaluate(latest).metrics()["test_value"] > 0.95
+
+
+@pytest.mark.parametrize("ordered_entries", [0, 10**9])
+def test_the_online_learner_is_not_ruined_by_rows_sorted_by_class(
+    spark, monkeypatch, ordered_entries
+):
+    monkeypatch.setattr("sparkcm.ml.examples._ORDERED_ENTRIES", ordered_entries)
+    monkeypatch.setattr("sparkcm.engine.splits.STRATIFIED_ROWS", 0)
+    monkeypatch.setattr("sparkcm.learners.online._FEWEST_ROWS_A_TASK", 1_000)
+    rows = spark.range(0, 30_000, 1, 2).selectExpr("int(id / 10000) AS label")
+    rows = rows.selectExpr("label", "array(1000 + 2 * label + randn(0), randn(1)) AS features")
+    report = TunedClassifier(metric="accuracy", learner="online", holdout=0.3).fit(rows).report
+    best = 1 - 4 / 3 * 0.1587  # the tails beyond one standard deviation
+    assert report.metrics()["tuning_baseline"] == pytest.approx(best, abs=0.015)
