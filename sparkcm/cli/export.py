@@ -25,7 +25,10 @@ def run(spark: "SparkSession | None", args: Namespace, terminal: Terminal) -> No
     what = f"'{args.model}/input.json'"
     with reading(what):
         inputs = parse_json(_content(spark, args.model, "input.json"), what)
-        scores, group = args.scores or inputs["scores"], (inputs.get("group") or {}).get("column")
+        scores, group = (
+            args.scores or (not inputs.get("is_packed") and inputs["scores"]),
+            (inputs.get("group") or {}).get("column"),
+        )
     if not scores:
         scores = [f"p{index}" for index in range(len(rule.classes))]
         terminal.note(

@@ -1,14 +1,15 @@
 """`sparkcm stream`: learn and tune from labelled files as they arrive in a folder."""
 
 from argparse import Namespace
-from urllib.parse import unquote
+from collections.abc import Iterator
+from dataclasses import replace
 
 from pyspark.errors import StreamingQueryException
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkcm.cli.reading import handle_invalid, read
 from sparkcm.cli.terminal import Terminal
-from sparkcm.core.errors import DataError, FileError, NoRowsError, SparkcmError
+from sparkcm.core.errors import DataError, FileError, NoRowsError
 from sparkcm.core.progress import log
 from sparkcm.io.costs import read_costs
 from sparkcm.io.files import Location
@@ -28,34 +29,35 @@ _OPTIONS = {
 
 
 def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
-    source = Location.of(spark, args.source)
+    source = Location.of(spark, args.source).resolved()
     if not source.is_folder():
         raise FileError(f"There is no folder '{source}'. Name the one that new files arrive in.")
-    follower = Follower.resumed(_job(spark, args), StreamFolder.of(spark, args.out, args.source))
-    current = str(source)
+    job = replace(_job(spark, args), source=source.uri)
+    follower = Follower.resumed(job, StreamFolder.of(spark, args.out, args.source))
+    in_hand: list[str] = []
 
-    def table_of(batch: DataFrame) -> Table | None:
-        """Spark only keeps track of the files. Each is then read like any other input."""
-        nonlocal current
-        for (uri,) in batch.collect():
-            current = unquote(uri).removeprefix("file:")
+    def tables_of(batch: DataFrame) -> Iterator[Table]:
+        """Spark only keeps track of the files. After a crash, a batch may have more than one."""
+        for _, uri in sorted(batch.collect()):
+            in_hand.append(uri.removeprefix("file:"))
             try:
-                return read(spark, unquote(uri), args)
+                yield read(spark, uri, args)
             except NoRowsError:
-                break
-        return None
+                log.info("Passing over %s, which has no rows", in_hand[-1])
+            in_hand.clear()
 
     log.info("Following %s", source)
-    files = spark.readStream.load(source.pattern, "binaryFile", _FILES, **_OPTIONS).select("path")
-    query = follower.start(files, table_of, args.once)
+    files = spark.readStream.load(source.pattern, "binaryFile", _FILES, **_OPTIONS)
+    query = follower.start(files.select("modificationTime", "path"), tables_of, args.once)
     try:
         query.awaitTermination()
     except StreamingQueryException as error:
-        if not isinstance(cause := follower.failure, SparkcmError):
-            raise cause or error from None
+        cause = follower.failure or error
+        if not (in_hand and isinstance(cause, DataError | FileError)):
+            raise cause from None
         raise type(cause)(
-            f"The stream stopped at '{current}'. {cause} Nothing is lost: once that file is mended "
-            "or removed, run the same command again."
+            f"The stream stopped at '{in_hand[-1]}'. {cause} Nothing is lost: mend that file, and "
+            "run the same command again. A file that is taken out must come back under a new name."
         ) from cause
     finally:
         query.stop()

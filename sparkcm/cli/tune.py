@@ -1,7 +1,6 @@
 """`sparkcm tune`: tune a rule on existing scores, and save it."""
 
 from argparse import Namespace
-from dataclasses import replace
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -21,6 +20,6 @@ def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
     def fit(rows: Rows) -> tuple[Intake, Decider]:
         tuner = DecisionTuner(probabilityCols=rows.inputs, classes=args.classes, **rows.params)
         model = tuner.fit(with_numbers(rows.table, rows.inputs, "score"))
-        return replace(rows.intake, scores=tuple(rows.inputs)), model
+        return rows.intake.with_scores(rows.table.frame, rows.inputs), model
 
     run_fit(spark, args, terminal, score_columns, fit, default_test_share=0)

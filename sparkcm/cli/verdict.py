@@ -22,7 +22,11 @@ def require_constraints(
         raise OptionError("--require-constraints needs a model that was tuned with --constraint.")
     if missed := [each for each in verdicts if not each["met"]]:
         terminal.report(report, as_json)
-        shown = listing(f"'{each['constraint']}' at {each['value']:.4g}" for each in missed)
+        shown = listing(
+            f"'{each['constraint']}' "
+            + ("(they cannot judge it)" if each["met"] is None else f"at {each['value']:.4g}")
+            for each in missed
+        )
         raise MissedConstraintError(
             f"The test rows miss {shown}.{outcome} Tune with --confidence, or with a tighter bound."
         )

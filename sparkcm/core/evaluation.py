@@ -87,7 +87,17 @@ class Evaluation:
     @property
     def notices(self) -> list[Notice]:
         part = "test" if self.is_test else "tuning"
-        return list(self.groups.notices(self.constraints, part)) if self.groups else []
+        counts = self.groups.counts if self.groups else self.counts[None]
+        unjudged = [
+            Notice(
+                "unjudged_constraint",
+                f"The {part} rows lack a class or a second group, so "
+                f"'{each.text}' cannot be judged on them.",
+            )
+            for each in self.constraints
+            if not each.can_be_judged(counts)
+        ]
+        return [*unjudged, *(self.groups.notices(self.constraints, part) if self.groups else ())]
 
     def to_dict(self) -> dict[str, Any]:
         baseline = self.baseline
@@ -124,7 +134,7 @@ class Evaluation:
             "constraint": constraint.text,
             "value": float(constraint.value(counts)),
             "interval": interval,
-            "met": bool(constraint.met(counts)),
+            "met": bool(constraint.met(counts)) if constraint.can_be_judged(counts) else None,
         }
 
     def _per_group(self, figures: GroupFigures) -> Iterator[dict[str, Any]]:

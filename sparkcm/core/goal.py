@@ -89,6 +89,13 @@ class Goal:
         want_mixture = bool(self.randomized) and not self.is_constrained
         return metric, constraints, choose_solver(name, metric, len(classes), want_mixture)
 
+    def constrained_solver(self, classes: int) -> str:
+        if self.solver != "auto":
+            return self.solver
+        return (
+            "threshold" if classes == 2 and not (self.per_group or self.may_mix) else "frank_wolfe"
+        )
+
     def refuse_weights(self, census: Census) -> None:
         if self.confidence is not None and census.is_weighted:
             raise OptionError(

@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from sparkcm.core import calibration
 from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.atoms import Lottery, Threshold, most_probable
-from sparkcm.core.constraints.conflict import Search, explain, unvouched
 from sparkcm.core.constraints.constraint import Constraint
-from sparkcm.core.constraints.on_curve import CurveSearch
-from sparkcm.core.constraints.on_losses import LossSearch
 from sparkcm.core.constraints.picking import Delivery
+from sparkcm.core.constraints.solving import constrain
 from sparkcm.core.curve import Bins
 from sparkcm.core.diagnosis import Diagnosis, diagnose_curve, diagnose_probabilities, misfit_advice
 from sparkcm.core.errors import DataError, OptionError
@@ -52,23 +49,22 @@ def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = F
     goal.refuse_weights(scores.census)
     run = _Run(scores, goal, metric, order_given, trusted)
     free, baseline = run.on_curve() if solver.solve is None else run.by_solver(solver)
-    found, name, unconstrained = (
-        Delivery((Lottery(free.atoms, free.shares),), free.counts),
-        solver.name,
-        None,
-    )
-    if goal.is_constrained:
-        found, unconstrained = run.constrained(constraints, found), float(metric(free.counts))
-        is_one_cut = len(classes) == 2 and not (goal.per_group or goal.may_mix)
-        name = (
-            goal.solver if goal.solver != "auto" else "threshold" if is_one_cut else "frank_wolfe"
-        )
-    findings = {
+    found, name = Delivery((Lottery(free.atoms, free.shares),), free.counts), solver.name
+    judged = constraints if goal.confidence is None else []  # a bare verdict would mislead there
+    findings: dict[str, Any] = {
         "mixture_value": run.mixture_value,
-        "unconstrained_value": unconstrained if constraints else None,
-        "trade_off": run.bins and trade_off(metric, constraints, run.bins, classes.scored),
-        "progress": run.progress if run.progress and not goal.is_constrained else None,
+        "trade_off": run.bins and trade_off(metric, judged, run.bins, classes.scored),
+        "progress": run.progress or None,
     }
+    if goal.is_constrained:
+        result = constrain(scores, goal, metric, constraints, found, run.problem)
+        found, name = result.found, goal.constrained_solver(len(classes))
+        run.notices += result.notices
+        findings |= {
+            "mixture_value": float(metric(result.mixed.counts)) if result.mixed else None,
+            "unconstrained_value": float(metric(result.free.counts)) if constraints else None,
+            "progress": None,
+        }
     return Tuned(
         Rule(classes, found.lotteries, scores.groups if goal.per_group else ()),
         metric,
@@ -120,38 +116,6 @@ class _Run:
         if len(result.atoms) > 1 and not self.goal.may_mix:
             self.mixture_value, result = float(self.metric(result.counts)), problem.best_pure()
         return result, problem.exact.count([problem.baseline])[0]
-
-    def constrained(self, constraints: list[Constraint], free: Delivery) -> Delivery:
-        scores, goal, metric = self.scores, self.goal, self.metric
-        is_plain = not goal.by_group and goal.confidence is None
-        is_best = self.problem is not None or not goal.may_mix  # a mixture may beat one threshold
-        if is_plain and is_best and all(each.met(free.counts[None]) for each in constraints):
-            return free
-        self.mixture_value = None
-        search: Search
-        if self.problem is None:
-            curve, unit = partial(scores.curve, goal.by_group), scores.census.unit
-            search = CurveSearch(curve, scores.classes.scored, unit, goal.per_group)
-            if goal.confidence and (
-                safe := search.vouched_for(metric, constraints, goal.confidence)
-            ):
-                return safe
-        else:
-            groups = len(scores.groups) if goal.by_group else 1
-            search = LossSearch(self.problem, free.lotteries[0].atoms, groups, goal.per_group)
-        found = search.best(metric, constraints, goal.may_mix)
-        if found is None:
-            is_exact = self.problem is None and (goal.may_mix or not goal.per_group)
-            raise explain(search, metric, constraints, goal.may_mix, is_exact)
-        if goal.confidence:
-            raise unvouched(found, constraints, scores.census.valid_rows)
-        if goal.by_group and not goal.may_mix and self.problem is None:
-            mixed = search.best(metric, constraints, may_mix=True)
-            if mixed and metric.merit(mixed.counts) > metric.merit(found.counts) + 1e-4:
-                self.mixture_value = float(metric(mixed.counts))
-        if (found.counts.sum(axis=0) > 0).sum() == 1:
-            self.notices.append(_CONSTANT_RULE)
-        return found
 
     def _diagnose(self, bins: Bins) -> Diagnosis:
         self.bins, self.calibration = bins, calibration.of_bins(bins)
@@ -209,13 +173,6 @@ class _Run:
             few_distinct=diagnosis.few_distinct,
             seed=self.goal.seed,
         )
-
-
-_CONSTANT_RULE = Notice(
-    "constant_rule",
-    "The best rule that meets the constraints gives every tuning row the same decision. Loosen "
-    "a bound, or allow a mixture.",
-)
 
 
 def _advice(goal: Goal) -> Iterator[Notice]:

@@ -82,6 +82,10 @@ class Survey:
     def labels(self) -> tuple[Label, ...]:
         return distinct(self.cells["label"])
 
+    @property
+    def valid_labels(self) -> tuple[Label, ...]:
+        return distinct(self.cells["label"][self.cells["key"] >= _WEIGHTLESS])
+
     def width(self) -> int | None:
         """The one length of the valid rows' vectors; None if no row is valid."""
         cells = self.cells[self.cells["key"] > _BAD_VALUES]

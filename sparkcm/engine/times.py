@@ -28,8 +28,10 @@ def seconds(frame: DataFrame, name: str) -> Column:
     )
 
 
-def latest_to_learn(rows: DataFrame, holdout: float, passes: Passes, where: str) -> float:
-    """A time in column `t` that about this share of the rows come after.
+def latest_to_learn(
+    rows: DataFrame, holdout: float, passes: Passes, where: str
+) -> tuple[float, float]:
+    """A time in column `t` that about this share of the rows come after, and the true share.
 
     Spark's approximate quantiles move with the partitioning, so this narrows a histogram.
     """
@@ -51,4 +53,5 @@ def latest_to_learn(rows: DataFrame, holdout: float, passes: Passes, where: str)
         low, high, before = lows[at].item(), highs[at].item(), reached[at] - sizes[at]
         if low == high or sizes[at] < _NEAR_ENOUGH * total:
             break
-    return min((cut for cut in cuts if cut < last), key=lambda cut: abs(cuts[cut] - wanted))
+    best = min((cut for cut in cuts if cut < last), key=lambda cut: abs(cuts[cut] - wanted))
+    return best, 1 - cuts[best] / total

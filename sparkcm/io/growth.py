@@ -6,14 +6,15 @@ from dataclasses import replace
 
 from sparkcm.core.errors import DataError
 from sparkcm.core.notices import Notice
+from sparkcm.engine.columns import field
 from sparkcm.io import survey
 from sparkcm.io.features import Encoder
-from sparkcm.io.inference import MAX_CATEGORIES, MAX_CATEGORIES_IN_ALL
+from sparkcm.io.inference import MAX_CATEGORIES, MAX_CATEGORIES_IN_ALL, is_scalar
 from sparkcm.io.tables import Table
 
 
-def grown(encoder: Encoder, table: Table, columns: Sequence[str], chosen: bool) -> Encoder:
-    """With the new categories of these rows, and with columns that were empty until now."""
+def grown(encoder: Encoder, table: Table, waiting: Sequence[str], chosen: bool) -> Encoder:
+    """With the new categories of these rows, and those `waiting` columns that can now serve."""
     features, notices = list(encoder.features), []
     names = [feature.column for feature in features if feature.kind == "category"]
     words = survey.vocabularies(table.frame, names, table.decimal, MAX_CATEGORIES)
@@ -23,10 +24,16 @@ def grown(encoder: Encoder, table: Table, columns: Sequence[str], chosen: bool) 
             every = tuple(dict.fromkeys([*feature.categories, *words[feature.column].commonest]))
             features[at] = replace(feature, categories=every[: max(most, len(feature.categories))])
             if len(every) > most:
-                message = f"Column '{feature.column}' has reached {most:,} categories, and new ones count as unseen."
+                message = f"Column '{feature.column}' has {most:,} categories, and takes no more."
                 notices.append(Notice("many_categories", message))
-    if (waiting := [name for name in columns if name not in encoder.columns]) and encoder.layout():
-        with suppress(DataError):  # none of them can serve yet
+    if waiting and encoder.layout():
+        with suppress(DataError):  # none of them can
             found = Encoder.fit(table, waiting, chosen=chosen, may_vary=True)
-            features += [feature for feature in found.features if feature.kind != "vector"]
+            features += found.features
     return Encoder(tuple(features), encoder.decimal, tuple(notices))
+
+
+def still_empty(table: Table, names: Sequence[str]) -> list[str]:
+    fields = [field(table.frame, name, "feature") for name in names]
+    tallies = survey.tally(table.frame, [f for f in fields if is_scalar(f.dataType)], table.decimal)
+    return [name for name, tally in tallies.items() if not tally.filled]

@@ -71,7 +71,8 @@ def split_by_time(
     text = cells.trimmed(f"string({quoted(name)})")
     # Spark would take a bare number for a year.
     iso = f"IF({text} RLIKE '^[0-9]{{4}}-', try_cast({text} AS TIMESTAMP), NULL)"
-    time = F.expr(f"coalesce({iso}, timestamp({cells.date(text, None)}))")
+    day = f"IF(contains({text}, ':'), NULL, timestamp({cells.date(text, None)}))"
+    time = F.expr(f"coalesce({iso}, {day})")
     is_test = time > F.lit(after).cast("timestamp")
     sizes = passes.fetch(table.frame.groupBy(is_test).count(), "count the rows before and after")
     rows = dict(zip(sizes[0].to_pylist(), sizes[1].to_pylist(), strict=True))

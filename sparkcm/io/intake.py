@@ -1,5 +1,6 @@
 """How a table's columns become a stage's inputs. It is settled in training, and saved."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from sparkcm.core.notices import Notice
 from sparkcm.engine.columns import field, quoted, unused_name
 from sparkcm.io import cells
 from sparkcm.io.features import Encoder
+from sparkcm.io.inference import is_vector
 from sparkcm.io.tables import Table
 from sparkcm.io.values import LabelType, with_numbers
 
@@ -25,6 +27,11 @@ class Intake:
     encoder: Encoder | None = None
     scores: tuple[str, ...] = ()
     group: LabelType | None = None
+    is_packed: bool = False  # the scores are one column of vectors or arrays
+
+    def with_scores(self, frame: DataFrame, names: Sequence[str]) -> "Intake":
+        is_packed = is_vector(field(frame, names[0], "score").dataType)
+        return replace(self, scores=tuple(names), is_packed=is_packed)
 
     def table_of(self, rows: DataFrame | Table) -> Table:
         return Table.of(rows, self.decimal)
@@ -68,6 +75,7 @@ class Intake:
             "encoder": self.encoder and self.encoder.to_dict(),
             "scores": list(self.scores),
             "group": self.group and self.group.to_dict(),
+            "is_packed": self.is_packed,
         }
 
     @staticmethod
@@ -79,4 +87,5 @@ class Intake:
             saved["encoder"] and Encoder.from_dict(saved["encoder"]),
             tuple(saved["scores"]),
             LabelType.from_dict(saved["group"], "group") if saved.get("group") else None,
+            bool(saved.get("is_packed")),
         )

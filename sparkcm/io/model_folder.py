@@ -77,7 +77,7 @@ class SavedModel(Transformer):
         if isinstance(stage, TunedClassifierModel):
             spare = unused_name("probability", [*frame.columns, stage.getPredictionCol()])
             return stage.setParams(featuresCol=names[0], probabilityCol=spare)
-        return stage.setParams(probabilityCols=names)
+        return stage.setParams(probabilityCol=None, probabilityCols=names)
 
     def _write(self, spark: SparkSession, folder: str) -> None:
         self._stage.write().session(spark).save(f"{folder}/spark")

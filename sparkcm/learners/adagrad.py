@@ -63,7 +63,7 @@ class Coefficients:
         steps, squares, scales = np.split(update.sums, [outputs, 2 * outputs], axis=1)
         table[rows, :outputs] += divide(steps, squares)
         table[rows, outputs:-2] += squares
-        table[rows, -2] = np.maximum(table[rows, -2], scales[:, 0])
+        table[rows, -2] = scales[:, 0]
         steps, squares = update.intercepts
         intercepts = self.intercepts + np.array([divide(steps, squares), squares])
         return Coefficients(
@@ -120,9 +120,11 @@ class Learning:
             # Each new combination of types would be compiled anew.
             kinds = "i8", "i4", "f8", "i4", "f8"
             given = rows.offsets, rows.indices, rows.values, labels, weights
-            arrays = [np.require(each, kind, "CW") for each, kind in zip(given, kinds, strict=True)]
+            arrays = [
+                np.require(each, kind, ["C", "W"]) for each, kind in zip(given, kinds, strict=True)
+            ]
             state = self._table, self._intercepts, self._start.centring.copy(), self._sizes
-            learn(*arrays, *state, scores)  # type: ignore[call-arg]
+            learn(*arrays, *state, scores)
             self._reach = max(self._reach, int(rows.indices.max(initial=-1)) + 1)
         return scores
 

@@ -1,8 +1,11 @@
 """Logistic regression by AdaGrad, one row at a time, compiled by Numba.
 
 The table has a row for each feature: its weights, their sums of squared gradients, the largest
-size that it has had (0 if never seen), and its place among the centred features (0 if none).
+size that it has lately had (0 if never seen), and its place among the centred features (0 if none).
 """
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -11,9 +14,18 @@ from sparkcm.core.arrays import Floats, Ints
 
 _RATE, _INTERCEPT_RATE = 0.7, 0.2
 _DAMPING = 0.1  # in typical squared values; it keeps a feature's first steps modest
+_OUTLIER = 8.0  # in standard deviations; a centred value learns as if it were no further out
+_RELAXATION = 0.999  # of a feature's scale at each use, so that one outlier does not freeze it
 
 
-@njit(nogil=True, fastmath=True, cache=True)
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    try:
+        return njit(nogil=True, fastmath=True, cache=True)(function)
+    except RuntimeError:  # there is nowhere to keep the compiled code
+        return njit(nogil=True, fastmath=True)(function)
+
+
+@_compiled
 def learn(
     offsets: Ints,
     indices: Ints,
@@ -51,11 +63,13 @@ def learn(
 
         errors[:] = intercepts[0]
         for at in range(used):
-            slot, size = slots[at], max(abs(xs[at]) / (8.0 if at < centred else 1.0), 1.0)
-            if size > table[slot, -2]:  # a feature on a larger scale gets smaller steps
-                table[slot, -2] = size
+            slot = slots[at]
             for k in range(outputs):
                 errors[k] += table[slot, k] * xs[at]
+            if at < centred:
+                xs[at] = min(max(xs[at], -_OUTLIER), _OUTLIER)
+            else:  # a feature on a larger scale gets smaller steps
+                table[slot, -2] = max(abs(xs[at]), table[slot, -2] * _RELAXATION, 1.0)
             sizes[2] += (xs[at] / table[slot, -2]) ** 2
         sizes[0] += 1
         sizes[1] += used
@@ -89,7 +103,7 @@ def learn(
                 table[slot, k] -= rate * shrink * slope / np.sqrt(squares + damping)
 
 
-@njit(nogil=True, cache=True)
+@_compiled
 def step_threshold(
     scores: Floats, decisions: Ints, cut: float, by_tp: float, by_tn: float, seen: float
 ) -> float:

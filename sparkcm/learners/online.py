@@ -23,7 +23,7 @@ def online(rows: TrainingRows, share: float, judge: Judge) -> Recipe:
     frame, passes = rows.frame, rows.passes
     tasks = min(cluster_cores(frame.sparkSession) or 64, rows.rows // _FEWEST_ROWS_A_TASK + 1)
     if not rows.is_shuffled and _is_sorted(rows):
-        frame = frame.repartition(tasks, "place").sortWithinPartitions("place")
+        frame = frame.repartition(tasks, "place").sortWithinPartitions("place", "y", "w")
     sample = None
     if rows.driver_rows and (rows.is_shuffled or not rows.is_sparse):  # or not worth a pass
         early = rows.frame.where(F.col("place") < min(share, 2 * _CENTRING_ROWS / rows.rows))

@@ -91,5 +91,5 @@ def _piece(shard: int, task: int, keys: np.ndarray, numbers: Floats) -> pa.Recor
 
 def _joined(pieces: pa.Table, width: int | None, kind: type) -> tuple[np.ndarray, Floats]:
     keys = np.frombuffer(b"".join(pieces["keys"].to_pylist()), np.int32)
-    numbers = np.frombuffer(b"".join(pieces["numbers"].to_pylist()), kind)
+    numbers: Floats = np.frombuffer(b"".join(pieces["numbers"].to_pylist()), kind)
     return keys, numbers.reshape(len(keys), width or len(numbers) // max(len(keys), 1))

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from sparkcm.core.errors import OptionError
 from sparkcm.core.invalid import SKIP_ADVICE, SOME_ROWS
-from sparkcm.core.notices import warn
+from sparkcm.core.notices import Notice, warn
 from sparkcm.core.progress import Clock
 from sparkcm.engine.columns import column, quoted, unused_name
 from sparkcm.engine.features import FEATURE_FAULT, FeatureInput, valid_vector, vector_width
@@ -25,6 +25,12 @@ from sparkcm.ml.decider import Decider, refuse_existing, refuse_stream
 from sparkcm.ml.examples import Examples
 from sparkcm.ml.params import ClassifierParams
 from sparkcm.ml.persistence import Persistent
+
+_REFITTED = Notice(
+    "refitted_after_constraints",
+    "The constraints were met by out-of-fold scores, and the model was then refitted, so its own "
+    "scores may miss them. Set holdout in place of folds.",
+)
 
 
 class TunedClassifierModel(Decider, ClassifierParams):
@@ -115,7 +121,9 @@ class TunedClassifier(Estimator[TunedClassifierModel], ClassifierParams, Persist
                 is_slow = goal.solver == "weighted_refit" or any(each.is_slow for each in learners)
                 schedule = schedule.settled(examples.rows, is_slow, not (goal.constraints or time))
                 if time:
-                    examples = examples.latest_held_out(schedule.holdout or 0, f"column '{time}'")
+                    examples, schedule = examples.latest_held_out(
+                        schedule.holdout or 0, f"column '{time}'"
+                    )
             with clock.stage("learn", "Choosing the learner's settings"):
                 rows, judge = examples.rows, judge_by(metric, classes)
                 recipes = [each.prepare(rows, schedule.learning_share, judge) for each in learners]
@@ -131,7 +139,11 @@ class TunedClassifier(Estimator[TunedClassifierModel], ClassifierParams, Persist
 
         model._scorer = scorer
         model._report = report._amended(
-            [*winner.recipe.notices, *rows.census.skip_notices("training")],
+            [
+                *winner.recipe.notices,
+                *rows.census.skip_notices("training"),
+                *[_REFITTED] * bool(goal.constraints and schedule.folds),
+            ],
             rows.census.skipped,
             clock.seconds,
             features=[self.getFeaturesCol()],

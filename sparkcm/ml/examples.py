@@ -18,6 +18,7 @@ from sparkcm.engine.splits import Placing, id_key
 from sparkcm.engine.sql import place_of
 from sparkcm.engine.survey import Subject, Survey
 from sparkcm.engine.times import TIME_FAULT, latest_to_learn, seconds
+from sparkcm.learners.schedule import Schedule
 from sparkcm.learners.training import TrainingRows
 from sparkcm.ml.decider import group_input
 from sparkcm.ml.params import ClassifierParams
@@ -96,13 +97,13 @@ class Examples:
         )
         return Examples(label, classes, rows, group, groups)
 
-    def latest_held_out(self, holdout: float, where: str) -> "Examples":
-        """With their places moved, so that the last share of them falls to the latest rows."""
+    def latest_held_out(self, holdout: float, where: str) -> tuple["Examples", Schedule]:
+        """With the last places given to the latest rows. Rows of one time stay together."""
         rows = self.rows
-        is_late = F.col("t") > latest_to_learn(rows.frame, holdout, rows.passes, where)
+        cut, holdout = latest_to_learn(rows.frame, holdout, rows.passes, where)
         late, early = 1 - holdout + holdout * F.col("place"), (1 - holdout) * F.col("place")
-        frame = rows.frame.withColumn("place", F.when(is_late, late).otherwise(early))
-        return replace(self, rows=replace(rows, frame=frame))
+        frame = rows.frame.withColumn("place", F.when(F.col("t") > cut, late).otherwise(early))
+        return replace(self, rows=replace(rows, frame=frame)), Schedule(holdout)
 
 
 def _classes(survey: Survey, label: LabelInput, params: ClassifierParams) -> Classes:

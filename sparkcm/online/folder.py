@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyspark.sql import SparkSession
 
@@ -39,10 +39,14 @@ class StreamFolder:
 
     def resume(self, settings: dict[str, object]) -> State:
         """The last state, if it goes with these settings and with Spark's checkpoint."""
+        if self.query() in {query.id for query in self.root.spark.streams.active}:
+            raise OptionError(f"A query is still running on '{self.root}'. Stop it first.")
         state = State(settings)
         if generations := _generations(self.root):
             file = generations[-1] / "state.npz"
             state = State.from_bytes(file.read(), f"The stream's state '{file}'")
+        if state.learned is None:
+            state = replace(state, settings=settings | {"source": state.settings["source"]})
         if changed := [key for key in settings if settings[key] != state.settings.get(key)]:
             was = listing(f"{key} was {state.settings.get(key)!r}" for key in changed)
             raise OptionError(

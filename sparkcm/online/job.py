@@ -40,6 +40,7 @@ class Job:
     inputs: tuple[str, ...]  # the columns of features or scores; if empty, all but `ignored`
     ignored: tuple[str, ...] = ()
     half_life: float | None = None
+    source: str | None = None  # Spark knows files by their paths, so their folder must not move
 
     def __post_init__(self) -> None:
         stage = self.stage
@@ -65,13 +66,13 @@ class Job:
             "features" if self.learns else "scores": list(self.inputs),
             "ignored": list(self.ignored),
         }
-        return {name: params[name] for name in _FIXED} | inputs
+        return {name: params[name] for name in _FIXED} | inputs | {"source": self.source}
 
     def decider(self, learned: Learned) -> Decider:
         model: Decider = DecisionModel()
         if learned.coefficients is not None:
             model = TunedClassifierModel()
-            model._scorer = as_scorer(learned.coefficients)
+            model._scorer = as_scorer(learned.coefficients, width=learned.dense_width)
         model._rule = learned.rule
         return self.stage._copyValues(model)
 
@@ -92,10 +93,11 @@ class Job:
             cells[:, :3].T.astype(np.intp),
             cells[:, 3:].T,
         )
-        sums = (tally(true, each, len(classes)) for each in (rows, weights, squares))
-        census = Census(
-            *sums, weightless=int(learned.outcomes[:, 3].sum() - rows.sum()), skipped=state.skipped
+        sizes, totals, squared = (
+            tally(true, each, len(classes)) for each in (rows, weights, squares)
         )
+        weightless = int(learned.outcomes[:, 3].sum() - rows.sum())
+        census = Census(sizes, totals, squared, weightless, state.skipped)
         outcomes = Outcomes(len(classes), true, decided, usual, weights, divide(squares, weights))
         counts, baseline = outcomes.matrices(weights)
         known = baseline if learned.are_probabilities else None

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.special import softmax
 
-from sparkcm.core.arrays import Floats, Ints, tally
+from sparkcm.core.arrays import Floats, Ints, divide, tally
 from sparkcm.core.atoms import Atom, Lottery, Threshold, most_probable, plug_in
 from sparkcm.core.errors import DataError, OptionError, listing
 from sparkcm.core.extras import require_extra
@@ -91,7 +91,9 @@ class OCMO:
         step = int(min(_ROWS_AT_ONCE, (self._half_life or np.inf) / 4 + 1))
         for start in range(0, len(labels), step):
             part = slice(start, start + step)
-            scores = self._started().learn(_rows(features, part), places[part], weights[part])
+            self._totals += [weights[part].sum(), len(weights[part])]
+            relative = divide(weights[part] * self._totals[1], self._totals[0])
+            scores = self._started().learn(_rows(features, part), places[part], relative)
             self._follow(scores, places[part], weights[part])
             if self._half_life:
                 self._started().fade(0.5 ** (len(scores) / self._half_life))
@@ -131,6 +133,7 @@ class OCMO:
         self._atom: Atom = (
             Threshold(0.5, self._classes.scored) if count == 2 else most_probable(count)
         )
+        self._totals = np.zeros(2)  # of the weights and of the rows
         sample = _rows(features, slice(0, _CENTRING_ROWS))
         self._learning = Learning(Coefficients.blank(1 if count == 2 else count, sample))
 

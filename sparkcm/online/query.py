@@ -1,13 +1,13 @@
 """Learning and tuning on Structured Streaming, with each row taken in exactly once."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 from pyspark.sql.streaming.query import StreamingQuery
 
-from sparkcm.core.errors import DataError, OptionError, SetupError
+from sparkcm.core.errors import DataError, FileError, OptionError, SetupError
 from sparkcm.core.progress import log
 from sparkcm.io.failures import explained
 from sparkcm.io.tables import Table
@@ -48,7 +48,7 @@ def stream(
     follower = Follower.resumed(job, StreamFolder.of(rows.sparkSession, str(path)))
     if follower.state.learned is not None:
         require_same_columns(follower.state.learned, rows)
-    return follower.start(rows, lambda batch: Table(batch, "table"), once)
+    return follower.start(rows, lambda batch: [Table(batch, "table")], once)
 
 
 @dataclass
@@ -65,12 +65,12 @@ class Follower:
         return Follower(job, folder, state)
 
     def start(
-        self, rows: DataFrame, table_of: Callable[[DataFrame], Table | None], once: bool
+        self, rows: DataFrame, tables_of: Callable[[DataFrame], Iterable[Table]], once: bool
     ) -> StreamingQuery:
         def take(batch: DataFrame, number: int) -> None:
             try:
                 with explained():
-                    self._take(batch, number, table_of)
+                    self._take(batch, number, tables_of)
             except Exception as error:
                 self.failure = error
                 raise
@@ -82,13 +82,17 @@ class Follower:
         ).start()
 
     def _take(
-        self, batch: DataFrame, number: int, table_of: Callable[[DataFrame], Table | None]
+        self, batch: DataFrame, number: int, tables_of: Callable[[DataFrame], Iterable[Table]]
     ) -> None:
         if number <= self.state.batch:  # saved just before a crash, and so offered again
             batch.write.format("noop").mode("overwrite").save()  # a stateful source must be run
             return
+        if number > self.state.batch + 1:
+            raise FileError(
+                f"Another query has written to '{self.folder.root}'. Stop it, and start again."
+            )
         state = replace(self.state, batch=number, query=self.state.query or self.folder.query())
-        if (table := table_of(batch)) is not None:
+        for table in tables_of(batch):
             state = advance(self.job, state, table)
         model = None if state.learned is None else self.job.model(state)
         self.folder.commit(state, model)

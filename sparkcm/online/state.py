@@ -21,6 +21,8 @@ from sparkcm.learners.adagrad import Coefficients
 
 VERSION = 1
 
+_PLAIN = ("columns", "stand_in", "are_probabilities", "waiting", "dense_width")
+
 
 @dataclass(frozen=True, eq=False)
 class Learned:
@@ -35,6 +37,8 @@ class Learned:
     sample: Block  # of scores as they were before their rows were learned from
     coefficients: Coefficients | None  # None if the scores are someone else's
     are_probabilities: bool = True
+    waiting: list[str] = field(default_factory=list)  # columns that have been empty so far
+    dense_width: int | None = None  # of a column of dense vectors
 
     @staticmethod
     def blank(
@@ -85,10 +89,7 @@ class State:
         }
         arrays: dict[str, Any] = {}
         if (learned := self.learned) is not None:
-            facts |= {
-                name: getattr(learned, name)
-                for name in ("columns", "stand_in", "are_probabilities")
-            }
+            facts |= {name: getattr(learned, name) for name in _PLAIN}
             facts |= {"intake": learned.intake.to_dict(), "rule": learned.rule._to_dict()}
             arrays = {
                 name: getattr(learned.sample, name) for name in ("scores", "labels", "weights")
@@ -126,13 +127,11 @@ def _learned(facts: dict[str, Any], arrays: dict[str, Any]) -> Learned:
         slots, *rest = (arrays[each.name] for each in fields(Coefficients))
         coefficients = Coefficients(int(slots), *rest)
     return Learned(
-        Intake.from_dict(facts["intake"]),
-        facts["columns"],
-        Rule(*rule_format.decode(facts["rule"])),
-        facts["stand_in"],
-        arrays["outcomes"],
-        arrays["masses"],
-        Block(arrays["scores"], arrays["labels"], arrays["weights"]),
-        coefficients,
-        facts["are_probabilities"],
+        intake=Intake.from_dict(facts["intake"]),
+        rule=Rule(*rule_format.decode(facts["rule"])),
+        outcomes=arrays["outcomes"],
+        masses=arrays["masses"],
+        sample=Block(arrays["scores"], arrays["labels"], arrays["weights"]),
+        coefficients=coefficients,
+        **{name: facts[name] for name in _PLAIN},
     )

@@ -75,7 +75,7 @@ def constraints(report: Data) -> Iterator[Grid]:
             name,
             figure(each["value"]),
             _span(each["interval"]),
-            _verdict(each["met"]),
+            _verdict(each["met"]) or "not judged",
         ]
         for name in ("tuning", "test")
         for each in (report[name] or {}).get("constraints", ())

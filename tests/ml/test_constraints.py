@@ -59,7 +59,9 @@ def test_a_rule_for_each_group_is_saved_and_its_report_is_a_recount(fair, frame,
         (verdict,) = part["constraints"]
         assert (verdict["value"], verdict["met"]) == (pytest.approx(gap), True)
         assert verdict["interval"] == pytest.approx([0, gap + 0.011], abs=0.003)
-    assert fair.report.to_dict()["unconstrained_value"] > fair.report.to_dict()["tuning"]["value"]
+    free = sparkcm.tune(SCORES, LABELS, "accuracy", groups=SEXES, group_rule="per_group")
+    best = (free.predict(SCORES, groups=SEXES) == LABELS).mean()
+    assert fair.report.to_dict()["unconstrained_value"] == pytest.approx(best, abs=1e-4)
 
 
 def test_a_missing_or_unseen_group_is_invalid(fair, spark):
@@ -113,3 +115,9 @@ def test_a_classifier_with_constraints_tunes_on_the_latest_rows_and_never_refits
     tuning = model.report.to_dict()["tuning"]
     assert [(group["group"], group["rows"]) for group in tuning["groups"]] == [(True, 600)]
     assert model.evaluate(rows.where("late")).to_dict()["test"]["confusion"] == tuning["confusion"]
+
+
+def test_rows_of_one_group_cannot_judge_a_gap(fair, frame):
+    report = fair.evaluate(frame.where("sex = 'f'")).to_dict()
+    assert report["test"]["constraints"][0]["met"] is None
+    assert [each["code"] for each in report["warnings"]] == ["unjudged_constraint"]

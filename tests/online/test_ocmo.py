@@ -108,3 +108,10 @@ def test_a_thinned_sample_is_bounded_keeps_a_rare_class_and_is_unbiased():
         sample = thinned([sample, whole[start : start + 5_000]], 4_000, random)
     assert np.bincount(sample.labels).tolist() == [4_000, 50]
     assert sample.weights @ sample.scores == pytest.approx(whole.weights @ whole.scores, rel=0.04)
+
+
+def test_neither_an_outlier_nor_the_scale_of_the_weights_stops_the_learning():
+    features, labels, _ = logistic_rows(30_000, 0)
+    features[2_500, 0] = 999_999
+    model = OCMO("f1").partial_fit(features, labels, sample_weight=np.full(30_000, 1e-6))
+    assert regret(model, "f1") < 0.01

@@ -16,7 +16,7 @@ COLOURS = {"red": "ok", "green": "late", "blue": "fraud"}
 def arrive(folder, number, rows):
     """Spark takes files in the order of their times."""
     folder.mkdir(exist_ok=True)
-    path = folder / f"day {number}.csv"
+    path = folder / f"day {number} 100%25.csv"
     path.write_text(rows) if isinstance(rows, str) else rows.to_csv(path, index=False)
     os.utime(path, (1e9 + 1e6 * number,) * 2)
     return path
@@ -52,13 +52,13 @@ def test_a_stream_takes_new_classes_and_categories_and_survives_a_bad_file(cli, 
     assert "Batch 2: 600 rows so far" in stopped.err
 
     last = shoppers(list(COLOURS), 3)
-    arrive(source, 3, last)
+    arrive(source, 3, last.rename(columns=str.upper))
     before = np.array(json.loads((model / "report.json").read_text())["test"]["confusion"])
     assert cli("predict", model, bad, "--out", tmp_path / "then.csv").status == 0
     report = cli(*command).report
     assert report["classes"] == ["fraud", "late", "ok"]
     then = pd.read_csv(tmp_path / "then.csv")
-    added = pd.crosstab(then["label"], then["prediction"]).reindex(
+    added = pd.crosstab(then["LABEL"], then["prediction"]).reindex(
         columns=report["classes"], fill_value=0
     )
     assert (np.pad(before, (1, 0)) + added.to_numpy()).tolist() == report["test"]["confusion"]
@@ -95,6 +95,7 @@ def test_tuning_alone_finds_the_threshold_of_all_rows_so_far(spark, tmp_path):
         model = follow(spark, tuner, tmp_path / "in", tmp_path / "model")
     assert model.rule == sparkcm.tune(scores, labels, "f1")
     assert model.report.metrics()["test_rows"] == 4_000
+    assert model.evaluate(spark.createDataFrame(rows[:50])).metrics()["test_rows"] == 50
 
 
 def test_with_a_half_life_a_stream_follows_a_change(spark, tmp_path):
@@ -121,3 +122,16 @@ def test_the_online_learner_is_not_ruined_by_rows_sorted_by_class(
     report = TunedClassifier(metric="accuracy", learner="online", holdout=0.3).fit(rows).report
     best = 1 - 4 / 3 * 0.1587  # the tails beyond one standard deviation
     assert report.metrics()["tuning_baseline"] == pytest.approx(best, abs=0.015)
+
+
+def test_two_files_that_a_crash_left_in_one_batch_are_both_taken_in(cli, tmp_path):
+    source, model = tmp_path / "in", tmp_path / "model"
+    command = ["stream", source, "--scores", "score", "--metric", "f1", "--out", model, "--once"]
+    arrive(source, 0, "score,label\n0.9,1\n0.2,0\n")
+    assert cli(*command).status == 0
+    for undone in ("batch-000000000", "checkpoint/offsets", "checkpoint/commits"):
+        shutil.rmtree(model / undone)  # as if killed once the file was listed
+    arrive(source, 1, "score,label\n0.8,1\n0.1,0\n0.3,0\n")
+    assert cli(*command, "--json").report["test"]["rows"] == 5
+    command[1] = source.rename(tmp_path / "moved")
+    assert "source was" in cli(*command).err

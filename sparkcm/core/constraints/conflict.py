@@ -1,6 +1,6 @@
 """When no rule meets the constraints: which of them conflict, and how near one can come."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -10,7 +10,7 @@ from sparkcm.core.errors import InfeasibleError, listing
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.fairness import Disparity
 
-_MOST_TRIALS = 8  # each is a search of its own
+_MOST_TRIALS, _HALVINGS = 30, 8  # each is a search of its own
 
 
 class Search(Protocol):
@@ -23,12 +23,10 @@ class Search(Protocol):
 def explain(
     search: Search, metric: Metric, constraints: Sequence[Constraint], may_mix: bool, is_exact: bool
 ) -> InfeasibleError:
-    """Drop each constraint without which the rest still conflict; push the last to its best."""
-    conflict = list(constraints)
-    for suspect in constraints[:_MOST_TRIALS]:
-        rest = [each for each in conflict if each is not suspect]
-        if rest and search.best(metric, rest, may_mix) is None:
-            conflict = rest
+    """Find the fewest constraints that conflict, and push the last of them to its best."""
+    conflict = _irreducible(
+        list(constraints), lambda rest: search.best(metric, rest, may_mix) is None
+    )
     conflict.sort(key=lambda each: not each.across_groups)
     *others, last = conflict
     texts = [each.text for each in conflict]
@@ -51,13 +49,38 @@ def explain(
     return InfeasibleError(message, texts, closest, mixes)
 
 
-def unvouched(found: Delivery, constraints: Sequence[Constraint], rows: int) -> InfeasibleError:
-    """`found` meets the constraints on the tuning rows, but no rule does so with confidence."""
-    values = [float(each.value(found.counts[None])) for each in constraints]
-    seen = listing(f"{each.name} {v:.4g}" for each, v in zip(constraints, values, strict=True))
+def unvouched(
+    constraints: Sequence[Constraint], can_vouch: Callable[[list[Constraint]], bool], rows: int
+) -> InfeasibleError:
+    """A rule meets the constraints on the tuning rows, but none does so with confidence."""
+    *others, last = constraints
+    fails, holds, closest = last.bound, float(not last.at_least), None
+    for _ in range(_HALVINGS):
+        middle = round((fails + holds) / 2, 4)
+        if can_vouch([*others, replace(last, bound=middle)]):
+            holds = closest = middle
+        else:
+            fails = middle
+    nearest = "" if closest is None else f" The closest attainable {last.name} is {closest:g}."
     return InfeasibleError(
-        f"A rule meets the constraints on the tuning rows ({seen}), but {rows:,} rows cannot vouch "
-        "for any with that confidence. Add rows, loosen a bound, or lower confidence.",
+        f"A rule meets the constraints on the tuning rows, but {rows:,} rows cannot vouch for any "
+        f"with that confidence.{nearest} Add rows, loosen a bound, or lower confidence.",
         [each.text for each in constraints],
-        values[-1],
+        closest,
     )
+
+
+def _irreducible(
+    conflict: list[Constraint], conflicts: Callable[[list[Constraint]], bool]
+) -> list[Constraint]:
+    """Drop ever smaller runs of constraints without which the rest still conflict."""
+    run, trials = len(conflict), 0
+    while run > 1:
+        run, start = (run + 1) // 2, 0
+        while start < len(conflict) and trials < _MOST_TRIALS:
+            rest, trials = conflict[:start] + conflict[start + run :], trials + 1
+            if rest and conflicts(rest):
+                conflict = rest
+            else:
+                start += run
+    return conflict

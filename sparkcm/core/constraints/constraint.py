@@ -28,6 +28,15 @@ class Constraint:
     def value(self, counts: Floats) -> Floats:
         return self.metric(counts if self.across_groups else counts.sum(axis=-3))
 
+    def can_be_judged(self, counts: Floats) -> bool:
+        """Not if the rows lack the class that it is about, or two groups to compare."""
+        metric, totals = self.metric, counts.sum(axis=-1)
+        if isinstance(metric, Disparity):
+            return bool(((metric.sizes(totals) > 0).sum(axis=0) > 1).all())
+        return isinstance(metric, RecallMetric) or bool(
+            totals.sum(axis=0) @ metric.denominator.max(axis=1)
+        )
+
     def shortfall(self, counts: Floats) -> Floats:
         """0 where it is met."""
         return self._shortfall(self.value(counts))

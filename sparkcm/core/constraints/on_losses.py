@@ -12,7 +12,7 @@ from sparkcm.core.blocks import group_confusions
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.picking import Delivery, Options
 from sparkcm.core.constraints.programme import Programme, Solution
-from sparkcm.core.constraints.seeds import constant_rules, ladders, scan_thresholds
+from sparkcm.core.constraints.seeds import constant_rules, evenings, ladders, scan_thresholds
 from sparkcm.core.constraints.walk import Walk, comparable, losses_for, plan_of
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.oracle import Ledger, Oracle
@@ -100,7 +100,11 @@ class LossSearch:
     def _generate(self, programme: Programme) -> tuple[Floats, Floats]:
         """The mean loss matrices of the best mixture, and its gains."""
         is_exact = self._problem.few_distinct  # then there are few rules, and it can run to the end
-        rungs = ladders(programme, [self._seeds[0][0], self._problem.baseline])
+        start = self._seeds[0][0]
+        rungs = [
+            *ladders(programme, [start, self._problem.baseline]),
+            *evenings(programme, start, self._problem.seed),
+        ]
         self._count([*self._seeds, *self._constants, *((x,) * programme.owners for x in rungs)])
         scan_thresholds(programme, self._count)
         for _ in range(_MOST_ROUNDS_IF_FEW_DISTINCT if is_exact else _MOST_ROUNDS):

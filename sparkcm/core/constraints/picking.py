@@ -2,22 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 
 from sparkcm.core.arrays import Floats, Ints
 from sparkcm.core.atoms import Atom, Lottery, Plan
 from sparkcm.core.constraints.programme import Programme
-from sparkcm.core.solvers.problem import TIE
+from sparkcm.core.constraints.rounding import roundings
 
 # A mixture keeps this far inside its bounds where it can, so that a recount agrees.
 _HAIR = 1e-7
 _NEGLIGIBLE_SHARE = 1e-12
-
-_PAIRED_GROUPS = 6
-_CELLS_A_SWEEP = 8_000_000
-_SWEEPS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +40,7 @@ class Options:
         among = every if among is None else among
         # Each candidate is a table of options with a column for each owner, and their shares.
         candidates: list[tuple[Ints, Floats]] = [
-            (every[[best_of(programme, self.counts)]], np.ones((1, programme.owners)))
+            (every[[programme.best_of(self.counts)]], np.ones((1, programme.owners)))
         ]
         if may_mix or programme.per_group:
             inside = replace(programme, margin=max(programme.margin, _HAIR))
@@ -56,10 +51,11 @@ class Options:
                     (among, np.where(mixed.shares > _NEGLIGIBLE_SHARE, mixed.shares, 0))
                 )
             elif mixed.is_feasible:
-                candidates.append((self._rounded(programme, mixed.counts)[None], candidates[0][1]))
+                rounded = roundings(programme, self.counts, mixed.counts)
+                candidates += [(each[None], candidates[0][1]) for each in rounded]
         candidates = [(chosen, shares / shares.sum(axis=0)) for chosen, shares in candidates]
         counts = np.stack([(self.gathered(c) * s[..., None, None]).sum(0) for c, s in candidates])
-        best = best_of(programme, counts)
+        best = programme.best_of(counts)
         if programme.shortfall(counts[best]) > 0:
             return None
         return Delivery(tuple(self._lotteries(*candidates[best])), counts[best].sum(axis=0))
@@ -75,41 +71,3 @@ class Options:
                 atom = self.atom(int(chosen[row, owner]), owner)
                 merged[atom] = merged.get(atom, 0.0) + float(shares[row, owner])
             yield Lottery(tuple(merged), tuple(merged.values()))
-
-    def _rounded(self, programme: Programme, mixed: Floats) -> Ints:
-        """One option for each group: from the mixture, choose for one or two groups at a time."""
-        groups, current = len(mixed), mixed.copy()
-        at_once = 2 if 1 < groups <= _PAIRED_GROUPS else 1
-        teams = list(combinations(range(groups), at_once))
-        most = max(int((_CELLS_A_SWEEP / len(teams) / mixed.size) ** (1 / at_once)), 8)
-        chosen = np.full(groups, -1)
-        for _ in range(_SWEEPS):
-            before = chosen.copy()
-            for team in teams:
-                lists = (self._near(current[group], group, most) for group in team)
-                picks = np.stack(np.meshgrid(*lists), axis=-1).reshape(-1, at_once)
-                trials = np.repeat(current[None], len(picks), axis=0)
-                trials[:, team] = self.counts[picks, team]
-                best = best_of(programme, trials)
-                current, chosen[list(team)] = trials[best], picks[best]
-            if (chosen == before).all():
-                break
-        return chosen
-
-    def _near(self, matrix: Floats, group: int, most: int) -> Ints:
-        """The options nearest to this matrix, and some ever further off."""
-        distinct = np.r_[True, np.diff(self.counts[:, group], axis=0).any(axis=(1, 2))]
-        distances = np.abs(self.counts[distinct, group] - matrix).sum(axis=(1, 2))
-        order = np.flatnonzero(distinct)[np.argsort(distances, kind="stable")]
-        if len(order) <= most:
-            return order
-        further = np.linspace(most // 2, len(order) - 1, most // 2).astype(int)
-        return order[np.r_[: most // 2, further]]
-
-
-def best_of(programme: Programme, counts: Floats) -> int:
-    """Of those that fall least short, the first of the greatest merit."""
-    shortfalls = programme.shortfall(counts)
-    nearest = np.flatnonzero(shortfalls == shortfalls.min())
-    merits = programme.merit(counts[nearest])
-    return int(nearest[np.argmax(merits >= merits.max() - TIE)])

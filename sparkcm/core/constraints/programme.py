@@ -11,11 +11,13 @@ from scipy.optimize import linprog
 from sparkcm.core.arrays import Floats, Ints
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.linear_forms import Rows, constraint_rows, mean_rows
-from sparkcm.core.metrics.base import Metric
+from sparkcm.core.metrics.base import Metric, hits
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.metrics.recalls import RecallMetric
 
 _MOST_LINEARISATIONS = 12
+_NEGLIGIBLE = 1e-10
+_TIE_BREAK = 1e-6  # what accuracy is worth beside the metric, so that no error is made for nothing
 _STEPS = np.linspace(0, 1, 21)[1:, None, None]
 _TOLERANCES = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-9}
 
@@ -55,6 +57,15 @@ class Programme:
         return sum(
             (each.shortfall(counts) for each in self.constraints), np.zeros(counts.shape[:-3])
         )
+
+    def best_of(self, counts: Floats) -> int:
+        """Of those that fall least short, the greatest merit; and of equals, the fewest errors."""
+        shortfalls = self.shortfall(counts)
+        nearest = np.flatnonzero(shortfalls == shortfalls.min())
+        merits = self.merit(counts[nearest])
+        best = nearest[merits >= merits.max() - _NEGLIGIBLE * max(abs(merits.max()), 1)]
+        right = hits(counts[best]).sum(axis=(-2, -1)) / self.totals.sum()
+        return int(best[np.argmax(right >= right.max() - _NEGLIGIBLE)])
 
     def prices(self, counts: Floats, gains: Floats) -> Floats:
         """Each option's worth to each owner."""
@@ -136,6 +147,7 @@ class _Linear:
 
     def solve(self, gradient: Floats) -> Solution:
         rows = self.programme.rows
+        gradient = gradient + _TIE_BREAK * np.eye(self.shape[-1])
         worth = np.r_[gradient.ravel() @ self.columns, rows.gains]
         scale = max(float(np.abs(worth[: self.columns.shape[1]]).max()), 1.0)  # costs may be large
         return self._attempt(worth / scale, gradient / scale, elastic=False) or self._nearest()

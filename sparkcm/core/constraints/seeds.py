@@ -7,13 +7,13 @@ import numpy as np
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.atoms import Atom, loss_of, plug_in
-from sparkcm.core.constraints.picking import best_of
 from sparkcm.core.constraints.programme import Programme
 from sparkcm.core.constraints.walk import Count
 from sparkcm.core.metrics.ratios import RatioMetric
 
 _MOST_CONSTANT_RULES, _MOST_LADDERS = 32, 3
 _RUNGS = (0.003, 0.01, 0.03, 0.1, 0.2, 0.5, 3, 10)
+_MOST_EVENINGS, _EVENING_CELLS = 300, 100_000
 _ZOOMS, _CUTS, _CUTS_KEPT = 3, 60, 4
 
 
@@ -33,6 +33,15 @@ def ladders(programme: Programme, starts: Sequence[Atom]) -> Iterator[Atom]:
         yield plug_in(loss)
 
 
+def evenings(programme: Programme, start: Atom, seed: int) -> Iterator[Atom]:
+    """A shared rule narrows a gap only by some odd choice of weights, which no dual points to."""
+    if programme.per_group or not any(each.across_groups for each in programme.constraints):
+        return
+    random, loss = np.random.default_rng(seed), loss_of(start)
+    for spread in np.geomspace(0.3, 3, min(_MOST_EVENINGS, _EVENING_CELLS // loss.size)):
+        yield plug_in(loss * np.exp(random.normal(0, spread, (len(loss), 1))))
+
+
 def scan_thresholds(programme: Programme, count: Count) -> None:
     """If all is about one class against the rest, close in on the best cut of its probability."""
     label, *others = set(_subjects(programme))
@@ -45,7 +54,7 @@ def scan_thresholds(programme: Programme, count: Count) -> None:
             loss[:, label] = cut
             loss[label, label] = cut - 1
             plans.append((plug_in(loss),) * programme.owners)
-        best = best_of(programme, count(plans))
+        best = programme.best_of(count(plans))
         low, high = cuts[np.clip([best - _CUTS_KEPT, best + _CUTS_KEPT], 0, _CUTS - 1)]
 
 
@@ -53,6 +62,6 @@ def _subjects(programme: Programme) -> Iterator[int | None]:
     """For the metric and each constraint: the one class whose decisions it counts, if any."""
     for metric in (programme.metric, *(each.metric for each in programme.constraints)):
         decided = (
-            np.flatnonzero(metric.numerator.any(axis=0)) if isinstance(metric, RatioMetric) else ()
+            np.flatnonzero(metric.numerator.any(axis=0)) if isinstance(metric, RatioMetric) else []
         )
         yield int(decided[0]) if len(decided) == 1 else None

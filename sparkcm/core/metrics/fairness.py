@@ -31,12 +31,15 @@ class Disparity:
         """From each group's rows by class, the denominators: shape (..., groups, rates)."""
         return totals @ self.among.T
 
+    def rates(self, counts: Floats) -> Floats:
+        """Shape (..., groups, rates)."""
+        decided = (counts[..., self.decided] * self.among.T).sum(axis=-2)
+        return divide(decided, self.sizes(counts.sum(axis=-1)))
+
     def best_between(self, first: Floats, second: Floats) -> Floats:
         """The fairest that it can be, if each group's rates lie between those of two matrices."""
-        sizes = self.sizes(first.sum(axis=-1))
-        a, b = (
-            divide((c[..., self.decided] * self.among.T).sum(-2), sizes) for c in (first, second)
-        )
+        sizes, a = self.sizes(first.sum(axis=-1)), self.rates(first)
+        b = a if second is first else self.rates(second)
         least = np.where(sizes > 0, np.maximum(a, b), 1).min(axis=-2)
         greatest = np.where(sizes > 0, np.minimum(a, b), 0).max(axis=-2)
         if self.is_ratio:

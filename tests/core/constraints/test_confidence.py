@@ -45,3 +45,10 @@ def test_too_few_rows_to_vouch_is_said():
             constraints=["precision >= 0.9"],
             confidence=0.95,
         )
+
+
+def test_the_closest_bound_can_be_vouched_for():
+    scores, labels, _ = two_groups(300, 0)
+    with pytest.raises(sparkcm.InfeasibleError) as caught:
+        sparkcm.tune(scores, labels, "recall", constraints=["fpr <= 0.001"], confidence=0.95)
+    assert caught.value.closest == pytest.approx(1 - 0.05 ** (1 / (labels == 0).sum()), abs=0.004)

@@ -101,3 +101,12 @@ def test_a_brief_about_one_class_does_as_well_as_a_threshold_however_calibrated(
     decided = rule.predict(skewed)
     assert (labels[decided == 2] == 2).sum() >= max(0.995 * most, 0.5 * (decided == 2).sum())
     assert (decided == skewed[:, :2].argmax(axis=1))[decided != 2].mean() > 0.9
+
+
+def test_one_shared_rule_narrows_a_gap_without_giving_everyone_one_decision():
+    random = np.random.default_rng(0)
+    probabilities = random.dirichlet([1, 0.5, 0.3], 1_500)
+    labels = (random.random((1_500, 1)) > probabilities.cumsum(axis=1)).sum(axis=1)
+    groups = (random.random(1_500) < 0.3 + 0.4 * probabilities[:, 0]) * 1
+    found = tuned(probabilities, labels, groups, "accuracy", ["demographic_parity <= 0.05"])
+    assert found > (labels == 0).mean() + 0.04

@@ -160,3 +160,37 @@ def test_a_constraint_may_be_on_the_costs():
     scores, labels, _ = two_groups(500, 0)
     rule = sparkcm.tune(scores, labels, "recall", constraints=["cost <= 0.2"], costs={0: {1: 4}})
     assert (rule.predict(scores)[labels == 0] == 1).sum() in range(20, 26)
+
+
+@pytest.mark.parametrize("options", [{"randomized": True}, {"group_rule": "per_group"}])
+def test_no_error_is_made_for_nothing(options):
+    scores, groups = np.arange(100) / 100, np.arange(100) % 2
+    rule = sparkcm.tune(
+        scores, scores >= 0.8, "recall", constraints=["fpr <= 0.5"], groups=groups, **options
+    )
+    assert (rule.predict(scores, 0.5, groups) == (scores >= 0.8)).all()
+
+
+def test_equalised_odds_over_many_groups_does_as_well_as_a_grid_of_windows():
+    random = np.random.default_rng(0)
+    groups = random.integers(8, size=4_000)
+    scores = random.beta(1 + groups % 3 / 2, 2.5)
+    labels = (random.random(4_000) < scores) * 1
+    cuts = all_cuts(scores.round(3), labels, groups)
+    each, right, best = rates(cuts), np.trace(cuts, 0, 2, 3), 0
+    for recall, fpr in np.mgrid[0:0.8:0.02, 0:0.4:0.02].reshape(2, -1).T:
+        inside = np.maximum(abs(each["recall"] - recall), abs(each["fpr"] - fpr)) < 0.025
+        best = max(best, np.where(inside, right, -np.inf).max(axis=0).sum() / 4_000)
+    found = reached(
+        scores, labels, groups, "accuracy", ["equalized_odds <= 0.05"], group_rule="per_group"
+    )
+    assert found >= best - 0.005 > 0.7
+
+
+def test_a_conflict_is_found_among_many_harmless_constraints():
+    scores, labels, _ = two_groups(500, 0)
+    conflict = ["precision >= 0.9", "recall >= 0.9"]
+    constraints = [*(f"fpr <= 0.9{digit}" for digit in range(10)), *conflict, "npv >= 0.01"]
+    with pytest.raises(sparkcm.InfeasibleError) as caught:
+        sparkcm.tune(scores, labels, "f1", constraints=constraints)
+    assert caught.value.constraints == conflict
