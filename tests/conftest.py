@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 from sparkcm.cli.main import main
+from sparkcm.cli.session import QUICK_START
 
 ROOT = Path(__file__).parent.parent
 
@@ -23,6 +24,7 @@ def spark(tmp_path_factory):
     session = (
         SparkSession.builder.master("local[2]")
         .config("spark.driver.memory", "3g")
+        .config("spark.driver.defaultJavaOptions", QUICK_START)
         .config("spark.driver.host", "127.0.0.1")
         .config("spark.ui.enabled", "false")
         .config("spark.ui.showConsoleProgress", "false")

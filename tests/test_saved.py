@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import sparkcm
+from sparkcm.online.state import State
 from tests.conftest import ROOT
 
 SAVED = ROOT / "tests" / "saved"
@@ -13,7 +14,11 @@ SAVED = ROOT / "tests" / "saved"
 
 @pytest.mark.parametrize(
     ("model", "rows"),
-    [("dense-1", "rows.csv"), ("scores-1", "rows.csv"), ("sparse-1", "rows.libsvm")],
+    [
+        *((f"{kind}-1", "rows.csv") for kind in ("dense", "scores", "gbt", "xgboost", "online")),
+        ("sparse-1", "rows.libsvm"),
+        ("groups-1", "groups.csv"),
+    ],
 )
 def test_a_saved_folder_decides_as_it_did(cli, tmp_path, model, rows):
     report = json.loads((SAVED / model / "report.json").read_text())
@@ -28,3 +33,15 @@ def test_a_saved_estimator_keeps_its_params(spark):
     estimator = sparkcm.TunedClassifier.load(str(SAVED / "estimator-1"))
     assert (estimator.getMetric(), estimator.getCosts()) == ("cost", {1: {0: 5.0}})
     assert estimator.getClassifier().getMaxDepth() == 3
+
+
+def test_a_saved_stream_opens_with_all_that_it_had_learned(spark):
+    model = sparkcm.load(SAVED / "stream-1")
+    state = State.from_bytes(
+        (SAVED / "stream-1" / "batch-000000000" / "state.npz").read_bytes(), ""
+    )
+    assert (state.batch, state.learned.rule) == (0, model.rule)
+    assert state.learned.outcomes[:, 3].sum() == len(state.learned.sample) == 200
+    assert state.learned.coefficients.as_linear()[0].shape == (2, 2)
+    rows = spark.createDataFrame([([3.0, 0.0],), ([-3.0, 0.0],)], "features array<double>")
+    assert [row.prediction for row in model.transform(rows).collect()] == [True, False]

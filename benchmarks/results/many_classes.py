@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from time import perf_counter
 
 import numpy as np
+from pyspark.ml.classification import LogisticRegression
+from pyspark.ml.functions import array_to_vector
 from pyspark.sql import SparkSession
 from sklearn.model_selection import train_test_split
 
@@ -63,6 +65,11 @@ def run_split(spark: SparkSession, name: str, seed: int) -> Split:
         counts["`xcolumns`", metric] = np.tensordot(shares, list(map(fit.test.counts, rules)), 1)
         counts["most probable", metric] = macro.test.counts(macro.test.scores.argmax(axis=1))
     seconds = [*(fit.seconds for fit in fits.values()), (perf_counter() - start) / 4]
+    start = perf_counter()
+    LogisticRegression(regParam=1e-4).fit(
+        frames[0].withColumn("features", array_to_vector(frames[0]["features"]))
+    )
+    seconds.append(perf_counter() - start)
     print(
         name,
         seed,
@@ -112,6 +119,9 @@ def tables(spark: SparkSession) -> Iterator[tuple[str, str]]:
     )
     seconds = {name: np.mean([split.seconds for split in splits[name]], axis=0) for name in PAPER}
     times = ([name, *(f"{each:.1f}" for each in seconds[name])] for name in PAPER)
-    yield "seconds", table(["data", *_METHODS[:3], "`xcolumns`, tuning alone"], times)
+    yield (
+        "seconds",
+        table(["data", *_METHODS[:3], "`xcolumns`, tuning alone", "one MLlib fit"], times),
+    )
     macros = ([n, *(spread(n, each, "macro_f1") for each in _MACRO_METHODS)] for n in PAPER)
     yield "macro_f1", table(["data", *_MACRO_METHODS], macros)

@@ -4,7 +4,9 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 
 from sparkcm.cli.arguments import parse
 from sparkcm.cli.terminal import Terminal
@@ -13,6 +15,7 @@ from sparkcm.core.errors import InfeasibleError, SparkcmError
 from sparkcm.core.notices import SparkcmWarning
 
 USER_ERROR, INTERRUPTED = 2, 130
+_SMALL_BYTES = 1_000_000
 _STATUSES = {InfeasibleError: 3, MissedConstraintError: 4}
 
 
@@ -40,5 +43,13 @@ def _run(args: Namespace, terminal: Terminal) -> None:
         return
     from sparkcm.cli.session import session
 
-    with session(terminal, args.verbose) as spark:
+    with session(terminal, args.verbose, _is_small(args)) as spark:
         command.run(spark, args, terminal)
+
+
+def _is_small(args: Namespace) -> bool:
+    files = [Path(name) for key in ("data", "test") if (name := getattr(args, key, None))]
+    with suppress(OSError):  # not a local path
+        if files and all(file.is_file() and file.stat().st_size < _SMALL_BYTES for file in files):
+            return True
+    return args.command == "demo"

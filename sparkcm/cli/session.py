@@ -24,6 +24,8 @@ from sparkcm.core.progress import log
 from sparkcm.io.failures import explained
 
 _HEAP_SHARE = 0.45  # the rest is for the Python workers, Arrow and the page cache
+# On small data the JVM's optimising compiler takes a third of the time, and never pays it back.
+QUICK_START = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 _GET_JAVA = (
     "Install it with `sudo apt install openjdk-17-jre-headless` or `brew install openjdk@17`, "
     "or point JAVA_HOME at it."
@@ -31,7 +33,7 @@ _GET_JAVA = (
 
 
 @contextmanager
-def session(terminal: Terminal, verbose: bool) -> Iterator[SparkSession]:
+def session(terminal: Terminal, verbose: bool, is_small: bool = False) -> Iterator[SparkSession]:
     """Never sets a master, and stops only a session that it started."""
     if (active := SparkSession.getActiveSession()) is not None:
         with _explained():
@@ -42,7 +44,7 @@ def session(terminal: Terminal, verbose: bool) -> Iterator[SparkSession]:
     if is_ours and not submitted and SparkContext._gateway is None:
         check_java()
         log.info("Starting Spark")
-        _launch(verbose)
+        _launch(verbose, is_small)
     builder = SparkSession.builder
     if is_ours:
         builder = builder.config("spark.log.level", "INFO" if verbose else "OFF")
@@ -87,10 +89,10 @@ def check_java() -> None:
         raise SetupError(f"Spark needs Java 17 or newer, and {java} {found}. {_GET_JAVA}")
 
 
-def _launch(verbose: bool) -> None:
+def _launch(verbose: bool, is_small: bool) -> None:
     """Start the JVM. It writes to the terminal before any log level can be set, unless kept off."""
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    conf = SparkConf(loadDefaults=False).setAll(list(_local_settings().items()))
+    conf = SparkConf(loadDefaults=False).setAll(list(_local_settings(is_small).items()))
     with TemporaryFile("w+") as output:
         streams = {"stdout": sys.stderr} if verbose else {"stdout": output, "stderr": output}
         try:
@@ -101,7 +103,7 @@ def _launch(verbose: bool) -> None:
     SparkContext._ensure_initialized(gateway=gateway)
 
 
-def _local_settings() -> dict[str, str]:
+def _local_settings(is_small: bool) -> dict[str, str]:
     """Settings for one machine, where the user's own configuration makes none."""
     heap = f"{max(int(_machine_memory() * _HEAP_SHARE) >> 20, 1024)}m"
     settings = {
@@ -111,6 +113,8 @@ def _local_settings() -> dict[str, str]:
         "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
         "spark.ui.showConsoleProgress": "false",
     }
+    if is_small:
+        settings["spark.driver.defaultJavaOptions"] = QUICK_START
     if sys.platform == "linux":
         # Over TCP, a worker that reads and writes gigabytes at once can stall for good.
         settings["spark.python.unix.domain.socket.enabled"] = "true"

@@ -1,5 +1,6 @@
 """XGBoost, fitted by `xgboost.spark`. Held-out log loss chooses the number of rounds."""
 
+import logging
 from functools import partial
 from typing import Any
 
@@ -26,6 +27,8 @@ _DEARNESS = 10  # of a boosted fit, beside a logistic one
 
 
 def boosted(rows: TrainingRows, share: float, judge: Judge) -> Recipe:
+    if (chatter := logging.getLogger("XGBoost-PySpark")).level == logging.NOTSET:
+        chatter.setLevel(logging.WARNING)
     learning, compaction = rows.frame.where(F.col("place") < share), None
     if rows.is_sparse:
         compaction = fit_compaction(learning, F.col("x"), _MOST_SPARSE_FEATURES)
@@ -63,7 +66,6 @@ def boosted(rows: TrainingRows, share: float, judge: Judge) -> Recipe:
         estimator = SparkXGBClassifier(
             weight_col="weight", random_state=rows.seed % 2**31, verbose=False, **settings
         )
-        estimator.logger.setLevel("WARNING")
         booster = estimator.fit(examples.union(last)).get_booster()
         if (best := booster.attr("best_iteration")) is not None:
             booster = booster[: int(best) + 1]

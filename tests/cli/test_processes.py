@@ -10,10 +10,12 @@ import pandas as pd
 import pyspark
 import pytest
 
+from sparkcm.cli.session import QUICK_START
 from tests.conftest import ROOT
 
 # What the tests' own session put in the environment must not reach a new one.
 ENVIRONMENT = {key: value for key, value in os.environ.items() if not key.startswith("PYSPARK")}
+ENVIRONMENT["JAVA_TOOL_OPTIONS"] = QUICK_START
 
 
 def run(*command, folder, **environment):
