@@ -10,7 +10,8 @@ from benchmarks.results import consistency, many_classes, online, sparse_sets, t
 SECTIONS = {
     "many_classes": many_classes.tables,
     "sparse": sparse_sets.tables,
-    "two_classes": two_classes.tables,
+    "credit_default": two_classes.credit_default,
+    "news20_binary": two_classes.news20_binary,
     "online": online.tables,
     "consistency": consistency.tables,
 }

@@ -24,6 +24,7 @@ from sparkcm.io.libsvm import read_libsvm
 
 METRICS = ("qmean", "hmean", "f1")
 
+_HEADER = ["method", "Q-mean", "H-mean", "F1", "seconds", "the talk"]
 _TALK = {
     ("credit_default", "logistic", "threshold"): ".664 / .665 / .503",
     ("credit_default", "logistic", "gradient"): ".667 / .668 / .497",
@@ -36,17 +37,18 @@ _TALK = {
 Parts = list[Any]  # training features, test features, training labels, test labels
 
 
-def tables(spark: SparkSession) -> Iterator[tuple[str, str]]:
-    header = ["method", "Q-mean", "H-mean", "F1", "seconds", "the talk"]
+def credit_default(spark: SparkSession) -> Iterator[tuple[str, str]]:
     features, labels = tabular("credit_default")
     parts = train_test_split(features, labels, train_size=21_000, random_state=0)
     frames = [as_frame(spark, parts[side], parts[2 + side]) for side in (0, 1)]
     parts[:2] = map(StandardScaler().fit(parts[0]).transform, parts[:2])
     yield (
         "credit_default",
-        table(header, [*ours("credit_default", frames, METRICS), *theirs(parts)]),
+        table(_HEADER, [*ours("credit_default", frames, refits=True), *theirs(parts)]),
     )
 
+
+def news20_binary(spark: SparkSession) -> Iterator[tuple[str, str]]:
     parts = sparse_parts("news20_binary", 15_000)
     with TemporaryDirectory() as folder:
         frames = [
@@ -55,7 +57,7 @@ def tables(spark: SparkSession) -> Iterator[tuple[str, str]]:
         ]
         yield (
             "news20_binary",
-            table(header, [*ours("news20_binary", frames, ["f1"]), *theirs(parts)]),
+            table(_HEADER, [*ours("news20_binary", frames, refits=False), *theirs(parts)]),
         )
 
 
@@ -70,8 +72,7 @@ def _through_file(spark: SparkSession, path: Path, features: Any, labels: Any) -
     return read_libsvm(spark, [str(path)]).localCheckpoint()
 
 
-def ours(name: str, frames: list[DataFrame], refitted: Any) -> Iterator[list[str]]:
-    """`weighted_refit` takes nine fits for each metric, so it runs for those in `refitted`."""
+def ours(name: str, frames: list[DataFrame], refits: bool) -> Iterator[list[str]]:
     with keeping_tuning_rows():
         for learner in ("logistic", "xgboost"):
             fit = Fit.of(*frames, metric="f1", learner=learner, solver="threshold")
@@ -83,12 +84,13 @@ def ours(name: str, frames: list[DataFrame], refitted: Any) -> Iterator[list[str
                     fit.seconds,
                     _TALK.get((name, learner, solver), ""),
                 )
-            fits = {
-                m: Fit.of(*frames, metric=m, learner=learner, solver="weighted_refit")
-                for m in refitted
-            }
-            values = {m: value(m, each.counts(m)) for m, each in fits.items()}
-            yield _line(f"{learner}, `weighted_refit`", values, fits["f1"].seconds)
+            if refits:
+                fits = {
+                    m: Fit.of(*frames, metric=m, learner=learner, solver="weighted_refit")
+                    for m in METRICS
+                }
+                values = {m: value(m, each.counts(m)) for m, each in fits.items()}
+                yield _line(f"{learner}, `weighted_refit`", values, fits["f1"].seconds)
 
 
 def theirs(parts: Parts) -> Iterator[list[str]]:

@@ -34,7 +34,8 @@ def logistic(rows: TrainingRows, share: float, judge: Judge, reg_param: float | 
     compaction = fit_compaction(learning, F.col("x"), limit) if rows.is_sparse else None
     usual: Scaling = "none" if compaction and compaction.seen > NARROW else "standard"
     settings = choose_settings(rows, share, judge, usual, reg_param and reg_param * count)
-    work = rows.entries * (rows.classes - 1)
+    # Sparse fits come close in a few slow iterations. Dense ones need many, which are quick.
+    work = rows.entries * (rows.classes - 1) if compaction else 0
     width = len(compaction.kept) if compaction else rows.width
     most_iterations = _WIDE_ITERATIONS if width > _WIDE else _MOST_ITERATIONS
     estimator = LogisticRegression(

@@ -68,7 +68,8 @@ def _plot(caption: str, draw: Callable[..., None], *data: object) -> Plot:
 
 def _heat_map(axes: Axes, counts: Floats, names: list[str]) -> None:
     shares = divide(counts, counts.sum(axis=1, keepdims=True))
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
+    shades = shares if len(names) <= _MOST_NAMED else shares**0.35  # or tiny cells would not show
+    axes.imshow(shades, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
     axes.set(xlabel="predicted", ylabel="true")
     if len(names) <= _MOST_NAMED:
         slant = 45 if sum(map(len, names)) > 24 else 0

@@ -195,3 +195,9 @@ def test_slow_sparse_fits_hold_out_once_and_refit(spark, monkeypatch):
     rows = sparse_frame(spark, [{i % 2: 1, 9 + i: 1} for i in range(400)], np.arange(400) % 2)
     report = TunedClassifier(metric="f1").fit(rows).report.to_dict()
     assert (report["tuning"]["rows"], report["learner"]["features_seen"]) == (100, 402)
+
+
+def test_a_dense_fit_is_never_cut_short_for_its_size(frame, monkeypatch):
+    monkeypatch.setattr("sparkcm.learners.logistic._WORK", 1)
+    model = TunedClassifier(metric="gmean", holdout=0.5, regParam=0.01).fit(frame)
+    assert model._scorer.model.getMaxIter() == 100
