@@ -61,7 +61,5 @@ def scan_thresholds(programme: Programme, count: Count) -> None:
 def _subjects(programme: Programme) -> Iterator[int | None]:
     """For the metric and each constraint: the one class whose decisions it counts, if any."""
     for metric in (programme.metric, *(each.metric for each in programme.constraints)):
-        decided = (
-            np.flatnonzero(metric.numerator.any(axis=0)) if isinstance(metric, RatioMetric) else []
-        )
-        yield int(decided[0]) if len(decided) == 1 else None
+        is_decided = metric.numerator.any(axis=0) if isinstance(metric, RatioMetric) else None
+        yield None if is_decided is None or is_decided.sum() != 1 else int(is_decided.argmax())
