@@ -8,6 +8,7 @@ import numpy as np
 import xgboost
 from pyspark.sql import Column
 from pyspark.sql import functions as F
+from scipy.sparse import csr_matrix
 from xgboost.spark import SparkXGBClassifier
 
 from sparkcm.core.arrays import Flags, Floats
@@ -82,7 +83,7 @@ class _LocalFit:
     """The same trees on the pilot's rows."""
 
     def __init__(self, pilot: Pilot, rows: TrainingRows) -> None:
-        self._pilot, features = pilot, pilot.features
+        self._pilot, features = pilot, csr_matrix(pilot.features)  # XGBoost takes no csr_array
         if not rows.is_sparse:
             features = features.toarray()
         elif features.shape[1] > _MOST_SPARSE_FEATURES:

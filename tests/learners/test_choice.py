@@ -43,11 +43,11 @@ def test_trees_learn_rings_and_are_saved(spark, tmp_path, params, chosen):
     assert (scores == probabilities(model.transform(rows.repartition(3)))).all()
 
 
-@pytest.mark.parametrize("learner", ["gbt", "xgboost"])
-def test_trees_take_wide_sparse_rows(spark, learner):
+@pytest.mark.parametrize(("learner", "holdout"), [("gbt", 0.3), ("xgboost", None)])
+def test_trees_take_wide_sparse_rows(spark, learner, holdout):
     labels = np.arange(300) % 2
     rows = sparse_frame(spark, [{int(y): 1, 9 + i: 1} for i, y in enumerate(labels)], labels)
-    model = TunedClassifier(metric="f1", learner=learner, holdout=0.3).fit(rows)
+    model = TunedClassifier(metric="f1", learner=learner, holdout=holdout).fit(rows)
     assert (predictions(model.transform(rows)) == labels).all()
 
 
