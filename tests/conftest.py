@@ -1,6 +1,5 @@
 import json
 import os
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from sparkcm.cli.main import main
-from sparkcm.cli.session import QUICK_START
+from tests import sessions
 
 ROOT = Path(__file__).parent.parent
 
@@ -16,24 +15,28 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
-@pytest.fixture(scope="session")
-def spark(tmp_path_factory):
-    from pyspark.sql import SparkSession
+def pytest_addoption(parser):
+    parser.addoption("--session", choices=sessions.KINDS, default="classic")
 
-    os.environ["PYSPARK_PYTHON"] = sys.executable
-    session = (
-        SparkSession.builder.master("local[2]")
-        .config("spark.driver.memory", "3g")
-        .config("spark.driver.defaultJavaOptions", QUICK_START)
-        .config("spark.driver.host", "127.0.0.1")
-        .config("spark.ui.enabled", "false")
-        .config("spark.ui.showConsoleProgress", "false")
-        .config("spark.sql.ansi.enabled", "true")
-        .config("spark.sql.shuffle.partitions", "4")
-        .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
-        .getOrCreate()
-    )
-    session.sparkContext.setLogLevel("OFF")
+
+def pytest_collection_modifyitems(config, items):
+    kind = config.getoption("session")
+
+    def belongs(item):
+        if only := item.get_closest_marker("sessions"):
+            return kind in only.args
+        if kind == "classic":
+            return True
+        # The commands and streams reach files through the JVM, which Connect does not offer.
+        needs_jvm = "cli" in item.fixturenames or item.path.parent.name in ("io", "online", "cli")
+        return "spark" in item.fixturenames and (kind == "cluster" or not needs_jvm)
+
+    items[:] = filter(belongs, items)
+
+
+@pytest.fixture(scope="session")
+def spark(request, tmp_path_factory):
+    session = sessions.start(request.config.getoption("session"), tmp_path_factory.mktemp("tables"))
     yield session
     session.stop()
 

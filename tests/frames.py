@@ -2,6 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
+from pyspark.ml.linalg import Vectors
+
+from sparkcm.engine.versions import from_arrow
 
 
 def scored(spark, scores, labels, partitions=3, **more):
@@ -9,7 +12,14 @@ def scored(spark, scores, labels, partitions=3, **more):
     scores = np.asarray(scores)
     columns = {"id": np.arange(len(scores)), "label": labels, **more}
     columns["probability"] = scores.tolist() if scores.ndim == 2 else scores
-    return spark.createDataFrame(pa.table(columns)).coalesce(partitions)
+    return from_arrow(spark, pa.table(columns)).coalesce(partitions)
+
+
+def sparse_frame(spark, entries, labels):
+    """Columns `id`, `label` and `features`, from a dict of entries for each row."""
+    vectors = [Vectors.sparse(2**31 - 1, each) for each in entries]
+    rows = zip(range(len(labels)), labels.tolist(), vectors, strict=True)
+    return spark.createDataFrame(rows, ["id", "label", "features"])
 
 
 def predictions(frame, name="prediction"):

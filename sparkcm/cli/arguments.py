@@ -42,7 +42,9 @@ def parse(argv: Sequence[str]) -> Namespace:
     if args.command in _REQUIRED:
         if args.config:
             known = sorted(set(vars(args)) - {"command", "config"})
-            _fill(args, parser.parse_args([args.command, *read_job_file(args.config, known)]))
+            switches = {name for name in known if isinstance(getattr(args, name), bool)}
+            flags = read_job_file(args.config, known, switches)
+            _fill(args, parser.parse_args([args.command, *flags]))
         _check_fit(args)
     args.line = shlex.join(["sparkcm", *argv])
     return args
@@ -128,11 +130,15 @@ def _parser() -> ArgumentParser:
         "predict", "add a prediction to each row", "model today.csv --out decided.csv", False
     )
     _apply_flags(predict)
-    predict.add_argument("--out", required=True, help="a .csv file, .parquet folder or table:NAME")
+    predict.add_argument(
+        "--out", required=True, help="a .csv or .tsv file, .parquet folder or table:NAME"
+    )
     predict.add_argument(
         "--mode", choices=("error", "append", "overwrite"), default="error", help="if --out exists"
     )
-    predict.add_argument("--prediction-col", metavar="COL", default="prediction")
+    predict.add_argument(
+        "--prediction-col", metavar="COL", default="prediction", help="default: prediction"
+    )
 
     evaluate = command("evaluate", "judge a saved model on labelled rows", "model june.csv")
     _apply_flags(evaluate)
@@ -148,9 +154,12 @@ def _parser() -> ArgumentParser:
 
     export = command("export", "print a saved rule", "model --format sql --dialect duckdb", False)
     export.add_argument("model", metavar="DIR", help=_MODEL)
-    export.add_argument("--format", choices=("json", "sql"), default="json")
+    export.add_argument("--format", choices=("json", "sql"), default="json", help="default: json")
     export.add_argument(
-        "--dialect", default="standard", metavar="D", help="or spark, duckdb, sqlite"
+        "--dialect",
+        default="standard",
+        metavar="D",
+        help="standard (the default), spark, duckdb or sqlite",
     )
     export.add_argument("--scores", type=_names, metavar="COL,…", help="default: those tuned on")
     export.add_argument("--draw", metavar="COL", help="for a mixture: a uniform number in [0, 1)")
@@ -158,12 +167,14 @@ def _parser() -> ArgumentParser:
     generate = command(
         "generate", "write data whose best rule is known", "gaussian --out points.csv", False
     )
-    generate.add_argument("kind", choices=("gaussian", "kdda", "kddb"))
+    generate.add_argument(
+        "kind", choices=("gaussian", "kdda", "kddb"), help="three Gaussian classes, or sparse rows"
+    )
     generate.add_argument("--out", required=True, help="a .csv, .parquet or .libsvm path")
     generate.add_argument(
         "--rows", type=int, metavar="N", help="default: 100,000; or as many as kdda or kddb has"
     )
-    generate.add_argument("--seed", type=_seed, default=0, metavar="S")
+    generate.add_argument("--seed", type=_seed, default=0, metavar="S", help="default: 0")
     generate.add_argument("--overwrite", action="store_true", help="replace --out")
     return parser
 
@@ -245,7 +256,7 @@ def _stream_flags(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--costs", metavar="FILE.csv", help="with columns true,predicted,cost")
     parser.add_argument("--weight", metavar="COL", help="how many rows each row stands for")
-    parser.add_argument("--seed", type=_seed, default=0, metavar="S")
+    parser.add_argument("--seed", type=_seed, default=0, metavar="S", help="default: 0")
     columns = parser.add_mutually_exclusive_group()
     columns.add_argument("--features", type=_names, metavar="COL,…", help="learn from only these")
     columns.add_argument("--ignore", type=_names, metavar="COL,…", help="learn from all but these")
@@ -263,7 +274,9 @@ def _apply_flags(parser: ArgumentParser) -> None:
 
 def _reading_flags(parser: ArgumentParser) -> None:
     reading = parser.add_argument_group("reading DATA (by default, told from its name and content)")
-    reading.add_argument("--input-format", metavar="F", help="csv, parquet, orc, json or libsvm")
+    reading.add_argument(
+        "--input-format", metavar="F", help="csv, tsv, parquet, orc, json, jsonl or libsvm"
+    )
     reading.add_argument("--delimiter", metavar="D", help="one character, or tab")
     reading.add_argument("--decimal", metavar="D", help="the decimal mark: . or ,")
     reading.add_argument("--encoding", metavar="E", help="such as utf-8 or cp1252")
@@ -273,7 +286,8 @@ def _reading_flags(parser: ArgumentParser) -> None:
 
 def _names(text: str) -> list[str]:
     """Separated by commas; a name with a comma in it goes in double quotes."""
-    names = [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]
+    line = re.sub(r"[\r\n]+", " ", text)
+    names = [name.strip() for name in next(csv.reader([line], skipinitialspace=True), [])]
     if not names or not all(names):
         raise ArgumentTypeError(f"expected names separated by commas, not {text!r}")
     return names

@@ -10,8 +10,9 @@ from sparkcm.cli.verdict import require_constraints
 
 
 def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
-    model, table = open_model(args), read(spark, args.data, args)
-    report = model.evaluate(table)._amended(table.notices)
+    model = open_model(args)
+    table = read(spark, args.data, args, model._intake)
+    report = model._evaluated(table)._amended(table.notices)
     if args.require_constraints:
         require_constraints(report, terminal, args.json)
     terminal.report(report, args.json)

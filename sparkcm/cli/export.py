@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sparkcm.cli.terminal import Terminal
-from sparkcm.core.errors import FileError
 from sparkcm.core.rule import Rule
-from sparkcm.core.saved import parse_json, reading
+from sparkcm.core.rule_format import check_size
+from sparkcm.core.saved import missing_model, parse_json, reading
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -41,13 +41,12 @@ def run(spark: "SparkSession | None", args: Namespace, terminal: Terminal) -> No
 def _content(spark: "SparkSession | None", folder: str, name: str) -> bytes:
     if spark is None:
         if (path := Path(folder, name)).is_file():
+            check_size(path.stat().st_size)
             return path.read_bytes()
     else:
         from sparkcm.io.files import Location
 
         if (file := Location.of(spark, folder) / name).exists():
+            check_size(file.size())
             return file.read()
-    raise FileError(
-        f"There is no model at '{folder}': it has no {name}. Name the folder that "
-        "`sparkcm train` or `sparkcm tune` wrote with --out."
-    )
+    raise missing_model(folder, name)

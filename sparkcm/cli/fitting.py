@@ -22,10 +22,10 @@ from sparkcm.engine.passes import IN_MEMORY, ON_DISK, Passes
 from sparkcm.engine.splits import Placing, id_key
 from sparkcm.engine.survey import Subject, Survey
 from sparkcm.io.costs import read_costs
-from sparkcm.io.holdout import content_key, split, split_by_time
-from sparkcm.io.intake import Intake
+from sparkcm.io.intake import Intake, input_columns
 from sparkcm.io.model_folder import SavedModel
 from sparkcm.io.outputs import check_target, staged_folder
+from sparkcm.io.splitting import content_key, split, split_by_time
 from sparkcm.io.tables import Table
 from sparkcm.io.values import LabelType
 from sparkcm.ml.decider import Decider
@@ -72,7 +72,7 @@ def run_fit(
         )
         if test is not None:
             with clock.stage("test", "Reading the test rows"):
-                tested = SavedModel(intake, stage, report).evaluate(test)
+                tested = SavedModel(intake, stage, report)._evaluated(test)
             notices = [*test.notices, *tested._notices]
             report = report._amended(
                 notices, tested._data["skipped_rows"], test=tested._data["test"]
@@ -131,7 +131,7 @@ def _prepare(
                 "Add rows, or pass --test-fraction 0."
             )
     elif args.test:
-        test = _read_test(spark, args, intake, classes, passes)
+        test = _read_test(spark, args, inputs, intake, classes, passes)
     elif args.time:
         table, test, timeless = split_by_time(
             table, args.time, args.test_after, args.skip_invalid, passes
@@ -142,12 +142,14 @@ def _prepare(
 def _read_test(
     spark: SparkSession,
     args: Namespace,
+    inputs: list[str],
     intake: Intake,
     classes: Classes,
     passes: Passes,
 ) -> Table:
     """Its faults show now, and not after the training."""
-    test = read(spark, args.test, args)
+    test = read(spark, args.test, args, intake)
+    input_columns(test.frame, inputs, "input")
     test = replace(test, frame=passes.keep(_spread(test)))
     survey = _survey_labels(intake.labelled(test), args, passes)
     survey.skipped(args.skip_invalid, None if getattr(args, "classes", None) else classes)
@@ -176,7 +178,7 @@ def _params(spark: SparkSession, args: Namespace) -> dict[str, Any]:
         "solver": args.solver,
         "randomized": args.randomized or None,
         "positiveLabel": args.positive,
-        "costs": args.costs and read_costs(spark, args.costs),
+        "costs": args.costs and read_costs(spark, args.costs, args.decimal),
         "labelCol": args.label,
         "weightCol": args.weight,
         "idCol": args.id,

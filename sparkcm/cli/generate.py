@@ -5,10 +5,10 @@ from argparse import Namespace
 from pyspark.sql import SparkSession
 
 from sparkcm.cli.terminal import Terminal
-from sparkcm.core.errors import FileError, OptionError
+from sparkcm.core.errors import OptionError
 from sparkcm.core.progress import log
 from sparkcm.io import synthetic
-from sparkcm.io.outputs import write_table
+from sparkcm.io.outputs import check_output, write_table
 
 _GAUSSIAN_ROWS = 100_000
 
@@ -21,9 +21,7 @@ def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
     else:
         count = _GAUSSIAN_ROWS if args.rows is None else args.rows
         rows = synthetic.gaussian(spark, count, args.seed)
+    mode = "overwrite" if args.overwrite else "error"
+    check_output(spark, args.out, mode, way_out="--overwrite")
     log.info("Writing %s", args.out)
-    try:
-        write_table(rows, args.out, "overwrite" if args.overwrite else "error")
-    except FileError as error:  # this command has a flag in place of the modes
-        advice = str(error).replace("--mode overwrite or --mode append", "--overwrite")
-        raise FileError(advice) from error
+    write_table(rows, args.out, mode)

@@ -14,18 +14,8 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-_SWITCHES = {
-    "json",
-    "no_header",
-    "overwrite",
-    "randomized",
-    "require_constraints",
-    "skip_invalid",
-    "verbose",
-}
 
-
-def read_job_file(path: str, known: Sequence[str]) -> list[str]:
+def read_job_file(path: str, known: Sequence[str], switches: set[str]) -> list[str]:
     """The file's settings as command-line arguments, so that one parser checks both."""
     try:
         settings = tomllib.loads(_decoded(Path(path).read_bytes()))
@@ -42,10 +32,10 @@ def read_job_file(path: str, known: Sequence[str]) -> list[str]:
                 f"The job file '{path}' has an unknown key '{key}'.{suggestion(name, known)} "
                 "The keys are the command's flags, at the top level."
             )
-        if isinstance(value, dict) or (name in _SWITCHES and not isinstance(value, bool)):
-            wanted = "true or false" if name in _SWITCHES else "a value, and not a table"
+        if isinstance(value, dict) or (name in switches and not isinstance(value, bool)):
+            wanted = "true or false" if name in switches else "a value, and not a table"
             raise OptionError(f"In the job file '{path}', {key} must be {wanted}.")
-        if name in _SWITCHES:
+        if name in switches:
             flags += [flag] * value
         elif name == "constraint" and isinstance(value, list):
             flags += [f"{flag}={each}" for each in value]

@@ -10,7 +10,7 @@ from sparkcm.core.errors import DataError, OptionError, counted
 from sparkcm.core.invalid import SOME_ROWS
 from sparkcm.core.progress import log
 from sparkcm.engine.columns import column
-from sparkcm.io.outputs import check_output, write_table
+from sparkcm.io.outputs import check_output, if_fleeting, write_table
 
 
 def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
@@ -20,15 +20,15 @@ def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
     check_output(spark, args.out, args.mode, sources)
     model = open_model(args).setPredictionCol(args.prediction_col)
     log.info("Reading %s", args.data)
-    table = read(spark, args.data, args)
-    decided = model._transform(table)
-    terminal.warn([*table.notices, *model._intake.check(table)])
+    table = read(spark, args.data, args, model._intake)
+    decided = model._decided(table)
+    terminal.warn([*table.notices, *model._intake.check(table), *if_fleeting(spark, args.out)])
     log.info("Writing %s", args.out)
     try:
         write_table(decided, args.out, args.mode, sources)
     except DataError as error:
         if SOME_ROWS not in str(error):
             raise
-        skipping = model.setHandleInvalid("skip")._transform(table)
+        skipping = model.setHandleInvalid("skip")._decided(table)
         invalid = skipping.where(column(args.prediction_col).isNull()).count()
         raise DataError(str(error).replace(SOME_ROWS, counted(invalid, "row"))) from error

@@ -4,13 +4,20 @@ from argparse import Namespace
 
 from pyspark.sql import SparkSession
 
+from sparkcm.io.intake import Intake
 from sparkcm.io.model_folder import SavedModel, load
 from sparkcm.io.tables import ReadOptions, Table, read_table
 
 
-def read(spark: SparkSession, source: str, args: Namespace) -> Table:
+def read(spark: SparkSession, source: str, args: Namespace, like: Intake | None = None) -> Table:
+    """What the file itself leaves open is settled `like` the training file."""
     options = ReadOptions(
-        args.input_format, args.delimiter, args.decimal, args.encoding, not args.no_header
+        args.input_format,
+        args.delimiter,
+        args.decimal,
+        args.encoding,
+        not args.no_header,
+        like.decimal if like else None,
     )
     return read_table(spark, source, options)
 

@@ -41,7 +41,8 @@ def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
         for _, uri in sorted(batch.collect()):
             in_hand.append(uri.removeprefix("file:"))
             try:
-                yield read(spark, uri, args)
+                learned = follower.state.learned
+                yield read(spark, uri, args, learned.intake if learned else None)
             except NoRowsError:
                 log.info("Passing over %s, which has no rows", in_hand[-1])
             in_hand.clear()
@@ -72,7 +73,7 @@ def _job(spark: SparkSession, args: Namespace) -> Job:
         metric=args.metric,
         labelCol=args.label,
         positiveLabel=args.positive,
-        costs=args.costs and read_costs(spark, args.costs),
+        costs=args.costs and read_costs(spark, args.costs, args.decimal),
         classes=args.classes,
         weightCol=args.weight,
         seed=args.seed,

@@ -45,7 +45,7 @@ class Terminal(logging.Handler):
         log.setLevel(self._log_before[0])
         log.propagate = self._log_before[1]
 
-    def redirect(self, write: Callable[[str], None] | None) -> None:
+    def redirect(self, write: Callable[[str], None]) -> None:
         """Send what is meant for standard error through `write`."""
         self._write = write
 

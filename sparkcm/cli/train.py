@@ -4,16 +4,14 @@ from argparse import Namespace
 from dataclasses import replace
 from functools import partial
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from sparkcm.cli.fitting import Rows, run_fit
 from sparkcm.cli.terminal import Terminal
-from sparkcm.core.errors import DataError
 from sparkcm.core.progress import log
-from sparkcm.engine.columns import field
 from sparkcm.io.features import Encoder
-from sparkcm.io.holdout import TIME
-from sparkcm.io.intake import Intake
+from sparkcm.io.intake import Intake, input_columns
+from sparkcm.io.splitting import TIME
 from sparkcm.ml.classifier import TunedClassifier
 from sparkcm.ml.decider import Decider
 
@@ -33,14 +31,6 @@ def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
         frame, (features,) = intake.inputs(rows.table)
         return intake, estimator.setFeaturesCol(features).fit(frame)
 
-    run_fit(spark, args, terminal, partial(_feature_columns, args), fit, default_test_share=0.2)
-
-
-def _feature_columns(args: Namespace, frame: DataFrame) -> list[str]:
-    if args.features:
-        return [field(frame, name, "feature").name for name in args.features]
-    others = [args.label, args.weight, args.id, args.group, args.time, *(args.ignore or ())]
-    left_out = {field(frame, name, "ignored").name for name in others if name}
-    if not (names := [name for name in frame.columns if name not in left_out]):
-        raise DataError(f"'{args.data}' has no column left to serve as a feature.")
-    return names
+    others = args.label, args.weight, args.id, args.group, args.time, *(args.ignore or ())
+    features = partial(input_columns, named=args.features, role="feature", others=others)
+    run_fit(spark, args, terminal, features, fit, default_test_share=0.2)

@@ -67,7 +67,6 @@ def class_order(
         return classes
 
     seen = labels.sorted()
-    named = named_by(columns, seen) if width > 1 else None
     if labels.indexed is None and width > 1 and _are_indices(labels.seen, count):
         seen = Classes(tuple(map(type(labels.seen[0]), range(count))))
     if len(seen) != count:
@@ -79,6 +78,7 @@ def class_order(
         )
     if width == 1:
         return seen
+    named = named_by(columns, seen)
     if isinstance(seen.labels[0], str):
         if named is None and not sort_text:
             raise DataError(

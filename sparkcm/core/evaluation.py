@@ -101,6 +101,8 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         baseline = self.baseline
+        if baseline is not None and not np.isfinite(self.metric.merit(baseline)):
+            baseline = None  # a custom metric has no value there
         interval, gain = intervals(self.metric, self.outcomes, self.seed)
         return {
             "rows": self.census.valid_rows,

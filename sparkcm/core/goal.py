@@ -59,6 +59,8 @@ class Goal:
     def check(self, has_groups: bool, has_learner: bool) -> "Goal":
         """All that can be checked before a row is read."""
         check_solver_name(self.solver)
+        if self.randomized not in (None, True, False):
+            raise OptionError(f"randomized must be True or False, not {self.randomized!r}.")
         if self.solver == "weighted_refit" and not has_learner:
             raise OptionError(
                 "The solver weighted_refit fits the learner again and again, so it needs "

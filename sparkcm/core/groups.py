@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from sparkcm.core.arrays import Ints
 from sparkcm.core.errors import DataError, listing
-from sparkcm.core.labels import Label, as_label, find, spelt
+from sparkcm.core.label_arrays import factorised
+from sparkcm.core.labels import Label, spelt
 
 MAX_GROUPS = 1_000
 _MOST_CELLS = 4_000_000  # groups × classes²
@@ -35,21 +35,15 @@ def refuse_many_groups(groups: Sequence[Label], where: str, classes: int = 2) ->
 
 def read_groups(groups: ArrayLike, rows: int) -> tuple[Ints, tuple[Label, ...]]:
     """Each row's place among the sorted groups, or −1 where it has none."""
-    values = np.asarray(groups, dtype=object if isinstance(groups, list | tuple) else None)
-    if values.shape not in ((rows,), (rows, 1)):
-        raise DataError(f"There are {rows:,} rows, but `groups` has shape {values.shape}.")
-    codes, distinct = pd.factorize(values.ravel(), sort=True)
-    labels = tuple(map(as_label, distinct[: MAX_GROUPS + 1]))
+    codes, labels = factorised(groups, rows, "`groups`", MAX_GROUPS)
     refuse_many_groups(labels, "`groups`")
-    if len({isinstance(label, str) for label in labels}) > 1:
-        raise DataError(f"`groups` mixes numbers and text ({listing(map(repr, labels))}). Use one.")
     return codes, labels
 
 
 def places_among(groups: ArrayLike, rows: int, known: Sequence[Label]) -> Ints:
     """Each row's place among the known groups. A missing or unseen one is an error."""
     codes, seen = read_groups(groups, rows)
-    places = [find(label, known) for label in seen]
+    places = [known.index(label) if label in known else None for label in seen]
     if strangers := [label for label, place in zip(seen, places, strict=True) if place is None]:
         raise DataError(f"{unseen_group_fault(strangers, known)}. Mend or drop those rows.")
     if (codes < 0).any():

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from sparkcm.core.arrays import Floats, Ints, tally
@@ -25,11 +24,11 @@ from sparkcm.core.invalid import (
     skips,
     unknown_label_fault,
 )
+from sparkcm.core.label_arrays import factorised
 from sparkcm.core.labels import (
     MAX_CLASSES,
     Classes,
     Label,
-    as_label,
     refuse_non_classes,
     refuse_one_class,
 )
@@ -156,7 +155,7 @@ def read_arrays(
     groups: ArrayLike | None = None,
 ) -> ArrayScores:
     scores = as_scores(probabilities)
-    codes, seen = _factorised(labels, len(scores))
+    codes, seen = factorised(labels, len(scores), "`labels`", MAX_CLASSES)
     amounts = _as_weights(weights, len(scores))
     if len(seen) > scores.shape[1]:
         refuse_non_classes(seen, "`labels`", len(scores))
@@ -201,21 +200,6 @@ def read_arrays(
     return replace(
         result, groups=tuple(group_labels[i] for i in present), group_places=group_places
     )
-
-
-def _factorised(labels: ArrayLike, rows: int) -> tuple[Ints, tuple[Label, ...]]:
-    """Each row's place among the distinct labels, or −1 where it has none."""
-    values = np.asarray(labels, dtype=object if isinstance(labels, list | tuple) else None)
-    if values.shape not in ((rows,), (rows, 1)):
-        raise DataError(
-            f"`probabilities` has {rows:,} rows, but `labels` has shape {values.shape}. "
-            "Give one label for each row."
-        )
-    codes, distinct = pd.factorize(values.ravel())
-    seen = tuple(map(as_label, distinct[: MAX_CLASSES + 1]))
-    if len({isinstance(label, str) for label in seen}) > 1:
-        raise DataError(f"`labels` mixes numbers and text ({listing(map(repr, seen))}). Use one.")
-    return codes, seen
 
 
 def _as_weights(weights: ArrayLike | None, rows: int) -> Floats:

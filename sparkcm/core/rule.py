@@ -18,7 +18,6 @@ from sparkcm.core.groups import places_among
 from sparkcm.core.labels import Classes, Label, as_label
 from sparkcm.core.rule_sql import SqlWriter
 from sparkcm.core.rule_text import describe
-from sparkcm.core.saved import parse_json
 from sparkcm.core.score_arrays import (
     SCORE_FAULT,
     as_columns,
@@ -59,7 +58,7 @@ class Rule:
     @staticmethod
     def from_json(text: str | bytes) -> "Rule":
         """Read what `to_json` wrote, in this release or an earlier one."""
-        return Rule(*rule_format.decode(parse_json(text, "The rule")))
+        return Rule._from_dict(rule_format.parse(text))
 
     def to_json(self) -> str:
         """The rule as versioned plain data, exact to the last bit."""
@@ -106,12 +105,7 @@ class Rule:
         width, count = scores.shape[1], len(self._classes)
         if width != count and (width, count) != (1, 2):
             raise DataError(f"The rule is for {count} classes, but each row has {width} scores.")
-        named = named_by(column_names(probabilities), self._classes)
-        if named is not None and named.labels != self._classes.labels:
-            raise DataError(
-                f"By their names the columns are in the order ({listing(named.labels)}), and the "
-                f"rule's is ({listing(self.classes)}). Reorder the columns."
-            )
+        self._check_order(column_names(probabilities))
         if invalid := int(invalid_scores(scores).sum()):
             raise DataError(f"{SCORE_FAULT} in {counted(invalid, 'row')}. Mend or drop them.")
         draws = _as_draws(draw if self.randomized else 0, len(scores))
@@ -133,6 +127,8 @@ class Rule:
         gives NULL out, and so does an unseen group. `dialect` is standard, spark, duckdb or sqlite.
         """
         names = [columns] if isinstance(columns, str) else list(columns)
+        if names != [f"p{index}" for index in range(len(names))]:  # named by place, not by label
+            self._check_order(names)
         writer = SqlWriter.of(self._classes, names, dialect)
         return writer.rule(self._lotteries, self._groups, draw, group)
 
@@ -140,6 +136,14 @@ class Rule:
         return "\n".join(describe(self._classes, self._lotteries, self._groups))
 
     __repr__ = __str__
+
+    def _check_order(self, columns: Sequence[str]) -> None:
+        named = named_by(columns, self._classes)
+        if named is not None and named.labels != self._classes.labels:
+            raise DataError(
+                f"By their names the columns are in the order ({listing(named.labels)}), and the "
+                f"rule's is ({listing(self.classes)}). Reorder the columns."
+            )
 
     def _decide(self, scores: Floats, draws: Floats, groups: Ints | None) -> Ints:
         if groups is None:
@@ -149,6 +153,10 @@ class Rule:
             rows = groups == group
             decisions[rows] = self._lotteries[group].decide(scores[rows], draws[rows])
         return decisions
+
+    @staticmethod
+    def _from_dict(saved: Any) -> "Rule":
+        return Rule(*rule_format.decode(saved))
 
     def _to_dict(self) -> dict[str, Any]:
         return rule_format.encode(self._classes, self._lotteries, self._groups)

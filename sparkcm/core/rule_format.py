@@ -5,10 +5,14 @@ from math import isclose, isfinite
 from typing import Any
 
 from sparkcm.core.atoms import Atom, ClassWeights, LossMatrix, Lottery, Threshold
+from sparkcm.core.errors import FileError
+from sparkcm.core.groups import MAX_GROUPS
 from sparkcm.core.labels import Classes, Label, as_label
-from sparkcm.core.saved import check_version, reading
+from sparkcm.core.saved import check_version, parse_json, reading
 
 VERSION = 1
+MAX_CHARACTERS = 2**30  # a loss matrix of 2,000 classes takes an eighth of this
+MAX_DEPTH = 16  # a rule needs 7
 
 
 def encode(
@@ -29,6 +33,30 @@ def encode(
     }
 
 
+def parse(text: str | bytes) -> Any:
+    with reading("The rule"):
+        check_size(len(text))
+        saved = parse_json(text, "The rule")
+        if _is_deeper(saved, MAX_DEPTH):
+            raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+    return saved
+
+
+def check_size(characters: int) -> None:
+    if characters > MAX_CHARACTERS:
+        raise FileError(
+            f"The rule has {characters:,} characters; the limit is {MAX_CHARACTERS:,}. "
+            "Check that it is the right file."
+        )
+
+
+def _is_deeper(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    parts = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_is_deeper(each, levels - 1) for each in parts)
+
+
 def decode(saved: Any) -> tuple[Classes, tuple[Lottery, ...], tuple[Label, ...]]:
     with reading("The rule"):
         if saved["format"] != "sparkcm.rule":
@@ -38,8 +66,8 @@ def decode(saved: Any) -> tuple[Classes, tuple[Lottery, ...], tuple[Label, ...]]
         if "groups" not in saved:
             return classes, (_decode_lottery(saved["atoms"], classes),), ()
         groups = tuple(as_label(each["group"]) for each in saved["groups"])
-        if not 0 < len(set(groups)) == len(groups):
-            raise ValueError("it needs a list of groups, each named once")
+        if not 0 < len(set(groups)) == len(groups) <= MAX_GROUPS:
+            raise ValueError(f"it needs a list of at most {MAX_GROUPS:,} groups, each named once")
         return classes, tuple(_decode_lottery(g["atoms"], classes) for g in saved["groups"]), groups
 
 
@@ -63,11 +91,13 @@ def _decode_classes(saved: Mapping[str, Any]) -> Classes:
     labels, names, positive = saved["classes"], saved["class_names"], saved["positive_label"]
     if not isinstance(labels, list) or len(labels) < 2:
         raise ValueError("it needs a list of at least two classes")
-    if names is not None and len(names) != len(labels):
+    if names is not None and not (isinstance(names, list) and len(names) == len(labels)):
         raise ValueError("its classes and their names differ in number")
+    if positive is not None and len(labels) != 2:
+        raise ValueError("a positive label needs two classes")
     return Classes(
         tuple(map(as_label, labels)),
-        names and tuple(map(str, names)),
+        None if names is None else tuple(map(str, names)),
         None if positive is None else labels.index(positive),
     )
 

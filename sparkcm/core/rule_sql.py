@@ -52,7 +52,7 @@ DIALECTS = {
     "standard": Dialect(),
     "spark": Dialect("`", "GREATEST", backslash_escapes=True),
     "duckdb": Dialect(greatest="GREATEST"),
-    "sqlite": Dialect(greatest="MAX"),
+    "sqlite": Dialect("`", "MAX"),  # it takes a misspelt "name" for a string
 }
 
 

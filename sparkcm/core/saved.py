@@ -14,8 +14,16 @@ def reading(what: str) -> Iterator[None]:
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as e:
-        cause = f"it lacks {e}" if isinstance(e, KeyError) else str(e).rstrip(".")
+        causes = {KeyError: f"it lacks {e}", RecursionError: "it is nested too deep"}
+        cause = causes.get(type(e), str(e).rstrip("."))
         raise FileError(f"{what} is damaged: {cause}. Restore it, or save it again.") from e
+
+
+def missing_model(folder: object, name: str) -> FileError:
+    return FileError(
+        f"There is no model at '{folder}': it has no {name}. Name the folder that "
+        "`sparkcm train` or `sparkcm tune` wrote with --out."
+    )
 
 
 def parse_json(text: str | bytes, what: str) -> Any:

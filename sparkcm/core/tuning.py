@@ -7,9 +7,9 @@ from typing import Any
 from sparkcm.core import calibration
 from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.atoms import Lottery, Threshold, most_probable
+from sparkcm.core.constrained import constrain
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.picking import Delivery
-from sparkcm.core.constraints.solving import constrain
 from sparkcm.core.curve import Bins
 from sparkcm.core.diagnosis import Diagnosis, diagnose_curve, diagnose_probabilities, misfit_advice
 from sparkcm.core.errors import DataError, OptionError

@@ -8,13 +8,15 @@ from typing import Any, TypeVar
 from uuid import uuid4
 
 import pyarrow as pa
-from pyspark import StorageLevel, inheritable_thread_target
+from py4j.protocol import Py4JJavaError
+from pyspark import StorageLevel
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from sparkcm.core.errors import DataError
 from sparkcm.core.progress import log
+from sparkcm.engine.versions import in_callers_job_group, to_arrow
 
 IN_MEMORY, ON_DISK = StorageLevel.MEMORY_AND_DISK_DESER, StorageLevel.DISK_ONLY
 
@@ -48,7 +50,7 @@ class Passes:
         self.count += 1
         log.debug("Pass %d: %s", self.count, purpose)
         with described(frame.sparkSession, f"pass {self.count}: {purpose}"):
-            return (frame if most_rows is None else frame.limit(most_rows)).toArrow()
+            return to_arrow(frame if most_rows is None else frame.limit(most_rows))
 
     def cache(self, frame: DataFrame, level: StorageLevel = IN_MEMORY) -> DataFrame | None:
         """The frame, cached; or None where the session refuses, as serverless ones do."""
@@ -56,7 +58,7 @@ class Passes:
         tagged = frame.withColumn("_sparkcm_cache", F.lit(uuid4().int >> 97))
         try:
             self._cached.append(tagged.persist(level))
-        except PySparkException:
+        except (PySparkException, Py4JJavaError):
             return None
         return tagged.drop("_sparkcm_cache")
 
@@ -89,7 +91,7 @@ def is_cheap(frame: DataFrame) -> bool:
 @contextmanager
 def described(spark: SparkSession, description: str) -> Iterator[None]:
     """Name this thread's jobs in the Spark UI. Spark Connect has no such thing."""
-    if (context := vars(spark).get("_sc")) is None:
+    if (context := classic_context(spark)) is None:
         yield
         return
     before = context.getLocalProperty("spark.job.description")
@@ -103,16 +105,21 @@ def described(spark: SparkSession, description: str) -> Iterator[None]:
 
 def cluster_cores(spark: SparkSession) -> int | None:
     """None on Spark Connect, which does not tell."""
-    context = vars(spark).get("_sc")
+    context = classic_context(spark)
     return context and context.defaultParallelism
+
+
+def classic_context(spark: SparkSession) -> Any:
+    """The SparkContext; None on Spark Connect."""
+    return vars(spark).get("_sc")
 
 
 def side_by_side(
     spark: SparkSession, work: Callable[[Item], Result], items: Iterable[Item], at_once: int
 ) -> list[Result]:
-    """Small Spark jobs are nearly all waiting. The threads keep the caller's job group."""
+    """Small Spark jobs are nearly all waiting."""
     with ThreadPoolExecutor(at_once) as pool:
-        futures = [pool.submit(inheritable_thread_target(spark)(work), item) for item in items]
+        futures = [pool.submit(in_callers_job_group(spark, work), item) for item in items]
         return [future.result() for future in futures]
 
 

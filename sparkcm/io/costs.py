@@ -8,12 +8,14 @@ from sparkcm.core.errors import DataError
 from sparkcm.core.labels import MAX_CLASSES
 from sparkcm.engine.columns import field, quoted
 from sparkcm.io import cells
-from sparkcm.io.tables import read_table
+from sparkcm.io.tables import ReadOptions, read_table
 from sparkcm.io.values import with_numbers
 
 
-def read_costs(spark: SparkSession, path: str) -> dict[str, dict[str, float]]:
-    table = read_table(spark, path)
+def read_costs(
+    spark: SparkSession, path: str, decimal: str | None = None
+) -> dict[str, dict[str, float]]:
+    table = read_table(spark, path, ReadOptions(usual_decimal=decimal))
     true, predicted, cost = (
         field(table.frame, name, f"'{path}'").name for name in ("true", "predicted", "cost")
     )

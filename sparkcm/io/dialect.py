@@ -107,8 +107,8 @@ def sniff(text: str, whole: bool, file: str, delimiter: str | None, header: bool
     )
 
 
-def decimal_mark(samples: list[Sample], file: str) -> str:
-    """The mark under which whole columns read as numbers. It never guesses at 1.234."""
+def decimal_mark(samples: list[Sample], file: str, usual: str | None = None) -> str:
+    """The mark under which whole columns read as numbers, else `usual`. 1.234 is never guessed."""
     proofs: dict[str, str] = {}
     doubts = []
     delimiter = samples[0].dialect.delimiter
@@ -122,6 +122,8 @@ def decimal_mark(samples: list[Sample], file: str) -> str:
                 proofs.setdefault(marks[0], cell)
             elif len(marks) == 2 and (delimiter == ";" or ("," in cell and delimiter != ",")):
                 doubts.append(cell)
+    if usual and not proofs:
+        return usual
     if len(proofs) == 2 and delimiter != ",":
         problem = f"has both {proofs['.']} and {proofs[',']}"
     elif doubts and not proofs:
@@ -173,7 +175,12 @@ def _parse(
             for cells in reader:
                 rows[line] = tuple(cell.strip() for cell in cells)
                 line = reader.line_num + 1
-        except csv.Error:
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise DataError(
+                    f"Line {line:,} of '{file}' has a cell of over {MAX_CELL:,} characters, or a "
+                    "quote that is never closed. Shorten or close it."
+                ) from None
             if whole or source.read(1):
                 continue
         else:
@@ -207,13 +214,22 @@ def _header_index(rows: list[Row], width: int, file: str) -> int:
         cells = [row[index] for index in numeric]
         return any(map(_is_number, cells)) or all(cell.lower() in MISSING for cell in cells)
 
+    def is_names(row: Row) -> bool:
+        words = [row[i] for i in numeric if len(row) == width and row[i].lower() not in MISSING]
+        return len(words) == len(numeric) > 1 and not any(map(_is_number, words))
+
     first = next((index for index, row in enumerate(rows[:_MAX_TITLES]) if is_data(row)), 0)
+    if first + 1 < len(rows) and is_names(rows[first + 1]) and rows[first + 1] not in rows[:first]:
+        first += 2  # that was a title with a number in it
     best = max(range(first), key=lambda index: _filled(rows[index]), default=first)
     header = rows[best]
     is_indexed = not header[0] and all(header[1:])  # as pandas writes it
     if 2 * _filled(header) <= most and not is_indexed:
         best = first
-    if best == first and numeric and _lacks_names(rows[first], columns, numeric):
+    lacks_names = (
+        _lacks_names(rows[first], columns, numeric) if numeric else _recurs(rows[first], full)
+    )
+    if best == first and lacks_names:
         raise DataError(
             f"'{file}' seems to have no header: it begins with {listing(rows[first], most=5)}. "
             "Add a line of column names, or pass --no-header to call them _c0, _c1, …, "
@@ -238,6 +254,12 @@ def _lacks_names(row: Row, columns: list[Row], numeric: list[int]) -> bool:
         if is_word and (index in numeric or (repeats and cell not in column)):
             return False
     return len(row) < 3 or list(filter(None, row)) != [str(n) for n in range(_filled(row))]
+
+
+def _recurs(row: Row, rows: list[Row]) -> bool:
+    """Whether each of a row's cells is found in its column again, in rows of other content."""
+    others = list(zip(*(each for each in rows if each != row), strict=True))
+    return bool(others) and all(cell in column for cell, column in zip(row, others, strict=False))
 
 
 def _ends_in_totals(body: list[Row]) -> bool:

@@ -27,6 +27,13 @@ _CAUSES: list[tuple[str, type[SparkcmError], str]] = [
         "The disk is full. Free some space.",
     ),
     (
+        "LOCATION_ALREADY_EXISTS",
+        FileError,
+        "The table's folder exists, but the catalogue does not list it. Configure a metastore, "
+        "or write .parquet.",
+    ),
+    ("SCHEMA_NOT_FOUND", FileError, "The table's database does not exist. Create it first."),
+    (
         "FILE_NOT_EXIST",
         FileError,
         "{file} vanished while it was being read. Run again once nothing is writing to it.",
@@ -75,8 +82,6 @@ _CAUSES: list[tuple[str, type[SparkcmError], str]] = [
 
 def explain_failure(error: Exception, source: str | None = None) -> SparkcmError | None:
     """The user's error behind one of Spark's, if there is one. `source` is what was being read."""
-    if isinstance(error, SparkcmError):
-        return error
     text = f"{error}\n\n{getattr(error, '_stackTrace', None) or ''}"
     if ours := _OURS.search(text):
         return getattr(errors, ours[1], DataError)(ours[2])

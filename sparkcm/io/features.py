@@ -13,7 +13,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, BooleanType, DataType, NumericType, StructField
 
-from sparkcm.core.errors import DataError
+from sparkcm.core.errors import DataError, listing
 from sparkcm.core.notices import Notice
 from sparkcm.engine import columns
 from sparkcm.engine.columns import quoted, unused_name
@@ -33,20 +33,18 @@ class Encoder:
     """
 
     features: tuple[Feature, ...]
-    decimal: str = "."  # of the training file; a Table brings its own
     notices: tuple[Notice, ...] = field(default=(), compare=False)
 
     @classmethod
     def fit(
         cls,
-        rows: Table | DataFrame,
+        table: Table,
         columns: Sequence[str],
         *,
         chosen: bool = False,
         may_vary: bool = False,
     ) -> "Encoder":
         """Learn from these columns. If the user has `chosen` them, no number is taken for an id."""
-        table = Table.of(rows)
         fields = _fields(table.frame, columns)
         features, notices = inference.infer(table.frame, fields, table.decimal, chosen, may_vary)
         if not features:
@@ -54,7 +52,7 @@ class Encoder:
             raise DataError(f"No column can serve as a feature.{reasons} Add columns that vary.")
         if len(features) > 1:
             features = [_sized(table.frame, f) if f.kind == "vector" else f for f in features]
-        return cls(tuple(features), table.decimal, tuple(notices))
+        return cls(tuple(features), tuple(notices))
 
     @property
     def columns(self) -> list[str]:
@@ -71,9 +69,8 @@ class Encoder:
         names += [(f.column, at) for f in self._of("date") for at in range(12 + 7 + 24 * f.timed)]
         return names + [(f.column, at) for f in self._of("vector") for at in range(f.size or 0)]
 
-    def transform(self, rows: Table | DataFrame, output_col: str) -> DataFrame:
+    def transform(self, table: Table, output_col: str) -> DataFrame:
         """The rows, whether typed or as text, with one more column."""
-        table = Table.of(rows, self.decimal)
         frame, types = table.frame, self._types(table.frame)
         parts: list[tuple[Column, int | None]] = []
         if dense := self._numbers(types, table.decimal):
@@ -100,13 +97,29 @@ class Encoder:
         joined = F.col(joined_col).alias(output_col, metadata={})
         return frame.withColumn(output_col, joined).drop(*names)
 
-    def check(self, rows: Table | DataFrame) -> list[Notice]:
-        """One pass over new rows, for the cells that `transform` would silently take as empty."""
-        table = Table.of(rows, self.decimal)
-        self._types(table.frame)
+    def check(self, table: Table) -> list[Notice]:
+        """What `transform` would silently take as empty or unseen in new rows."""
+        return [*self._strays(table), *self._strangers(table)]
+
+    def _strangers(self, table: Table) -> list[Notice]:
+        """Columns in which most cells are categories that training never saw."""
+        features, types = self._of("category"), self._types(table.frame)
+        texts = [_spelled(feature, types[feature.column]) for feature in features]
+        shares = survey.unseen_shares(table.frame, texts, [each.categories for each in features])
+        return [
+            Notice(
+                "unseen_categories",
+                f"In {share:.0%} of the rows, column '{feature.column}' has a category that is not "
+                f"a feature, such as {example!r}. Spell them as in the training file.",
+            )
+            for feature, (share, example) in zip(features, shares, strict=True)
+            if share > 0.5
+        ]
+
+    def _strays(self, table: Table) -> list[Notice]:
         features = self._of("number", "date")
         fields = _fields(table.frame, [feature.column for feature in features])
-        tallies = survey.tally(table.frame, fields, table.decimal)
+        tallies = survey.count_cells(table.frame, fields, table.decimal)
         strays = {
             name: (feature, count)
             for feature, (name, tally) in zip(features, tallies.items(), strict=True)
@@ -120,16 +133,22 @@ class Encoder:
                     f"are like {words[name].word or words[name].commonest[0]!r}. "
                     "Write them as in the training file."
                 )
-        return [inference.stray_notice(*stray, words[name].word) for name, stray in strays.items()]
+        notices = [inference.stray_notice(*each, words[name].word) for name, each in strays.items()]
+        if empty := [name for name, t in tallies.items() if t.kinds.total() > 1 and not t.filled]:
+            message = (
+                f"No row has a value in {listing(map(repr, empty))}; all get the training mean."
+            )
+            notices.append(Notice("empty_column", message))
+        return notices
 
     def to_dict(self) -> dict[str, Any]:
         features = [asdict(f) | {"categories": list(f.categories)} for f in self.features]
-        return {"decimal": self.decimal, "features": features}
+        return {"features": features}
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Encoder":
         features = [Feature(**f | {"categories": tuple(f["categories"])}) for f in data["features"]]
-        return cls(tuple(features), data["decimal"])
+        return cls(tuple(features))
 
     def _of(self, *kinds: str) -> list[Feature]:
         return [feature for feature in self.features if feature.kind in kinds]

@@ -14,6 +14,11 @@ from pyspark.sql import SparkSession
 from sparkcm.core.errors import FileError
 
 TABLE_PREFIX = "table:"
+APPENDING = "_SPARKCM_APPENDING"  # in a folder, while files are being added to it
+
+# One scan takes its files by size, and a scan for each is slow to plan: so the order of the files
+# is kept while they are few. The order within a file always is.
+MAX_ORDERED_FILES = 32
 
 
 @dataclass(frozen=True)
@@ -46,16 +51,19 @@ class Location:
         return self.uri.rpartition("/")[2]
 
     @property
+    def is_local(self) -> bool:
+        return self.uri.startswith("file:")
+
+    @property
     def pattern(self) -> str:
-        """The path for Spark's readers, which take every path for a glob."""
-        return re.sub(r"[][{}*?\\]", r"\\\g<0>", self.uri)
+        return as_pattern(self.uri)
 
     def sibling(self, name: str) -> "Location":
         return self._at(self.path.getParent()) / name
 
     def resolved(self) -> "Location":
         """The same place without symbolic links, so that two names for it compare equal."""
-        if not self.uri.startswith("file:"):
+        if not self.is_local:
             return self
         return Location.of(self.spark, f"file:{Path(str(self)).resolve()}")
 
@@ -93,7 +101,7 @@ class Location:
             return bytes(stream.readNBytes(size))
 
     def read(self) -> bytes:
-        if self.uri.startswith("file:") and (path := Path(str(self))).is_file():
+        if self.is_local and (path := Path(str(self))).is_file():
             return path.read_bytes()  # many times as fast as through the JVM
         return self.head(2**31 - 9)
 
@@ -133,6 +141,11 @@ class Location:
         return sorted((self._at(status.getPath()) for status in statuses), key=_natural_order)
 
 
+def as_pattern(path: str) -> str:
+    """The path for Spark's readers, which take every path for a glob."""
+    return re.sub(r"[][{}*?\\]", r"\\\g<0>", path)
+
+
 def data_files(source: Location) -> list[Location]:
     """The files that a path or glob stands for, by name, without those that Spark hides."""
     if not (matches := source.matches()):
@@ -168,6 +181,11 @@ def _contents(folder: Location) -> list[Location]:
         raise FileError(
             f"'{folder}' is a Delta or Hudi table, whose files include deleted rows. "
             "Register it in the catalogue and pass table:NAME."
+        )
+    if any(child.name == APPENDING for child in children):
+        raise FileError(
+            f"An append to '{folder}' was cut off, or is under way, so it has only some of the new "
+            "rows. Run that command again; it takes them out first."
         )
     return children
 

@@ -30,10 +30,12 @@ def grown(encoder: Encoder, table: Table, waiting: Sequence[str], chosen: bool) 
         with suppress(DataError):  # none of them can
             found = Encoder.fit(table, waiting, chosen=chosen, may_vary=True)
             features += found.features
-    return Encoder(tuple(features), encoder.decimal, tuple(notices))
+    return Encoder(tuple(features), tuple(notices))
 
 
 def still_empty(table: Table, names: Sequence[str]) -> list[str]:
     fields = [field(table.frame, name, "feature") for name in names]
-    tallies = survey.tally(table.frame, [f for f in fields if is_scalar(f.dataType)], table.decimal)
+    tallies = survey.count_cells(
+        table.frame, [f for f in fields if is_scalar(f.dataType)], table.decimal
+    )
     return [name for name, tally in tallies.items() if not tally.filled]

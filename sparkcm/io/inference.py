@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, AtomicType, BinaryType, DataType, NumericType, StructField
@@ -23,6 +24,7 @@ _FEW = 20  # so few distinct values are categories, whatever else they look like
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|key|index)|_c0|unnamed: \d+|__index_level_\d+__)|.*[a-z]I[dD]"
 )
+_SHORT_DATE = re.compile(r"\d\d?([-/.])(\d\d?|[A-Za-z]{3})\1\d\d( .*)?")
 _DATES = ("date", "day_first", "month_first", "either_first")
 
 
@@ -52,6 +54,7 @@ _UNSUPPORTED = _LeftOut("unsupported_column", "a type that is not a number, text
 _AMBIGUOUS = _LeftOut(
     "ambiguous_dates", "dates that do not show whether day or month comes first; write 2024-01-31"
 )
+_SHORT_YEARS = _LeftOut("ambiguous_dates", "dates whose years have two digits; write 2024-01-31")
 
 
 def is_vector(data_type: DataType) -> bool:
@@ -71,7 +74,9 @@ def infer(
 
     With `may_vary`, more rows are to come, so a column of one value is a feature too.
     """
-    tallies = survey.tally(frame, [each for each in fields if is_scalar(each.dataType)], decimal)
+    tallies = survey.count_cells(
+        frame, [each for each in fields if is_scalar(each.dataType)], decimal
+    )
     doubtful = [
         name
         for name, tally in tallies.items()
@@ -93,6 +98,12 @@ def infer(
             left_out.setdefault(verdict, []).append(name)
             continue
         features.append(verdict)
+        if verdict.kind == "number" and not chosen and _is_repeating_id(name, tallies[name]):
+            message = (
+                f"Column '{name}' is named like an id, and is used as a number. "
+                "If it is an id, pass it to --id or --ignore."
+            )
+            notices.append(Notice("id_column", message))
         if name in vocabularies:
             notices += _caveats(verdict, tallies[name], vocabularies[name])
     for why, names in left_out.items():
@@ -152,6 +163,8 @@ def _judge(
             return _AMBIGUOUS
         order = orders[0] if orders else None
         return Feature(name, "date", tally.years / dates, order=order, timed=tally.timed)
+    if is_varied and np.mean([bool(_SHORT_DATE.fullmatch(t)) for t in words.commonest]) >= 0.9:
+        return _SHORT_YEARS
     if words.distinct > max(_FEW, tally.filled / 2):
         return _ID
     return Feature(name, "category", categories=tuple(words.commonest))
@@ -162,6 +175,10 @@ def _may_be_id(name: str, tally: Tally) -> bool:
     rows, span = tally.kinds["number"], tally.high - tally.low + 1
     counts_rows = rows >= 100 and span <= 2 * rows
     return tally.whole and span >= rows and (counts_rows or bool(_ID_NAME.fullmatch(name)))
+
+
+def _is_repeating_id(name: str, tally: Tally) -> bool:
+    return tally.whole and tally.high - tally.low > _FEW and bool(_ID_NAME.fullmatch(name))
 
 
 def _steady_mean(tally: Tally) -> float:

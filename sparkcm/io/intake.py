@@ -1,6 +1,6 @@
 """How a table's columns become a stage's inputs. It is settled in training, and saved."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +8,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
+from sparkcm.core.errors import DataError
 from sparkcm.core.notices import Notice
 from sparkcm.engine.columns import field, quoted, unused_name
 from sparkcm.io import cells
@@ -33,8 +34,9 @@ class Intake:
         is_packed = is_vector(field(frame, names[0], "score").dataType)
         return replace(self, scores=tuple(names), is_packed=is_packed)
 
-    def table_of(self, rows: DataFrame | Table) -> Table:
-        return Table.of(rows, self.decimal)
+    def table_of(self, frame: DataFrame) -> Table:
+        """A bare frame's strings are taken as the cells of a CSV file like the training file."""
+        return Table(frame, decimal=self.decimal)
 
     def labelled(self, table: Table) -> Table:
         """The table with its label, its group and its weight typed."""
@@ -89,3 +91,15 @@ class Intake:
             LabelType.from_dict(saved["group"], "group") if saved.get("group") else None,
             bool(saved.get("is_packed")),
         )
+
+
+def input_columns(
+    frame: DataFrame, named: Sequence[str] | None, role: str, others: Iterable[str | None] = ()
+) -> list[str]:
+    """The columns that were named for this role; failing that, all but the `others`."""
+    if named:
+        return [field(frame, name, role).name for name in named]
+    left_out = {field(frame, name, "ignored").name for name in others if name}
+    if not (names := [name for name in frame.columns if name not in left_out]):
+        raise DataError("No column is left to serve as a feature. Add some, or ignore fewer.")
+    return names

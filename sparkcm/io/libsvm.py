@@ -12,12 +12,12 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DoubleType, StructType
 
 from sparkcm.core.errors import DataError, FileError
+from sparkcm.io.files import MAX_ORDERED_FILES
 from sparkcm.io.libsvm_text import VECTOR_SIZE, BadLine, parse, unparse
 from sparkcm.learners.sparse_rows import SparseRows
 
 LABELLED_VECTORS = StructType().add("label", DoubleType()).add("features", VectorUDT())
 
-_MOST_SCANS = 32
 _XZ_CHUNK_BYTES = 4 << 20
 
 
@@ -27,9 +27,7 @@ def read_libsvm(spark: SparkSession, paths: list[str]) -> DataFrame:
     Indices stay as written, and every vector has `VECTOR_SIZE`: compact the features before
     anything makes them dense. The frame is lazy, so a bad line fails the action that reaches it.
     """
-    # One scan takes its files by size, and a scan for each is slow to plan: so the order of the
-    # files is kept while they are few. The order within a file always is.
-    if len(paths) <= _MOST_SCANS:
+    if len(paths) <= MAX_ORDERED_FILES:
         groups = [[path] for path in paths]
     else:
         groups = [[path for path in paths if _is_xz(path) == xz] for xz in (False, True)]

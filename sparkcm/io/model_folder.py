@@ -1,8 +1,8 @@
 """The folder that `train` and `tune` write, and that `sparkcm.load` opens."""
 
 import json
-import re
 from dataclasses import replace
+from os import PathLike
 from typing import Any
 
 from pyspark.errors import AnalysisException
@@ -12,9 +12,9 @@ from pyspark.sql import DataFrame, SparkSession
 from sparkcm.core.errors import FileError
 from sparkcm.core.report import Report
 from sparkcm.core.rule import Rule
-from sparkcm.core.saved import check_version, parse_json, reading
+from sparkcm.core.saved import check_version, missing_model, parse_json, reading
 from sparkcm.engine.columns import column, field, unused_name
-from sparkcm.io.files import write_text
+from sparkcm.io.files import as_pattern, write_text
 from sparkcm.io.intake import Intake
 from sparkcm.io.tables import Table
 from sparkcm.ml.classifier import TunedClassifierModel
@@ -51,16 +51,21 @@ class SavedModel(Transformer):
         self._stage = self._stage.copy().setHandleInvalid(value)
         return self
 
-    def evaluate(self, dataset: DataFrame | Table) -> Report:
+    def evaluate(self, dataset: DataFrame) -> Report:
         """The metric on new labelled rows, beside that of the most probable class."""
-        table = self._intake.table_of(dataset)
+        return self._evaluated(self._intake.table_of(dataset))
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        return self._decided(self._intake.table_of(dataset))
+
+    def _evaluated(self, table: Table) -> Report:
         notices = self._intake.check(table)
         frame, names = self._intake.inputs(self._intake.labelled(table))
         report = self._stage_for(frame, names).evaluate(frame)
         return report._amended(notices, features=self._report._data["features"])
 
-    def _transform(self, dataset: DataFrame | Table) -> DataFrame:
-        table, output = self._intake.table_of(dataset), self._stage.getPredictionCol()
+    def _decided(self, table: Table) -> DataFrame:
+        output = self._stage.getPredictionCol()
         refuse_existing(table.frame, output, "predictionCol (--prediction-col)")
         frame, names = self._intake.inputs(table, avoid=output)
         as_typed = {name: column(name) for name in table.frame.columns}
@@ -91,23 +96,19 @@ class SavedModel(Transformer):
             write_text(spark, f"{folder}/{name}", text)
 
 
-def load(path: Any) -> SavedModel:
+def load(path: str | PathLike[str]) -> SavedModel:
     """Open the folder that `sparkcm train`, `tune` or `stream` wrote, as a Transformer of raw rows.
 
     It has `transform`, `evaluate`, `rule` and `report`. It uses the active Spark session.
     """
     spark = SparkSession.getActiveSession() or SparkSession.builder.getOrCreate()
-    # Read through Spark, which also works over Spark Connect; to Spark, every path is a glob.
-    folder = re.sub(r"[][{}*?]", r"\\\g<0>", str(path).rstrip("/"))
+    folder = as_pattern(str(path).rstrip("/"))  # read through Spark, which works over Connect too
 
     def text_of(name: str) -> str:
         try:
             row = spark.read.text(f"{folder}/{name}", wholetext=True).head()
         except AnalysisException as error:
-            raise FileError(
-                f"There is no model at '{path}': it has no {name}. Name the folder that "
-                "`sparkcm train` or `sparkcm tune` wrote with --out."
-            ) from error
+            raise missing_model(path, name) from error
         return row[0].removeprefix("\ufeff") if row else ""
 
     def read(name: str) -> Any:

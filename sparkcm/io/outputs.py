@@ -1,9 +1,9 @@
-"""Results, written beside their target and then renamed, so that a failure loses nothing."""
+"""Where results may go, and how rows are written there."""
 
 import csv
 import io
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from uuid import uuid4
 
 from pyspark.errors import AnalysisException
@@ -11,12 +11,12 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import ArrayType, MapType, StructType
 
 from sparkcm.core.errors import DataError, FileError, OptionError, listing
+from sparkcm.core.notices import Notice
 from sparkcm.engine.columns import quoted
 from sparkcm.io.failures import explained
 from sparkcm.io.files import TABLE_PREFIX, Location
 from sparkcm.io.libsvm import libsvm_lines
-
-MODES = ("error", "append", "overwrite")
+from sparkcm.io.staging import move_in, roll_back, swap, workspace_for
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".libsvm")
 _NESTED = (ArrayType, MapType, StructType)
@@ -42,24 +42,22 @@ def staged_folder(
     """An empty folder to fill, which takes the place of `path` if the block succeeds."""
     check_target(spark, path, overwrite, sources)
     target = Location.of(spark, path).resolved()
-    with _workspace(target) as workspace:
+    with workspace_for(target) as workspace:
         staged = workspace / "new"
         staged.make_folder()
         yield staged.uri
         check_target(spark, path, overwrite, sources)  # training may have taken hours
-        _swap(staged, target)
+        swap(staged, target)
 
 
-def replace_file(target: Location, content: bytes | Location) -> None:
-    with _workspace(target) as workspace:
-        (workspace / "new").write(content)
-        _swap(workspace / "new", target)
-
-
-def check_output(spark: SparkSession, target: str, mode: str, sources: Sequence[str] = ()) -> None:
+def check_output(
+    spark: SparkSession,
+    target: str,
+    mode: str,
+    sources: Sequence[str] = (),
+    way_out: str = "--mode overwrite or --mode append",
+) -> None:
     """Refuse what `write_table` would refuse, before any work is done."""
-    if mode not in MODES:
-        raise OptionError(f"There is no mode '{mode}'. The modes are: {listing(MODES)}.")
     if target.startswith(TABLE_PREFIX):
         tables = {_table_id(spark, each) for each in sources if each.startswith(TABLE_PREFIX)}
         taken = _table_id(spark, target) is not None
@@ -71,9 +69,7 @@ def check_output(spark: SparkSession, target: str, mode: str, sources: Sequence[
         if taken := _is_taken(place) or (place.exists() and not is_folder):
             _protect(place, sources, folder_of={_MARKER} if is_folder else None)
     if taken and mode == "error":
-        raise FileError(
-            f"'{target}' already exists. Pass --mode overwrite or --mode append, or another --out."
-        )
+        raise FileError(f"'{target}' already exists. Pass {way_out}, or another --out.")
 
 
 def write_table(
@@ -87,7 +83,7 @@ def write_table(
             return _write_catalogue(frame, target.removeprefix(TABLE_PREFIX), mode)
     place, suffix = Location.of(spark, target).resolved(), _suffix(target)
     appending = mode == "append" and _is_taken(place)
-    with explained(), _workspace(place) as workspace:
+    with explained(), workspace_for(place) as workspace:
         staged, parts = workspace / "new", workspace / "parts"
         if suffix == ".parquet":
             if appending:
@@ -99,7 +95,23 @@ def write_table(
             start = _to_extend(place, header) if appending else [header]
             _write_lines(frame, suffix, parts)
             staged.write(*start, *_parts(parts))
-        return _swap(staged, place)
+        return swap(staged, place)
+
+
+def if_fleeting(spark: SparkSession, target: str) -> list[Notice]:
+    """A notice, if the target is a table in a catalogue that ends with the session."""
+    if (
+        not target.startswith(TABLE_PREFIX)
+        or target.count(".") > 1
+        or spark.catalog.currentCatalog() != "spark_catalog"
+        or spark.conf.get("spark.sql.catalogImplementation", None) == "hive"
+    ):
+        return []
+    message = (
+        "This session has no metastore, so the table's name is forgotten when it ends. Its files "
+        f"stay in {spark.conf.get('spark.sql.warehouse.dir')}."
+    )
+    return [Notice("no_metastore", message)]
 
 
 def _suffix(target: str) -> str:
@@ -137,31 +149,6 @@ def _protect(target: Location, sources: Sequence[str], folder_of: set[str] | Non
             f"'{target}' already exists, and sparkcm did not write it. "
             "Choose another --out, or remove it yourself."
         )
-
-
-@contextmanager
-def _workspace(target: Location) -> Iterator[Location]:
-    """A hidden folder beside the target, since a rename is quick only within one file system."""
-    workspace = target.sibling(f".{target.name[:100]}.partial-{uuid4().hex[:8]}")
-    workspace.make_folder()
-    try:
-        yield workspace
-    finally:
-        with suppress(Exception):  # after Ctrl-C the JVM may be gone; keep the first error
-            workspace.delete()
-
-
-def _swap(staged: Location, target: Location) -> None:
-    if not target.exists() or (target.uri.startswith("file:") and not target.is_folder()):
-        return staged.move(target)  # on a local disk this replaces a file in one step
-    old = target.sibling(f"{target.name}.old-{uuid4().hex[:8]}")
-    target.move(old)
-    try:
-        staged.move(target)
-    except BaseException:
-        old.move(target)
-        raise
-    return old.delete()
 
 
 def _parts(folder: Location) -> list[Location]:
@@ -212,14 +199,14 @@ def _write_lines(frame: DataFrame, suffix: str, folder: Location) -> None:
 
 
 def _append_parquet(frame: DataFrame, parts: Location, target: Location) -> None:
-    _require_same_columns(frame, frame.sparkSession.read.parquet(target.pattern), str(target))
+    roll_back(target)
+    _require_appendable(frame, frame.sparkSession.read.parquet(target.pattern), str(target))
     frame.write.parquet(parts.uri)
-    taken = len(_parts(target))
-    for at, part in enumerate(_parts(parts), start=taken):  # numbered on, to keep the rows' order
-        part.move(target / f"part-{at:05}-{part.name.split('-', 2)[2]}")
+    numbered = enumerate(_parts(parts), start=len(_parts(target)))  # on, to keep the rows' order
+    move_in(target, [(p, f"part-{at:05}-{p.name.split('-', 2)[2]}") for at, p in numbered])
 
 
-def _require_same_columns(new: DataFrame, old: DataFrame, target: str) -> None:
+def _require_appendable(new: DataFrame, old: DataFrame, target: str) -> None:
     if odd := set(new.dtypes) ^ set(old.dtypes):
         shown = listing(f"{name} ({kind})" for name, kind in sorted(odd))
         raise DataError(
@@ -246,7 +233,7 @@ def _write_catalogue(frame: DataFrame, name: str, mode: str) -> None:
         return frame.write.saveAsTable(name)
     if mode == "append":
         old = spark.table(name)
-        _require_same_columns(frame, old, TABLE_PREFIX + name)
+        _require_appendable(frame, old, TABLE_PREFIX + name)
         return frame.select(*map(quoted, old.columns)).write.insertInto(name)
     # Spark drops the old table before it computes the new rows, so compute them first.
     staged = ".".join([*name.split(".")[:-1], f"sparkcm_partial_{uuid4().hex[:8]}"])

@@ -5,6 +5,7 @@ small query however wide the table is.
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import inf
 
@@ -53,7 +54,7 @@ def category(cell: str) -> str:
     return f"left({cells.trimmed(cell)}, {_MAX_TEXT})"
 
 
-def tally(frame: DataFrame, fields: list[StructField], decimal: str) -> dict[str, Tally]:
+def count_cells(frame: DataFrame, fields: list[StructField], decimal: str) -> dict[str, Tally]:
     """Count each column's cells by kind."""
     typed = [each.name for each in fields if isinstance(each.dataType, NumericType)]
     texts = [each.name for each in fields if not isinstance(each.dataType, NumericType)]
@@ -103,6 +104,24 @@ def vocabularies(
         F.expr("count_if(cells > 0)"), F.expr(f"min(IF({is_word}, text, NULL))")
     )
     return {names[at]: Vocabulary(*rest) for at, *rest in commonest.join(totals, "at").collect()}
+
+
+def unseen_shares(
+    frame: DataFrame, texts: list[str], known: Sequence[Sequence[str]]
+) -> list[tuple[float, str | None]]:
+    """For each SQL text, the share of rows in which it is not a known category, and an example."""
+    if not texts:
+        return []
+    tokens = cells.literals(f"{at}:{text}" for at, each in enumerate(known) for text in each)
+    stranger = f"IF(concat(at, ':', {category('cell')}) IN ({tokens}), NULL, {category('cell')})"
+    found = (
+        frame.selectExpr(f"posexplode(array({', '.join(texts)})) AS (at, cell)")
+        .selectExpr("at", f"{stranger} AS stranger")
+        .groupBy("at")
+        .agg(F.count("stranger") / F.count("*"), F.max("stranger"))
+    )
+    by_place = {at: (share, example) for at, share, example in found.collect()}
+    return [by_place.get(at, (0.0, None)) for at in range(len(texts))]
 
 
 def _melted(frame: DataFrame, names: list[str], as_type: str) -> DataFrame:

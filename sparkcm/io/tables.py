@@ -14,14 +14,13 @@ from sparkcm.core.errors import DataError, FileError, NoRowsError, OptionError, 
 from sparkcm.core.notices import Notice
 from sparkcm.engine.sql import literal
 from sparkcm.io import delimited
-from sparkcm.io.dialect import Sample, decimal_mark, decode
+from sparkcm.io.dialect import MAX_COLUMNS, Sample, decimal_mark, decode
 from sparkcm.io.failures import explained
-from sparkcm.io.files import TABLE_PREFIX, Location, data_files
+from sparkcm.io.files import MAX_ORDERED_FILES, TABLE_PREFIX, Location, data_files
 from sparkcm.io.libsvm import read_libsvm
 
 FORMATS = ("csv", "tsv", "parquet", "orc", "json", "jsonl", "libsvm")
 
-_MAX_ORDERED_FILES = 32  # Spark reads big files first, so order takes a scan for each file
 _SAMPLE_BYTES = 256 << 10
 _LIBSVM_NAME = re.compile(r"\.(libsvm|svm)(\.\w+)?$", re.IGNORECASE)
 _LIBSVM_LINE = re.compile(r"\s*[-+\d][-+\d.,eE]*\s+(qid:\d+\s+)?\d+:[-+\d.eE]+(\s|$)")
@@ -31,7 +30,7 @@ _UNREADABLE = {
     b"\x1f\x8b": "compressed with gzip. End its name in .gz, or decompress it",
     b"BZh91AY": "compressed with bzip2. End its name in .bz2, or decompress it",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Decompress it, or use gzip",
-    b"\xfd7zXZ": "compressed with xz, which Spark cannot read. Decompress it, or use gzip",
+    b"\xfd7zXZ": "compressed with xz. If it is LIBSVM, pass --input-format libsvm; else use gzip",
     b"ARROW1": "an Arrow file. Save it as Parquet",
     b"Obj\x01": "an Avro file. Save it as Parquet",
 }
@@ -46,6 +45,7 @@ class ReadOptions:
     decimal: str | None = None
     encoding: str | None = None
     header: bool = True
+    usual_decimal: str | None = None  # the training file's, for one whose numbers prove neither
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):
@@ -71,11 +71,6 @@ class Table:
     format: str = "csv"  # or parquet, orc, json, libsvm, table
     notices: tuple[Notice, ...] = ()
     decimal: str = "."
-
-    @classmethod
-    def of(cls, rows: "Table | DataFrame", decimal: str = ".") -> "Table":
-        """A bare frame's strings are taken as the cells of a CSV file."""
-        return rows if isinstance(rows, Table) else cls(rows, decimal=decimal)
 
 
 def read_table(spark: SparkSession, source: str, options: ReadOptions | None = None) -> Table:
@@ -153,16 +148,16 @@ def _read_csv(root: Location, files: list[Location], options: ReadOptions) -> Ta
         )
         scans.append(scan)
         notices += sample.notices
-        if sample.rows and len(samples) < _MAX_ORDERED_FILES:
+        if sample.rows and len(samples) < MAX_ORDERED_FILES:
             samples.append(sample)
     if not samples:
         raise NoRowsError(f"'{root}' has a header but no rows. Check the export that made it.")
     delimited.require_same_columns(files, scans)
-    decimal = options.decimal or decimal_mark(samples, str(root))
+    decimal = options.decimal or decimal_mark(samples, str(root), options.usual_decimal)
 
     groups: dict[object, tuple[delimited.Scan, list[Location]]] = {}
     for file, scan in zip(files, scans, strict=True):
-        key = file.uri if len(files) <= _MAX_ORDERED_FILES else scan
+        key = file.uri if len(files) <= MAX_ORDERED_FILES else scan
         groups.setdefault(key, (scan, []))[1].append(file)
     keys = _partition_keys(root, files[0])
     frames = [scan.read(root.spark, group, keys) for scan, group in groups.values()]
@@ -225,7 +220,12 @@ def _read_typed(
         settings["recursiveFileLookup"] = "true"
     paths = [file.pattern for file in files]
     schema = adapt(root.spark.read.load(paths, format, **settings).schema)
-    groups = [[path] for path in paths] if len(paths) <= _MAX_ORDERED_FILES else [paths]
+    if len(schema) > MAX_COLUMNS:
+        raise DataError(
+            f"'{root}' has {len(schema):,} columns; the limit is {MAX_COLUMNS:,}. "
+            "Put the features in one column of vectors."
+        )
+    groups = [[path] for path in paths] if len(paths) <= MAX_ORDERED_FILES else [paths]
     frames = [root.spark.read.load(group, format, schema, **settings) for group in groups]
     return _stacked(frames)
 

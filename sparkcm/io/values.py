@@ -1,5 +1,6 @@
 """Labels, scores and weights: the columns that must have one type, whatever the file."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -35,9 +36,8 @@ class LabelType:
     role: str = "label"  # or group
 
     @classmethod
-    def fit(cls, rows: Table | DataFrame, column: str, role: str = "label") -> "LabelType":
+    def fit(cls, table: Table, column: str, role: str = "label") -> "LabelType":
         """Decide from the distinct labels: one pass for text, none for other types."""
-        table = Table.of(rows)
         label = columns.field(table.frame, column, role)
         if (kind := _kind_of(label.dataType)) != "string":
             return cls(label.name, kind, role=role)
@@ -63,11 +63,17 @@ class LabelType:
                 whole = all(each.number.is_integer() for each in filled)
                 return cls(label.name, "long" if whole else "double", role=role)
         texts = [each.text for each in spellings]
-        return cls(label.name, "string", lookalikes(label.name, texts, f"similar_{role}s"), role)
+        notices = lookalikes(label.name, texts, f"similar_{role}s")
+        if blanks := [repr(each.text) for each in spellings if each.missing and each.text]:
+            message = (
+                f"In column '{label.name}', {listing(blanks)} counts as a real {role}. "
+                "If it means missing, empty those cells and pass --skip-invalid."
+            )
+            notices += (Notice(f"doubtful_{role}s", message),)
+        return cls(label.name, "string", notices, role)
 
-    def apply(self, rows: Table | DataFrame) -> DataFrame:
+    def apply(self, table: Table) -> DataFrame:
         """The frame with its label typed. A label of another type fails the job that meets it."""
-        table = Table.of(rows)
         label = columns.field(table.frame, self.column, self.role)
         found = _kind_of(label.dataType)
         if found == self.kind != "string":
@@ -99,12 +105,11 @@ class LabelType:
         return cls(data["column"], data["kind"], role=role)
 
 
-def with_numbers(rows: Table | DataFrame, names: Sequence[str], role: str) -> DataFrame:
+def with_numbers(table: Table, names: Sequence[str], role: str) -> DataFrame:
     """The frame with these text columns as doubles, after one pass that looks for stray words.
 
     Columns of other types stay as they are and cost nothing. `role` names them in messages.
     """
-    table = Table.of(rows)
     fields = [columns.field(table.frame, name, role) for name in names]
     texts = [each.name for each in fields if isinstance(each.dataType, StringType)]
     if not texts:
@@ -132,7 +137,8 @@ def lookalikes(column: str, texts: Iterable[str], code: str) -> tuple[Notice, ..
     """A notice of the labels or categories that are probably one thing, spelled in two ways."""
     alike = defaultdict(list)
     for text in texts:
-        alike[normalize("NFKC", text).casefold().rstrip(".") or text].append(text)
+        plain = re.sub(r"(?<=\d)\.0+$", "", normalize("NFKC", text).casefold())
+        alike[plain.rstrip(".") or text].append(text)
     clashes = [" and ".join(map(repr, group)) for group in alike.values() if len(group) > 1]
     message = (
         f"Column '{column}' has values that differ only in letter case or the like, and count as "

@@ -12,7 +12,8 @@ from pyspark.sql import Column, DataFrame, SparkSession
 
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.extras import require_extra
-from sparkcm.learners.compaction import score_kept
+from sparkcm.engine.versions import from_arrow, to_arrow
+from sparkcm.learners.kept_features import KeptFeatures
 from sparkcm.learners.sparse_rows import SparseRows
 
 _BYTES_A_ROW = 1 << 20
@@ -31,9 +32,7 @@ class BoosterScorer:
 
     def score(self, frame: DataFrame, vectors: Column, output: str) -> DataFrame:
         require_extra("xgboost", "This model")
-        return frame.withColumn(
-            output, score_kept(vectors, self.kept, False, replace(self)._scores)
-        )
+        return KeptFeatures(self.kept).with_scores(frame, vectors, output, replace(self)._scores)
 
     def _scores(self, rows: SparseRows) -> Floats:
         from scipy.sparse import csr_matrix
@@ -54,7 +53,7 @@ class BoosterScorer:
         """Parquet, with each row a piece of the model."""
         starts = list(range(0, len(self.model), _BYTES_A_ROW))
         pieces = [self.model[start : start + _BYTES_A_ROW] for start in starts]
-        spark.createDataFrame(pa.table({"start": starts, "piece": pieces})).write.parquet(path)
+        from_arrow(spark, pa.table({"start": starts, "piece": pieces})).write.parquet(path)
         return {
             "kind": "booster",
             "bytes": len(self.model),
@@ -65,7 +64,7 @@ class BoosterScorer:
 
     @staticmethod
     def load(spark: SparkSession, path: str, state: Mapping[str, Any]) -> "BoosterScorer":
-        model = b"".join(spark.read.parquet(path).toArrow().sort_by("start")["piece"].to_pylist())
+        model = b"".join(to_arrow(spark.read.parquet(path)).sort_by("start")["piece"].to_pylist())
         if len(model) != state["bytes"]:
             raise ValueError(f"it has {len(model):,} of its {state['bytes']:,} bytes")
         kept, weights = np.array(state["kept"], np.int32), np.array(state["class_weights"], float)

@@ -14,7 +14,8 @@ from xgboost.spark import SparkXGBClassifier
 from sparkcm.core.arrays import Flags, Floats
 from sparkcm.engine.passes import ON_DISK, cluster_cores
 from sparkcm.learners.booster_scorer import BoosterScorer, as_probabilities
-from sparkcm.learners.compaction import compacted, fit_compaction
+from sparkcm.learners.compaction import fit_compaction
+from sparkcm.learners.kept_features import KeptFeatures
 from sparkcm.learners.pilot import Pilot
 from sparkcm.learners.training import Judge, Recipe, Rehearsal, Scorer, TrainingRows, unweighted
 
@@ -33,8 +34,8 @@ def boosted(rows: TrainingRows, share: float, judge: Judge) -> Recipe:
     learning, compaction = rows.frame.where(F.col("place") < share), None
     if rows.is_sparse:
         compaction = fit_compaction(learning, F.col("x"), _MOST_SPARSE_FEATURES)
-        vectors = compacted(F.col("x"), compaction.kept)
-        learning = rows.passes.keep(learning.withColumn("x", vectors), ON_DISK)
+        learning = KeptFeatures(compaction.kept).with_vectors(learning, F.col("x"), "x")
+        learning = rows.passes.keep(learning, ON_DISK)
     weights = rows.class_weights(judge.favours_balance)
 
     pilot, rehearsal = Pilot.draw(rows, share), None

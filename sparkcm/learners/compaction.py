@@ -1,27 +1,25 @@
-"""Renumber the most frequent features of a sparse column as 0, 1, 2, …
+"""Choose the most frequent features of a sparse column.
 
 MLlib keeps some thirty dense vectors as wide as the features, however few of them occur.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
-from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType, DataType, DoubleType
 
-from sparkcm.core.arrays import Floats
 from sparkcm.learners.sparse_rows import SparseRows
 
 _ENTRIES_AT_ONCE = 1 << 24  # what a task holds before it passes its counts on: 64 MB
 _LOW_INDICES = 1 << 22  # these are counted in a table: 32 MB
 _SHARDS = 61  # a prime, so that evenly spaced features spread too
-_COUNTS = "shard int, features array<int>, counts array<long>"
+_COUNTS = "shard int, features binary, counts binary"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +45,7 @@ def fit_compaction(frame: DataFrame, vectors: Column, limit: int) -> Compaction:
     def choose(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         features, counts, seen = np.empty(0, np.int32), np.empty(0, np.int64), 0
         for batch in batches:
-            more_features, more_counts = _unpacked(batch)
+            more_features, more_counts = _unpacked(batch.to_pydict())
             seen += len(more_features)
             features, counts = np.append(features, more_features), np.append(counts, more_counts)
             if len(features) > limit:
@@ -62,7 +60,7 @@ def fit_compaction(frame: DataFrame, vectors: Column, limit: int) -> Compaction:
         frame.select(F.unwrap_udt(vectors).alias("vectors"))
         .mapInArrow(_count, _COUNTS)
         .groupBy("shard")
-        .applyInArrow(_sum, _COUNTS)
+        .applyInPandas(_sum, _COUNTS)
         .repartition(1)
         .mapInArrow(choose, "kept binary, seen long, cutoff long")
         .collect()
@@ -72,62 +70,6 @@ def fit_compaction(frame: DataFrame, vectors: Column, limit: int) -> Compaction:
     return Compaction(np.frombuffer(kept, np.int32), seen, cutoff)
 
 
-def compacted(vectors: Column, kept: NDArray[np.int32], unit_rows: bool = False) -> Column:
-    """Sparse vectors in which feature `kept[i]` has become feature i, and all others are gone."""
-    size = max(len(kept), 1)  # MLlib refuses vectors of no size
-    return _map_kept(
-        vectors, kept, unit_rows, lambda rows, null: rows.to_arrow(size, null), VectorUDT()
-    )
-
-
-def score_kept(
-    vectors: Column,
-    kept: NDArray[np.int32],
-    unit_rows: bool,
-    score: Callable[[SparseRows], Floats],
-    slots: int | None = None,
-) -> Column:
-    """The array that `score` gives for each compacted vector; null for null.
-
-    With `slots`, indices are first taken modulo that.
-    """
-
-    def kernel(rows: SparseRows, null: pa.BooleanArray) -> pa.Array:
-        scores = score(rows)
-        offsets = pa.array(np.arange(len(rows) + 1) * scores.shape[1], pa.int32())
-        return pa.ListArray.from_arrays(offsets, scores.ravel(), mask=null)
-
-    return _map_kept(vectors, kept, unit_rows, kernel, ArrayType(DoubleType()), slots)
-
-
-def _map_kept(
-    vectors: Column,
-    kept: NDArray[np.int32],
-    unit_rows: bool,
-    kernel: Callable[[SparseRows, pa.BooleanArray], pa.Array],
-    result: DataType,
-    slots: int | None = None,
-) -> Column:
-    """The column that `kernel` makes from each batch of compacted rows, and which are null."""
-
-    def apply(batches: Iterator[tuple[pa.Array, pa.Array]]) -> Iterator[pa.Array]:
-        table = pd.Index(kept)  # hashed, so its size does not depend on the largest index
-        for batch, kinds in batches:
-            rows = SparseRows.from_arrow(batch)
-            places = table.get_indexer(rows.indices % slots if slots else rows.indices).astype(
-                np.int32
-            )
-            rows = replace(rows, indices=places).where(places >= 0)
-            yield kernel(rows.with_unit_length() if unit_rows else rows, kinds.is_null())
-
-    # Spark broadcasts a large closure, so its arrays travel once to each executor.
-    udf = F.arrow_udf(apply, result)  # type: ignore[attr-defined]
-    stored = F.unwrap_udt(vectors)
-    # Spark 4.3 fails if a UDF sits right on a columnar scan that holds vectors. `nullif` uses its
-    # operand twice, so Spark computes that in a projection, which then stands between the two.
-    return udf(stored, F.nullif(stored["type"], F.lit(-1)))
-
-
 def _count(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for entries in _gathered(batches):
         features, counts = _tally(entries)
@@ -135,7 +77,7 @@ def _count(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         order = np.argsort(shards, kind="stable")
         for shard, members in enumerate(np.split(order, np.cumsum(np.bincount(shards))[:-1])):
             if len(members):
-                yield _packed(shard, features[members], counts[members])
+                yield pa.record_batch(_packed(shard, features[members], counts[members]))
 
 
 def _tally(entries: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
@@ -160,12 +102,12 @@ def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[NDArray[np.int32]]:
         yield np.concatenate(held)
 
 
-def _sum(shard: pa.Table) -> pa.Table:
-    features, counts = _unpacked(shard.combine_chunks().to_batches()[0])
+def _sum(shard: pd.DataFrame) -> pd.DataFrame:
+    features, counts = _unpacked(shard)
     order = np.argsort(features, kind="stable")  # merges the sorted runs
     firsts = np.flatnonzero(np.diff(features[order], prepend=-1))
     totals = np.add.reduceat(counts[order], firsts)
-    return pa.table(_packed(shard["shard"][0].as_py(), features[order[firsts]], totals))
+    return pd.DataFrame(_packed(shard["shard"][0], features[order[firsts]], totals))
 
 
 def _most_frequent(
@@ -176,17 +118,15 @@ def _most_frequent(
     return np.argpartition(ranks, limit)[:limit]
 
 
-def _packed(shard: int, features: NDArray[np.int32], counts: NDArray[np.int64]) -> pa.RecordBatch:
+def _packed(shard: int, features: NDArray[np.int32], counts: NDArray[np.int64]) -> dict[str, Any]:
     """One row that holds many counts: a row for each would make the shuffle the main cost."""
-    whole = pa.array([0, len(features)], pa.int32())
-    return pa.record_batch(
-        {
-            "shard": pa.array([shard], pa.int32()),
-            "features": pa.ListArray.from_arrays(whole, features),
-            "counts": pa.ListArray.from_arrays(whole, counts),
-        }
-    )
+    return {
+        "shard": np.array([shard], np.int32),
+        "features": [features.astype(np.int32).tobytes()],
+        "counts": [counts.astype(np.int64).tobytes()],
+    }
 
 
-def _unpacked(batch: pa.RecordBatch) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    return batch["features"].flatten().to_numpy(), batch["counts"].flatten().to_numpy()
+def _unpacked(rows: Any) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    features, counts = b"".join(rows["features"]), b"".join(rows["counts"])
+    return np.frombuffer(features, np.int32), np.frombuffer(counts, np.int64)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyspark.sql import Column, DataFrame, SparkSession
 
+from sparkcm.engine.versions import from_arrow, to_arrow
+from sparkcm.learners.kept_features import KeptFeatures
 from sparkcm.learners.linear import linear_probabilities
 
 _FEATURES_A_ROW = 65_536
@@ -24,10 +27,9 @@ class LinearScorer:
     width: int | None = None  # if None, features that were not kept are ignored, however far out
 
     def score(self, frame: DataFrame, vectors: Column, output: str) -> DataFrame:
-        scores = linear_probabilities(
-            vectors, self.kept, self.coefficients, self.intercepts, self.unit_rows, self.slots
-        )
-        return frame.withColumn(output, scores)
+        score = partial(linear_probabilities, self.coefficients, self.intercepts)
+        features = KeptFeatures(self.kept, self.unit_rows, self.slots)
+        return features.with_scores(frame, vectors, output, score)
 
     def save(self, spark: SparkSession, path: str) -> dict[str, Any]:
         """Parquet, with each row a run of features and their coefficients, feature by feature."""
@@ -38,7 +40,7 @@ class LinearScorer:
                 (bounds * len(self.intercepts)).astype(np.int32), self.coefficients.T.ravel()
             ),
         }
-        spark.createDataFrame(pa.table(runs)).write.parquet(path)
+        from_arrow(spark, pa.table(runs)).write.parquet(path)
         return {
             "kind": "linear",
             "features": len(self.kept),
@@ -50,7 +52,7 @@ class LinearScorer:
 
     @staticmethod
     def load(spark: SparkSession, path: str, state: Mapping[str, Any]) -> "LinearScorer":
-        runs = spark.read.parquet(path).toArrow()
+        runs = to_arrow(spark.read.parquet(path))
         kept, coefficients = (
             runs[name].combine_chunks().flatten().to_numpy()
             for name in ("features", "coefficients")

@@ -11,7 +11,8 @@ from pyspark.sql import functions as F
 
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.engine.passes import ON_DISK, cluster_cores
-from sparkcm.learners.compaction import Compaction, compacted, fit_compaction
+from sparkcm.learners.compaction import Compaction, fit_compaction
+from sparkcm.learners.kept_features import KeptFeatures
 from sparkcm.learners.linear import log_odds
 from sparkcm.learners.linear_scorer import LinearScorer
 from sparkcm.learners.memory import feature_limit
@@ -75,9 +76,9 @@ def logistic(rows: TrainingRows, share: float, judge: Judge, reg_param: float | 
 def _narrowed(
     frame: DataFrame, rows: TrainingRows, compaction: Compaction, settings: Settings
 ) -> DataFrame:
-    vectors = compacted(F.col("x"), compaction.kept, settings.scaling == "unit_rows")
+    features = KeptFeatures(compaction.kept, settings.scaling == "unit_rows")
     # MLlib caches its own copy in memory. Each of its tasks returns a whole dense gradient.
-    frame = rows.passes.keep(frame.withColumn("x", vectors), ON_DISK)
+    frame = rows.passes.keep(features.with_vectors(frame, F.col("x"), "x"), ON_DISK)
     cores = cluster_cores(frame.sparkSession)
     return frame.coalesce(max(cores, int(rows.entries // _ENTRIES_A_TASK))) if cores else frame
 

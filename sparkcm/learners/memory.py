@@ -1,11 +1,11 @@
 """How many features MLlib can fit in the memory at hand."""
 
 import re
-from typing import Any
 
 from pyspark.sql import SparkSession
 
 from sparkcm.core.errors import SetupError
+from sparkcm.engine.passes import classic_context
 from sparkcm.learners.training import TrainingRows
 
 # L-BFGS keeps some thirty dense copies of the coefficients, and the JVM needs as much room again.
@@ -37,9 +37,8 @@ def feature_limit(rows: TrainingRows) -> tuple[int, str]:
 
 
 def _driver_heap(spark: SparkSession) -> int:
-    jvm: Any = vars(spark).get("_jvm")
-    if jvm is not None:
-        return int(jvm.Runtime.getRuntime().maxMemory())
+    if (context := classic_context(spark)) is not None:
+        return int(context._jvm.Runtime.getRuntime().maxMemory())
     setting = spark.conf.get("spark.driver.memory", None) or "1g"  # Spark's own default
     size = re.match(r"(\d+)([kmgt]?)", setting.lower())
     return int(size[1]) * 1024 ** ("kmgt".index(size[2] or "m") + 1) if size else 2**30

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
@@ -32,7 +33,7 @@ def learn_once(
     """
     columns = rows.select("y", "w", F.unwrap_udt("x").alias("x"))
     pieces = columns.mapInArrow(partial(_learn, start, a_class, seed), _PIECES)
-    merged = pieces.groupBy("shard").applyInArrow(lambda shard: _merged(shard), _PIECES)
+    merged = pieces.groupBy("shard").applyInPandas(_merged, _PIECES)
     table = passes.fetch(merged, "learn online").sort_by("shard")
     shards, classes = np.asarray(table["shard"]), max(start.outputs, 2)
 
@@ -70,9 +71,9 @@ def _learn(
         yield _piece(shard, task, slots, sums)
 
 
-def _merged(shard: pa.Table) -> pa.Table:
+def _merged(pieces: pd.DataFrame) -> pd.DataFrame:
     """In the order of the tasks, so that the last bits do not depend on which finished first."""
-    shard, number = shard.sort_by("task"), shard["shard"][0].as_py()
+    shard, number = pa.table(pieces).sort_by("task"), int(pieces["shard"][0])
     keys, numbers = _joined(shard, None, np.float32 if number >= 0 else np.float64)
     if number >= 0:
         order = np.argsort(keys, kind="stable")
@@ -80,7 +81,7 @@ def _merged(shard: pa.Table) -> pa.Table:
         scales = np.maximum.reduceat(numbers[order, -1], firsts)
         numbers = np.add.reduceat(numbers[order], firsts)
         numbers[:, -1] = scales
-    return pa.table(_piece(number, 0, keys, numbers))
+    return _piece(number, 0, keys, numbers).to_pandas()
 
 
 def _piece(shard: int, task: int, keys: np.ndarray, numbers: Floats) -> pa.RecordBatch:

@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import DataError, OptionError, counted
 from sparkcm.engine.passes import side_by_side
+from sparkcm.engine.versions import from_arrow
 from sparkcm.learners.training import Recipe, Scorer, TrainingRows
 
 _CROSS_FIT_ROWS = 100_000
@@ -74,7 +75,7 @@ class Schedule:
                     scores = rehearsal.score(~part, recipe.class_weights)
                     tables.append(rehearsal.columns.filter(part).append_column("p", _lists(scores)))
             if tables:
-                return spark.createDataFrame(pa.concat_tables(tables)).coalesce(1), None
+                return from_arrow(spark, pa.concat_tables(tables)).coalesce(1), None
 
         def fit(part: Column) -> Scorer:
             if rows.frame.where(~part).isEmpty():
@@ -87,9 +88,8 @@ class Schedule:
             scorer.score(rows.frame.where(part), F.col("x"), "p").drop("x")
             for scorer, part in zip(scorers, parts, strict=True)
         )
-        return reduce(lambda above, below: above.union(below), scored), None if refits else scorers[
-            0
-        ]
+        stacked = reduce(lambda above, below: above.union(below), scored)
+        return stacked, None if refits else scorers[0]
 
     def _tuning_parts(self, place: Places) -> list[Any]:
         if self.folds is None:

@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from sparkcm.core.arrays import Floats
 from sparkcm.engine.columns import column, quoted, unused_name
 from sparkcm.engine.sql import array_of
+from sparkcm.engine.versions import ml_context
 
 _MOST_ZEROS = 100_000
 
@@ -61,7 +62,7 @@ class SparkScorer:
     @staticmethod
     def load(spark: SparkSession, path: str, state: Mapping[str, Any]) -> "SparkScorer":
         weights = state["class_weights"]
-        model: Any = DefaultParamsReader.loadParamsInstance(path, spark)
+        model: Any = DefaultParamsReader.loadParamsInstance(path, ml_context(spark))
         return SparkScorer(model, int(state["width"]), weights and tuple(map(float, weights)))
 
 

@@ -137,7 +137,5 @@ class Judge:
 
 @dataclass(frozen=True)
 class Learner:
-    prepare: Callable[
-        [TrainingRows, float, Judge], Recipe
-    ]  # that share of the rows is for learning
+    prepare: Callable[[TrainingRows, float, Judge], Recipe]  # given the share of rows that learn
     is_slow: bool = False  # even on small data, so that cross-fitting would take minutes

@@ -13,7 +13,8 @@ from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import OptionError
 from sparkcm.engine.columns import column, unused_name
 from sparkcm.engine.passes import side_by_side
-from sparkcm.learners.compaction import compacted, fit_compaction
+from sparkcm.learners.compaction import fit_compaction
+from sparkcm.learners.kept_features import KeptFeatures
 from sparkcm.learners.spark_scorer import SparkScorer, normalised
 from sparkcm.learners.training import Judge, Recipe, Scorer, TrainingRows
 
@@ -38,7 +39,7 @@ def gbt(rows: TrainingRows, share: float, judge: Judge) -> Recipe:
     if rows.is_sparse:
         compaction = fit_compaction(learning, F.col("x"), _MOST_SPARSE_FEATURES)
         learning = rows.passes.keep(
-            learning.withColumn("x", compacted(F.col("x"), compaction.kept))
+            KeptFeatures(compaction.kept).with_vectors(learning, F.col("x"), "x")
         )
         width = max(len(compaction.kept), 1)
     estimator = GBTClassifier(weightCol="weight", seed=rows.seed, **_SETTINGS)
@@ -76,9 +77,11 @@ class TreesScorer:
             unused_name(f"sparkcm_trees{index}", [*frame.columns, output])
             for index in range(len(self.models) + 1)
         )
-        if self.kept is not None:
-            vectors = compacted(vectors, np.array(self.kept, np.int32))
-        frame = frame.withColumn(features, vectors)
+        if self.kept is None:
+            frame = frame.withColumn(features, vectors)
+        else:
+            kept = KeptFeatures(np.array(self.kept, np.int32))
+            frame = kept.with_vectors(frame, vectors, features)
         if len(self.models) == 1:
             return self.models[0].score(frame, column(features), output).drop(features)
         for model, name in zip(self.models, names, strict=True):

@@ -11,6 +11,7 @@ from sparkcm.core.errors import DataError, InfeasibleError, listing
 from sparkcm.core.goal import Goal
 from sparkcm.core.labels import refuse_one_class, spelt
 from sparkcm.core.progress import Clock
+from sparkcm.core.resampling import Outcomes, intervals
 from sparkcm.core.tuning import Tuned, tune_scores
 from sparkcm.engine.groups import GroupInput
 from sparkcm.engine.passes import Passes
@@ -38,6 +39,11 @@ class Entry:
     def value(self) -> float:
         return float(self.tuned.metric(self.tuned.counts))
 
+    def standard_error(self, seed: int) -> float:
+        outcomes = Outcomes.of_matrix(self.tuned.counts, self.scores.census.typical_weights)
+        (low, high), _ = intervals(self.tuned.metric, outcomes, seed)
+        return (high - low) / 3.92
+
 
 @dataclass(frozen=True, eq=False)
 class Contest:
@@ -49,19 +55,26 @@ class Contest:
     clock: Clock
 
     def run(self, recipes: Sequence[Recipe]) -> list[Entry]:
-        """Those that meet the constraints, the best first."""
-        entries, refusals, goal = [], [], self.goal
+        """Those that meet the constraints, the winner first.
+
+        The first recipe is the simplest, and wins unless another is a standard error better.
+        """
+        ranked: list[tuple[float, Entry]] = []
+        refusals, goal = [], self.goal
         if goal.confidence is not None:  # whichever wins, its bounds must hold
             goal = replace(goal, confidence=1 - (1 - goal.confidence) / len(recipes))
         for recipe in recipes:
             for variant, cut in self._variants(recipe):
                 try:
-                    entries.append(self._enter(variant, replace(goal, cut=cut)))
+                    entry = self._enter(variant, replace(goal, cut=cut))
                 except InfeasibleError as error:
                     refusals.append(error)
-        if not entries:
+                    continue
+                handicap = 0 if recipe is recipes[0] else entry.standard_error(goal.seed)
+                ranked.append((entry.merit - handicap, entry))
+        if not ranked:
             raise refusals[-1]
-        return sorted(entries, key=lambda entry: -entry.merit)
+        return [entry for _, entry in sorted(ranked, key=lambda pair: -pair[0])]
 
     def _variants(self, recipe: Recipe) -> Iterator[tuple[Recipe, float | None]]:
         """For `weighted_refit`: positives weigh 1 − δ and negatives δ, and the sign decides.

@@ -8,7 +8,6 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, StructField, _parse_datatype_json_value
 
-from sparkcm.core import rule_format
 from sparkcm.core.errors import DataError, OptionError
 from sparkcm.core.evaluation import Evaluation
 from sparkcm.core.goal import Goal
@@ -117,7 +116,7 @@ class Decider(Model, TuningParams, Persistent):
         }
 
     def _load_state(self, spark: SparkSession, path: str, state: Mapping[str, Any]) -> None:
-        self._rule = Rule(*rule_format.decode(state["rule"]))
+        self._rule = Rule._from_dict(state["rule"])
         self._report = state["report"] and Report(state["report"])
         self._label_type = state["label_type"] and _parse_datatype_json_value(state["label_type"])
 

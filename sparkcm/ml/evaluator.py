@@ -39,9 +39,11 @@ class ConfusionEvaluator(Evaluator, MetricParams, Persistent):
         metric = self._metric_choice
         classes, counts = self._count(dataset, make_two=True)
         try:
-            return float(metric.bind(classes.with_positive(self.getPositiveLabel()))(counts))
+            bound = metric.bind(classes.with_positive(self.getPositiveLabel()))
         except OptionError as error:
             raise OptionError(f"{error} If these rows lack a class, set `classes`.") from None
+        # By way of the merit, so that a custom metric without a value is the worst, and not 0.
+        return float(bound.merit(counts)) * (1 if bound.greater_is_better else -1)
 
     def _count(self, frame: DataFrame, make_two: bool) -> tuple[Classes, Floats]:
         refuse_stream(frame, "evaluate")

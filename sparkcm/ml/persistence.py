@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
+from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException
 from pyspark.ml.param import Params
 from pyspark.ml.util import (
@@ -13,7 +14,8 @@ from pyspark.ml.util import (
     MLWritable,
     MLWriter,
 )
-from pyspark.sql import SparkSession, is_remote
+from pyspark.sql import SparkSession
+from pyspark.sql.utils import is_remote
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import FileError, OptionError
@@ -21,6 +23,7 @@ from sparkcm.core.labels import as_label
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.custom import custom
 from sparkcm.core.saved import check_version, reading
+from sparkcm.engine.versions import ml_context
 
 VERSION = 1
 
@@ -104,7 +107,7 @@ class _Writer(MLWriter):
             stage.getOrDefault("classifier").write().session(spark).save(f"{path}/classifier")
         # The metadata goes last: without it, a half-written folder does not load.
         extra = {"class": f"sparkcm.{stage._public_name}", "sparkcm": state}
-        DefaultParamsWriter.saveMetadata(stage, path, spark, extra, params)
+        DefaultParamsWriter.saveMetadata(stage, path, ml_context(spark), extra, params)
 
 
 class _Reader(MLReader[Stage]):
@@ -117,8 +120,8 @@ class _Reader(MLReader[Stage]):
         what = f"The {name} at '{path}'"
         with reading(what):
             try:
-                metadata = DefaultParamsReader.loadMetadata(path, spark)
-            except AnalysisException as error:
+                metadata = DefaultParamsReader.loadMetadata(path, ml_context(spark))
+            except (AnalysisException, Py4JJavaError) as error:
                 raise FileError(
                     f"There is no saved {name} at '{path}'. If the command line wrote that "
                     "folder, open it with sparkcm.load."
@@ -130,7 +133,7 @@ class _Reader(MLReader[Stage]):
             params = {key: _restored(key, value) for key, value in metadata["paramMap"].items()}
             if params.get("classifier"):
                 params["classifier"] = DefaultParamsReader.loadParamsInstance(
-                    f"{path}/classifier", spark
+                    f"{path}/classifier", ml_context(spark)
                 )
             stage._set(**params)._load_state(spark, path, metadata["sparkcm"])
         return stage

@@ -9,11 +9,10 @@ from pyspark.sql import functions as F
 from sparkcm.core.class_order import ASK_FOR_CLASSES, LabelColumn, class_order
 from sparkcm.core.errors import DataError, OptionError, listing
 from sparkcm.core.labels import Classes, Label, find, opposite, refuse_non_classes, spelt
-from sparkcm.engine.columns import field
 from sparkcm.engine.survey import Survey
 from sparkcm.io.features import Encoder
 from sparkcm.io.growth import grown, still_empty
-from sparkcm.io.intake import Intake
+from sparkcm.io.intake import Intake, input_columns
 from sparkcm.io.tables import Table
 from sparkcm.io.values import LabelType
 from sparkcm.online.job import Job
@@ -22,18 +21,13 @@ from sparkcm.online.state import Learned
 MOST_CLASSES = 200
 
 
-def input_columns(job: Job, frame: DataFrame) -> list[str]:
-    if job.inputs:
-        return [
-            field(frame, name, "feature" if job.learns else "score").name for name in job.inputs
-        ]
-    others = (job.stage.getLabelCol(), job.stage.getWeightCol(), *job.ignored)
-    left_out = {field(frame, name, "ignored").name for name in others if name}
-    return [name for name in frame.columns if name not in left_out]
+def inputs_of(job: Job, frame: DataFrame) -> list[str]:
+    others = job.stage.getLabelCol(), job.stage.getWeightCol(), *job.ignored
+    return input_columns(frame, job.inputs, "feature" if job.learns else "score", others)
 
 
 def first_intake(job: Job, table: Table) -> Intake:
-    label, inputs = LabelType.fit(table, job.stage.getLabelCol()), input_columns(job, table.frame)
+    label, inputs = LabelType.fit(table, job.stage.getLabelCol()), inputs_of(job, table.frame)
     if table.format == "libsvm" and table.frame.where("label != rint(label)").isEmpty():
         label = LabelType(label.column, "long")
     intake = Intake(label, job.stage.getWeightCol(), table.decimal)
@@ -79,7 +73,7 @@ def with_width(learned: Learned, survey: Survey) -> Learned:
     return replace(learned, dense_width=max(widths, default=None))
 
 
-def require_same_columns(learned: Learned, frame: DataFrame) -> None:
+def require_first_columns(learned: Learned, frame: DataFrame) -> None:
     old, new = ({name.casefold() for name in names} for names in (learned.columns, frame.columns))
     if old != new:
         raise DataError(

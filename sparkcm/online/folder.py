@@ -10,7 +10,8 @@ from sparkcm.core.errors import FileError, OptionError, listing
 from sparkcm.core.saved import reading
 from sparkcm.io.files import Location
 from sparkcm.io.model_folder import SavedModel
-from sparkcm.io.outputs import replace_file, staged_folder
+from sparkcm.io.outputs import staged_folder
+from sparkcm.io.staging import replace_file
 from sparkcm.online.state import State
 
 _KEPT = 3  # a reader may still be opening an older one

@@ -49,6 +49,7 @@ class OCMO:
         self._choice = choose_metric(metric, costs)
         self._positive_label, self._half_life = positive_label, half_life
         self._learning: Learning | None = None
+        self._width: int | None = None  # of dense rows; sparse ones may grow
 
     @property
     def rule(self) -> Rule:
@@ -67,6 +68,7 @@ class OCMO:
         features, labels = _as_matrix(X), np.asarray(y)
         weights = _as_weights(sample_weight, labels, features)
         order, self._learning = np.random.default_rng(0).permutation(len(labels)), None
+        self._width = None if sparse.issparse(X) else features.shape[1]
         return self.partial_fit(features[order], labels[order], sample_weight=weights[order])
 
     def partial_fit(
@@ -77,7 +79,7 @@ class OCMO:
         sample_weight: ArrayLike | None = None,
     ) -> "OCMO":
         """Learn from more rows, in their order. The first call needs `classes` if it lacks any."""
-        features, labels = _as_matrix(X), np.asarray(y)
+        features, labels = self._like_earlier(X), np.asarray(y)
         weights = _as_weights(sample_weight, labels, features)
         if self._learning is None:
             self._start(features, labels if classes is None else np.asarray(classes))
@@ -101,7 +103,7 @@ class OCMO:
 
     def predict_proba(self, X: Any) -> Floats:
         """A column for each of `rule.classes`."""
-        learned, features = self._started().coefficients(), _as_matrix(X)
+        learned, features = self._started().coefficients(), self._like_earlier(X)
         weights, intercepts = learned.as_linear()
         slots = features.indices & (learned.slots - 1)
         table = np.zeros(
@@ -117,6 +119,17 @@ class OCMO:
     def predict(self, X: Any) -> NDArray[Any]:
         """The label for each row."""
         return self.rule.predict(self.predict_proba(X))
+
+    def _like_earlier(self, X: Any) -> sparse.csr_array:
+        features = _as_matrix(X)
+        if not sparse.issparse(X):
+            self._width = self._width or features.shape[1]
+            if features.shape[1] != self._width:
+                raise DataError(
+                    f"`X` has {features.shape[1]:,} columns, and earlier rows had {self._width:,}. "
+                    "Pass the same columns."
+                )
+        return features
 
     def _started(self) -> Learning:
         if self._learning is None:

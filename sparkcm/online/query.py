@@ -3,17 +3,19 @@
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from os import PathLike
 
 from pyspark.sql import DataFrame
 from pyspark.sql.streaming.query import StreamingQuery
 
 from sparkcm.core.errors import DataError, FileError, OptionError, SetupError
 from sparkcm.core.progress import log
+from sparkcm.engine.passes import classic_context
 from sparkcm.io.failures import explained
 from sparkcm.io.tables import Table
 from sparkcm.ml.classifier import TunedClassifier
 from sparkcm.ml.tuner import DecisionTuner
-from sparkcm.online.admission import require_same_columns
+from sparkcm.online.admission import require_first_columns
 from sparkcm.online.folder import StreamFolder
 from sparkcm.online.job import Job
 from sparkcm.online.state import State
@@ -24,7 +26,7 @@ from sparkcm.render.sections import headline
 def stream(
     stage: TunedClassifier | DecisionTuner,
     rows: DataFrame,
-    path: object,
+    path: str | PathLike[str],
     *,
     half_life: float | None = None,
     once: bool = False,
@@ -39,7 +41,7 @@ def stream(
         raise OptionError(f"stream takes a TunedClassifier or a DecisionTuner, not {stage!r}.")
     if not getattr(rows, "isStreaming", False):
         raise DataError("stream takes a frame from spark.readStream. For any other, use `fit`.")
-    if vars(rows.sparkSession).get("_sc") is None:
+    if classic_context(rows.sparkSession) is None:
         raise SetupError("stream needs a classic Spark session. Run it with spark-submit.")
     inputs = (
         [stage.getFeaturesCol()] if isinstance(stage, TunedClassifier) else stage._score_columns
@@ -47,7 +49,7 @@ def stream(
     job = Job(stage.copy(), tuple(inputs), half_life=half_life)
     follower = Follower.resumed(job, StreamFolder.of(rows.sparkSession, str(path)))
     if follower.state.learned is not None:
-        require_same_columns(follower.state.learned, rows)
+        require_first_columns(follower.state.learned, rows)
     return follower.start(rows, lambda batch: [Table(batch, "table")], once)
 
 

@@ -8,7 +8,6 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from sparkcm.core import rule_format
 from sparkcm.core.arrays import Floats, Ints
 from sparkcm.core.atoms import Lottery, most_probable
 from sparkcm.core.blocks import Block
@@ -128,7 +127,7 @@ def _learned(facts: dict[str, Any], arrays: dict[str, Any]) -> Learned:
         coefficients = Coefficients(int(slots), *rest)
     return Learned(
         intake=Intake.from_dict(facts["intake"]),
-        rule=Rule(*rule_format.decode(facts["rule"])),
+        rule=Rule._from_dict(facts["rule"]),
         outcomes=arrays["outcomes"],
         masses=arrays["masses"],
         sample=Block(arrays["scores"], arrays["labels"], arrays["weights"]),

@@ -33,7 +33,7 @@ def advance(job: Job, state: State, table: Table) -> State:
             return state
         if state.learned is not None:
             table = admission.with_absent_keys(state.learned, table)
-            admission.require_same_columns(state.learned, table.frame)
+            admission.require_first_columns(state.learned, table.frame)
         step = _Step(job, table, passes, list(table.notices))
         learned = step.run(state.learned)
     notices = list(dict.fromkeys([*state.notices, *step.notices]))[-_MOST_NOTICES:]
@@ -120,6 +120,6 @@ class _Step:
             return blank
         valid = batch.rows.where(batch.survey.subject.valid)
         sample = first_rows(valid, F.xxhash64("x"), self.passes, job.stage.getMaxDriverRows() or 1)
-        unused = [c for c in admission.input_columns(job, frame) if c not in intake.encoder.columns]
+        unused = [c for c in admission.inputs_of(job, frame) if c not in intake.encoder.columns]
         coefficients = Coefficients.blank(len(classes), sample)
         return replace(blank, coefficients=coefficients, waiting=still_empty(self.table, unused))

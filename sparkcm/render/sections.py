@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sparkcm.core import rule_format
 from sparkcm.core.labels import spelt
 from sparkcm.core.rule import Rule
 
@@ -44,7 +43,7 @@ def headline(report: Data) -> str:
 
 
 def rule_of(report: Data) -> Rule:
-    return Rule(*rule_format.decode(report["rule"]))
+    return Rule._from_dict(report["rule"])
 
 
 def summary(report: Data) -> Grid:
@@ -103,7 +102,7 @@ def per_group(report: Data, most: int) -> Iterator[Grid]:
         note = f"The {most} largest of {len(entries):,} groups; report.json has them all."
         entries = sorted(entries, key=lambda entry: -entry["rows"])[:most]
     classes, title, rates = report["classes"], f"Each group on the {name} rows", []
-    scored = classes.index(report["positive_label"]) if report["positive_label"] is not None else 1
+    scored = rule_of(report)._classes.scored
     if len(classes) == 2:
         rates = ["predicted_rate", "recall", "precision", "fpr"]
         title += f" (rates of class {spelt(classes[scored])})"

@@ -87,6 +87,17 @@ def test_standard_sql_over_plain_names_runs_everywhere(spark, run, name):
     ]  # float32's 0.7 is less
 
 
+def test_a_misspelt_column_is_an_error_in_sqlite():
+    sql = sparkcm.Rule.from_threshold(0.5).to_sql("scroe", dialect="sqlite")
+    with pytest.raises(sqlite3.OperationalError, match="no such column"):
+        in_sqlite(pd.DataFrame({"score": [0.1]}), sql, None)
+
+
+def test_columns_named_in_another_order_than_the_classes_are_refused():
+    with pytest.raises(sparkcm.SparkcmError, match="Reorder the columns"):
+        sparkcm.Rule.from_threshold(0.5, ["fraud", "ok"]).to_sql(["p_ok", "p_fraud"])
+
+
 def test_hundreds_of_classes_fit_in_sqlite():
     rule = rule_of("weights", 300, 1)
     table, names, wanted = rows_for(rule)

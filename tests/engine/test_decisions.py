@@ -57,6 +57,7 @@ def test_draws_are_uniform_and_ignore_the_type_of_the_id(spark):
     ids = spark.range(20_000).withColumn("small", F.col("id").cast("int"))
     draws = ids.select(
         *(uniform(0, DRAW, id_key(ids, name, F.lit(0))) for name in ("id", "small"))
-    ).toArrow()
-    assert draws[0] == draws[1]
-    assert np.histogram(draws[0], 10, (0, 1))[0] == pytest.approx([2_000] * 10, abs=170)
+    ).collect()
+    long, small = zip(*draws, strict=True)
+    assert long == small
+    assert np.histogram(long, 10, (0, 1))[0] == pytest.approx([2_000] * 10, abs=170)

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 from chispa import assert_df_equality
 from pyspark.sql import functions as F
@@ -33,7 +32,7 @@ def test_small_data_is_split_in_proportion_in_each_class(spark):
 @pytest.mark.parametrize("count", [7_000, STRATIFIED_ROWS + 1])
 def test_common_rows_fall_on_both_sides(spark, count):
     shares = placed(rows(spark, count), "few").groupBy("few").agg(F.expr("avg(int(place < 0.2))"))
-    assert np.asarray(shares.toArrow()[1]) == pytest.approx([0.2] * 7, abs=0.05)
+    assert [row[1] for row in shares.collect()] == pytest.approx([0.2] * 7, abs=0.05)
 
 
 def test_rows_with_one_id_share_a_place(spark):

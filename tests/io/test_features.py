@@ -11,7 +11,7 @@ from sparkcm.core.errors import DataError
 from sparkcm.io import cells
 from sparkcm.io.features import Encoder
 from sparkcm.io.inference import Feature
-from sparkcm.io.tables import read_table
+from sparkcm.io.tables import Table, read_table
 
 ROWS = 60
 RANDOM = np.random.default_rng(0)
@@ -83,18 +83,20 @@ def test_useless_columns_are_left_out_with_a_notice(encoder):
 
 def test_typed_columns_and_other_partitions_give_the_same_encoder(spark, path, encoder):
     typed = spark.read.csv(path, header=True, inferSchema=True)
-    assert Encoder.fit(typed.repartition(3), list(PEOPLE)) == encoder
+    assert Encoder.fit(Table(typed.repartition(3)), list(PEOPLE)) == encoder
 
 
 def test_typed_columns_in_any_order_give_the_same_vectors(spark, path, encoder, expected):
     typed = spark.read.csv(path, header=True, inferSchema=True).where("doors != '5more'")
     typed = typed.selectExpr("joined", "MEMBER", "int(doors) doors", "region", "`pay.``net```")
-    np.testing.assert_allclose(matrix(encoder, typed), expected[PEOPLE.doors != "5more"], atol=1e-6)
+    np.testing.assert_allclose(
+        matrix(encoder, Table(typed)), expected[PEOPLE.doors != "5more"], atol=1e-6
+    )
 
 
 def test_a_stream_gives_the_same_vectors(spark, path, encoder, table, expected):
     stream = spark.readStream.csv(path + "*", table.frame.schema, header=True)
-    writer = encoder.transform(stream, "v").writeStream.format("memory").queryName("encoded")
+    writer = encoder.transform(Table(stream), "v").writeStream.format("memory").queryName("encoded")
     writer.trigger(availableNow=True).start().awaitTermination()
     vectors = [row.v.toArray() for row in spark.table("encoded").collect()]
     np.testing.assert_allclose(vectors, expected, atol=1e-6)
@@ -102,17 +104,17 @@ def test_a_stream_gives_the_same_vectors(spark, path, encoder, table, expected):
 
 def test_a_missing_column_is_named(encoder, table):
     with pytest.raises(DataError, match="no feature column 'region'"):
-        encoder.transform(table.frame.drop("region"), "v")
+        encoder.transform(Table(table.frame.drop("region")), "v")
 
 
 def test_unseen_categories_are_zeros_and_unreadable_numbers_are_filled_and_reported(spark):
     encoder = Encoder((Feature("x", "number", 2.5), Feature("c", "category", 0, ("a", "b"))))
     rows = spark.sql("SELECT * FROM VALUES ('oops', 'z'), ('inf', NULL), ('7', ' b') AS t(x, c)")
-    assert matrix(encoder, rows).tolist() == [[2.5, 0, 0], [2.5, 0, 0], [7, 0, 1]]
-    (notice,) = encoder.check(rows.where("x != 'inf'"))
+    assert matrix(encoder, Table(rows)).tolist() == [[2.5, 0, 0], [2.5, 0, 0], [7, 0, 1]]
+    (notice,) = encoder.check(Table(rows.where("x != 'inf'")))
     assert "1 other cell, such as 'oops'" in notice.message
     with pytest.raises(DataError, match="'x' held numbers in training"):
-        encoder.check(rows)
+        encoder.check(Table(rows))
 
 
 def test_stray_words_do_not_turn_numbers_into_categories_and_dates_are_not_guessed(spark):
@@ -121,7 +123,7 @@ def test_stray_words_do_not_turn_numbers_into_categories_and_dates_are_not_guess
         "concat(id % 28 + 1, '/02/2024') AS british",
         "concat(id % 12 + 1, '/02/2024') AS unclear",
     )
-    encoder = Encoder.fit(rows, rows.columns)
+    encoder = Encoder.fit(Table(rows), rows.columns)
     assert encoder.features == (
         Feature("x", "number", np.arange(2, 50).mean() / 2),
         Feature("british", "date", 2024, order="day_first"),
@@ -132,7 +134,7 @@ def test_stray_words_do_not_turn_numbers_into_categories_and_dates_are_not_guess
 
 def test_categories_that_look_alike_are_reported(spark):
     rows = spark.sql("SELECT explode(array('pro', 'PRO', 'é', 'e\u0301', 'basic')) AS plan")
-    (notice,) = Encoder.fit(rows, ["plan"]).notices
+    (notice,) = Encoder.fit(Table(rows), ["plan"]).notices
     assert "'PRO' and 'pro', 'e\u0301' and 'é'" in notice.message
 
 
@@ -146,13 +148,45 @@ def test_dates_are_read_in_their_usual_spellings(spark):
 
 def test_a_lone_vector_passes_through_without_being_read(spark):
     rows = spark.createDataFrame([(SparseVector(2_000_000_000, {5: 1.0}),)], ["f"])
-    encoder = Encoder.fit(rows.where("raise_error('read') IS NULL"), ["f"])
-    assert encoder.transform(rows, "v").first().v.indices.tolist() == [5]
+    encoder = Encoder.fit(Table(rows.where("raise_error('read') IS NULL")), ["f"])
+    assert encoder.transform(Table(rows), "v").first().v.indices.tolist() == [5]
 
 
 def test_vectors_and_arrays_join_other_features_and_stay_sparse(spark):
     data = [(SparseVector(99, {n: 1.0}), [n, 7], float(n)) for n in (1, 2)]
     rows = spark.createDataFrame(data, ["f", "a", "x"])
-    vector = Encoder.fit(rows, rows.columns).transform(rows, "v").first().v
+    vector = Encoder.fit(Table(rows), rows.columns).transform(Table(rows), "v").first().v
     assert (vector.size, vector.indices.tolist()) == (102, [0, 2, 100, 101])
     assert vector.values.tolist() == [1, 1, 1, 7]
+
+
+def test_a_column_of_unseen_categories_or_without_values_is_reported(spark):
+    encoder = Encoder((Feature("x", "number", 2.5), Feature("c", "category", 0, ("north", "b"))))
+    rows = spark.sql("SELECT '' AS x, explode(array('NORTH', 'NORTH', 'north')) AS c")
+    empty, unseen = encoder.check(Table(rows))
+    assert "No row has a value in 'x'" in empty.message
+    assert "In 67% of the rows, column 'c'" in unseen.message
+
+
+def test_doubtful_columns_are_reported_and_odd_numbers_are_taken(spark):
+    rows = spark.range(200).selectExpr(
+        "id AS _c0",
+        "id % 50 AS customer_id",
+        "concat(id % 12 + 1, '/', id % 5 + 13, '/24') AS day",
+        "CAST(id % 3 / 2 AS DECIMAL(4, 2)) AS `größe`",
+        "IF(id = 0, double('-inf'), id % 2) AS ratio",
+    )
+    encoder = Encoder.fit(Table(rows, "parquet"), rows.columns)
+    assert encoder.columns == ["customer_id", "größe", "ratio"]
+    assert matrix(encoder, Table(rows))[:2].round(2).tolist() == [[0, 0, 0.5], [1, 0.5, 1]]
+    said = " ".join(notice.message for notice in encoder.notices)
+    for words in ("'customer_id' is named like an id", "two digits", "'_c0'", "1 other cell"):
+        assert words in said
+
+
+def test_past_the_limit_on_categories_the_commonest_are_kept(spark):
+    rows = spark.range(5_000).selectExpr("concat('c', IF(id < 2400, id % 1200, 1199)) AS c")
+    encoder = Encoder.fit(Table(rows), ["c"])
+    assert len(encoder.features[0].categories) == 1_000
+    assert "c1199" in encoder.features[0].categories
+    assert [notice.code for notice in encoder.notices] == ["many_categories"]

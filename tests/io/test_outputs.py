@@ -124,3 +124,17 @@ def test_a_model_folder_is_replaced_only_on_request_and_on_success(spark, tmp_pa
     assert (names(tmp_path), names(model)) == ([model.name], ["report.json", "rule.json"])
     with pytest.raises(FileError, match="would change the input"):
         check_target(spark, str(model), True, sources=[str(model / "rule.json")])
+
+
+def test_an_append_that_was_cut_off_is_not_read_and_is_taken_out(
+    spark, rows, tmp_path, monkeypatch
+):
+    target = str(tmp_path / "out.parquet")
+    write_table(rows, target)
+    with monkeypatch.context() as patch:
+        patch.setattr("sparkcm.io.staging._close_journal", lambda _: None)
+        write_table(rows, target, "append")
+    with pytest.raises(FileError, match="was cut off"):
+        read_table(spark, target)
+    write_table(rows, target, "append")
+    assert pd.read_parquet(target).id.tolist() == [*range(6), *range(6)]

@@ -5,13 +5,14 @@ from scipy.stats import multivariate_normal
 from sklearn.linear_model import LogisticRegression
 
 from sparkcm.core.errors import OptionError
+from sparkcm.engine.versions import to_arrow
 from sparkcm.io import synthetic
 from sparkcm.io.synthetic import KDD_SHAPES, gaussian, kdd
 
 
 def kdd_arrays(spark, name, rows, seed):
     frame = kdd(spark, name, rows, seed)
-    table = frame.select("label", F.unwrap_udt("features")["indices"]).toArrow()
+    table = to_arrow(frame.select("label", F.unwrap_udt("features")["indices"]))
     indices = table[1].combine_chunks().flatten().to_numpy()
     return table[0].to_numpy(), indices.reshape(rows, -1)
 

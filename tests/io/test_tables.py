@@ -1,3 +1,4 @@
+import bz2
 import gzip
 
 import pandas as pd
@@ -38,9 +39,14 @@ FORMS = {
     "titled.csv": "Cities,,\n\n" + CLEAN + ",,\n  \n",
     "trailing.csv": CLEAN.replace("\n", ",\n"),
     "padded.csv": 'id; city; x\n007; Zürich €; 1.50\n008; "Paris, ""FR"""; \n',
+    "tabs.txt": 'id\tcity\tx\n007\tZürich €\t1.50\n008\t"Paris, ""FR"""\t\n',
+    "pipes.txt": 'sep=|\nid|city|x\n007|Zürich €|1.50\n008|"Paris, ""FR"""|\n',
+    "counted.csv": "Rows:,,2\n" + CLEAN,
+    "data.csv.bz2": bz2.compress(CLEAN.encode()),
     "spark.csv": CLEAN.replace('""FR""', '\\"FR\\"'),
     "lines.txt": '{"id":"007","city":"Zürich €","x":1.50}\n{"id":"008","city":"Paris, \\"FR\\""}\n',
 }
+FORMS["array.json"] = f"[{','.join(FORMS['lines.txt'].splitlines())}]"
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -101,6 +107,10 @@ def test_libsvm_is_known_by_its_content(read):
 FAULTS = {
     "empty.csv": (b"", "empty.csv' is empty"),
     "header.csv": (b"a,b\n", "header but no rows"),
+    "words.csv": (b"low,small,bad\nlow,big,good\nhigh,small,bad\n", "no header"),
+    "wide.csv": ((b"a," * 20_000 + b"a\n") * 2, "20,001 columns; the limit is 20,000"),
+    "cell.csv": (b"a,b\n1," + b"x" * 2**20 + b"x\n", "a cell of over 1,048,576 characters"),
+    "line.csv": (b"x" * 2**24 + b"x", "a line of over 16 MiB"),
     "book.xlsx": (b"PK\x03\x04...", "Save the sheet as CSV"),
     "zipped.csv": (gzip.compress(LONG), "End its name in .gz"),
     "_hidden.csv": (LONG, "rename"),
@@ -121,6 +131,12 @@ def test_a_fault_is_named_wherever_it_lies_and_even_if_no_column_is_read(read, n
     content, message = FAULTS[name]
     with pytest.raises(SparkcmError, match=message), explained():
         read(content, name).frame.count()
+
+
+def test_a_file_that_proves_no_decimal_mark_takes_the_training_files(read):
+    assert read("a\tb\n1.234\t2.500\n", usual_decimal=",").decimal == ","
+    assert read("a;b\n1.234;2.500\n", usual_decimal=".").decimal == "."
+    assert read("a;b\n1.234;2.5\n", usual_decimal=",").decimal == "."
 
 
 def test_a_missing_source_is_named(spark, tmp_path):

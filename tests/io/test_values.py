@@ -15,7 +15,8 @@ from sparkcm.io.values import LabelType, with_numbers
 def column(spark):
     def column(values, kind="string"):
         texts = ", ".join("NULL" if v is None else cells.literal(str(v)) for v in values)
-        return spark.sql(f"SELECT CAST(col AS {kind}) AS `my.y` FROM explode(array({texts}))")
+        rows = spark.sql(f"SELECT CAST(col AS {kind}) AS `my.y` FROM explode(array({texts}))")
+        return Table(rows)
 
     return column
 
@@ -34,13 +35,13 @@ def column(spark):
 def test_labels_take_the_type_that_they_all_have(column, texts, kind, labels):
     saved = json.dumps(LabelType.fit(column(texts), "MY.Y").to_dict())
     typed = LabelType.from_dict(json.loads(saved)).apply(column(texts))
-    assert_df_equality(typed, column(labels, kind), ignore_nullable=True)
+    assert_df_equality(typed, column(labels, kind).frame, ignore_nullable=True)
 
 
 def test_labels_that_a_format_has_typed_stay_as_they_are(column):
     floats = column([0, 1], "float")
-    assert LabelType.fit(floats, "my.y").apply(floats) is floats
-    assert LabelType.fit(Table(column([0, 1]), "parquet"), "my.y").kind == "string"
+    assert LabelType.fit(floats, "my.y").apply(floats) is floats.frame
+    assert LabelType.fit(Table(column([0, 1]).frame, "parquet"), "my.y").kind == "string"
 
 
 def test_a_later_file_is_held_to_the_training_type(column):
@@ -55,6 +56,12 @@ def test_labels_that_differ_only_in_case_are_reported(column):
     assert "'Yes' and 'yes'" in notice.message
 
 
+def test_a_class_that_may_mean_missing_or_be_another_is_reported(column):
+    alike, doubtful = LabelType.fit(column(["1", "1.0", "other", "NA"]), "my.y").notices
+    assert "'1' and '1.0'" in alike.message
+    assert "'NA' counts as a real label" in doubtful.message
+
+
 @pytest.mark.parametrize(
     ("decimal", "numbers"),
     [
@@ -64,8 +71,8 @@ def test_labels_that_differ_only_in_case_are_reported(column):
     ],
 )
 def test_numbers_are_read_as_people_write_them(column, decimal, numbers):
-    parsed = with_numbers(Table(column(numbers), decimal=decimal), ["my.y"], "score")
-    assert_df_equality(parsed, column(numbers.values(), "double"), ignore_nullable=True)
+    parsed = with_numbers(Table(column(numbers).frame, decimal=decimal), ["my.y"], "score")
+    assert_df_equality(parsed, column(numbers.values(), "double").frame, ignore_nullable=True)
 
 
 def test_stray_words_among_scores_are_counted_and_shown(column):

@@ -5,8 +5,9 @@ from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.functions import array_to_vector
 
 from sparkcm import SparkcmError, TunedClassifier, TunedClassifierModel
-from tests.frames import predictions
-from tests.ml.test_classifier import probabilities, sparse_frame
+from sparkcm.engine.versions import from_arrow
+from tests.frames import predictions, sparse_frame
+from tests.ml.test_classifier import probabilities
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.uniform(-1, 1, (1_200, 2))
@@ -15,7 +16,7 @@ RINGS = np.digitize(np.hypot(*X.T), [0.5, 0.9])  # that no straight line parts
 
 def frame_of(spark, features, labels):
     columns = {"id": np.arange(len(labels)), "label": labels, "features": features.tolist()}
-    return spark.createDataFrame(pa.table(columns)).coalesce(1)
+    return from_arrow(spark, pa.table(columns)).coalesce(1)
 
 
 @pytest.fixture(autouse=True)
@@ -75,3 +76,11 @@ def test_folds_rehearsed_on_the_driver_score_as_mllibs_do(spark):
     estimator = TunedClassifier(metric="f1", regParam=0.01, folds=2)
     here, there = (estimator.setMaxDriverRows(n).fit(rows).rule.threshold for n in (10_000, 0))
     assert here == pytest.approx(there, abs=0.005)
+
+
+def test_auto_keeps_logistic_regression_unless_trees_are_a_standard_error_better(
+    spark, monkeypatch
+):
+    rows, estimator = frame_of(spark, X, RINGS), TunedClassifier(metric="gmean", learner="auto")
+    monkeypatch.setattr("sparkcm.ml.contest.Entry.standard_error", lambda *_: 1.0)
+    assert estimator.fit(rows).report.to_dict()["learner"]["name"] == "logistic"

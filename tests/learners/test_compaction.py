@@ -6,7 +6,8 @@ from pyspark.ml.linalg import Vectors, VectorUDT
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from sparkcm.learners.compaction import compacted, fit_compaction
+from sparkcm.learners.compaction import fit_compaction
+from sparkcm.learners.kept_features import KeptFeatures
 
 WIDEST = 2**31 - 1
 SCHEMA = StructType().add("v", VectorUDT())
@@ -17,6 +18,10 @@ MIXED = [
     Vectors.sparse(WIDEST, {}),
     Vectors.sparse(WIDEST, {2: 6.0}),
 ]
+
+
+def narrowed(frame, kept):
+    return KeptFeatures(np.array(kept, np.int32)).with_vectors(frame, F.col("v"), "narrow")
 
 
 def frame_of(spark, vectors):
@@ -49,28 +54,25 @@ def test_rows_without_features_keep_none(spark, vectors):
     frame = frame_of(spark, vectors)
     kept = fit_compaction(frame, F.col("v"), limit=3).kept
     assert len(kept) == 0
-    assert len(frame.select(compacted(F.col("v"), kept)).collect()) == len(vectors)
+    assert len(narrowed(frame, kept).collect()) == len(vectors)
 
 
 def test_kept_features_are_renumbered_others_ignored_and_null_stays_null(spark):
-    kept = np.array([2, 7, 2_000_000_000], np.int32)
-    rows = frame_of(spark, MIXED).coalesce(1).select(compacted(F.col("v"), kept)).collect()
+    rows = narrowed(frame_of(spark, MIXED).coalesce(1), [2, 7, 2_000_000_000]).collect()
     entries = [{2: 3.0}, None, {0: 5.0}, {}, {0: 6.0}]
     expected = [None if each is None else Vectors.sparse(3, each) for each in entries]
-    assert [repr(row[0]) for row in rows] == [repr(vector) for vector in expected]
+    assert [repr(row.narrow) for row in rows] == [repr(vector) for vector in expected]
 
 
 def test_parquet_is_compacted_as_a_table_and_as_a_stream_beside_other_columns(spark, tmp_path):
     path = str(tmp_path / "rows")
-    frame_of(spark, MIXED[:1]).withColumn("other", F.expr("map(1, date'2020-02-02')")).write.save(
-        path
-    )
+    other = F.expr("map(1, date'2020-02-02')")
+    frame_of(spark, MIXED[:1]).withColumn("an.other", other).write.save(path)
     table = spark.read.parquet(path)
     stream = spark.readStream.schema(table.schema).parquet(path)
-    narrow = compacted(F.col("v"), np.array([1], np.int32))
-    writer = stream.withColumn("narrow", narrow).writeStream.format("memory").queryName("narrow")
+    writer = narrowed(stream, [1]).writeStream.format("memory").queryName("narrow")
     writer.trigger(availableNow=True).start().awaitTermination()
 
     expected = [(*table.first(), Vectors.sparse(1, {0: 2.0}))]
-    assert table.withColumn("narrow", narrow).collect() == expected
+    assert narrowed(table, [1]).collect() == expected
     assert spark.table("narrow").collect() == expected

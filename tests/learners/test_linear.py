@@ -5,8 +5,8 @@ from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 from scipy.special import softmax
 
-from sparkcm.learners.compaction import compacted
-from sparkcm.learners.linear import linear_probabilities
+from sparkcm.learners.kept_features import KeptFeatures
+from sparkcm.learners.linear_scorer import LinearScorer
 
 KEPT = np.arange(0, 60, 2, dtype=np.int32)
 
@@ -22,20 +22,19 @@ def sparse(row):
 
 def scores(spark, vectors, coefficients, intercepts):
     frame = spark.createDataFrame([(vector,) for vector in vectors], ["v"])
-    column = linear_probabilities(F.col("v"), KEPT, coefficients, intercepts)
-    return [row[0] for row in frame.select(column).collect()]
+    scorer = LinearScorer(KEPT, coefficients, intercepts, unit_rows=False)
+    return [row.p for row in scorer.score(frame, F.col("v"), "p").collect()]
 
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_raw_features_score_as_compacted_ones_do_in_mllib(spark, classes):
     rows = [(float(i % classes), sparse(row)) for i, row in enumerate(random_matrix(40))]
     frame = spark.createDataFrame(rows, ["label", "raw"])
-    frame = frame.withColumn("features", compacted(F.col("raw"), KEPT))
+    frame = KeptFeatures(KEPT).with_vectors(frame, F.col("raw"), "features")
     model = LogisticRegression(maxIter=3).fit(frame)
-    ours = linear_probabilities(
-        F.col("raw"), KEPT, model.coefficientMatrix.toArray(), model.interceptVector.toArray()
-    )
-    both = np.array(model.transform(frame).select(ours, "probability").collect())
+    weights = model.coefficientMatrix.toArray(), model.interceptVector.toArray()
+    scored = LinearScorer(KEPT, *weights, False).score(model.transform(frame), F.col("raw"), "p")
+    both = np.array(scored.select("p", "probability").collect())
     np.testing.assert_allclose(both[:, 0], both[:, 1], atol=1e-12)
 
 

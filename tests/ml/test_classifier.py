@@ -16,7 +16,8 @@ from sparkcm import (
     TunedClassifierModel,
     confusion_matrix,
 )
-from tests.frames import predictions
+from sparkcm.engine.versions import from_arrow
+from tests.frames import predictions, sparse_frame
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(1_500, 3))
@@ -28,9 +29,7 @@ NAMES = np.array(["a", "b", "c"])
 @pytest.fixture(scope="module")
 def frame(spark):
     columns = {"id": np.arange(len(Y)), "label": NAMES[Y], "features": X.tolist()}
-    return spark.createDataFrame(pa.table(columns)).withColumn(
-        "features", array_to_vector("features")
-    )
+    return from_arrow(spark, pa.table(columns)).withColumn("features", array_to_vector("features"))
 
 
 @pytest.fixture(scope="module")
@@ -163,12 +162,6 @@ def test_a_fold_that_lacks_the_one_positive_row_is_not_sure_of_it(frame):
 def test_too_few_ids_to_split_are_named(frame):
     with pytest.raises(SparkcmError, match="idCol"):
         TunedClassifier(metric="gmean", idCol="site").fit(frame.withColumn("site", F.lit("a")))
-
-
-def sparse_frame(spark, entries, labels):
-    vectors = [Vectors.sparse(2**31 - 1, each) for each in entries]
-    rows = zip(range(len(labels)), labels.tolist(), vectors, strict=True)
-    return spark.createDataFrame(rows, ["id", "label", "features"])
 
 
 @pytest.mark.parametrize("one_hot", [1, 400])

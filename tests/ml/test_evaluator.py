@@ -3,6 +3,7 @@ import pytest
 from sklearn import metrics as reference
 
 from sparkcm import ConfusionEvaluator, SparkcmError, confusion_matrix
+from sparkcm.metrics import custom
 
 RANDOM = np.random.default_rng(0)
 LABELS, DECISIONS = (
@@ -48,3 +49,9 @@ def test_a_null_prediction_is_not_dropped_in_silence(spark):
     with pytest.raises(SparkcmError, match="in 1 row of column 'prediction'"):
         confusion_matrix(rows)
     assert confusion_matrix(rows, handleInvalid="skip").to_numpy().tolist() == [[1, 0], [0, 1]]
+
+
+def test_a_custom_metric_without_a_value_is_the_worst(spark):
+    per_hit = custom(lambda c: c[0, 1] / c[1, 1], greater_is_better=False)
+    rows = spark.createDataFrame([(0, 0), (1, 0)], ["label", "prediction"])
+    assert ConfusionEvaluator(metric=per_hit).evaluate(rows) == np.inf

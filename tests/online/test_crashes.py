@@ -1,38 +1,10 @@
 """SIGKILL at several points, and a restart."""
 
-import os
-import signal
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
-from tests.cli.test_processes import ENVIRONMENT
 from tests.online.test_stream import COLOURS, arrive, shoppers
-
-# Kills its own process group, JVM and all, at the second call of a function: before it or after.
-PROGRAM = """
-import os, signal, sys
-from importlib import import_module
-from sparkcm.cli.main import main
-
-module, owner, name, when = sys.argv[1].split()
-owner = getattr(import_module(module), owner)
-function, calls = getattr(owner, name), []
-
-def fatal(*arguments):
-    calls.append(when)
-    if calls == ["before"] * 2:
-        os.killpg(0, signal.SIGKILL)
-    result = function(*arguments)
-    if calls == ["after"] * 2:
-        os.killpg(0, signal.SIGKILL)
-    return result
-
-setattr(owner, name, fatal)
-main(sys.argv[2:])
-"""
+from tests.processes import killed
 
 
 def state_of(model):
@@ -43,9 +15,9 @@ def state_of(model):
 @pytest.mark.parametrize(
     "point",
     [
-        pytest.param("sparkcm.learners.adagrad Coefficients plus after", marks=pytest.mark.slow),
-        pytest.param("sparkcm.io.model_folder SavedModel _write after", marks=pytest.mark.slow),
-        "sparkcm.online.folder StreamFolder commit after",
+        pytest.param("after 2 sparkcm.learners.adagrad.Coefficients plus", marks=pytest.mark.slow),
+        pytest.param("after 2 sparkcm.io.model_folder.SavedModel _write", marks=pytest.mark.slow),
+        "after 2 sparkcm.online.folder.StreamFolder commit",
     ],
     ids=["while learning", "in the middle of a save", "before Spark's own commit"],
 )
@@ -53,17 +25,7 @@ def test_after_a_kill_the_state_is_that_of_an_unbroken_run(cli, tmp_path, point)
     for number in range(2):
         arrive(tmp_path / "in", number, shoppers(list(COLOURS), number))
     command = ["stream", tmp_path / "in", "--metric", "gmean", "--once", "--json", "--out"]
-    arguments = [
-        sys.executable,
-        "-c",
-        PROGRAM,
-        point,
-        *map(os.fspath, command),
-        tmp_path / "broken",
-    ]
-    environment = ENVIRONMENT | {"SPARK_DRIVER_MEMORY": "1g", "SPARK_LOCAL_IP": "127.0.0.1"}
-    killed = subprocess.run(arguments, env=environment, start_new_session=True, capture_output=True)
-    assert killed.returncode == -signal.SIGKILL, killed.stderr
+    killed(point, *command, tmp_path / "broken")
     assert cli("evaluate", tmp_path / "broken", tmp_path / "in").status == 0
 
     resumed, unbroken = (cli(*command, tmp_path / name).report for name in ("broken", "unbroken"))

@@ -115,3 +115,9 @@ def test_neither_an_outlier_nor_the_scale_of_the_weights_stops_the_learning():
     features[2_500, 0] = 999_999
     model = OCMO("f1").partial_fit(features, labels, sample_weight=np.full(30_000, 1e-6))
     assert regret(model, "f1") < 0.01
+
+
+def test_dense_rows_of_another_width_are_refused():
+    model = sparkcm.OCMO("f1").fit(np.eye(4), [0, 1, 0, 1])
+    with pytest.raises(sparkcm.SparkcmError, match="earlier rows had 4"):
+        model.predict(np.eye(3))

@@ -1,5 +1,9 @@
 import base64
+import html
+import json
+import os
 import re
+import shutil
 from xml.etree import ElementTree
 
 import numpy as np
@@ -8,6 +12,7 @@ import pytest
 from sparkcm import DecisionTuner
 from tests.frames import scored
 from tests.problems import calibrated
+from tests.processes import run
 
 HOSTILE = "<script>alert(1)</script> $x$ [red] \x1b[31m" + "long " * 20
 
@@ -50,3 +55,33 @@ def test_the_terminal_report_fits_100_columns_and_passes_on_no_escape(report):
     text = str(report)
     assert max(map(len, text.splitlines())) <= 100
     assert "\x1b" not in text
+
+
+# Chromium's window cannot be as narrow as a phone, so the page is measured within a frame.
+MEASURE = """<iframe srcdoc="{page}" style="width: {width}px; height: 800px; border: 0" onload="
+  const page = this.contentDocument, root = page.documentElement;
+  document.body.textContent = JSON.stringify({{
+    overflow: root.scrollWidth - root.clientWidth,
+    blank_images: [...page.images].filter(image => !image.naturalWidth).length,
+    scripts: page.scripts.length,
+    headline_is_on_first_screen: page.querySelector('h1').getBoundingClientRect().bottom < 400,
+  }})"></iframe>"""
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+@pytest.mark.parametrize("width", [360, 1_280])
+def test_in_a_browser_the_page_fits_the_screen_and_shows_its_plots(report, tmp_path, width):
+    frame = tmp_path / "frame.html"
+    frame.write_text(MEASURE.format(page=html.escape(report.to_html()), width=width))
+    shown = run(
+        *("chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run"),
+        *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+        *["--no-sandbox"] * (os.geteuid() == 0),  # it does not start as root otherwise
+        *(f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", frame.as_uri()),
+    )
+    assert json.loads(re.search("<body>(.*)</body>", shown.stdout)[1]) == {
+        "overflow": 0,
+        "blank_images": 0,
+        "scripts": 0,
+        "headline_is_on_first_screen": True,
+    }

@@ -67,7 +67,9 @@ def choose_constraints(texts: Iterable[str] | None, costs: Costs | None) -> list
 
 
 def _parsed(text: object, costs: Costs | None) -> ConstraintChoice:
-    form = isinstance(text, str) and len(text) <= MAX_LENGTH and _FORM.fullmatch(text.strip())
+    if isinstance(text, str) and len(text) > MAX_LENGTH:
+        raise OptionError(f"A constraint may have at most {MAX_LENGTH:,} characters. Shorten it.")
+    form = isinstance(text, str) and _FORM.fullmatch(text.strip())
     if not form or re.search("[<>=≥≤]", re.sub(r"(?s)\(.*\)", "", form["name"])):
         raise OptionError(
             f"Cannot read the constraint {str(text)[:200]!r}. Write METRIC >= NUMBER or "

@@ -13,6 +13,8 @@ from sparkcm.core.metrics.base import Metric
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CustomMetric(Metric):
+    """What `custom` returns, to be passed as `metric`. Its members are for the solvers alone."""
+
     function: Callable[[Floats], float]
 
     bounded_by_corners: ClassVar[bool] = False
@@ -74,5 +76,5 @@ def custom(
     """
     if not callable(fn):
         raise OptionError(f"custom() takes a function of the confusion matrix, not {fn!r}.")
-    name = name or getattr(fn, "__name__", "").strip("<>").replace("lambda", "") or "custom"
+    name = name or getattr(fn, "__name__", "custom").replace("<lambda>", "custom")
     return CustomMetric(name=name, greater_is_better=greater_is_better, function=fn)

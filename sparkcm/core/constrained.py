@@ -57,7 +57,7 @@ def constrain(
         if goal.confidence is not None:
             vouched = partial(search.vouched_for, metric, confidence=goal.confidence)
             if (safe := vouched(constraints)) is not None:
-                return Constrained(safe, free)
+                return Constrained(safe, free, notices=_if_constant(safe))
             if search.best(metric, constraints, may_mix=False):
                 raise unvouched(constraints, lambda x: bool(vouched(x)), scores.census.valid_rows)
     else:
@@ -69,7 +69,7 @@ def constrain(
         raise explain(search, metric, constraints, goal.may_mix, is_exact)
     if goal.per_group and constraints:
         free = search.best(metric, [], goal.may_mix) or free
-    notices = [_CONSTANT_RULE] * int(found.counts.any(axis=0).sum() == 1)
+    notices = _if_constant(found)
     mixed = None
     if goal.by_group and not goal.may_mix and problem is None:
         mixed = search.best(metric, constraints, may_mix=True)
@@ -78,3 +78,7 @@ def constrain(
         message = f"A mixture would be better by {gain:.3g}. Set randomized=True (--randomized)."
         notices.append(Notice("mixture_is_better", message))
     return Constrained(found, free, mixed if gain > _WORTH_A_WORD else None, notices)
+
+
+def _if_constant(found: Delivery) -> list[Notice]:
+    return [_CONSTANT_RULE] * int(found.counts.any(axis=0).sum() == 1)

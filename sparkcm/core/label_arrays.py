@@ -1,0 +1,26 @@
+"""A user's array of labels or groups, checked and brought to codes."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from sparkcm.core.arrays import Ints
+from sparkcm.core.errors import DataError, listing
+from sparkcm.core.labels import Label, as_label
+
+
+def factorised(
+    cells: ArrayLike, rows: int, where: str, most: int
+) -> tuple[Ints, tuple[Label, ...]]:
+    """Each row's place among the sorted values, or −1; and those values, up to one past `most`."""
+    values = np.asarray(cells, dtype=object if isinstance(cells, list | tuple) else None)
+    if values.shape not in ((rows,), (rows, 1)):
+        raise DataError(
+            f"`probabilities` has {rows:,} rows, but {where} has shape {values.shape}. "
+            "Give one for each row."
+        )
+    codes, distinct = pd.factorize(values.ravel(), sort=True)
+    seen = tuple(map(as_label, distinct[: most + 1]))
+    if len({isinstance(label, str) for label in seen}) > 1:
+        raise DataError(f"{where} mixes numbers and text ({listing(map(repr, seen))}). Use one.")
+    return codes, seen

@@ -1,0 +1,53 @@
+"""The commands on URIs, on a Hadoop file system that is not the local one, and on tables."""
+
+import shutil
+
+import pandas as pd
+import pytest
+
+import sparkcm
+from sparkcm.io.tables import read_table
+from tests.test_saved import SAVED
+
+ROWS = pd.read_csv(SAVED / "rows.csv")
+
+
+@pytest.fixture(params=["file", "viewfs"])
+def root(request, spark, tmp_path):
+    """A URI for a folder that holds rows.csv."""
+    shutil.copy(SAVED / "rows.csv", tmp_path)
+    if request.param == "file":
+        return tmp_path.as_uri()
+    table = f"mounts{abs(hash(tmp_path))}"
+    hadoop = spark.sparkContext._jsc.hadoopConfiguration()
+    hadoop.set(f"fs.viewfs.mounttable.{table}.link./data", tmp_path.as_uri())
+    return f"viewfs://{table}/data"
+
+
+def test_a_model_is_written_replaced_and_read_by_its_uri(cli, root):
+    command = ["tune", f"{root}/rows.csv", "--scores", "score", "--out", f"{root}/model", "--json"]
+    assert cli(*command, "--metric", "accuracy").status == 0
+    rule = cli(*command, "--metric", "f1", "--overwrite").report["rule"]
+    assert cli("export", f"{root}/model").report == rule
+    assert sparkcm.load(f"{root}/model").report.to_dict()["metric"] == "f1"
+
+
+def check_modes(cli, spark, source, target):
+    def written(*mode):
+        status = cli("predict", SAVED / "scores-1", source, "--out", target, *mode).status
+        return status, read_table(spark, target).frame.where("prediction IS NOT NULL").count()
+
+    assert written() == (0, len(ROWS))
+    assert written("--mode", "error") == (2, len(ROWS))
+    assert written("--mode", "append") == (0, 2 * len(ROWS))
+    assert written("--mode", "overwrite") == (0, len(ROWS))
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_each_mode_works_on_a_uri(cli, spark, root, name):
+    check_modes(cli, spark, f"{root}/rows.csv", f"{root}/{name}")
+
+
+def test_each_mode_works_from_table_to_table(cli, spark):
+    spark.createDataFrame(ROWS[["score"]]).write.saveAsTable("scores")
+    check_modes(cli, spark, "table:scores", "table:decisions")
