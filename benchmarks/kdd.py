@@ -66,27 +66,17 @@ def generate(args: Namespace) -> None:
 
 
 def whole_jobs(args: Namespace, folder: Path) -> Iterator[list[str]]:
+    """The last learner's model stays in the folder."""
     model = folder / "model"
-    cost, report = run(
-        "sparkcm",
-        "train",
-        args.train,
-        "--metric",
-        "hmean",
-        "--out",
-        model,
-        "--json",
-        "--learner",
-        args.learner,
-    )
-    stages = ", ".join(f"{k} {v:.0f}" for k, v in report["diagnostics"]["seconds"].items())
-    figures = (
-        f"H-mean {report['test']['value']:.4f} (most probable {report['test']['baseline']:.4f})"
-    )
-    yield ["`sparkcm train`", *cost, f"{stages}; {report['learner']['summary']}; {figures}"]
-    if not args.no_rival:
-        cost, rival = run("benchmarks.liblinear", args.train, args.test)
-        yield ["scikit-learn", *cost, ", ".join(f"{k} {v:.4g}" for k, v in rival.items())]
+    command = ["sparkcm", "train", args.train, "--metric", "hmean", "--out", model, "--overwrite"]
+    for learner in args.learners:
+        cost, report = run(*command, "--json", "--learner", learner)
+        stages = ", ".join(f"{k} {v:.0f}" for k, v in report["diagnostics"]["seconds"].items())
+        figures = "H-mean {value:.4f} (most probable {baseline:.4f})".format(**report["test"])
+        yield [learner, *cost, f"{stages}; {report['learner']['summary']}; {figures}"]
+    for name in args.rivals:
+        cost, rival = run(f"benchmarks.{name}", args.train, args.test)
+        yield [name, *cost, ", ".join(f"{k} {v:.4g}" for k, v in rival.items())]
     if not args.no_apply:
         cost, _ = run("sparkcm", "predict", model, args.train, "--out", folder / "out.parquet")
         yield ["`sparkcm predict`, all rows", *cost, ""]
@@ -132,8 +122,8 @@ def main() -> None:
     parser.add_argument("--rows", type=int, help="fewer rows, and features in proportion")
     parser.add_argument("--train", type=Path, help="the real training file")
     parser.add_argument("--test", type=Path, help="the real test file")
-    parser.add_argument("--learner", default="logistic", help="or online")
-    parser.add_argument("--no-rival", action="store_true", help="skip scikit-learn")
+    parser.add_argument("--learners", nargs="+", default=["online", "logistic"])
+    parser.add_argument("--rivals", nargs="*", default=["liblinear", "vowpal"])
     parser.add_argument("--no-apply", action="store_true", help="skip predict and evaluate")
     args = parser.parse_args()
     if (args.train is None) != (args.test is None):

@@ -5,9 +5,14 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from sparkcm.cli.main import main
 from tests import sessions
+
+# Two workers and their JVMs fill the cores, and threads that spin for one only slow them down.
+threadpool_limits(1)
+os.environ["OMP_NUM_THREADS"] = "1"
 
 ROOT = Path(__file__).parent.parent
 

@@ -25,7 +25,7 @@ from sparkcm.io.failures import explained
 
 _HEAP_SHARE = 0.45  # the rest is for the Python workers, Arrow and the page cache
 # On small data the JVM's optimising compiler takes a third of the time, and never pays it back.
-QUICK_START = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
+QUICK_START = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
 _GET_JAVA = (
     "Install it with `sudo apt install openjdk-17-jre-headless` or `brew install openjdk@17`, "
     "or point JAVA_HOME at it."

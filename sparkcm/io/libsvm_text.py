@@ -17,6 +17,7 @@ from sparkcm.learners.sparse_rows import SparseRows
 
 # Every vector has the largest size that Spark allows, so all files line up without being measured.
 VECTOR_SIZE = 2**31 - 1
+MAX_LINE = 64 << 20
 
 _Number = TypeVar("_Number", np.int32, np.float64)
 
@@ -40,6 +41,10 @@ class BadLine:
 def parse(lines: pa.Array) -> tuple[NDArray[np.float64], SparseRows] | BadLine:
     """The labels and rows of these lines, with indices as written, in ascending order."""
     lines = lines.cast(pa.large_binary())
+    if (position := pc.index(pc.greater(pc.binary_length(lines), MAX_LINE), True).as_py()) >= 0:
+        start = lines[position].as_buffer()[:200].to_pybytes().decode(errors="replace")
+        fault = f"it is longer than the limit of {MAX_LINE >> 20} MiB. Check the file's line ends."
+        return BadLine(position, _shown(start), fault)
     try:
         return _parse(lines)
     except ValueError:

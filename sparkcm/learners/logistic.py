@@ -36,14 +36,14 @@ def logistic(rows: TrainingRows, share: float, judge: Judge, reg_param: float | 
     usual: Scaling = "none" if compaction and compaction.seen > NARROW else "standard"
     settings = choose_settings(rows, share, judge, usual, reg_param and reg_param * count)
     # Sparse fits come close in a few slow iterations. Dense ones need many, which are quick.
-    work = rows.entries * (rows.classes - 1) if compaction else 0
+    affordable = _WORK / max(rows.entries * (rows.classes - 1), 1) if compaction else np.inf
     width = len(compaction.kept) if compaction else rows.width
     most_iterations = _WIDE_ITERATIONS if width > _WIDE else _MOST_ITERATIONS
     estimator = LogisticRegression(
         weightCol="weight",
         regParam=settings.strength / count if reg_param is None else reg_param,
         standardization=settings.scaling == "standard",
-        maxIter=int(np.clip(_WORK / max(work, 1), _FEWEST_ITERATIONS, most_iterations)),
+        maxIter=int(np.clip(affordable, _FEWEST_ITERATIONS, most_iterations)),
         tol=1e-5,
     )
     if compaction:

@@ -24,12 +24,13 @@ def contents(path):
     return {file.relative_to(path): file.read_bytes() for file in files if file.is_file()}
 
 
+@slow
 @pytest.mark.parametrize(
     "point",
     [
-        pytest.param("after 1 sparkcm.ml.contest.Contest run", marks=slow),
+        "after 1 sparkcm.ml.contest.Contest run",
         "after 2 sparkcm.io.model_folder write_text",
-        pytest.param("before 1 sparkcm.io.outputs swap", marks=slow),
+        "before 1 sparkcm.io.outputs swap",
     ],
 )
 def test_a_killed_train_leaves_the_old_model(cli, tmp_path, point):

@@ -24,6 +24,7 @@ def test_missing_or_old_java_gets_a_one_line_fix(tmp_path, version):
     assert "apt install" in line
 
 
+@pytest.mark.slow  # .ci/package runs the demo too
 def test_the_demo_runs_and_leaves_a_session_that_it_did_not_start(
     cli, spark, tmp_path, monkeypatch
 ):

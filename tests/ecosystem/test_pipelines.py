@@ -22,10 +22,6 @@ from tests.problems import calibrated
 from tests.processes import run
 
 P, Y = calibrated(600, 3, seed=0)
-PREPARE = [
-    StringIndexer(inputCol="name", outputCol="label"),
-    VectorAssembler(inputCols=["a", "b"], outputCol="features"),
-]
 
 LOAD_AND_DECIDE = """
 import sys
@@ -46,8 +42,16 @@ def rows(spark):
 
 
 @pytest.fixture(scope="module")
-def pipeline():
-    return Pipeline(stages=[*PREPARE, TunedClassifier(metric="gmean", holdout=0.5, regParam=0.01)])
+def prepare(spark):
+    return [
+        StringIndexer(inputCol="name", outputCol="label"),
+        VectorAssembler(inputCols=["a", "b"], outputCol="features"),
+    ]
+
+
+@pytest.fixture(scope="module")
+def pipeline(prepare):
+    return Pipeline(stages=[*prepare, TunedClassifier(metric="gmean", holdout=0.5, regParam=0.01)])
 
 
 @pytest.fixture(scope="module")
@@ -58,12 +62,12 @@ def fitted(pipeline, rows):
 @pytest.mark.parametrize(
     "name", ["LogisticRegression", "RandomForestClassifier", "NaiveBayes", "SparkXGBClassifier"]
 )
-def test_a_classifiers_output_is_tuned_as_in_memory(rows, name):
+def test_a_classifiers_output_is_tuned_as_in_memory(prepare, rows, name):
     import xgboost.spark
 
     kind = getattr(classification, name, None) or getattr(xgboost.spark, name)
     tuner = DecisionTuner(metric="gmean", predictionCol="decision")
-    decided = Pipeline(stages=[*PREPARE, kind(), tuner]).fit(rows).transform(rows)
+    decided = Pipeline(stages=[*prepare, kind(), tuner]).fit(rows).transform(rows)
     scores = predictions(decided.withColumn("p", vector_to_array("probability")), "p")
     rule = sparkcm.tune(scores, predictions(decided, "label"), "gmean")
     assert (predictions(decided, "decision") == rule.predict(scores)).all()
@@ -87,6 +91,7 @@ def test_cross_validation_picks_among_our_params_and_is_saved(spark, tmp_path):
     assert (predictions(loaded.transform(frame)) == predictions(model.transform(frame))).all()
 
 
+@pytest.mark.slow
 @pytest.mark.sessions("classic")
 def test_a_search_over_a_pipeline_is_overwritten_and_loads_in_a_new_process(
     pipeline, rows, tmp_path
@@ -114,7 +119,7 @@ def test_a_copy_is_apart_from_its_original_and_params_are_explained(fitted, rows
     model = fitted.stages[-1]
     copy = model.copy({model.predictionCol: "decision"})
     assert (copy.rule, model.getPredictionCol()) == (model.rule, "prediction")
-    assert "decision" in copy.transform(PREPARE[1].transform(rows)).columns
+    assert "decision" in copy.transform(fitted.stages[1].transform(rows)).columns
     assert "holdout: the share of rows kept" in copy.explainParams()
 
 

@@ -18,7 +18,7 @@ from tests.processes import ENVIRONMENT, run, sparkcm_command
 from tests.sessions import FOR_EXECUTORS, SPARK_HOME
 from tests.test_saved import SAVED
 
-pytestmark = pytest.mark.sessions("classic")
+pytestmark = [pytest.mark.slow, pytest.mark.sessions("classic")]
 
 _EXECUTORS_NEED = ("numpy*", "pandas*", "pyarrow*", "dateutil", "pytz", "tzdata", "six.py")
 

@@ -104,3 +104,8 @@ def test_written_numbers_read_back_exactly(numbers):
     labels, rows = parsed("\n".join(f"{each!r} 3:{each!r}" for each in numbers).encode())
     labels, rows = parse(unparse(pa.array(labels), rows))
     assert labels.tolist() == rows.values.tolist() == numbers
+
+
+def test_a_line_past_the_limit_is_refused():
+    refused = parse(pa.array([b"1 2:3", b"1" + b" 2:3" * 2**24]))
+    assert (refused.position, "64 MiB" in refused.fault) == (1, True)
