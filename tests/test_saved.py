@@ -6,16 +6,22 @@ import pandas as pd
 import pytest
 
 import sparkcm
+from sparkcm.engine.versions import SPARK
+from sparkcm.learners.booster_scorer import installed_release
 from sparkcm.online.state import State
 from tests.conftest import ROOT
 
 SAVED = ROOT / "tests" / "saved"
+FROM_SPARK_4 = pytest.mark.skipif(SPARK < (4, 0), reason="Spark 3.5 cannot read Spark 4's trees")
+FROM_XGBOOST_3_2 = pytest.mark.skipif(installed_release() < (3, 2), reason="an older XGBoost")
 
 
 @pytest.mark.parametrize(
     ("model", "rows"),
     [
-        *((f"{kind}-1", "rows.csv") for kind in ("dense", "scores", "gbt", "xgboost", "online")),
+        *((f"{kind}-1", "rows.csv") for kind in ("dense", "scores", "online", "spark35")),
+        pytest.param("gbt-1", "rows.csv", marks=FROM_SPARK_4),
+        pytest.param("xgboost-1", "rows.csv", marks=FROM_XGBOOST_3_2),
         ("sparse-1", "rows.libsvm"),
         ("groups-1", "groups.csv"),
     ],
@@ -29,6 +35,12 @@ def test_a_saved_folder_decides_as_it_did(cli, tmp_path, model, rows):
     assert counts.to_numpy().tolist() == report["test"]["confusion"]
 
 
+def test_an_older_xgboost_is_refused(cli, monkeypatch):
+    monkeypatch.setattr("xgboost.__version__", "2.1.0")
+    assert "'xgboost>=3.2'" in cli("evaluate", SAVED / "xgboost-1", SAVED / "rows.csv").err
+
+
+@FROM_SPARK_4
 def test_a_saved_estimator_keeps_its_params(spark):
     estimator = sparkcm.TunedClassifier.load(str(SAVED / "estimator-1"))
     assert (estimator.getMetric(), estimator.getCosts()) == ("cost", {1: {0: 5.0}})

@@ -1,12 +1,16 @@
 """The Spark session of a command: the one that is there, or a local one sized to the machine."""
 
+import logging
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -46,10 +50,14 @@ def session(terminal: Terminal, verbose: bool, is_small: bool = False) -> Iterat
         log.info("Starting Spark")
         _launch(verbose, is_small)
     builder = SparkSession.builder
+    if is_ours and not verbose:  # or Py4J would log a stack trace for Ctrl-C
+        logging.getLogger().addHandler(logging.NullHandler())
     if is_ours:
         builder = builder.config("spark.log.level", "INFO" if verbose else "OFF")
         builder = builder.config("spark.sql.variable.substitute", "false")  # for a column ${x}
     spark = builder.getOrCreate()
+    if is_ours and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, partial(_interrupt, spark.sparkContext))
     if submitted:  # spark-submit pours Python's standard error into standard output
         jvm: Any = spark._jvm
         terminal.redirect(jvm.System.err.println)
@@ -60,6 +68,14 @@ def session(terminal: Terminal, verbose: bool, is_small: bool = False) -> Iterat
         if is_ours:
             with suppress(Exception):  # the JVM may be what failed
                 spark.stop()
+
+
+def _interrupt(context: SparkContext, *_: object) -> None:
+    """PySpark's own handler cancels over the very connection that Ctrl-C broke into."""
+    cancelling = threading.Thread(target=context.cancelAllJobs, daemon=True)
+    cancelling.start()
+    cancelling.join(timeout=5)
+    raise KeyboardInterrupt
 
 
 @contextmanager

@@ -54,5 +54,5 @@ class GroupInput:
 
 def group_index(values: Column, groups: Sequence[Label]) -> Column:
     """Null for a missing or unseen group."""
-    place = F.array_position(F.expr(array_of(groups)), values)
+    place = F.call_function("array_position", F.expr(array_of(groups)), values)
     return F.when(place > 0, place.cast("int") - 1)

@@ -16,7 +16,7 @@ from pyspark.sql import functions as F
 
 from sparkcm.core.errors import DataError
 from sparkcm.core.progress import log
-from sparkcm.engine.versions import in_callers_job_group, to_arrow
+from sparkcm.engine.versions import in_callers_job_group, physical_plan, to_arrow
 
 IN_MEMORY, ON_DISK = StorageLevel.MEMORY_AND_DISK_DESER, StorageLevel.DISK_ONLY
 
@@ -70,11 +70,7 @@ class Passes:
 
 def is_cheap(frame: DataFrame) -> bool:
     """Is reading the frame again about as quick as reading a cached copy, and sure to agree?"""
-    handle: Any = frame
-    if hasattr(type(frame), "_explain_string"):
-        plan = handle._explain_string()
-    else:
-        plan = handle._jdf.queryExecution().simpleString()
+    plan = physical_plan(frame)
     cached_at = None  # the depth of a cached frame, whose own plan is printed beneath it
     # Only a line that begins a branch is a step: a literal may hold a line break.
     for line in re.split(r"\n(?=[ :|]*[+:]- )", plan.strip().partition("\n")[2]):

@@ -1,4 +1,4 @@
-"""One spelling for each call that differs between Spark 3.5, 4.0 and later."""
+"""One spelling for each call that differs between Spark's versions."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
@@ -71,6 +71,15 @@ def with_arrow_column(
     sent = frame.select(*(quoted(each.name) for each in others), *inputs)
     sent = sent.toDF(*(f"c{at}" for at in range(len(sent.columns))))  # a dot would be misread
     return sent.mapInArrow(extend, StructType([*others, StructField(output, kind)]))
+
+
+def physical_plan(frame: DataFrame) -> str:
+    handle: Any = frame
+    if hasattr(type(frame), "_explain_string"):  # Spark Connect
+        return handle._explain_string()
+    if SPARK < (4, 0):  # it fails on a thread without an active session, such as a grid search's
+        handle.sparkSession._jvm.SparkSession.setActiveSession(handle._jdf.sparkSession())
+    return handle._jdf.queryExecution().simpleString()
 
 
 def in_callers_job_group(spark: SparkSession, work: Work) -> Work:

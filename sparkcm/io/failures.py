@@ -34,7 +34,7 @@ _CAUSES: list[tuple[str, type[SparkcmError], str]] = [
     ),
     ("SCHEMA_NOT_FOUND", FileError, "The table's database does not exist. Create it first."),
     (
-        "FILE_NOT_EXIST",
+        "FILE_NOT_EXIST|underlying files have been updated",
         FileError,
         "{file} vanished while it was being read. Run again once nothing is writing to it.",
     ),
@@ -45,7 +45,7 @@ _CAUSES: list[tuple[str, type[SparkcmError], str]] = [
         'characters. Write a quote within a quoted cell as "".',
     ),
     (
-        "MALFORMED_RECORD_IN_PARSING|INVALID_JSON_RECORD_TYPE",
+        "MALFORMED_RECORD_IN_PARSING|INVALID_JSON_RECORD_TYPE|Malformed records are detected",
         DataError,
         "{file} has a line that is not a JSON object. Write one whole object on each line.",
     ),
@@ -71,12 +71,17 @@ _CAUSES: list[tuple[str, type[SparkcmError], str]] = [
         "Java does not know the encoding of {file}. Save it again as UTF-8.",
     ),
     (
-        "FAILED_READ_FILE(?s:.*)(EOFException|end of (input )?stream|CRC|ZipException|Checksum)"
+        "(FAILED_READ_FILE|while reading file|Error reading from input)(?s:.*)"
+        "(EOFException|end of (input )?stream|CRC|ZipException|Checksum)"
         "|CANNOT_READ_FILE_FOOTER|is not a Parquet file|Malformed ORC|Could not read footer",
         FileError,
         "{file} is cut short or damaged. Fetch or export it again.",
     ),
-    ("FAILED_READ_FILE", FileError, "{file} cannot be read. Check that it is whole and readable."),
+    (
+        "FAILED_READ_FILE|error while reading file",
+        FileError,
+        "{file} cannot be read. Check that it is whole and readable.",
+    ),
 ]
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pyspark.sql import Column, DataFrame, SparkSession
 
 from sparkcm.core.arrays import Floats, divide
+from sparkcm.core.errors import SetupError
 from sparkcm.core.extras import require_extra
 from sparkcm.engine.versions import from_arrow, to_arrow
 from sparkcm.learners.kept_features import KeptFeatures
@@ -25,13 +26,14 @@ class BoosterScorer:
     kept: NDArray[np.int32]
     is_dense: bool  # to XGBoost, a sparse row's zeros are missing values
     class_weights: Floats  # that it was fitted with; they are undone
+    release: tuple[int, ...]  # of the XGBoost that fitted it
 
     @property
     def width(self) -> int | None:
         return len(self.kept) if self.is_dense else None
 
     def score(self, frame: DataFrame, vectors: Column, output: str) -> DataFrame:
-        require_extra("xgboost", "This model")
+        self._require_release()
         return KeptFeatures(self.kept).with_scores(frame, vectors, output, replace(self)._scores)
 
     def _scores(self, rows: SparseRows) -> Floats:
@@ -45,9 +47,20 @@ class BoosterScorer:
 
     @cached_property
     def _booster(self) -> Any:
+        self._require_release()  # an executor may have another than the driver
         from xgboost import Booster
 
         return Booster({"nthread": 1}, model_file=bytearray(self.model))
+
+    def _require_release(self) -> None:
+        """An older XGBoost may open a newer one's model, and give wrong scores without a word."""
+        require_extra("xgboost", "This model")
+        if installed_release() < self.release:
+            wanted = ".".join(map(str, self.release))
+            raise SetupError(
+                f"This model was fitted by XGBoost {wanted}, and an older one would misread it. "
+                f"Install it with: pip install 'xgboost>={wanted}'"
+            )
 
     def save(self, spark: SparkSession, path: str) -> dict[str, Any]:
         """Parquet, with each row a piece of the model."""
@@ -60,6 +73,7 @@ class BoosterScorer:
             "kept": self.kept.tolist(),
             "is_dense": self.is_dense,
             "class_weights": self.class_weights.tolist(),
+            "release": self.release,
         }
 
     @staticmethod
@@ -68,7 +82,15 @@ class BoosterScorer:
         if len(model) != state["bytes"]:
             raise ValueError(f"it has {len(model):,} of its {state['bytes']:,} bytes")
         kept, weights = np.array(state["kept"], np.int32), np.array(state["class_weights"], float)
-        return BoosterScorer(model, kept, bool(state["is_dense"]), weights)
+        return BoosterScorer(
+            model, kept, bool(state["is_dense"]), weights, tuple(map(int, state["release"]))
+        )
+
+
+def installed_release() -> tuple[int, ...]:
+    import xgboost
+
+    return tuple(map(int, xgboost.__version__.split(".")[:2]))
 
 
 def as_probabilities(outputs: Floats) -> Floats:

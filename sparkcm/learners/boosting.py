@@ -13,7 +13,7 @@ from xgboost.spark import SparkXGBClassifier
 
 from sparkcm.core.arrays import Flags, Floats
 from sparkcm.engine.passes import ON_DISK, cluster_cores
-from sparkcm.learners.booster_scorer import BoosterScorer, as_probabilities
+from sparkcm.learners.booster_scorer import BoosterScorer, as_probabilities, installed_release
 from sparkcm.learners.compaction import fit_compaction
 from sparkcm.learners.kept_features import KeptFeatures
 from sparkcm.learners.pilot import Pilot
@@ -66,13 +66,18 @@ def boosted(rows: TrainingRows, share: float, judge: Judge) -> Recipe:
             {"label": F.lit(rows.classes - 1.0), "weight": F.lit(0.0), "stops": F.lit(False)}
         )
         estimator = SparkXGBClassifier(
-            weight_col="weight", random_state=rows.seed % 2**31, verbose=False, **settings
+            weight_col="weight",
+            random_state=rows.seed % 2**31,
+            verbose=False,
+            force_repartition=True,  # its barrier stage cannot sit right on a union
+            **settings,
         )
         booster = estimator.fit(examples.union(last)).get_booster()
         if (best := booster.attr("best_iteration")) is not None:
             booster = booster[: int(best) + 1]
         kept = compaction.kept if compaction else np.arange(rows.width, dtype=np.int32)
-        return BoosterScorer(bytes(booster.save_raw("ubj")), kept, not compaction, class_weights)
+        model = bytes(booster.save_raw("ubj"))
+        return BoosterScorer(model, kept, not compaction, class_weights, installed_release())
 
     summary = f"XGBoost, {length}" + ", balanced class weights" * judge.favours_balance
     choices = {"name": "xgboost", "balanced": judge.favours_balance}

@@ -60,7 +60,7 @@ class KeptFeatures:
         stored = F.unwrap_udt(vectors)
         # Spark 4.3 fails if a UDF sits right on a columnar scan that holds vectors. `nullif` uses
         # its operand twice, so Spark computes that in a projection, which then stands between them.
-        types = F.nullif(stored["type"], F.lit(-1))
+        types = F.call_function("nullif", stored["type"], F.lit(-1))
         return with_arrow_column(frame, output, kind, prepare, stored, types)
 
     def _rows(self, table: pd.Index, stored: pa.StructArray) -> SparseRows:

@@ -50,7 +50,7 @@ def test_the_customary_positive_label_is_found(labels):
         (P, Y, {"weights": spoilt(np.ones(2_000), -1)}, "weight.* in 3 rows"),
         (P, Y, {"weights": (Y == 0) * 1.0}, "only one class"),
         ([[0.5, 0.5], [1.0]], [0, 1], {}, "equal length"),
-        (P, Y[:-1], {}, "one label for each row"),
+        (P, Y[:-1], {}, "one for each row"),
         (P[:0], Y[:0], {}, "no rows"),
         (P, Y * 0, {}, "only one class"),
         (P[:, :2], Y, {}, "2 probabilities a row, but `labels` holds 3 classes"),

@@ -37,7 +37,7 @@ print([row.prediction for row in sorted(decided.select("id", "prediction").colle
 @pytest.fixture(scope="module")
 def rows(spark):
     names = np.array(["ok", "late", "lost"])[Y]
-    frame = scored(spark, P, names, partitions=1, a=P[:, 1], b=P[:, 2])
+    frame = scored(spark, P, names, a=P[:, 1], b=P[:, 2]).repartition(1)
     return frame.select("id", "a", "b", frame["label"].alias("name"))
 
 
@@ -74,6 +74,7 @@ def test_a_classifiers_output_is_tuned_as_in_memory(prepare, rows, name):
 
 
 @pytest.mark.focused
+@pytest.mark.sessions("classic", "cluster", "connect")  # CrossValidator itself caches
 def test_cross_validation_picks_among_our_params_and_is_saved(spark, tmp_path):
     tuner, frame = DecisionTuner(), scored(spark, P, Y, partitions=1)
     search = CrossValidator(

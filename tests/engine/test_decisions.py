@@ -7,6 +7,7 @@ from sparkcm.core.atoms import ClassWeights, Lottery, plug_in
 from sparkcm.core.labels import Classes
 from sparkcm.engine.hashing import DRAW, uniform
 from sparkcm.engine.splits import id_key
+from sparkcm.engine.versions import physical_plan
 from tests.frames import predictions, scored
 
 
@@ -50,7 +51,7 @@ def test_spark_decides_as_numpy_does(spark, kind, classes, atoms, in_python):
     decided = DecisionModel.from_rule(rule, idCol="id", handleInvalid="skip").transform(frame)
     expected = rule.predict(probabilities, draw=predictions(frame, "u"))
     assert predictions(decided).tolist() == [None, *expected[1:]]
-    assert ("Python" in decided._jdf.queryExecution().simpleString()) == in_python
+    assert ("EvalPython" in physical_plan(decided)) == in_python
 
 
 def test_draws_are_uniform_and_ignore_the_type_of_the_id(spark):

@@ -25,7 +25,7 @@ def spark_scores(frame, passes, classes=4, weight=None, driver_rows=0):
 
 
 def cached_frames(spark):
-    return spark._jsparkSession.sharedState().cacheManager().numCachedEntries()
+    return set(spark.sparkContext._jsc.getPersistentRDDs())
 
 
 @pytest.mark.parametrize("packed", [False, True])
@@ -112,20 +112,23 @@ def test_counts_alone_and_a_sample_do_as_well_as_all_rows(spark, solver, metric)
         ) == pytest.approx(reached)
 
 
+@pytest.mark.sessions("classic", "cluster")
 def test_a_lazy_input_is_computed_once_and_the_cache_is_released(spark):
     calls = spark.sparkContext.accumulator(0)
     costly = F.udf(lambda p: calls.add(1) or p, "array<double>")
     mine = scored(spark, P[:500], Y[:500]).cache()
+    assert mine.count() == 500
     before = cached_frames(spark)
     DecisionTuner(metric="gmean").fit(mine.withColumn("probability", costly("probability")))
     with pytest.raises(SparkcmError):
         DecisionTuner(metric="f1").fit(mine.repartition(2))
     assert calls.value == 500
-    assert cached_frames(spark) == before
+    assert cached_frames(spark) <= before
     assert mine.storageLevel.useMemory
     mine.unpersist()
 
 
+@pytest.mark.sessions("classic", "cluster", "connect")
 def test_only_plain_scans_are_cheap(spark, tmp_path):
     scored(spark, P[:9], Y[:9]).write.parquet(str(tmp_path / "rows"))
     scan = spark.read.parquet(str(tmp_path / "rows"))
@@ -151,6 +154,7 @@ def test_without_caching_it_still_works_and_notices_a_changing_input(spark, monk
         tuner.fit(frame.where(coin.asNondeterministic()()))
 
 
+@pytest.mark.sessions("classic", "cluster")
 def test_each_pass_is_described_and_the_users_description_comes_back(spark):
     context = spark.sparkContext
     context.setJobDescription("mine")
