@@ -84,6 +84,7 @@ def small_disk(tmp_path):
     run("umount", "-l", tmp_path)
 
 
+@pytest.mark.slow  # and mounts a file system, which the everyday suite should not
 @pytest.mark.parametrize(
     ("command", "name"),
     [
