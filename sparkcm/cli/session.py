@@ -27,7 +27,7 @@ from sparkcm.core.errors import SetupError
 from sparkcm.core.progress import log
 from sparkcm.io.failures import explained
 
-_HEAP_SHARE = 0.45  # the rest is for the Python workers, Arrow and the page cache
+_HEAP_SHARE = 0.4  # the rest is for the Python workers, Arrow and the page cache
 # On small data the JVM's optimising compiler takes a third of the time, and never pays it back.
 QUICK_START = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
 _GET_JAVA = (

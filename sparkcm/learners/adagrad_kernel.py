@@ -12,17 +12,19 @@ from numba import njit
 
 from sparkcm.core.arrays import Floats, Ints
 
-_RATE, _INTERCEPT_RATE = 0.7, 0.2
-_DAMPING = 0.1  # in typical squared values; it keeps a feature's first steps modest
+_RATE = 0.7
+_DAMPING = 1.0  # in typical squared values; it keeps a feature's first steps modest
+_INTERCEPT_RATE, _INTERCEPT_DAMPING = 0.2, 0.1
 _OUTLIER = 8.0  # in standard deviations; a centred value learns as if it were no further out
 _RELAXATION = 0.999  # of a feature's scale at each use, so that one outlier does not freeze it
 
 
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    options: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
     try:
-        return njit(nogil=True, fastmath=True, cache=True)(function)
+        return njit(cache=True, **options)(function)
     except RuntimeError:  # there is nowhere to keep the compiled code
-        return njit(nogil=True, fastmath=True)(function)
+        return njit(**options)(function)
 
 
 @_compiled
@@ -45,9 +47,9 @@ def learn(
     """
     outputs, centred = intercepts.shape[1], len(centring)
     room = centred + np.max(offsets[1:] - offsets[:-1])
-    slots, xs = np.empty(room, np.int64), np.empty(room)
+    slots, xs = np.empty(room, np.uint64), np.empty(room)  # unsigned indices need no sign check
     slots[:centred] = centring[:, 0]
-    errors = np.empty(outputs)
+    errors, shrinks = np.empty(outputs), np.ones(room)
     for row in range(len(labels)):
         for at in range(centred):
             xs[at] = -centring[at, 1] / centring[at, 2]
@@ -61,18 +63,24 @@ def learn(
                 slots[used], xs[used] = slot, values[entry]
                 used += 1
 
-        errors[:] = intercepts[0]
+        for k in range(outputs):  # a loop this short waits for all of a row's cache misses at once
+            margin = intercepts[0, k]
+            for at in range(used):
+                margin += table[slots[at], k] * xs[at]
+            errors[k] = margin
+
+        length = 0.0
         for at in range(used):
-            slot = slots[at]
-            for k in range(outputs):
-                errors[k] += table[slot, k] * xs[at]
             if at < centred:
                 xs[at] = min(max(xs[at], -_OUTLIER), _OUTLIER)
             else:  # a feature on a larger scale gets smaller steps
-                table[slot, -2] = max(abs(xs[at]), table[slot, -2] * _RELAXATION, 1.0)
-            sizes[2] += (xs[at] / table[slot, -2]) ** 2
+                scale = max(abs(xs[at]), table[slots[at], -2] * _RELAXATION, 1.0)
+                table[slots[at], -2], shrinks[at] = scale, 1 / scale
+                xs[at] *= shrinks[at]
+            length += xs[at] ** 2
         sizes[0] += 1
         sizes[1] += used
+        sizes[2] += length
 
         if outputs == 1:
             errors[0] = scores[row, 1] = 1 / (1 + np.exp(-min(max(errors[0], -40.0), 40.0)))
@@ -88,19 +96,17 @@ def learn(
             errors[labels[row]] -= 1
 
         rate = _RATE / np.sqrt(sizes[2] / sizes[0] + 1e-12)
-        damping = _DAMPING * sizes[2] / max(sizes[1], 1.0) + 1e-24
+        damping = np.float32(_DAMPING * sizes[2] / max(sizes[1], 1.0) + 1e-24)
         for k in range(outputs):
-            errors[k] *= weights[row]
-            intercepts[1, k] += errors[k] ** 2
-            intercepts[0, k] -= _INTERCEPT_RATE * errors[k] / np.sqrt(intercepts[1, k] + _DAMPING)
-        for at in range(used):
-            slot = slots[at]
-            shrink = 1 / table[slot, -2]
-            for k in range(outputs):
-                slope = errors[k] * xs[at] * shrink
-                squares = table[slot, outputs + k] + slope * slope
-                table[slot, outputs + k] = squares
-                table[slot, k] -= rate * shrink * slope / np.sqrt(squares + damping)
+            error = errors[k] * weights[row]
+            intercepts[1, k] += error**2
+            spread = np.sqrt(intercepts[1, k] + _INTERCEPT_DAMPING)
+            intercepts[0, k] -= _INTERCEPT_RATE * error / spread
+            for at in range(used):
+                slot, slope = slots[at], error * xs[at]
+                table[slot, outputs + k] += slope * slope
+                spread = np.sqrt(table[slot, outputs + k] + damping)
+                table[slot, k] -= rate * shrinks[at] * slope / spread
 
 
 @_compiled
