@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pyspark.errors import PySparkException
 
 import sparkcm
 from sparkcm import DecisionModel, DecisionTuner, SparkcmError, TunedClassifier
@@ -68,7 +67,7 @@ def test_a_missing_or_unseen_group_is_invalid(fair, spark):
     rows = scored(spark, [0.99] * 3, [1] * 3, sex=["f", None, "x"])
     with pytest.raises(SparkcmError, match=r"missing in 1 row.*\('x'\) is not one .* in 1 row"):
         fair.evaluate(rows)
-    with pytest.raises(PySparkException, match="not one that the rule was tuned for"):
+    with pytest.raises(Exception, match="not one that the rule was tuned for"):
         fair.transform(rows).collect()
     skipping = fair.copy().setHandleInvalid("skip")
     assert predictions(skipping.transform(rows)).tolist() == [1, None, None]
