@@ -1,6 +1,7 @@
 """Users' column names, which may hold dots, spaces and backticks, or be the same as ours."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -40,3 +41,10 @@ def unused_name(stem: str, taken: Iterable[str]) -> str:
     while stem.casefold() in folded:
         stem += "_"
     return stem
+
+
+def with_metadata(frame: DataFrame, name: str, metadata: dict[str, Any]) -> DataFrame:
+    """Over Connect `withColumn` drops metadata, and `withMetadata` splits a name at dots."""
+    plain = unused_name("sparkcm_plain", frame.columns)
+    renamed = frame.withColumnRenamed(name, plain)
+    return renamed.withMetadata(plain, metadata).withColumnRenamed(plain, name)

@@ -43,11 +43,16 @@ def is_missing(cell: str) -> str:
 
 
 def number_pattern(decimal: str) -> str:
-    """Numbers as people write them, such as -1,234.5, 12% or €3; for both Python and Java."""
+    """Numbers as people write them, such as -1,234.5, 12% or €3; for both Python and Java.
+
+    Accounts write a negative as (3) or 3.00-. Without its decimals, 3- may be a grade.
+    """
     thousands = ("," if decimal == "." else ".") + " \u00a0\u202f'’"
     whole = f"[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+|[0-9]+"
     digits = f"(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+"
-    return f"^[-+−]?[$€£]?(?:{digits})(?:[eE][-+]?[0-9]+|[ \u00a0\u202f]?[%$€£])?$"
+    amount = f"(?:{digits})(?:[eE][-+]?[0-9]+|[ \u00a0\u202f]?[%$€£])?"
+    signed = f"(?:[-+−]?[$€£]?|[$€£][-−]){amount}"
+    return rf"^(?:{signed}|\([$€£]?{amount}\)|(?:{whole})[{decimal}][0-9]+-)$"
 
 
 def plain_number(cell: str, decimal: str) -> str:
@@ -64,7 +69,8 @@ def plain_number(cell: str, decimal: str) -> str:
 def number(cell: str, decimal: str) -> str:
     """A double, which may be infinite but is never NaN."""
     text = trimmed(cell)
-    bare = f"regexp_replace({text}, '[^-+−0-9eE%{decimal}]', '')"
+    signed = f"regexp_replace({text}, '^[(](.*)[)]$|^(.*)-$', '-$1$2')"
+    bare = f"regexp_replace({signed}, '[^-+−0-9eE%{decimal}]', '')"
     return f"""coalesce({plain_number(cell, decimal)}, CASE
         WHEN {text} RLIKE {literal(number_pattern(decimal))}
             THEN try_cast(replace(translate({bare}, ',−', '.-'), '%', 'e-2') AS DOUBLE)

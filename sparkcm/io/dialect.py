@@ -237,7 +237,7 @@ def _header_index(rows: list[Row], width: int, file: str) -> int:
         )
     for row in rows[best + 1 : first]:
         words = [row[i] for i in numeric if i < len(row) and row[i].lower() not in MISSING]
-        is_units = len(words) > 1 or len(words) == _filled(row)
+        is_units = len(words) > 1 or 0 < len(words) == sum(c.lower() not in MISSING for c in row)
         if row != rows[best] and is_units and not any(map(_is_number, words)):
             raise DataError(
                 f"'{file}' seems to have a second header line: {listing(filter(None, row))}. "

@@ -22,7 +22,7 @@ Kind = Literal["long", "double", "boolean", "string"]
 
 _MAX_SPELLINGS = 10_000
 _EXACT = 2**53  # beyond this, doubles confuse neighbouring whole numbers
-_CODE = r"^0\d|[%$€£]"  # 007 and 10% would lose their spelling as numbers
+_CODE = r"^0\d|[%$€£(]|-$"  # 007, 10% and (1) would lose their spelling as numbers
 _NOUNS = {"long": "whole numbers", "double": "numbers", "boolean": "true and false"}
 
 

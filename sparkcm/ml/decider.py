@@ -16,7 +16,7 @@ from sparkcm.core.progress import Clock
 from sparkcm.core.report import Report, new_report
 from sparkcm.core.rule import Rule
 from sparkcm.core.tuning import Tuned
-from sparkcm.engine.columns import quoted
+from sparkcm.engine.columns import quoted, with_metadata
 from sparkcm.engine.decisions import with_decisions
 from sparkcm.engine.groups import GroupInput
 from sparkcm.engine.hashing import DRAW, uniform
@@ -100,13 +100,12 @@ class Decider(Model, TuningParams, Persistent):
         group = group_input(frame, self, rule._groups) if rule._groups else None
         frame = with_decisions(frame, rule, scores, draw, self._skips, output, group)
         labels = F.expr(pick(rule._classes.labels, quoted(output)))
-        names = rule._classes.names
-        metadata = {}
-        if names:  # so that IndexToString works on the predictions
-            by_index = [name for _, name in sorted(zip(rule.classes, names, strict=True))]
-            metadata = {"ml_attr": {"type": "nominal", "vals": by_index}}
         typed = labels if self._label_type is None else labels.cast(self._label_type)
-        return frame.withColumn(output, typed.alias(output, metadata=metadata))
+        frame = frame.withColumn(output, typed)
+        if names := rule._classes.names:  # so that IndexToString works on the predictions
+            by_index = [name for _, name in sorted(zip(rule.classes, names, strict=True))]
+            return with_metadata(frame, output, {"ml_attr": {"type": "nominal", "vals": by_index}})
+        return frame
 
     def _save_state(self, spark: SparkSession, path: str) -> dict[str, Any]:
         return {

@@ -69,6 +69,12 @@ def test_a_cut_parts_its_two_scores(pair):
     assert lower < between(lower, upper) <= upper
 
 
+def test_a_cut_parts_neighbouring_float32_scores_in_float32_too():
+    lower = np.float32(0.5)
+    upper = np.nextafter(lower, np.float32(1))
+    assert lower < np.float32(between(float(lower), float(upper))) <= upper
+
+
 def test_a_cut_is_a_short_decimal():
     assert between(0.29871, 0.30143) == 0.3001
 

@@ -48,6 +48,7 @@ def test_the_header_is_found(text, names):
         ('a,b\n1,"x\n2,y\n', "Line 2 .* quote"),
         ("a,b\nkg,m\n1,2\n3,4\n5,6\n", "second header line: kg, m"),
         ("a,b\n,$\nx,2\ny,4\nz,6\n", "second header line"),
+        ("a,b,c\n$,,-\n1,x,2\n3,y,4\n5,z,6\n", "second header line"),
     ],
 )
 def test_a_file_that_would_be_misread_is_refused(text, message):

@@ -30,6 +30,7 @@ def column(spark):
         (["None", " NA", "mild", " "], "string", ["None", "NA", "mild", None]),
         (["007", "7"], "string", ["007", "7"]),
         (["1d", "2d"], "string", ["1d", "2d"]),
+        (["(1)", "(2)"], "string", ["(1)", "(2)"]),
     ],
 )
 def test_labels_take_the_type_that_they_all_have(column, texts, kind, labels):
@@ -51,6 +52,11 @@ def test_a_later_file_is_held_to_the_training_type(column):
         label.apply(column([1, 1.5])).collect()
 
 
+def test_a_later_files_labels_are_read_with_its_own_decimal_mark(column):
+    later = Table(column(["1,0", "1.000"]).frame, decimal=",")
+    assert [row[0] for row in LabelType("my.y", "long").apply(later).collect()] == [1, 1_000]
+
+
 def test_labels_that_differ_only_in_case_are_reported(column):
     (notice,) = LabelType.fit(column(["Yes", "yes", "no"]), "my.y").notices
     assert "'Yes' and 'yes'" in notice.message
@@ -67,6 +73,8 @@ def test_a_class_that_may_mean_missing_or_be_another_is_reported(column):
     [
         (".", {"1,234.5": 1234.5, " .5": 0.5, "12.3%": 0.123, "-$3": -3, "1E-3": 0.001}),
         (",", {"1.234,5": 1234.5, "1\u00a0234": 1234, "−0,5": -0.5, "5 %": 0.05, "1.234": 1234}),
+        (".", {"(0.75)": -0.75, "($1,200)": -1200, "(5%)": -0.05, "3.50-": -3.5, "$-2": -2}),
+        (",", {"(1.200,5)": -1200.5, "1.200,50-": -1200.5}),
         (".", {"-inf": -math.inf, "N/A": None, "?": None, "NaN": None, "": None}),
     ],
 )

@@ -75,6 +75,7 @@ def test_text_labels_take_their_order_from_classes_or_from_column_names(spark):
     assert named.fit(in_columns(scored(spark, P, words[Y]), columns)).rule.classes == list(words)
 
 
+@pytest.mark.focused
 def test_after_a_string_indexer_names_serve_in_arguments_and_reports(spark):
     rows = scored(spark, P, NAMES[Y]).withColumnRenamed("label", "name")
     rows = StringIndexer(inputCol="name", outputCol="label").fit(rows).transform(rows)
