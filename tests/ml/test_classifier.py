@@ -78,6 +78,7 @@ def test_the_rule_is_tuned_on_rows_that_the_learner_never_saw(frame):
     assert fitted.evaluate(noise).metrics()["test_baseline"] > 0.8
 
 
+@pytest.mark.sessions("classic", "cluster", "connect")  # Spark's own search caches its rows
 def test_a_grid_reaches_the_inner_classifier(frame):
     tree = DecisionTreeClassifier()
     search = TrainValidationSplit(
