@@ -5,6 +5,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sparkcm.core.errors import DataError, FileError, OptionError, counted, listing
@@ -212,10 +213,10 @@ def _header_index(rows: list[Row], width: int, file: str) -> int:
         if not is_full(row):
             return False
         cells = [row[index] for index in numeric]
-        return any(map(_is_number, cells)) or all(cell.lower() in MISSING for cell in cells)
+        return any(map(_is_number, cells)) or not _present(cells)
 
     def is_names(row: Row) -> bool:
-        words = [row[i] for i in numeric if len(row) == width and row[i].lower() not in MISSING]
+        words = _present(row[i] for i in numeric if len(row) == width)
         return len(words) == len(numeric) > 1 and not any(map(_is_number, words))
 
     first = next((index for index, row in enumerate(rows[:_MAX_TITLES]) if is_data(row)), 0)
@@ -236,8 +237,8 @@ def _header_index(rows: list[Row], width: int, file: str) -> int:
             "or the right --delimiter."
         )
     for row in rows[best + 1 : first]:
-        words = [row[i] for i in numeric if i < len(row) and row[i].lower() not in MISSING]
-        is_units = len(words) > 1 or 0 < len(words) == sum(c.lower() not in MISSING for c in row)
+        words = _present(row[i] for i in numeric if i < len(row))
+        is_units = len(words) > 1 or 0 < len(words) == len(_present(row))
         if row != rows[best] and is_units and not any(map(_is_number, words)):
             raise DataError(
                 f"'{file}' seems to have a second header line: {listing(filter(None, row))}. "
@@ -291,8 +292,13 @@ def _is_number(cell: str) -> bool:
 
 
 def _mostly_numbers(column: Row) -> bool:
-    cells = [cell for cell in column if cell.lower() not in MISSING]
+    cells = _present(column)
     return 2 * sum(map(_is_number, cells)) > len(cells)
+
+
+def _present(cells: Iterable[str]) -> list[str]:
+    """The cells that are neither empty nor a word for missing."""
+    return [cell for cell in cells if cell.lower() not in MISSING]
 
 
 def _filled(row: Row) -> int:
