@@ -4,6 +4,9 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
+
+import psutil
 
 from sparkcm.cli.session import QUICK_START
 
@@ -57,3 +60,12 @@ def killed(point, *arguments):
     """Run a command up to a point such as 'after 2 package.module.Class method'."""
     outcome = run(sys.executable, "-c", _DOOMED, point, *arguments)
     assert outcome.returncode == -signal.SIGKILL, outcome.stderr
+
+
+def running(processes):
+    """The command lines of those that have not ended. Spark's workers may end at any moment."""
+    commands = {}
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):  # a zombie too
+            commands[process] = " ".join(process.cmdline())
+    return commands

@@ -10,7 +10,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from tests.processes import ENVIRONMENT, killed, run
+from tests.processes import ENVIRONMENT, killed, run, running
 from tests.test_saved import SAVED
 
 slow = pytest.mark.slow
@@ -121,5 +121,5 @@ def test_ctrl_c_stops_spark_and_leaves_nothing(tmp_path):
     assert (job.returncode, said.splitlines()[-1]) == (130, "Error: Interrupted.")
     assert "Traceback" not in said
     _, left = psutil.wait_procs(children, timeout=20)
-    assert [each for each in left if each.status() != psutil.STATUS_ZOMBIE] == []
+    assert running(left) == {}
     assert list(tmp_path.iterdir()) == []

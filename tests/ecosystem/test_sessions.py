@@ -11,6 +11,7 @@ from sparkcm import DecisionTuner, TunedClassifier, TunedClassifierModel
 from sparkcm.engine.passes import Passes
 from tests.frames import predictions, scored, sparse_frame
 from tests.problems import calibrated
+from tests.processes import running
 
 pytestmark = pytest.mark.focused
 
@@ -72,8 +73,8 @@ def test_a_failed_task_and_a_lost_executor_change_no_count(spark, tmp_path, monk
 
     def fetch_after_a_loss(passes, *arguments):
         if passes.count == 3:  # the packed rows are cached by now
-            ours = psutil.Process().children(recursive=True)
-            lost.append(next(p for p in ours if "ExecutorBackend" in " ".join(p.cmdline())))
+            ours = running(psutil.Process().children(recursive=True))
+            lost.append(next(p for p, command in ours.items() if "ExecutorBackend" in command))
             lost[0].kill()
         return fetch(passes, *arguments)
 

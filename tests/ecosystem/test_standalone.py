@@ -6,7 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -43,7 +43,8 @@ def master(tmp_path):
 
     def stop(daemon):
         for process in [*daemon.children(recursive=True), daemon]:
-            process.kill()
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
         daemon.wait()
 
     with ExitStack() as stack:
