@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
 
+from sparkcm.core.shortening import clipped
+
 
 class SparkcmError(Exception):
     """The base of every error that comes from the input, the options or the set-up."""
@@ -51,8 +53,8 @@ class InfeasibleError(SparkcmError):
 
 def listing(items: Iterable[object], most: int = 8) -> str:
     """The first few items, for a message."""
-    shown = [str(item)[:60] for item in islice(items, most + 1)]
-    return ", ".join(shown if len(shown) <= most else [*shown[:most], "…"])
+    shown = [clipped(str(item)) for item in islice(items, most + 1)]
+    return ", ".join(shown[:most]) + " and more" * (len(shown) > most)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

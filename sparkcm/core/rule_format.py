@@ -9,6 +9,7 @@ from sparkcm.core.errors import FileError
 from sparkcm.core.groups import MAX_GROUPS
 from sparkcm.core.labels import Classes, Label, as_label
 from sparkcm.core.saved import check_version, parse_json, reading
+from sparkcm.core.shortening import clipped
 
 VERSION = 1
 MAX_CHARACTERS = 2**30  # a loss matrix of 2,000 classes takes an eighth of this
@@ -116,5 +117,5 @@ def _decode_atom(saved: Mapping[str, Any], classes: Classes) -> Atom:
 
 def _numbers(values: Sequence[Any], count: int) -> tuple[float, ...]:
     if len(values) != count or not all(type(v) in (int, float) and isfinite(v) for v in values):
-        raise ValueError(f"expected {count} finite numbers, and found {str(values)[:60]}")
+        raise ValueError(f"expected {count} finite numbers, and found {clipped(str(values))}")
     return tuple(map(float, values))

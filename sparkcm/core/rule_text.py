@@ -4,10 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from sparkcm.core.atoms import Atom, ClassWeights, Lottery, Threshold
 from sparkcm.core.labels import Classes, Label, spelt
+from sparkcm.core.shortening import short_names
 
 _MOST_LINES = 20
 _MOST_ATOMS = 4
 _MOST_GROUPS = 8
+_LONGEST_NAME = 24
+_ROOM = 94  # for a name and its row of losses, in a line of 100 characters
 
 
 def describe(
@@ -41,6 +44,8 @@ def _atom(atom: Atom, names: list[str]) -> Iterator[str]:
         yes, no = names[atom.scored], names[1 - atom.scored]
         yield f"Predict {yes} if its score is at least {atom.value!r}, else {no}."
         return
+    shown = short_names(names[:_MOST_LINES], _LONGEST_NAME)
+    width = max(map(len, shown))
     if isinstance(atom, ClassWeights):
         offset = " + offset" if atom.offsets else ""
         yield f"Predict the class with the greatest weight × probability{offset}:"
@@ -50,10 +55,10 @@ def _atom(atom: Atom, names: list[str]) -> Iterator[str]:
             cells[index] += f" + {value / scale:.4g}"
     else:
         yield "Predict the class with the least expected loss (true down, predicted across):"
-        cells = ["".join(f"{loss:>10.4g}" for loss in row[:8]) for row in atom.loss]
-        cells = [cell + " …" * (len(names) > 8) for cell in cells]
-    width = max(map(len, names[:_MOST_LINES]))
-    for name, cell in zip(names[:_MOST_LINES], cells, strict=False):
+        columns = min(8, (_ROOM - width) // 10)
+        cells = ["".join(f"{loss:>10.4g}" for loss in row[:columns]) for row in atom.loss]
+        cells = [cell + " …" * (len(names) > columns) for cell in cells]
+    for name, cell in zip(shown, cells, strict=False):
         yield f"  {name:<{width}}  {cell}".rstrip()
     if len(names) > _MOST_LINES:
         yield f"  … and {len(names) - _MOST_LINES} more classes"

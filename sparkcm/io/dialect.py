@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from sparkcm.core.errors import DataError, FileError, OptionError, counted, listing
 from sparkcm.core.notices import Notice
+from sparkcm.core.shortening import clipped
 from sparkcm.io.cells import MISSING, number_pattern
 
 MAX_COLUMNS = 20_000
@@ -94,7 +95,7 @@ def sniff(text: str, whole: bool, file: str, delimiter: str | None, header: bool
         if len(row) != width and row not in above and row not in totals:
             raise DataError(
                 f"Line {line:,} of '{file}' has {counted(len(row), 'cell')}, not {width}: "
-                f"{delimiter.join(row)[:80]!r}. Mend or remove it, put quotes around cells "
+                f"{clipped(delimiter.join(row), 80)!r}. Mend or remove it, put quotes around cells "
                 f"that hold {delimiter!r}, or pass the right --delimiter."
             )
 

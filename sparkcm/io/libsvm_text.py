@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sparkcm.core.shortening import clipped
 from sparkcm.learners.sparse_rows import SparseRows
 
 # Every vector has the largest size that Spark allows, so all files line up without being measured.
@@ -175,4 +176,4 @@ def _matches(pattern: str, word: str) -> bool:
 
 
 def _shown(text: str) -> str:
-    return repr(text if len(text) <= 60 else text[:60] + "…")
+    return repr(clipped(text))

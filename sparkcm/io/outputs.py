@@ -12,6 +12,7 @@ from pyspark.sql.types import ArrayType, MapType, StructType
 
 from sparkcm.core.errors import DataError, FileError, OptionError, listing
 from sparkcm.core.notices import Notice
+from sparkcm.core.shortening import clipped
 from sparkcm.engine.columns import quoted
 from sparkcm.io.failures import explained
 from sparkcm.io.files import TABLE_PREFIX, Location
@@ -170,8 +171,9 @@ def _to_extend(file: Location, header: bytes) -> list[bytes | Location]:
     if not file.size():
         return [header]
     if header and file.head(len(header)) != header:
+        expected = clipped(header.decode().strip(), 200)
         raise DataError(
-            f"Cannot append to '{file}': its first line is not {header.decode().strip()[:200]!r}. "
+            f"Cannot append to '{file}': its first line is not {expected!r}. "
             "Choose another --out, or pass --mode overwrite."
         )
     return [file] if file.last_byte() == b"\n" else [file, b"\n"]

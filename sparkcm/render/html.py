@@ -7,11 +7,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sparkcm.core.extras import has_extra, install_command
 from sparkcm.core.labels import spelt
+from sparkcm.core.shortening import short_names
 from sparkcm.render import sections
 from sparkcm.render.sections import Data, Grid
 
 _MOST_ROWS = 200
 _MOST_CLASSES_IN_A_MATRIX = 40
+_LONGEST_NAME_IN_A_MATRIX = 24
 
 
 def render_page(report: Data) -> str:
@@ -31,15 +33,15 @@ def _render(template: str, report: Data) -> str:
         report=report,
         headline=sections.headline(report),
         verdicts=[sections.summary(report), *sections.constraints(report)],
-        rule=str(sections.rule_of(report)),
+        rule=str(sections.rule_of(report)).splitlines(),
         plots=_plots(report),
         get_plots=install_command("plot"),
         details=[
             *sections.per_group(report, _MOST_ROWS),
             sections.per_class(report, _MOST_ROWS),
             *sections.trade_off(report),
-            *_matrices(report),
         ],
+        matrices=_matrices(report),
         method=list(sections.method(report)),
         params=json.dumps(dict(sorted(settings.items())), indent=2, ensure_ascii=False),
     )
@@ -55,7 +57,7 @@ def _plots(report: Data) -> list[Any]:
 
 def _matrices(report: Data) -> list[Grid]:
     name, part = sections.main_part(report)
-    classes = [spelt(label) for label in report["classes"]]
+    classes = short_names([spelt(label) for label in report["classes"]], _LONGEST_NAME_IN_A_MATRIX)
     if len(classes) > _MOST_CLASSES_IN_A_MATRIX:
         return []
     return [

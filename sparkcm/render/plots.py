@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.labels import spelt
+from sparkcm.core.shortening import clipped, short_names
 from sparkcm.render.sections import Data, main_part, rule_of
 
 _BEFORE, _AFTER, _CHOSEN = "#98a2b0", "#1f66c1", "#c8451c"
@@ -36,7 +37,8 @@ class Plot:
 
 def plots(report: Data) -> Iterator[Plot]:
     name, part = main_part(report)
-    names = [_short(spelt(label)) for label in report["classes"]]
+    classes = short_names([spelt(label) for label in report["classes"]], _LONGEST_NAME)
+    names = [_printable(each) for each in classes]
     for key, whose in (
         ("baseline_confusion", "The most probable class"),
         ("confusion", "The tuned rule"),
@@ -113,7 +115,7 @@ def _rates(axes: Axes, part: Data, rate: str, names: list[str]) -> None:
 
 def _by_threshold(axes: Axes, report: Data) -> None:
     cuts = _curve(axes, report, "threshold", "value")
-    axes.set(xlabel="threshold", ylabel=_short(report["metric"]))
+    axes.set(xlabel="threshold", ylabel=_metric_name(report))
     if (chosen := rule_of(report).threshold) is not None and abs(chosen) < 1e300:
         _mark(axes, chosen, report["tuning"]["value"])
     if cuts[0] > 0 and np.median(cuts) < cuts[-1] / 20:
@@ -147,7 +149,7 @@ def _mark(axes: Axes, x: float, y: float) -> None:
 def _progress(axes: Axes, report: Data) -> None:
     rules, values = ([each[key] for each in report["progress"]] for key in ("rules", "value"))
     axes.step(rules, values, ".-", where="post", color=_AFTER)
-    axes.set(xlabel="rules counted", ylabel=_short(report["metric"]))
+    axes.set(xlabel="rules counted", ylabel=_metric_name(report))
     _mark(axes, rules[-1], report["tuning"]["value"])
 
 
@@ -159,7 +161,9 @@ def _calibration(axes: Axes, part: Data) -> None:
     axes.set(xlabel="mean score", ylabel="observed share")
 
 
-def _short(name: str) -> str:
-    """Both ends of a long name are kept, since names often differ in just one."""
-    name = "".join(char if char.isprintable() else "�" for char in name)
-    return name if len(name) <= _LONGEST_NAME else f"{name[:9]}…{name[-6:]}"
+def _metric_name(report: Data) -> str:
+    return _printable(clipped(report["metric"], 2 * _LONGEST_NAME))
+
+
+def _printable(text: str) -> str:
+    return "".join(char if char.isprintable() else "�" for char in text)

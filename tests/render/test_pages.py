@@ -65,6 +65,10 @@ MEASURE = """<iframe srcdoc="{page}" style="width: {width}px; height: 800px; bor
     blank_images: [...page.images].filter(image => !image.naturalWidth).length,
     scripts: page.scripts.length,
     headline_is_on_first_screen: page.querySelector('h1').getBoundingClientRect().bottom < 400,
+    hidden_verdicts: [...page.querySelectorAll('h1 ~ .scroll')].slice(0, 2)
+      .filter(table => table.scrollWidth > table.clientWidth).length,
+    wrapped_rows_of_the_rule: [...page.querySelectorAll('pre .row')]
+      .filter(row => row.getClientRects().length > 1).length,
   }})"></iframe>"""
 
 
@@ -84,4 +88,6 @@ def test_in_a_browser_the_page_fits_the_screen_and_shows_its_plots(report, tmp_p
         "blank_images": 0,
         "scripts": 0,
         "headline_is_on_first_screen": True,
+        "hidden_verdicts": 0,
+        "wrapped_rows_of_the_rule": 0,
     }

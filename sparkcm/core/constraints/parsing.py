@@ -14,6 +14,7 @@ from sparkcm.core.metrics.catalogue import Costs, choose_metric, takes_costs
 from sparkcm.core.metrics.expression import MAX_LENGTH, parse_call
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.metrics.recalls import RecallMetric
+from sparkcm.core.shortening import clipped
 
 MAX_CONSTRAINTS = 2_000
 
@@ -72,7 +73,7 @@ def _parsed(text: object, costs: Costs | None) -> ConstraintChoice:
     form = isinstance(text, str) and _FORM.fullmatch(text.strip())
     if not form or re.search("[<>=≥≤]", re.sub(r"(?s)\(.*\)", "", form["name"])):
         raise OptionError(
-            f"Cannot read the constraint {str(text)[:200]!r}. Write METRIC >= NUMBER or "
+            f"Cannot read the constraint {clipped(str(text), 200)!r}. Write METRIC >= NUMBER or "
             "METRIC <= NUMBER, such as 'precision >= 0.9' or 'recall(class=3) >= 0.8'."
         )
     name, at_least = form["name"].strip(), form["sign"] in (">=", "≥")
