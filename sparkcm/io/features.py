@@ -226,10 +226,21 @@ def _spelled(feature: Feature, data_type: DataType) -> str:
             with suppress(ValueError):
                 spellings.setdefault(f"double('{float(text) + 0.0!r}')", text)
     if not spellings:
-        return _cast(feature, "STRING")
+        return _composed(feature)
     pairs = ", ".join(f"{key}, {literal(text)}" for key, text in spellings.items())
     key = _cast(feature, "DOUBLE" if isinstance(data_type, NumericType) else "STRING")
     return f"coalesce(try_element_at(map({pairs}), {key}), {_cast(feature, 'STRING')})"
+
+
+def _composed(feature: Feature) -> str:
+    """A category with its accents encoded as in the training file."""
+    text, others = _cast(feature, "STRING"), feature.recomposed()
+    if not others:
+        return text
+    cell, keys = survey.category(text), cells.literals(others)
+    known = f"map_from_arrays(array({keys}), array({cells.literals(others.values())}))[{cell}]"
+    # Spark searches a map from end to end, but hashes for IN.
+    return f"IF({cell} IN ({keys}), {known}, {text})"
 
 
 def _vector(name: str, data_type: DataType) -> Column:

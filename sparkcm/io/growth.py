@@ -21,7 +21,9 @@ def grown(encoder: Encoder, table: Table, waiting: Sequence[str], chosen: bool) 
     most = min(MAX_CATEGORIES, MAX_CATEGORIES_IN_ALL // max(len(names), 1))
     for at, feature in enumerate(features):
         if feature.column in words:
-            every = tuple(dict.fromkeys([*feature.categories, *words[feature.column].commonest]))
+            known = feature.recomposed()
+            found_here = [known.get(text, text) for text in words[feature.column].commonest]
+            every = tuple(dict.fromkeys([*feature.categories, *found_here]))
             features[at] = replace(feature, categories=every[: max(most, len(feature.categories))])
             if len(every) > most:
                 message = f"Column '{feature.column}' has {most:,} categories, and takes no more."

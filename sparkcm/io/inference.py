@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from typing import Literal
+from unicodedata import normalize
 
 import numpy as np
 from pyspark.ml.linalg import VectorUDT
@@ -39,6 +40,15 @@ class Feature:
     order: DateOrder | None = None
     timed: bool = False
     size: int | None = None  # of a vector that is joined to other features
+
+    def recomposed(self) -> dict[str, str]:
+        """The categories by their other encoding: é may be one character, or e and an accent."""
+        known = set(self.categories)
+        return {
+            other: text
+            for text in self.categories
+            for other in {normalize("NFC", text), normalize("NFD", text)} - known
+        }
 
 
 @dataclass(frozen=True)

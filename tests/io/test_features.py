@@ -1,5 +1,6 @@
 import datetime
 import json
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from pyspark.ml.linalg import SparseVector
 from sparkcm.core.errors import DataError
 from sparkcm.io import cells
 from sparkcm.io.features import Encoder
+from sparkcm.io.growth import grown
 from sparkcm.io.inference import Feature
 from sparkcm.io.tables import Table, read_table
 
@@ -136,6 +138,18 @@ def test_categories_that_look_alike_are_reported(spark):
     rows = spark.sql("SELECT explode(array('pro', 'PRO', 'é', 'e\u0301', 'basic')) AS plan")
     (notice,) = Encoder.fit(Table(rows), ["plan"]).notices
     assert "'PRO' and 'pro', 'e\u0301' and 'é'" in notice.message
+
+
+@pytest.mark.parametrize(("trained", "later"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_a_category_is_known_however_its_accents_are_composed(spark, trained, later):
+    def towns(form):
+        names = cells.literals(normalize(form, name) for name in ("Bern", " Zürich", "서울"))
+        return Table(spark.sql(f"SELECT explode(array({names})) AS town"))
+
+    encoder = Encoder.fit(towns(trained), ["town"])
+    np.testing.assert_array_equal(matrix(encoder, towns(later)), np.eye(3))
+    assert encoder.check(towns(later)) == []
+    assert grown(encoder, towns(later), [], chosen=False) == encoder
 
 
 def test_dates_are_read_in_their_usual_spellings(spark):
