@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from sparkcm.cli.reading import handle_invalid, read
 from sparkcm.cli.terminal import Terminal
 from sparkcm.cli.verdict import require_constraints
-from sparkcm.core.errors import DataError, counted
+from sparkcm.core.errors import DataError, SparkcmError, counted
 from sparkcm.core.labels import Classes, refuse_non_classes, refuse_one_class
 from sparkcm.core.notices import Notice
 from sparkcm.core.progress import Clock, log
@@ -63,7 +63,11 @@ def run_fit(
             rows, test = _prepare(
                 spark, args, choose_inputs, 0 if args.test or args.time else share, passes
             )
-        intake, stage = fit(rows)
+        try:
+            intake, stage = fit(rows)
+        except SparkcmError:
+            terminal.warn(_reading_notices(rows, rows.intake))  # one of them may be the cause
+            raise
         assert stage.report is not None
         report = stage.report._amended(
             _reading_notices(rows, intake),

@@ -120,8 +120,9 @@ class Classes:
             if wanted is None:
                 return self
             raise OptionError(
-                f"A positive label needs two classes, and there are {len(self)}. Name the class "
-                f"in the metric instead, as in f1(class={spelt(as_label(wanted))})."
+                f"A positive label needs two classes, and there are {len(self)} "
+                f"({listing(map(spelt, self.shown))}). Mend the labels, or name the class in the "
+                f"metric instead, as in f1(class={spelt(as_label(wanted))})."
             )
         if wanted is not None:
             return replace(self, positive=self.index(wanted, "The positive label"))

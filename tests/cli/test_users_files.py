@@ -55,6 +55,17 @@ def test_a_missing_or_repeated_cost_is_named(spark, tmp_path, rows, message):
         read_costs(spark, str(tmp_path / "costs.csv"))
 
 
+@pytest.mark.parametrize("command", [("train",), ("tune", "--scores", "x")])
+def test_a_misspelt_label_that_stops_the_job_is_named(cli, tmp_path, command):
+    labels = ["FRAUD", *["fraud", "ok"] * 10]
+    pd.DataFrame({"x": range(21), "label": labels}).to_csv(tmp_path / "rows.csv", index=False)
+    flags = "--metric", "f1", "--positive", "fraud", "--out", tmp_path / "model"
+    outcome = cli(*command, tmp_path / "rows.csv", *flags)
+    assert outcome.status == 2
+    assert "(FRAUD, fraud, ok)" in outcome.err
+    assert "differ only in letter case" in outcome.err
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_job_file_may_come_from_windows(tmp_path, encoding):
     text = 'data = "é.csv"\nmetric = "f1"\nout = "m"\nfeatures = """a,\nb"""\nno_header = true\n'
