@@ -66,6 +66,8 @@ def running(processes):
     """The command lines of those that have not ended. Spark's workers may end at any moment."""
     commands = {}
     for process in processes:
-        with suppress(psutil.NoSuchProcess):  # a zombie too
-            commands[process] = " ".join(process.cmdline())
+        with suppress(psutil.NoSuchProcess):
+            command = " ".join(process.cmdline())
+            if process.status() != psutil.STATUS_ZOMBIE:  # older psutil does not raise for one
+                commands[process] = command
     return commands
