@@ -75,6 +75,10 @@ def _interrupt(context: SparkContext, *_: object) -> None:
     cancelling = threading.Thread(target=context.cancelAllJobs, daemon=True)
     cancelling.start()
     cancelling.join(timeout=5)
+    # If Py4J finds it open, it has the JVM close the others too, even the one that cleans up.
+    gateway: Any = context._gateway
+    with suppress(AttributeError):  # this thread has no connection of its own
+        gateway._gateway_client.get_thread_connection().close()
     raise KeyboardInterrupt
 
 

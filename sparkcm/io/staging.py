@@ -2,13 +2,18 @@
 
 import ctypes
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 from uuid import uuid4
+
+from pyspark.sql import SparkSession
 
 from sparkcm.io.files import APPENDING, Location
 
 _HERE, _EXCHANGE = -100, 2  # Linux's AT_FDCWD and RENAME_EXCHANGE
+_PATIENCE_SECONDS = 5
 
 
 @contextmanager
@@ -18,6 +23,10 @@ def workspace_for(target: Location) -> Iterator[Location]:
     workspace.make_folder()
     try:
         yield workspace
+    except BaseException:
+        with suppress(Exception):
+            _await_tasks(target.spark)
+        raise
     finally:
         with suppress(Exception):  # after Ctrl-C the JVM may be gone; keep the first error
             workspace.delete()
@@ -66,6 +75,17 @@ def roll_back(folder: Location) -> None:
             if file.name in names:
                 file.delete()
         _close_journal(folder)
+
+
+def _await_tasks(spark: SparkSession) -> None:
+    """Tasks outlive a job that failed or was cancelled, and would make their folders again."""
+    context: Any = spark.sparkContext._jsc
+    tracker = context.sc().statusTracker()
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        if not any(each.numRunningTasks() for each in tracker.getExecutorInfos()):
+            return
+        time.sleep(0.05)
 
 
 def _close_journal(folder: Location) -> None:

@@ -107,6 +107,32 @@ def test_a_full_disk_is_named_and_loses_nothing(cli, small_disk, command, name):
     assert cli(*command).status == 0
 
 
+_INTERRUPTED_CALL = """
+import signal, threading
+from concurrent.futures import ThreadPoolExecutor
+from sparkcm.cli.session import session
+from sparkcm.cli.terminal import Terminal
+
+with Terminal() as terminal, session(terminal, False) as spark, ThreadPoolExecutor(1) as other:
+    threads = spark._jvm.Thread
+
+    def connection():  # each has a thread of its own in the JVM
+        return other.submit(lambda: threads.currentThread().getId()).result()
+
+    before, sleep = connection(), threads.sleep
+    threading.Timer(0.5, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+    try:
+        sleep(60_000)
+    except KeyboardInterrupt:
+        print(connection() == before, spark.range(3).count())
+"""
+
+
+def test_ctrl_c_breaks_no_connection_but_the_one_that_it_interrupts():
+    outcome = run(sys.executable, "-c", _INTERRUPTED_CALL)
+    assert outcome.stdout == "True 3\n", outcome.stderr
+
+
 def test_ctrl_c_stops_spark_and_leaves_nothing(tmp_path):
     command = [sys.executable, "-m", "sparkcm", "generate", "kddb", "--out", tmp_path / "a.libsvm"]
     job = psutil.Popen(

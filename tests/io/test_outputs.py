@@ -1,8 +1,12 @@
 import csv
+import time
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from chispa import assert_df_equality
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PythonException
 
 from sparkcm.core.errors import DataError, FileError, OptionError
 from sparkcm.io import cells
@@ -73,6 +77,31 @@ def test_modes_refuse_extend_and_replace_and_a_failure_changes_nothing(
     assert names(tmp_path) == ([] if target == name else [name])
     with pytest.raises(FileError, match="input"):
         write_table(rows, target, "overwrite", sources=[target])
+
+
+def test_a_task_that_outlives_its_failed_job_leaves_nothing(spark, tmp_path):
+    begun, ended, folder = tmp_path / "begun", tmp_path / "ended", tmp_path / "out"
+
+    def work(late):
+        if late is None:
+            while not begun.exists():
+                time.sleep(0.01)
+            time.sleep(0.2)  # Spark updates its count of tasks at most every 0.1 s
+            raise ValueError("The other task is still at work.")
+        begun.touch()
+        time.sleep(1.5)
+        late.mkdir(parents=True)
+        ended.touch()
+
+    def fail():
+        with staged_folder(spark, str(folder / "model"), overwrite=False) as staged:
+            late = Path(staged.removeprefix("file:"), "late")
+            spark.sparkContext.parallelize([None, late], 2).foreach(work)
+
+    with pytest.raises((Py4JJavaError, PythonException), match="still at work"):
+        fail()
+    assert ended.exists()
+    assert names(folder) == []
 
 
 def test_pandas_reads_a_parquet_output(rows, tmp_path):
