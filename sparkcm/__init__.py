@@ -1,4 +1,4 @@
-"""The best decision rule for any function of the confusion matrix, on Spark.
+"""The best decision rule for any function of the confusion matrix, in one process or on Spark.
 
 Names are imported on first use, so `Rule` and `tune` need no PySpark, and executors no SciPy.
 """
@@ -13,11 +13,12 @@ if TYPE_CHECKING:
     from sparkcm.core.errors import InfeasibleError, SparkcmError
     from sparkcm.core.in_memory import tune
     from sparkcm.core.notices import SparkcmWarning
-    from sparkcm.core.report import Report
-    from sparkcm.core.rule import Rule
-    from sparkcm.io.model_folder import load
+    from sparkcm.core.reports.report import Report
+    from sparkcm.core.rules.rule import Rule
+    from sparkcm.ml.saved_model import load
     from sparkcm.ml.classifier import TunedClassifier, TunedClassifierModel
     from sparkcm.ml.evaluator import ConfusionEvaluator, confusion_matrix
+    from sparkcm.ml.training import train
     from sparkcm.ml.tuner import DecisionModel, DecisionTuner
     from sparkcm.online.ocmo import OCMO
     from sparkcm.online.query import stream
@@ -39,6 +40,7 @@ __all__ = [
     "load",
     "metrics",
     "stream",
+    "train",
     "tune",
 ]
 
@@ -48,15 +50,16 @@ _HOMES = {
     "DecisionTuner": "ml.tuner",
     "InfeasibleError": "core.errors",
     "OCMO": "online.ocmo",
-    "Report": "core.report",
-    "Rule": "core.rule",
+    "Report": "core.reports.report",
+    "Rule": "core.rules.rule",
     "SparkcmError": "core.errors",
     "SparkcmWarning": "core.notices",
     "TunedClassifier": "ml.classifier",
     "TunedClassifierModel": "ml.classifier",
     "confusion_matrix": "ml.evaluator",
-    "load": "io.model_folder",
+    "load": "ml.saved_model",
     "stream": "online.query",
+    "train": "ml.training",
     "tune": "core.in_memory",
 }
 

@@ -12,7 +12,7 @@ import sparkcm
 from benchmarks.harness import DOCS, table
 from benchmarks.results.fits import value
 from sparkcm.core.arrays import Floats, tally
-from sparkcm.core.atoms import Lottery, most_probable
+from sparkcm.core.rules.atoms import Mixture, most_probable
 from sparkcm.core.labels import Classes
 
 _PRIORS, _MEANS = np.array([0.85, 0.1, 0.05]), np.array([[1, 1], [0, 0], [-1, -1]])
@@ -38,17 +38,17 @@ def regrets(rows: int, seed: int, grid: Floats, masses: Floats) -> Iterator[floa
     model = LogisticRegression().fit(points[: rows // 2], labels[: rows // 2])
     scores, everywhere = model.predict_proba(points[rows // 2 :]), model.predict_proba(grid)
     for metric, solver in _CASES:
-        rule = sparkcm.Rule(Classes((0, 1, 2)), (Lottery((most_probable(3),)),))
+        rule = sparkcm.Rule(Classes((0, 1, 2)), (Mixture((most_probable(3),)),))
         if solver:
             rule = sparkcm.tune(
                 scores, labels[rows // 2 :], metric, solver=solver, classes=[0, 1, 2]
             )
-        (lottery,) = rule._lotteries
+        (mixture,) = rule._mixtures
         counts = [
             [tally(decided, mass, 3) for mass in masses]
-            for decided in (a.decide(everywhere) for a in lottery.atoms)
+            for decided in (a.decide(everywhere) for a in mixture.atoms)
         ]
-        yield _BEST[metric] - value(metric, np.tensordot(lottery.shares, counts, 1))
+        yield _BEST[metric] - value(metric, np.tensordot(mixture.shares, counts, 1))
 
 
 def tables(spark: SparkSession) -> Iterator[tuple[str, str]]:

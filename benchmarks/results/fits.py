@@ -51,7 +51,7 @@ class Scored:
 
     def expected(self, rule: sparkcm.Rule) -> Floats:
         """A mixture's matrix, from a draw in each of its atoms' ranges."""
-        shares = np.array(rule._lotteries[0].shares)
+        shares = np.array(rule._mixtures[0].shares)
         draws = (np.cumsum(shares) - shares / 2).clip(0, 1)
         return np.tensordot(
             shares, [self.counts(rule.predict(self.scores, u).astype(int)) for u in draws], 1

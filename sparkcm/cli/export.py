@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sparkcm.cli.terminal import Terminal
-from sparkcm.core.rule import Rule
-from sparkcm.core.rule_format import check_size
+from sparkcm.core.rules.rule import Rule
+from sparkcm.core.rules.format import check_size
 from sparkcm.core.saved import missing_model, parse_json, reading
 
 if TYPE_CHECKING:

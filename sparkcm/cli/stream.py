@@ -57,7 +57,7 @@ def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
         if not (in_hand and isinstance(cause, DataError | FileError)):
             raise cause from None
         raise type(cause)(
-            f"The stream stopped at '{in_hand[-1]}'. {cause} Nothing is lost: mend that file, and "
+            f"The stream stopped at '{in_hand[-1]}'. {cause} Nothing is lost: fix that file, and "
             "run the same command again. A file that is taken out must come back under a new name."
         ) from cause
     finally:

@@ -14,7 +14,7 @@ from sparkcm.core.progress import log
 from sparkcm.render.escaping import literal_text
 
 if TYPE_CHECKING:
-    from sparkcm.core.report import Report
+    from sparkcm.core.reports.report import Report
 
 
 class Terminal(logging.Handler):

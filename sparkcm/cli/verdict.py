@@ -6,7 +6,7 @@ from sparkcm.cli.terminal import Terminal
 from sparkcm.core.errors import OptionError, SparkcmError, listing
 
 if TYPE_CHECKING:
-    from sparkcm.core.report import Report
+    from sparkcm.core.reports.report import Report
 
 
 class MissedConstraintError(SparkcmError):

@@ -1,10 +1,14 @@
-"""The errors that a user can mend. Each message names the thing, the cause and the way out."""
+"""The errors that a user can fix. Each message names the thing, the cause and the way out."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from sparkcm.core.shortening import clipped
+
+if TYPE_CHECKING:
+    from sparkcm.core.reports.data import ReportData
 
 
 class SparkcmError(Exception):
@@ -49,6 +53,14 @@ class InfeasibleError(SparkcmError):
         self.constraints = list(constraints)
         self.closest = closest
         self.mixture_is_feasible = mixture_is_feasible
+
+
+class MissedConstraintError(SparkcmError):
+    """The rule met its constraints on the tuning rows, and not on the test rows."""
+
+    def __init__(self, message: str, report: "ReportData | None" = None) -> None:
+        super().__init__(message)
+        self.report = report  # the evidence
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
-from sparkcm.core.census import Census
 from sparkcm.core.constraints.confidence import require_coverable
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.parsing import ConstraintChoice, choose_constraints
@@ -12,6 +12,7 @@ from sparkcm.core.errors import OptionError
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.catalogue import Costs, MetricChoice, choose_metric, takes_costs
+from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.solvers.choice import Solver, check_solver_name, choose_solver
 
 GROUP_RULES = ("shared", "per_group")
@@ -56,6 +57,18 @@ class Goal:
     def may_mix(self) -> bool:
         return self.solver.startswith("frank_wolfe") if self.randomized is None else self.randomized
 
+    def params(self) -> dict[str, Any]:
+        """For a report, under the names of the stages' Params."""
+        return {
+            "metric": self.metric.text,
+            "constraints": [each.text for each in self.constraints],
+            "solver": self.solver,
+            "randomized": self.randomized,
+            "groupRule": self.group_rule,
+            "confidence": self.confidence,
+            "seed": self.seed,
+        }
+
     def check(self, has_groups: bool, has_learner: bool) -> "Goal":
         """All that can be checked before a row is read."""
         check_solver_name(self.solver)
@@ -98,8 +111,8 @@ class Goal:
             "threshold" if classes == 2 and not (self.per_group or self.may_mix) else "frank_wolfe"
         )
 
-    def refuse_weights(self, census: Census) -> None:
-        if self.confidence is not None and census.is_weighted:
+    def refuse_weights(self, class_counts: ClassCounts) -> None:
+        if self.confidence is not None and class_counts.is_weighted:
             raise OptionError(
                 "confidence rests on counts of rows, so it takes no weights. Unset one."
             )

@@ -1,12 +1,13 @@
 """Groups of rows, such as regions or sexes, for reports and for constraints across them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sparkcm.core.arrays import Ints
 from sparkcm.core.errors import DataError, listing
+from sparkcm.core.invalid import settle_faults
 from sparkcm.core.label_arrays import factorised
 from sparkcm.core.labels import Label, spelt
 
@@ -33,6 +34,20 @@ def refuse_many_groups(groups: Sequence[Label], where: str, classes: int = 2) ->
         )
 
 
+def settle_groups(
+    rows: Mapping[Label | None, int], known: Sequence[Label], where: str, skip: bool
+) -> None:
+    """Refuse too many groups, and rows whose group is missing or, if any are `known`, unseen."""
+    seen = sorted(group for group in rows if group is not None)
+    refuse_many_groups(seen, where)
+    unseen = [group for group in seen if known and group not in known]
+    faults = {
+        (GROUP_FAULT, where): rows.get(None, 0),
+        (unseen_group_fault(unseen, known), where): sum(rows[group] for group in unseen),
+    }
+    settle_faults(faults, skip)
+
+
 def read_groups(groups: ArrayLike, rows: int) -> tuple[Ints, tuple[Label, ...]]:
     """Each row's place among the sorted groups, or −1 where it has none."""
     codes, labels = factorised(groups, rows, "`groups`", MAX_GROUPS)
@@ -45,7 +60,7 @@ def places_among(groups: ArrayLike, rows: int, known: Sequence[Label]) -> Ints:
     codes, seen = read_groups(groups, rows)
     places = [known.index(label) if label in known else None for label in seen]
     if strangers := [label for label, place in zip(seen, places, strict=True) if place is None]:
-        raise DataError(f"{unseen_group_fault(strangers, known)}. Mend or drop those rows.")
+        raise DataError(f"{unseen_group_fault(strangers, known)}. Fix or drop those rows.")
     if (codes < 0).any():
-        raise DataError(f"{GROUP_FAULT} in {(codes < 0).sum():,} of the rows. Mend or drop them.")
+        raise DataError(f"{GROUP_FAULT} in {(codes < 0).sum():,} of the rows. Fix or drop them.")
     return np.array(places, dtype=np.intp)[codes]

@@ -6,9 +6,8 @@ from sparkcm.core.errors import DataError, OptionError, counted
 
 LABEL_FAULT = "The label is missing or NaN"
 WEIGHT_FAULT = "The weight is missing, NaN, infinite or negative"
-SOME_ROWS = "some rows"  # all that a lazy `transform` can say
 SKIP_ADVICE = (
-    "Mend them, or leave them out with handleInvalid='skip' (handle_invalid in `tune`, "
+    "Fix them, or leave them out with handleInvalid='skip' (handle_invalid in `tune`, "
     "--skip-invalid on the command line)."
 )
 

@@ -121,7 +121,7 @@ class Classes:
                 return self
             raise OptionError(
                 f"A positive label needs two classes, and there are {len(self)} "
-                f"({listing(map(spelt, self.shown))}). Mend the labels, or name the class in the "
+                f"({listing(map(spelt, self.shown))}). Fix the labels, or name the class in the "
                 f"metric instead, as in f1(class={spelt(as_label(wanted))})."
             )
         if wanted is not None:

@@ -2,41 +2,45 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
-from sparkcm.core import calibration
 from sparkcm.core.arrays import Floats, tally
-from sparkcm.core.atoms import Lottery, Threshold, most_probable
-from sparkcm.core.constrained import constrain
 from sparkcm.core.constraints.constraint import Constraint
-from sparkcm.core.constraints.picking import Delivery
-from sparkcm.core.curve import Bins
-from sparkcm.core.diagnosis import Diagnosis, diagnose_curve, diagnose_probabilities, misfit_advice
+from sparkcm.core.constraints.delivery import Delivery
 from sparkcm.core.errors import DataError, OptionError
 from sparkcm.core.goal import Goal
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.notices import Notice
-from sparkcm.core.oracle import ArrayOracle, AtomLedger
-from sparkcm.core.rule import Rule
-from sparkcm.core.scores import Scores
+from sparkcm.core.reports.data import Findings
+from sparkcm.core.reports.trade_off import trade_off
+from sparkcm.core.rules.atoms import Mixture, Threshold, most_probable
+from sparkcm.core.rules.policy import Policy
+from sparkcm.core.scores import calibration
+from sparkcm.core.scores.curve import Bins
+from sparkcm.core.scores.diagnosis import (
+    Diagnosis,
+    diagnose_curve,
+    diagnose_probabilities,
+    misfit_advice,
+)
+from sparkcm.core.scores.oracle import ArrayOracle, AtomLedger
+from sparkcm.core.scores.source import Scores
 from sparkcm.core.solvers.choice import Solver
-from sparkcm.core.solvers.problem import Mixture, Problem
+from sparkcm.core.solvers.problem import CountedMixture, Problem
 from sparkcm.core.solvers.threshold import threshold
-from sparkcm.core.trade_off import trade_off
 
 _MANY_CLASSES = 50
 
 
 @dataclass(frozen=True, eq=False)
 class Tuned:
-    rule: Rule
+    policy: Policy
     metric: Metric
     constraints: list[Constraint]
     solver: str
     counts: Floats
     baseline: Floats | None
     calibration: Floats | None
-    findings: dict[str, Any]  # the parts of the report that only tuning knows
+    findings: Findings
     notices: tuple[Notice, ...]
 
 
@@ -46,17 +50,20 @@ def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = F
     metric, constraints, solver = goal.resolve(classes)
     if scores.one_score:
         classes.require_positive("One score a row")
-    goal.refuse_weights(scores.census)
+    goal.refuse_weights(scores.class_counts)
     run = _Run(scores, goal, metric, order_given, trusted)
     free, baseline = run.on_curve() if solver.solve is None else run.by_solver(solver)
-    found, name = Delivery((Lottery(free.atoms, free.shares),), free.counts), solver.name
+    found, name = Delivery((Mixture(free.atoms, free.shares),), free.counts), solver.name
     judged = constraints if goal.confidence is None else []  # a bare verdict would mislead there
-    findings: dict[str, Any] = {
-        "mixture_value": run.mixture_value,
-        "trade_off": run.bins and trade_off(metric, judged, run.bins, classes.scored),
-        "progress": run.progress or None,
-    }
+    findings = Findings(
+        mixture_value=run.mixture_value,
+        unconstrained_value=None,
+        trade_off=trade_off(metric, judged, run.bins, classes.scored) if run.bins else None,
+        progress=run.progress or None,
+    )
     if goal.is_constrained:
+        from sparkcm.core.constraints.search import constrain  # it imports SciPy's solvers
+
         result = constrain(scores, goal, metric, constraints, found, run.problem)
         found, name = result.found, goal.constrained_solver(len(classes))
         run.notices += result.notices
@@ -66,7 +73,7 @@ def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = F
             "progress": None,
         }
     return Tuned(
-        Rule(classes, found.lotteries, scores.groups if goal.per_group else ()),
+        Policy(classes, found.mixtures, scores.groups if goal.per_group else ()),
         metric,
         constraints,
         name,
@@ -74,7 +81,7 @@ def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = F
         baseline,
         run.calibration if scores.are_probabilities else None,
         findings,
-        (*scores.census.notices(classes, "tuning"), *_advice(goal), *run.notices),
+        (*scores.class_counts.notices(classes, "tuning"), *_advice(goal), *run.notices),
     )
 
 
@@ -93,7 +100,7 @@ class _Run:
     progress: list[dict[str, float]] = field(default_factory=list)
     rules_counted: int = 0
 
-    def on_curve(self) -> tuple[Mixture, Floats | None]:
+    def on_curve(self) -> tuple[CountedMixture, Floats | None]:
         """The best threshold, or the one that was fitted for; and the baseline's matrix."""
         scores, metric, scored = self.scores, self.metric, self.scores.classes.scored
         curve = scores.curve()
@@ -103,13 +110,13 @@ class _Run:
             assert result is not None
         else:
             atom = Threshold(self.goal.cut, scored)
-            result = Mixture.pure(atom, scores.oracle().count([atom])[0])
+            result = CountedMixture.pure(atom, scores.oracle().count([atom])[0])
         baseline = scores.baseline() if scores.are_probabilities else None
         if baseline is not None and metric.merit(baseline) > metric.merit(result.counts) + 1e-9:
-            result = Mixture.pure(most_probable(2), baseline)
+            result = CountedMixture.pure(most_probable(2), baseline)
         return result, baseline
 
-    def by_solver(self, solver: Solver) -> tuple[Mixture, Floats]:
+    def by_solver(self, solver: Solver) -> tuple[CountedMixture, Floats]:
         assert solver.solve is not None
         problem = self.problem = self._pose(solver)
         result = solver.solve(problem)
@@ -143,19 +150,19 @@ class _Run:
                 f"The solver {solver.name} needs probabilities, and some scores lie outside "
                 "[0, 1]. Use solver='threshold', which takes any score."
             )
-        classes, census = scores.classes, scores.census
+        classes, class_counts = scores.classes, scores.class_counts
         sample = scores.sample(self.goal.by_group)
         is_sampled = sample is not None and not sample.is_whole
         # With many classes a sample has few rows of each, and leaves more for the passes to do.
         many_passes = sample is None or (is_sampled and len(classes) > _MANY_CLASSES)
         exact = rough = AtomLedger(scores.oracle(many_passes), len(classes))
-        rough_rows = census.weights / census.unit
+        rough_rows = class_counts.weights / class_counts.unit
         if sample is not None:
             rough = AtomLedger(ArrayOracle(sample.block), len(classes))
         if len(classes) == 2:
             diagnosis = self._diagnose(scores.curve().coarse)
         else:
-            diagnosis = diagnose_probabilities(rough.oracle, classes, census.rows)
+            diagnosis = diagnose_probabilities(rough.oracle, classes, class_counts.rows)
             if sample is not None and sample.is_whole:
                 self.calibration = calibration.of_block(classes.scored, sample.block)
         self._heed(diagnosis)
@@ -164,7 +171,7 @@ class _Run:
             rough_rows = tally(sample.block.labels, None, len(classes))
         return Problem(
             metric=self.metric,
-            census=census,
+            class_counts=class_counts,
             scored=classes.scored,
             exact=exact,
             rough=rough,

@@ -1,12 +1,13 @@
 """The online learner's state: at rest with only the features seen, and at work as one table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Floats, Ints, divide, tally
-from sparkcm.learners.sparse_rows import SparseRows
+from sparkcm.table.sparse_rows import SparseRows
 
 # An index is taken modulo the number of slots, so any may arrive at any time.
 _MOST_SLOTS, _MOST_WEIGHTS = 2**22, 2**27
@@ -100,6 +101,17 @@ class Update:
     sums: Floats  # for each slot: step × new squares, the new squares, and the greatest scale
     intercepts: Floats  # the first two of those
     sizes: Floats
+
+    @staticmethod
+    def merged(updates: Sequence["Update"]) -> "Update":
+        slots = np.concatenate([each.slots for each in updates])
+        order = np.argsort(slots, kind="stable")
+        slots, firsts = np.unique(slots[order], return_index=True)
+        stacked = np.concatenate([each.sums for each in updates])[order]
+        sums = np.add.reduceat(stacked, firsts)
+        sums[:, -1] = np.maximum.reduceat(stacked[:, -1], firsts)
+        intercepts = np.sum([each.intercepts for each in updates], axis=0)
+        return Update(slots, sums, intercepts, np.sum([each.sizes for each in updates], axis=0))
 
 
 class Learning:

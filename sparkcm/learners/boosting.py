@@ -1,122 +1,123 @@
-"""XGBoost, fitted by `xgboost.spark`. Held-out log loss chooses the number of rounds."""
+"""XGBoost. Held-out log loss chooses the number of rounds."""
 
-import logging
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xgboost
-from pyspark.sql import Column
-from pyspark.sql import functions as F
 from scipy.sparse import csr_matrix
-from xgboost.spark import SparkXGBClassifier
 
 from sparkcm.core.arrays import Flags, Floats
-from sparkcm.engine.passes import ON_DISK, cluster_cores
-from sparkcm.learners.booster_scorer import BoosterScorer, as_probabilities, installed_release
+from sparkcm.engines.rows import Rows
+from sparkcm.learners.booster_scorer import BoosterScorer, installed_release
 from sparkcm.learners.compaction import fit_compaction
+from sparkcm.learners.examples import Examples
 from sparkcm.learners.kept_features import KeptFeatures
 from sparkcm.learners.pilot import Pilot
-from sparkcm.learners.training import Judge, Recipe, Rehearsal, Scorer, TrainingRows, unweighted
+from sparkcm.learners.training import Judge, Recipe, TrainingRows, between, weighted
 
 # Small data can afford small steps. Big data has the rows for deeper trees.
 _SMALL = {"learning_rate": 0.15, "max_depth": 6, "colsample_bynode": 0.6, "min_child_weight": 0.2}
 _BIG = {"learning_rate": 0.3, "max_depth": 9, "colsample_bynode": 0.6}
 _MOST_ROUNDS, _MOST_ROUNDS_IF_BIG, _PATIENCE = 400, 150, 12
-_STOPPING_SHARE = 0.05
 _MOST_SPARSE_FEATURES = 10_000
 _DEARNESS = 10  # of a boosted fit, beside a logistic one
 
 
-def boosted(rows: TrainingRows, share: float, judge: Judge) -> Recipe:
-    if (chatter := logging.getLogger("XGBoost-PySpark")).level == logging.NOTSET:
-        chatter.setLevel(logging.WARNING)
-    learning, compaction = rows.frame.where(F.col("place") < share), None
-    if rows.is_sparse:
-        compaction = fit_compaction(learning, F.col("x"), _MOST_SPARSE_FEATURES)
-        learning = KeptFeatures(compaction.kept).with_vectors(learning, F.col("x"), "x")
-        learning = rows.passes.keep(learning, ON_DISK)
-    weights = rows.class_weights(judge.favours_balance)
+@dataclass(frozen=True)
+class BoosterFit:
+    """The settings of one fit, which either engine can carry out."""
 
-    pilot, rehearsal = Pilot.draw(rows, share), None
-    if pilot is not None and len(pilot.folds) > 0.9 * share * rows.rows:
-        local = _LocalFit(pilot, rows)
-        rounds = local.best_rounds(weights)
-        settings: dict[str, Any] = {**_SMALL, "n_estimators": rounds}
-        length = f"{rounds} rounds"
-        if pilot.is_whole:
-            rehearsal = Rehearsal(pilot.columns, partial(local.rehearse, rounds))
+    classes: int
+    width: int
+    entries: float  # stored values, over all rows
+    is_dense: bool  # to XGBoost, a sparse row's zeros are missing values
+    trees: dict[str, float]
+    rounds: int
+    patience: int | None  # if set, it stops early, by the loss on some of the rows
+    seed: int
+
+    # A row is one of those if its place × the stride has a fraction below the share.
+    STRIDE, STOPPING_SHARE = 997, 0.05
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        many = {"objective": "multi:softprob", "num_class": self.classes}
+        loss = {"objective": "binary:logistic"} if self.classes == 2 else many
+        return {**self.trees, **loss, "seed": self.seed}
+
+    def solve(self, blocks: Sequence[Examples]) -> bytes:
+        examples = Examples.joined(blocks)
+        stops: Flags = examples.places * self.STRIDE % 1 < self.STOPPING_SHARE
+        if self.patience is None or stops.all() or not stops.any():
+            return as_bytes(xgboost.train(self.parameters, self.matrix(examples), self.rounds))
+        booster = xgboost.train(
+            self.parameters,
+            self.matrix(examples[~stops]),
+            self.rounds,
+            evals=[(self.matrix(examples[stops]), "held_out")],
+            early_stopping_rounds=self.patience,
+            verbose_eval=False,
+        )
+        return as_bytes(booster)
+
+    def matrix(self, examples: Examples) -> xgboost.DMatrix:
+        features = examples.features
+        if not examples.is_dense:
+            features = csr_matrix(features)  # XGBoost takes no csr_array
+            features = features.astype(np.float32).toarray() if self.is_dense else features
+        return xgboost.DMatrix(features, examples.labels, weight=examples.weights)
+
+
+def as_bytes(booster: xgboost.Booster) -> bytes:
+    """Up to its best round."""
+    if (best := booster.attr("best_iteration")) is not None:
+        booster = booster[: int(best) + 1]
+    return bytes(booster.save_raw("ubj"))
+
+
+def boosted(training: TrainingRows, share: float, judge: Judge) -> Recipe:
+    compaction = None
+    if training.is_sparse:
+        compaction = fit_compaction(between(training.rows, 0, share), _MOST_SPARSE_FEATURES)
+    features = KeptFeatures(compaction.kept if compaction else np.arange(training.width, dtype="i4"))
+    weights, pilot = training.class_weights(judge.favours_balance), Pilot.draw(training, share)
+
+    def settings(trees: dict[str, float], rounds: int, patience: int | None) -> BoosterFit:
+        shape = training.classes, features.width, training.entries, not compaction
+        return BoosterFit(*shape, trees, rounds, patience, training.seed % 2**31)
+
+    if pilot is not None and len(pilot.folds) > 0.9 * share * training.count:
+        rounds = _best_rounds(pilot, settings(_SMALL, _MOST_ROUNDS, _PATIENCE), weights)
+        wanted, summary = settings(_SMALL, rounds, None), f"XGBoost, {rounds} rounds"
     else:
-        settings = {
-            **_BIG,
-            "n_estimators": _MOST_ROUNDS_IF_BIG,
-            "early_stopping_rounds": _PATIENCE,
-            "validation_indicator_col": "stops",
-            "num_workers": cluster_cores(learning.sparkSession) or 1,
-        }
-        length = f"up to {_MOST_ROUNDS_IF_BIG} rounds"
-    if compaction:
-        settings |= {"enable_sparse_data_optim": True, "missing": 0.0}
-    stops = (F.col("place") * 997 % 1 < _STOPPING_SHARE).alias("stops")
+        wanted = settings(_BIG, _MOST_ROUNDS_IF_BIG, _PATIENCE)
+        summary = f"XGBoost, up to {_MOST_ROUNDS_IF_BIG} rounds"
 
-    def fit(part: Column, class_weights: Floats) -> Scorer:
-        examples = rows.for_mllib(learning.where(part), class_weights, stops)
-        # XGBoost counts the classes by the highest label, which a fold may lack.
-        last = examples.limit(1).withColumns(
-            {"label": F.lit(rows.classes - 1.0), "weight": F.lit(0.0), "stops": F.lit(False)}
-        )
-        estimator = SparkXGBClassifier(
-            weight_col="weight",
-            random_state=rows.seed % 2**31,
-            verbose=False,
-            force_repartition=True,  # its barrier stage cannot sit right on a union
-            **settings,
-        )
-        booster = estimator.fit(examples.union(last)).get_booster()
-        if (best := booster.attr("best_iteration")) is not None:
-            booster = booster[: int(best) + 1]
-        kept = compaction.kept if compaction else np.arange(rows.width, dtype=np.int32)
-        model = bytes(booster.save_raw("ubj"))
-        return BoosterScorer(model, kept, not compaction, class_weights, installed_release())
+    def fit(rows: Rows, class_weights: Floats) -> BoosterScorer:
+        rows = weighted(rows.nearest(), class_weights)
+        model = rows.engine.fit_booster(rows.map(features.narrow) if compaction else rows, wanted)
+        return BoosterScorer(model, features.kept, not compaction, class_weights, installed_release())
 
-    summary = f"XGBoost, {length}" + ", balanced class weights" * judge.favours_balance
-    choices = {"name": "xgboost", "balanced": judge.favours_balance}
-    recipe = Recipe(fit, weights, summary, choices, rehearsal=rehearsal)
+    if judge.favours_balance:
+        summary += ", balanced class weights"
+    recipe = Recipe(fit, weights, summary, {"name": "xgboost", "balanced": judge.favours_balance})
     return recipe.after(compaction, "since trees gain nothing from features so rare.")
 
 
-class _LocalFit:
-    """The same trees on the pilot's rows."""
-
-    def __init__(self, pilot: Pilot, rows: TrainingRows) -> None:
-        self._pilot, features = pilot, csr_matrix(pilot.features)  # XGBoost takes no csr_array
-        if not rows.is_sparse:
-            features = features.toarray()
-        elif features.shape[1] > _MOST_SPARSE_FEATURES:
-            commonest = np.argsort(-np.bincount(features.indices), kind="stable")
-            features = features[:, np.sort(commonest[:_MOST_SPARSE_FEATURES])]
-        self._features = features
-        many = {"objective": "multi:softprob", "num_class": rows.classes}
-        loss = {"objective": "binary:logistic"} if rows.classes == 2 else many
-        self._settings = {**_SMALL, **loss, "seed": rows.seed % 2**31}
-
-    def best_rounds(self, class_weights: Floats) -> int:
-        held_out = self._pilot.held_out(self._features.size, _DEARNESS)
-        losses = xgboost.cv(
-            self._settings,
-            self._matrix(np.full(len(held_out[0]), True), class_weights),
-            _MOST_ROUNDS,
-            folds=[(np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in held_out],
-            early_stopping_rounds=_PATIENCE,
-        )
-        return len(losses)
-
-    def rehearse(self, rounds: int, learning: Flags, class_weights: Floats) -> Floats:
-        booster = xgboost.train(self._settings, self._matrix(learning, class_weights), rounds)
-        scores = as_probabilities(booster.inplace_predict(self._features[~learning]))
-        return unweighted(scores, class_weights)
-
-    def _matrix(self, chosen: Flags, class_weights: Floats) -> xgboost.DMatrix:
-        labels = self._pilot.labels[chosen]
-        weights = self._pilot.weights[chosen] * class_weights[labels]
-        return xgboost.DMatrix(self._features[chosen], labels, weight=weights)
+def _best_rounds(pilot: Pilot, fit: BoosterFit, class_weights: Floats) -> int:
+    examples = pilot.examples
+    features = examples.features
+    if not fit.is_dense and features.shape[1] > _MOST_SPARSE_FEATURES:
+        commonest = np.argsort(-np.bincount(features.indices), kind="stable")
+        features = features[:, np.sort(commonest[:_MOST_SPARSE_FEATURES])]
+    weights = examples.weights * class_weights[examples.labels]
+    losses = xgboost.cv(
+        fit.parameters,
+        fit.matrix(Examples(features, examples.labels, weights, examples.places)),
+        fit.rounds,
+        folds=[(np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in pilot.held_out(_DEARNESS)],
+        early_stopping_rounds=fit.patience,
+    )
+    return len(losses)

@@ -1,37 +1,101 @@
-"""The arithmetic of a linear model. No Spark here."""
+"""A linear model, held and saved as plain arrays."""
 
-from functools import reduce
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Floats
-from sparkcm.learners.sparse_rows import SparseRows
+from sparkcm.learners.kept_features import KeptFeatures
+from sparkcm.learners.scorer import PlainScorer
+from sparkcm.table.vectors import as_matrix, lists
+
+_FEATURES_A_ROW = 65_536
 
 
-@np.errstate(invalid="ignore", over="ignore")
-def linear_probabilities(
-    coefficients: NDArray[np.float64], intercepts: NDArray[np.float64], rows: SparseRows
-) -> NDArray[np.float64]:
-    """Each row's class probabilities; NaN where a margin is.
+@dataclass(frozen=True, eq=False)
+class LinearScorer(PlainScorer):
+    """As in MLlib, a single row of coefficients is the log-odds of the second of two classes."""
 
-    `coefficients` has a row for each class and a column for each feature. As in MLlib, a single
-    row is the log-odds of the second of two classes.
-    """
-    # `bincount` and `reduce` add strictly in order. BLAS and `sum` choose an order by the batch's
-    # shape, which would move a row's last bit with its neighbours.
-    owners = rows.row_numbers()
-    margins = [
-        np.bincount(owners, rows.values * weights[rows.indices], len(rows)) + intercept
-        for weights, intercept in zip(coefficients, intercepts, strict=True)
-    ]
-    if len(margins) == 1:
-        margins.insert(0, np.zeros(len(rows)))
-    odds = np.exp(margins - np.max(margins, axis=0))
-    return (odds / reduce(np.add, odds)).T
+    kept: NDArray[np.int32]
+    coefficients: Floats  # a row for each class, and a column for each kept feature
+    intercepts: Floats
+    unit_rows: bool = False
+    slots: int | None = None  # indices are taken modulo this
+    dense_width: int | None = None  # if None, features that were not kept are ignored
+
+    @property
+    def width(self) -> int | None:
+        return self.dense_width
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def probabilities(self, vectors: pa.StructArray) -> Floats:
+        # `bincount` and `cumsum` add strictly in order. BLAS and `sum` choose an order by the
+        # batch's shape, which would move a row's last bit with its neighbours.
+        matrix = as_matrix(vectors) if self._takes_every_feature else None
+        if matrix is not None:
+            sums = [np.cumsum(matrix * weights, axis=1)[:, -1] for weights in self.coefficients]
+        else:
+            rows = self._features.rows(vectors)
+            owners, indices = rows.row_numbers(), rows.indices
+            products = (rows.values * weights[indices] for weights in self.coefficients)
+            sums = [np.bincount(owners, each, len(rows)) for each in products]
+        margins = np.array(sums) + self.intercepts[:, None]
+        if len(margins) == 1:
+            margins = np.concatenate([np.zeros_like(margins), margins])
+        odds = np.exp(margins - margins.max(axis=0))
+        return (odds / np.cumsum(odds, axis=0)[-1]).T
+
+    def saved(self) -> tuple[dict[str, Any], pa.Table]:
+        """Each row of the table is a run of features and their coefficients, feature by feature."""
+        bounds = np.r_[np.arange(0, len(self.kept), _FEATURES_A_ROW), len(self.kept)]
+        runs = {
+            "features": lists(bounds, self.kept),
+            "coefficients": lists(bounds * len(self.intercepts), self.coefficients.T.ravel()),
+        }
+        state = {
+            "kind": "linear",
+            "features": len(self.kept),
+            "intercepts": self.intercepts.tolist(),
+            "unit_rows": self.unit_rows,
+            "slots": self.slots,
+            "width": self.dense_width,
+        }
+        return state, pa.table(runs)
+
+    @staticmethod
+    def restored(state: Mapping[str, Any], runs: pa.Table) -> "LinearScorer":
+        kept, coefficients = (
+            runs[name].combine_chunks().flatten().to_numpy()
+            for name in ("features", "coefficients")
+        )
+        if len(kept) != state["features"]:
+            raise ValueError(f"it has {len(kept):,} of its {state['features']:,} features")
+        intercepts, order = np.array(state["intercepts"], dtype=float), np.argsort(kept)
+        by_class = coefficients.reshape(len(kept), len(intercepts))[order].T.copy()
+        unit_rows, slots, width = bool(state["unit_rows"]), state.get("slots"), state.get("width")
+        return LinearScorer(kept[order], by_class, intercepts, unit_rows, slots, width)
+
+    @staticmethod
+    def of_dense(coefficients: Floats, intercepts: Floats) -> "LinearScorer":
+        width = coefficients.shape[1]
+        kept = np.arange(width, dtype=np.int32)
+        return LinearScorer(kept, coefficients, intercepts, dense_width=width)
+
+    @property
+    def _takes_every_feature(self) -> bool:
+        return self.dense_width == len(self.kept) > 0 and not self.unit_rows
+
+    @cached_property
+    def _features(self) -> KeptFeatures:
+        return KeptFeatures(self.kept, self.unit_rows, self.slots)
 
 
-def log_odds(factors: Floats, outputs: int) -> NDArray[np.float64]:
-    """What to add to the intercepts, to multiply the classes' probabilities by these factors."""
-    logs = np.log(np.maximum(factors, 1e-300), dtype=np.float64)
-    return logs if outputs > 1 else logs[1:] - logs[0]
+def without_class_weights(intercepts: Floats, class_weights: Floats) -> Floats:
+    """The intercepts that undo the class weights with which a model was fitted."""
+    logs = np.log(np.where(class_weights > 0, class_weights, 1e300))
+    return intercepts - (logs if len(intercepts) > 1 else logs[1:] - logs[0])

@@ -1,106 +1,94 @@
-"""MLlib logistic regression. Sparse features are compacted before it sees them."""
+"""Logistic regression, fitted by whichever engine has the rows."""
 
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
-from pyspark.ml.classification import LogisticRegression, LogisticRegressionModel
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
-from sparkcm.core.arrays import Floats, divide
-from sparkcm.engine.passes import ON_DISK, cluster_cores
-from sparkcm.learners.compaction import Compaction, fit_compaction
+from sparkcm.core.arrays import Floats
+from sparkcm.core.errors import SetupError
+from sparkcm.engines.rows import Rows
+from sparkcm.learners.compaction import fit_compaction
 from sparkcm.learners.kept_features import KeptFeatures
-from sparkcm.learners.linear import log_odds
-from sparkcm.learners.linear_scorer import LinearScorer
-from sparkcm.learners.memory import feature_limit
-from sparkcm.learners.penalty_path import Scaling
-from sparkcm.learners.settings import Settings, choose_settings
-from sparkcm.learners.spark_scorer import SparkScorer
-from sparkcm.learners.training import NARROW, Judge, Recipe, Rehearsal, Scorer, TrainingRows
+from sparkcm.learners.linear import LinearScorer, without_class_weights
+from sparkcm.learners.logistic_solver import LogisticFit
+from sparkcm.learners.penalty_path import Scaling, choose_settings
+from sparkcm.learners.training import NARROW, Judge, Recipe, TrainingRows, between, weighted
 
 _MOST_ITERATIONS, _FEWEST_ITERATIONS = 100, 10
 _WORK = 2e9  # stored values × classes × iterations, within those bounds
 _WIDE, _WIDE_ITERATIONS = 500_000, 40  # features; past them, moving the coefficients is the cost
-_AT_ONCE, _MANY_ENTRIES = 6, 10_000_000
-_ENTRIES_A_TASK = 200_000_000
+_FEWEST_FEATURES = 10_000
+
+# Where iterations are slow already, the features past the first million cost minutes, and are too
+# rare to move the loss.
+_MANY_ENTRIES, _COEFFICIENTS_FOR_MANY_ENTRIES = 50_000_000, 1_000_000
 
 
-def logistic(rows: TrainingRows, share: float, judge: Judge, reg_param: float | None) -> Recipe:
+def logistic(training: TrainingRows, share: float, judge: Judge, reg_param: float | None) -> Recipe:
     """`share` of the rows are for learning."""
-    limit, why_limited = feature_limit(rows)
-    learning, count = rows.frame.where(F.col("place") < share), share * rows.rows
-    compaction = fit_compaction(learning, F.col("x"), limit) if rows.is_sparse else None
+    (limit, why_limited), count = _feature_limit(training), share * training.count
+    compaction = None
+    if training.is_sparse:
+        compaction = fit_compaction(between(training.rows, 0, share), limit)
     usual: Scaling = "none" if compaction and compaction.seen > NARROW else "standard"
-    settings = choose_settings(rows, share, judge, usual, reg_param and reg_param * count)
-    # Sparse fits come close in a few slow iterations. Dense ones need many, which are quick.
-    affordable = _WORK / max(rows.entries * (rows.classes - 1), 1) if compaction else np.inf
-    width = len(compaction.kept) if compaction else rows.width
-    most_iterations = _WIDE_ITERATIONS if width > _WIDE else _MOST_ITERATIONS
-    estimator = LogisticRegression(
-        weightCol="weight",
-        regParam=settings.strength / count if reg_param is None else reg_param,
-        standardization=settings.scaling == "standard",
-        maxIter=int(np.clip(affordable, _FEWEST_ITERATIONS, most_iterations)),
-        tol=1e-5,
-    )
-    if compaction:
-        learning = _narrowed(learning, rows, compaction, settings)
+    settings = choose_settings(training, share, judge, usual, reg_param and reg_param * count)
+    features = compaction and KeptFeatures(compaction.kept, settings.scaling == "unit_rows")
 
-    def fit(part: Column, class_weights: Floats) -> Scorer:
-        model = estimator.copy().fit(rows.for_mllib(learning.where(part), class_weights))
-        return _scorer(model, rows, class_weights, settings, compaction)
+    # Sparse fits come close in a few slow iterations. Dense ones need many, which are quick.
+    affordable = _WORK / max(training.entries * (training.classes - 1), 1) if features else np.inf
+    width = features.width if features else training.width
+    most_iterations = _WIDE_ITERATIONS if width > _WIDE else _MOST_ITERATIONS
+    wanted = LogisticFit(
+        training.classes,
+        width,
+        training.entries,
+        settings.strength / count if reg_param is None else reg_param,
+        settings.scaling == "standard",
+        int(np.clip(affordable, _FEWEST_ITERATIONS, most_iterations)),
+    )
+
+    def fit(rows: Rows, class_weights: Floats) -> LinearScorer:
+        rows = weighted(rows.map(features.narrow) if features else rows, class_weights)
+        model = rows.engine.fit_logistic(rows, wanted)
+        coefficients, intercepts = model.coefficients, model.intercepts
+        if not np.isfinite(intercepts).all():
+            # MLlib saw one class. It is then sure of itself, and for two classes sure of the second.
+            shares = training.class_counts.priors * class_weights + 1e-300
+            coefficients = np.zeros_like(coefficients)
+            intercepts = without_class_weights(np.zeros(len(intercepts)), 1 / shares)
+        intercepts = without_class_weights(intercepts, class_weights)
+        if not features:
+            return LinearScorer.of_dense(coefficients, intercepts)
+        kept = features.kept
+        return LinearScorer(kept, coefficients[:, : len(kept)], intercepts, features.unit_rows)
 
     choices: dict[str, Any] = {
         "name": "logistic",
-        "reg_param": estimator.getRegParam(),
+        "reg_param": wanted.reg_param,
         "balanced": settings.balanced,
         "scaling": settings.scaling,
     }
-    summary = (
-        f"logistic regression, regParam {estimator.getRegParam():.2g}"
-        + ", balanced class weights" * settings.balanced
-        + ", rows scaled to length 1" * (settings.scaling == "unit_rows")
-    )
-    # Side by side, each fit needs memory of its own.
-    at_once = 1 if rows.entries > _MANY_ENTRIES else min(max(limit // max(width, 1), 1), _AT_ONCE)
-    recipe = Recipe(fit, rows.class_weights(settings.balanced), summary, choices, (), at_once)
-    if (path := settings.path) and path.pilot.is_whole and not (compaction and compaction.dropped):
-        score = partial(path.rehearse, settings.strength, estimator.getMaxIter())
-        recipe = replace(recipe, rehearsal=Rehearsal(path.pilot.columns, score))
+    summary = f"logistic regression, regParam {wanted.reg_param:.2g}"
+    if settings.balanced:
+        summary += ", balanced class weights"
+    if settings.scaling == "unit_rows":
+        summary += ", rows scaled to length 1"
+    recipe = Recipe(fit, training.class_weights(settings.balanced), summary, choices)
     return recipe.after(compaction, why_limited)
 
 
-def _narrowed(
-    frame: DataFrame, rows: TrainingRows, compaction: Compaction, settings: Settings
-) -> DataFrame:
-    features = KeptFeatures(compaction.kept, settings.scaling == "unit_rows")
-    # MLlib caches its own copy in memory. Each of its tasks returns a whole dense gradient.
-    frame = rows.passes.keep(features.with_vectors(frame, F.col("x"), "x"), ON_DISK)
-    cores = cluster_cores(frame.sparkSession)
-    return frame.coalesce(max(cores, int(rows.entries // _ENTRIES_A_TASK))) if cores else frame
-
-
-def _scorer(
-    model: LogisticRegressionModel,
-    rows: TrainingRows,
-    weights: Floats,
-    settings: Settings,
-    compaction: Compaction | None,
-) -> Scorer:
-    """The model with its class weights undone."""
-    intercepts = model.interceptVector.toArray()
-    if not np.isfinite(intercepts).all():
-        # MLlib saw one class. It is then sure of itself, and for two classes sure of the second.
-        odds = log_odds(rows.census.priors, len(intercepts))
-        return LinearScorer(np.zeros(1, np.int32), np.zeros((len(odds), 1)), odds, False)
-    if compaction is None:
-        return SparkScorer.of(model, rows.width, weights)
-    return LinearScorer(
-        compaction.kept,
-        model.coefficientMatrix.toArray()[:, : len(compaction.kept)],
-        intercepts + log_odds(divide(1, weights), len(intercepts)),
-        settings.scaling == "unit_rows",
-    )
+def _feature_limit(training: TrainingRows) -> tuple[int, str]:
+    """The most features to keep, and why. A problem that cannot be cut to fit is refused."""
+    outputs = 1 if training.classes == 2 else training.classes
+    coefficients, way_out = training.rows.engine.coefficient_limit()
+    limit = coefficients // outputs
+    fewest = _FEWEST_FEATURES if training.is_sparse else training.width
+    if limit < (needed := min(training.width, int(training.entries), fewest)):
+        raise SetupError(
+            f"Logistic regression on {needed:,} features and {training.classes:,} classes has "
+            f"{needed * outputs:,} coefficients, and there is memory for {coefficients:,}. {way_out}"
+        )
+    quick = max(_COEFFICIENTS_FOR_MANY_ENTRIES // outputs, 10 * _FEWEST_FEATURES)
+    if training.entries > _MANY_ENTRIES and quick < limit:
+        return quick, "since at this size they would slow every iteration for next to no gain."
+    return limit, "to fit in memory. More memory keeps more."

@@ -1,27 +1,62 @@
-"""MLlib's logistic objective, minimised by SciPy on the pilot's rows along a path of penalties."""
+"""Logistic regression's settings, chosen by trials on the pilot's rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import minimize
-from scipy.special import log_softmax
 
-from sparkcm.core.arrays import Flags, Floats, Ints, divide, tally
+from sparkcm.core.arrays import Floats, Ints, divide, tally
+from sparkcm.learners.examples import Examples
+from sparkcm.learners.logistic_solver import Objective
 from sparkcm.learners.pilot import Pilot
-from sparkcm.learners.training import unweighted
+from sparkcm.learners.scorer import unweighted
+from sparkcm.learners.training import Judge, TrainingRows
 
 # Penalties on the summed loss, as scikit-learn's 1 / C, for features of unit scale.
-_STRENGTHS = 10.0 ** np.arange(2, -5, -1)
+_STRENGTHS, _DEFAULT_STRENGTH = 10.0 ** np.arange(2, -5, -1), 1.0
+_ENTRIES_A_BLOCK = 400_000
 
 Scaling = Literal["standard", "none", "unit_rows"]
 
 
+@dataclass(frozen=True)
+class Settings:
+    strength: float  # the penalty on the summed loss; MLlib's regParam is on the mean
+    balanced: bool
+    scaling: Scaling
+
+
+def choose_settings(
+    training: TrainingRows, share: float, judge: Judge, scaling: Scaling, strength: float | None
+) -> Settings:
+    """The penalty and the scaling by held-out log loss; the class weights by the tuned metric.
+
+    `scaling` is the usual one for such features. A given `strength` is kept, and that scaling too.
+    """
+    balanced = judge.favours_balance
+    if (pilot := Pilot.draw(training, share)) is None:
+        return Settings(_DEFAULT_STRENGTH if strength is None else strength, balanced, scaling)
+    usual = _PenaltyPath(pilot, pilot.examples, scaling)
+    paths = [usual, *(usual.rescalings() if strength is None else ())]
+    trials = [each.best_trial(training.class_weights(balanced), strength) for each in paths]
+    path, best = min(zip(paths, trials, strict=True), key=lambda pair: pair[1].loss)
+
+    sizes = training.class_counts.weights[training.class_counts.weights > 0]
+    if sizes.max() > 1.5 * sizes.min():
+        # On sparse features a second path of penalties would cost more than it gains.
+        strength = strength if scaling == "standard" else best.strength
+        other = path.best_trial(training.class_weights(not balanced), strength)
+        merits = [judge.merit(t.probabilities, t.labels, t.weights) for t in (best, other)]
+        # The usual choice for the metric stands unless the other is better beyond the noise.
+        if merits[1] > merits[0] + 0.5 * abs(merits[0]) / np.sqrt(len(best.labels)):
+            best, balanced = other, not balanced
+    return Settings(best.strength, balanced, path.scaling)
+
+
 @dataclass(frozen=True, eq=False)
-class Trial:
-    """Held-out probabilities under the best penalty."""
+class _Trial:
+    """Held-out probabilities under one penalty."""
 
     strength: float
     loss: float
@@ -31,64 +66,55 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False)
-class PenaltyPath:
+class _PenaltyPath:
     pilot: Pilot
-    features: sparse.csr_array | Floats
+    examples: Examples  # the pilot's, under this scaling
     scaling: Scaling
 
-    @staticmethod
-    def of(pilot: Pilot, scaling: Scaling) -> "PenaltyPath":
-        features = pilot.features.toarray() if scaling == "standard" else pilot.features
-        return PenaltyPath(pilot, features, scaling)
-
-    def rehearse(
-        self, strength: float, iterations: int, learning: Flags, class_weights: Floats
-    ) -> Floats:
-        """The other rows' probabilities, from one fit with MLlib's regParam and iterations."""
-        strength *= learning.mean()
-        fit = _Fit.of(self, class_weights, learning)
-        return unweighted(np.exp(fit.held_out(strength, iterations)), class_weights)
-
-    @property
-    def standardised(self) -> bool:
-        return self.scaling == "standard"
-
-    def rescalings(self) -> Iterator["PenaltyPath"]:
+    def rescalings(self) -> Iterator["_PenaltyPath"]:
         """Sparse features are left as they are, unless these signs say to try another scaling."""
-        features: sparse.csr_array = self.features
-        if self.standardised or not features.size:
+        features = self.examples.features
+        if self.scaling == "standard" or not features.size:
             return
         lengths = np.sqrt((features * features).sum(axis=1))
         if lengths.std() > lengths.mean() / 2:  # such as word counts
-            scaled = sparse.csr_array(sparse.diags_array(divide(1, lengths)) @ features)
-            yield replace(self, features=scaled, scaling="unit_rows")
+            scaled = type(features)(features.multiply(divide(1, lengths)[:, None]))
+            yield _PenaltyPath(self.pilot, replace(self.examples, features=scaled), "unit_rows")
         sizes, filled = np.abs(features.data), tally(features.indices, None)
         common = filled > features.shape[0] / 2
-        decades = np.log10(
-            tally(features.indices, sizes)[common] / filled[common] / np.median(sizes)
-        )
-        if (np.abs(decades) > 1.3).any():  # such as raw amounts beside one-hot columns
+        means = tally(features.indices, sizes)[common] / filled[common]
+        if (np.abs(np.log10(means / np.median(sizes))) > 1.3).any():  # amounts beside one-hot
             yield replace(self, scaling="standard")
 
-    def best_trial(self, class_weights: Floats, strength: float | None = None) -> Trial:
+    def best_trial(self, class_weights: Floats, strength: float | None = None) -> _Trial:
         """Weaken the penalty until the held-out loss stops falling; or try just `strength`."""
-        held_out = self.pilot.held_out(self.features.size)
-        fits = [_Fit.of(self, class_weights, ~rows) for rows in held_out]
-        order = np.concatenate([np.flatnonzero(rows) for rows in held_out])
-        labels, weights = self.pilot.labels[order], self.pilot.weights[order]
-        iterations = 80 if fits[0].coefficients.size < 50_000 else 25
+        examples, classes, standardised = self.examples, self.pilot.classes, self.scaling == "standard"
+        reweighted = replace(examples, weights=examples.weights * class_weights[examples.labels])
+        fits = [
+            (Objective(_blocks(reweighted[~rows]), classes, standardised), examples[rows])
+            for rows in self.pilot.held_out()
+        ]
+        labels = np.concatenate([held_out.labels for _, held_out in fits])
+        weights = np.concatenate([held_out.weights for _, held_out in fits])
+        iterations = 80 if examples.features.shape[1] * (classes - 1) < 50_000 else 25
 
-        def trial(strength: float) -> Trial:
-            logs = np.vstack([fit.held_out(strength, iterations) for fit in fits])
+        def trial(strength: float) -> _Trial:
+            logs = np.hstack(
+                [
+                    objective.minimum(strength / (len(examples) - len(held_out)), iterations)
+                    .log_probabilities(held_out.features)
+                    for objective, held_out in fits
+                ]
+            )
             # The floor keeps one row of a class that its fold never saw from deciding.
-            losses = -np.maximum(logs[np.arange(len(order)), labels], np.log(1e-5))
+            losses = -np.maximum(logs[labels, np.arange(len(labels))], np.log(1e-5))
             loss = float(np.average(losses, weights=weights * class_weights[labels]))
-            return Trial(strength, loss, unweighted(np.exp(logs), class_weights), labels, weights)
+            return _Trial(strength, loss, unweighted(np.exp(logs.T), class_weights), labels, weights)
 
         if strength is not None:
             return trial(strength)
-        trials: list[Trial] = []
-        for each in _STRENGTHS[0 if self.standardised else 1 :] * self._scale:
+        trials: list[_Trial] = []
+        for each in _STRENGTHS[0 if standardised else 1 :] * self._scale:
             trials.append(trial(float(each)))
             if len(trials) > 1 and trials[-1].loss > trials[-2].loss * (1 - 2e-4):
                 break
@@ -101,65 +127,14 @@ class PenaltyPath:
     @property
     def _scale(self) -> float:
         """The squared length of a typical row, if the penalty is on raw coefficients."""
-        if self.standardised or not self.features.size:
+        features = self.examples.features
+        if self.scaling == "standard" or not features.size:
             return 1.0
-        per_row = self.features.size / self.features.shape[0]
-        return float(np.median(np.square(self.features.data)) * per_row)
+        return float(np.median(np.square(features.data)) * features.size / features.shape[0])
 
 
-@dataclass(eq=False)
-class _Fit:
-    """One fold's model. Each fit starts from the last, which makes a path of penalties cheap."""
-
-    features: sparse.csr_array | Floats
-    tested: sparse.csr_array | Floats
-    labels: Ints
-    shares: Floats
-    variances: Floats
-    penalised: Floats  # what each squared coefficient is multiplied by in the penalty
-    coefficients: Floats  # a row for each feature, and last the intercepts
-
-    @staticmethod
-    def of(path: PenaltyPath, class_weights: Floats, learning: Flags) -> "_Fit":
-        pilot, features, tested = path.pilot, path.features[learning], path.features[~learning]
-        weights = (pilot.weights * class_weights[pilot.labels])[learning]
-        shares = weights / weights.sum()
-        if not sparse.issparse(features):
-            centre = shares @ features
-            features, tested = features - centre, tested - centre
-        variances = shares @ (features * features) - (shares @ features) ** 2 * path.standardised
-        variances[variances < 1e-24] = 1e-24
-        # As in MLlib, two classes have one row of coefficients: the first class's margin is 0.
-        start = np.zeros((len(variances) + 1, 1 if pilot.classes == 2 else pilot.classes))
-        penalised = variances if path.standardised else np.ones(len(variances))
-        return _Fit(features, tested, pilot.labels[learning], shares, variances, penalised, start)
-
-    def held_out(self, strength: float, iterations: int) -> Floats:
-        """Log probabilities of the held-out rows."""
-        penalties = np.r_[strength / len(self.labels) * self.penalised, 0][:, None]
-        scales = 1 / np.sqrt(np.r_[self.variances, 1][:, None] / 10 + penalties)
-        rows = np.arange(len(self.labels))
-
-        def objective(scaled: Floats) -> tuple[float, Floats]:
-            coefficients = scaled.reshape(scales.size, -1) * scales
-            logs = _log_probabilities(self.features, coefficients)
-            errors = np.exp(logs)
-            errors[rows, self.labels] -= 1
-            errors = errors[:, -coefficients.shape[1] :] * self.shares[:, None]
-            pulls = penalties * coefficients
-            gradient = np.vstack([self.features.T @ errors, errors.sum(axis=0)]) + pulls
-            loss = np.vdot(pulls, coefficients) / 2 - self.shares @ logs[rows, self.labels]
-            return loss, (gradient * scales).ravel()
-
-        options = {"maxiter": iterations, "ftol": 1e-6, "maxcor": 6}
-        start = (self.coefficients / scales).ravel()
-        found = minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
-        self.coefficients = found.reshape(scales.size, -1) * scales
-        return _log_probabilities(self.tested, self.coefficients)
-
-
-def _log_probabilities(features: sparse.csr_array | Floats, coefficients: Floats) -> Floats:
-    margins = features @ coefficients[:-1] + coefficients[-1]
-    if margins.shape[1] == 1:
-        margins = np.hstack([np.zeros_like(margins), margins])
-    return log_softmax(margins, axis=1)
+def _blocks(examples: Examples) -> list[Examples]:
+    """For threads to share."""
+    count = examples.features.size // _ENTRIES_A_BLOCK + 1
+    step = -(-len(examples) // (count if examples.is_dense else min(count, 2)))
+    return [examples[start : start + step] for start in range(0, len(examples), step)]

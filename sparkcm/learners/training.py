@@ -2,112 +2,92 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame, SparkSession
-from pyspark.sql import functions as F
 
-from sparkcm.core.arrays import Flags, Floats, Ints, divide
-from sparkcm.core.census import Census
+from sparkcm.core.arrays import Floats, Ints, divide
 from sparkcm.core.notices import Notice
-from sparkcm.engine.passes import Passes
-from sparkcm.engine.sql import pick
+from sparkcm.core.scores.class_counts import ClassCounts
+from sparkcm.engines.rows import Rows
 from sparkcm.learners.compaction import Compaction
+from sparkcm.learners.scorer import Scorer
+from sparkcm.table.columns import CLASS, KEY, PLACE, WEIGHT, with_columns
 
 # Features are sparse if there are more than this many, and under this share of them are stored.
 NARROW, _SPARSE_DENSITY = 256, 0.1
 
+FIXED_ORDER = [PLACE, KEY, CLASS, WEIGHT]
+"""In this order, a fit does not depend on how the rows came."""
+
 
 @dataclass(frozen=True, eq=False)
 class TrainingRows:
-    """Valid rows that have weight: class `y`, vector `x`, weight `w`, and `place` in [0, 1).
+    """Valid rows that have weight, with `CLASS`, `FEATURES`, `WEIGHT`, `KEY` and `PLACE`.
 
     Any other column is carried along to the tuning rows.
     """
 
-    frame: DataFrame
-    census: Census
+    rows: Rows
+    class_counts: ClassCounts
     width: int
     entries: float  # stored values, over all rows
-    passes: Passes
     driver_rows: int
     seed: int
-    is_shuffled: bool  # into a fixed order, which is done for all but the largest data
+    is_sorted: bool  # in `FIXED_ORDER`, which is done while they are few
 
     @property
-    def rows(self) -> int:
-        return int(self.census.rows.sum())
+    def count(self) -> int:
+        return int(self.class_counts.rows.sum())
 
     @property
     def classes(self) -> int:
-        return len(self.census.rows)
+        return len(self.class_counts.rows)
 
     @property
     def is_sparse(self) -> bool:
-        density = self.entries / self.rows / max(self.width, 1)
+        density = self.entries / self.count / max(self.width, 1)
         return self.width > NARROW and density < _SPARSE_DENSITY
 
     def class_weights(self, balanced: bool) -> Floats:
         """What each class's rows are multiplied by; scaled so that the mean weight is 1."""
-        return self.scaled(divide(1, self.census.weights) if balanced else np.ones(self.classes))
+        totals = self.class_counts.weights
+        return self.scaled(divide(1, totals) if balanced else np.ones(self.classes))
 
     def scaled(self, factors: Floats) -> Floats:
-        return factors * self.rows / (factors @ self.census.weights)
-
-    def for_mllib(self, frame: DataFrame, class_weights: Floats, *more: Column) -> DataFrame:
-        """Columns `label`, `features` and `weight`."""
-        # A fold may lack a rare class, and MLlib would then fit fewer classes.
-        nominal = {"ml_attr": {"type": "nominal", "num_vals": self.classes}}
-        return frame.select(
-            F.col("y").cast("double").alias("label", metadata=nominal),
-            F.col("x").alias("features"),
-            F.expr(f"w * {pick(class_weights.tolist(), 'y')}").alias("weight"),
-            *more,
-        )
+        return factors * self.count / (factors @ self.class_counts.weights)
 
 
-def unweighted(probabilities: Floats, class_weights: Floats) -> Floats:
-    """The probabilities of a model that was fitted with these class weights, with them undone."""
-    products = probabilities * divide(1, class_weights)
-    return divide(products, products.sum(axis=1, keepdims=True))
+def between(rows: Rows, low: float, high: float, inside: bool = True) -> Rows:
+    """The rows with a place from `low` to below `high`; or all the others."""
+    return rows if inside and low <= 0 and high >= 1 else rows.map(partial(_part, low, high, inside))
 
 
-class Scorer(Protocol):
-    """A fitted estimate of the class probabilities."""
-
-    @property
-    def width(self) -> int | None:
-        """The length that vectors must have, if any."""
-
-    def score(self, frame: DataFrame, vectors: Column, output: str) -> DataFrame:
-        """Adds `output`, an array of probabilities; null where `vectors` is null."""
-
-    def save(self, spark: SparkSession, path: str) -> dict[str, Any]:
-        """Write what is large under `path`, and return the rest as plain data, with its `kind`."""
+def weighted(rows: Rows, class_weights: Floats) -> Rows:
+    return rows.map(partial(_weighted, class_weights))
 
 
-@dataclass(frozen=True, eq=False)
-class Rehearsal:
-    """A recipe's own fit on the driver, for data so small that a pilot holds every row."""
+def _part(low: float, high: float, inside: bool, batch: pa.RecordBatch) -> pa.RecordBatch:
+    places = batch[PLACE].to_numpy()
+    return batch.filter(((places >= low) & (places < high)) == inside)
 
-    columns: pa.Table  # those of the rows, but for `x`
-    score: Callable[[Flags, Floats], Floats]  # like `Recipe.fit`; it scores the other rows
+
+def _weighted(class_weights: Floats, batch: pa.RecordBatch) -> pa.RecordBatch:
+    return with_columns(batch, {WEIGHT: batch[WEIGHT].to_numpy() * class_weights[batch[CLASS]]})
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
     """A learner with its choices made."""
 
-    # On the rows for which the Column is true, with class weights that the Scorer then undoes.
-    fit: Callable[[Column, Floats], Scorer]
+    fit: Callable[[Rows, Floats], Scorer]  # with class weights, which the scorer then undoes
     class_weights: Floats
     summary: str
     choices: dict[str, Any]
     notices: tuple[Notice, ...] = ()
-    fits_at_once: int = 1  # a small fit is nearly all waiting, so several may go side by side
-    rehearsal: Rehearsal | None = None
+    needs_jvm: bool = False  # even for a fold of rows that the driver has a copy of
 
     def after(self, compaction: Compaction | None, why_limited: str) -> "Recipe":
         """The same recipe, saying which sparse features it kept."""
@@ -123,7 +103,7 @@ class Recipe:
             self,
             summary=f"{self.summary}, on {kept:,} of the {seen:,} features seen",
             choices=self.choices | {"features_seen": seen, "features_kept": kept},
-            notices=(dropped,) * bool(compaction.dropped),
+            notices=(dropped,) if compaction.dropped else (),
         )
 
 
@@ -135,7 +115,5 @@ class Judge:
     favours_balance: bool  # many classes that count alike; for two, the threshold does that job
 
 
-@dataclass(frozen=True)
-class Learner:
-    prepare: Callable[[TrainingRows, float, Judge], Recipe]  # given the share of rows that learn
-    is_slow: bool = False  # even on small data, so that cross-fitting would take minutes
+Learner = Callable[[TrainingRows, float, Judge], Recipe]
+"""It makes its choices, given the share of the rows that the final model learns from."""

@@ -1,5 +1,6 @@
 """Judge a column of predictions, wherever it came from."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,25 +8,38 @@ import pandas as pd
 from pyspark.ml.evaluation import Evaluator
 from pyspark.sql import DataFrame
 
-from sparkcm.core.arrays import Floats, tally
-from sparkcm.core.class_order import LabelColumn
-from sparkcm.core.errors import DataError, OptionError, listing
-from sparkcm.core.labels import MAX_CLASSES, Classes, Label, find, opposite, refuse_non_classes
-from sparkcm.engine.inputs import LabelInput, weight_values
-from sparkcm.engine.passes import Passes
-from sparkcm.engine.survey import Subject, Survey, distinct, places
-from sparkcm.ml.decider import refuse_stream
-from sparkcm.ml.params import MetricParams
+from sparkcm.core.arrays import Floats
+from sparkcm.core.errors import OptionError
+from sparkcm.core.labels import Classes
+from sparkcm.core.metrics.catalogue import choose_metric
+from sparkcm.engines.local.engine import LocalEngine
+from sparkcm.engines.local.frames import as_arrow, is_spark_frame
+from sparkcm.engines.spark.passes import Passes
+from sparkcm.engines.spark.typed_sql import label_values, survey_in_sql, weight_values
+from sparkcm.ml.frames import spark_table
+from sparkcm.ml.params import MetricParams, spec_of
 from sparkcm.ml.persistence import Persistent
+from sparkcm.pipeline.confusion import MOST_PAIRS, confusion, with_predictions
+from sparkcm.pipeline.inputs import indexed_by
+from sparkcm.pipeline.spec import Spec
+from sparkcm.table.columns import DECISION, LABEL
+from sparkcm.table.kernels import no_rows
+from sparkcm.table.survey import survey_cells
 
 
 class ConfusionEvaluator(Evaluator, MetricParams, Persistent):
     """Any metric of a prediction column, for use alone or in `CrossValidator`.
 
-    >>> ConfusionEvaluator(metric="gmean").evaluate(model.transform(test))
-    """
+    Parameters
+    ----------
+    **params
+        `metric` is required. The others are `labelCol`, `predictionCol`, `weightCol`, `classes`,
+        `positiveLabel`, `costs` and `handleInvalid`.
 
-    _public_name = "ConfusionEvaluator"
+    Examples
+    --------
+    >>> ConfusionEvaluator(metric="gmean").evaluate(model.transform(test))  # doctest: +SKIP
+    """
 
     def __init__(self, **params: Any) -> None:
         super().__init__()
@@ -33,11 +47,11 @@ class ConfusionEvaluator(Evaluator, MetricParams, Persistent):
 
     def isLargerBetter(self) -> bool:
         """False for metrics such as `cost` and `fpr`."""
-        return self._metric_choice.greater_is_better
+        return choose_metric(self.getMetric(), self.getCosts()).greater_is_better
 
     def _evaluate(self, dataset: DataFrame) -> float:
-        metric = self._metric_choice
-        classes, counts = self._count(dataset, make_two=True)
+        metric = choose_metric(self.getMetric(), self.getCosts())
+        classes, counts = _counted(dataset, spec_of(self), make_two=True)
         try:
             bound = metric.bind(classes.with_positive(self.getPositiveLabel()))
         except OptionError as error:
@@ -45,79 +59,65 @@ class ConfusionEvaluator(Evaluator, MetricParams, Persistent):
         # By way of the merit, so that a custom metric without a value is the worst, and not 0.
         return float(bound.merit(counts)) * (1 if bound.greater_is_better else -1)
 
-    def _count(self, frame: DataFrame, make_two: bool) -> tuple[Classes, Floats]:
-        refuse_stream(frame, "evaluate")
-        label = LabelInput.of(frame, self.getLabelCol())
-        prediction = LabelInput.of(frame, self.getPredictionCol(), "prediction")
-        types = {label.plain_type, prediction.plain_type}
-        if len(types) > 1 and types != {"bigint", "double"}:
-            raise DataError(
-                f"The labels in {label.where} are of type {label.plain_type}, but the predictions "
-                f"in {prediction.where} are of type {prediction.plain_type}. Make them one type."
-            )
-        weight = self.getWeightCol()
-        rows = frame.select(
-            label.values.alias("label"),
-            prediction.values.alias("p"),
-            weight_values(frame, weight).alias("w"),
-        )
-        subject = Subject(
-            prediction.where,
-            "The prediction is missing or NaN",
-            "p IS NOT NULL",
-            keys=("p",),
-            most_cells=(MAX_CLASSES + 1) ** 2,
-        )
-        survey = Survey.of(rows, Passes(), subject, label.where, weight)
-        predicted = distinct(survey.cells["p"])
-        refuse_non_classes(survey.labels, label.where)
-        refuse_non_classes(predicted, prediction.where)
-        survey.skipped(self._skips)
-        if not survey.labels:
-            raise DataError(f"No row has a label in {label.where}.")
-
-        classes = self._classes(label, (*survey.labels, *predicted), make_two)
-        survey.skipped(self._skips, classes)
-        cells, true = survey.counted(classes)
-        decided, count = places(cells["p"], classes.labels), len(classes)
-        if (decided < 0).any():
-            raise DataError(
-                f"Some predictions ({listing(distinct(cells['p'][decided < 0]))}) are not among "
-                f"the classes ({listing(classes.labels)})."
-            )
-        if cells.empty:
-            raise DataError("No valid row has a weight above 0, so there is nothing to count.")
-        counts = tally(true * count + decided, cells["weight"], count**2)
-        return classes, counts.reshape(count, count)
-
-    def _classes(self, label: LabelInput, met: tuple[Label, ...], make_two: bool) -> Classes:
-        seen = tuple(dict.fromkeys(met))
-        if make_two and len(seen) == 1:  # a small fold may hold one of the two classes
-            (only,), positive = seen, self.getPositiveLabel()
-            if positive is not None and find(positive, seen) is None:
-                seen = LabelColumn(label.where, seen).ordered_as([only, positive]).labels
-            else:
-                seen = (only, opposite(only))
-        column = LabelColumn(label.where, seen, label.indexed)
-        return column.ordered_as(self.getClasses()) if self.getClasses() else column.sorted()
-
 
 def confusion_matrix(
-    df: DataFrame,
+    df: Any,
     labelCol: str = "label",
     predictionCol: str = "prediction",
     weightCol: str | None = None,
     handleInvalid: str = "error",
 ) -> pd.DataFrame:
-    """The (weighted) counts, with true classes down and predicted classes across."""
-    classes, counts = ConfusionEvaluator(
-        labelCol=labelCol,
-        predictionCol=predictionCol,
-        weightCol=weightCol,
-        handleInvalid=handleInvalid,
-    )._count(df, make_two=False)
+    """Count the rows by their true and their predicted class.
+
+    Parameters
+    ----------
+    df : a Spark DataFrame; or a pandas frame, an Arrow table or a list of dicts, which need no JVM
+    labelCol, predictionCol : columns of one type: numbers, strings or booleans
+    weightCol : the column of how many rows each row stands for
+    handleInvalid : "error", or "skip" to leave out rows with a missing value
+
+    Returns
+    -------
+    pandas.DataFrame
+        With true classes down and predicted classes across.
+
+    Raises
+    ------
+    SparkcmError
+        If a column is missing, or a row is invalid.
+
+    Examples
+    --------
+    >>> confusion_matrix([{"label": "a", "prediction": "b"}]).to_numpy().tolist()
+    [[0, 1], [0, 0]]
+    """
+    spec = Spec(
+        learns=False,
+        label_col=labelCol,
+        prediction_col=predictionCol,
+        weight_col=weightCol,
+        handle_invalid=handleInvalid,
+    )
+    classes, counts = _counted(df, spec, make_two=False)
     return pd.DataFrame(
         counts if weightCol else counts.astype(np.int64),
         index=pd.Index(classes.shown, name="true"),
         columns=pd.Index(classes.shown, name="predicted"),
     )
+
+
+def _counted(rows: Any, spec: Spec, make_two: bool) -> tuple[Classes, Floats]:
+    if not is_spark_frame(rows):
+        wanted = filter(None, (spec.label_col, spec.prediction_col, spec.weight_col))
+        typed = LocalEngine().rows_of(as_arrow(rows, wanted)).map(partial(with_predictions, spec))
+        return confusion(typed.reduce(survey_cells(MOST_PAIRS)), spec, None, make_two)
+    with spark_table(rows, "evaluate", spec) as table:
+        types = with_predictions(spec, no_rows(table.rows.schema)).schema
+        frame = rows.select(
+            label_values(spec.label_col, types.field(LABEL).type).alias("label"),
+            label_values(spec.prediction_col, types.field(DECISION).type).alias("decision"),
+            weight_values(spec.weight_col).alias("w"),
+        )
+        cells = survey_in_sql(frame, "decision IS NOT NULL", "0", ["decision"], [], True)
+        pairs = Passes().fetch(cells, "count the predictions", MOST_PAIRS)
+        return confusion(pairs, spec, indexed_by(table, spec.label_col), make_two)

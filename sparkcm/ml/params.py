@@ -13,12 +13,18 @@ from sparkcm.core.goal import GROUP_RULES, Goal
 from sparkcm.core.invalid import skips
 from sparkcm.core.labels import as_label
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.metrics.catalogue import MetricChoice, choose_metric
-
-DRIVER_ROWS = 200_000
-_DRIVER_SCORES = 20_000_000  # with many classes, the default is as many rows as hold these
+from sparkcm.pipeline.spec import DRIVER_ROWS, Spec
 
 Stage = TypeVar("Stage", bound=Params)
+
+
+def set_params(stage: Params) -> dict[str, Any]:
+    """Those that the user has set, by name."""
+    return {each.name: stage.getOrDefault(each) for each in stage.params if stage.isSet(each)}
+
+
+def spec_of(stage: Params) -> Spec:
+    return Spec.of_params(set_params(stage), learns=stage.hasParam("learner"))
 
 
 def _param(
@@ -132,14 +138,6 @@ class MetricParams(Params):
             del params[name]
         return Params._set(self, **params)
 
-    @property
-    def _metric_choice(self) -> MetricChoice:
-        return choose_metric(self.getMetric(), self.getCosts())
-
-    @property
-    def _skips(self) -> bool:
-        return skips(self.getHandleInvalid())
-
 
 class TuningParams(MetricParams):
     """What it takes to tune a rule and apply it."""
@@ -201,33 +199,11 @@ class TuningParams(MetricParams):
             seed=0,
         )
 
-    @property
-    def _goal(self) -> Goal:
-        return replace(
-            Goal.of(self.getMetric(), self.getCosts(), self.getConstraints()),
-            solver=self.getSolver(),
-            randomized=self.getRandomized(),
-            group_rule=self.getGroupRule(),
-            confidence=self.getConfidence(),
-            seed=self.getSeed(),
-        ).check(has_groups=bool(self.getGroupCol()), has_learner=self.hasParam("learner"))
-
-    def _driver_rows(self, classes: int) -> int:
-        if self.isSet(self.maxDriverRows):
-            return self.getMaxDriverRows()
-        return min(DRIVER_ROWS, _DRIVER_SCORES // classes)
-
 
 class TunerParams(TuningParams):
     probabilityCols = _list("probabilityCols", "or one column for each class", str)
 
     getProbabilityCols, setProbabilityCols = _accessors(probabilityCols)
-
-    @property
-    def _score_columns(self) -> list[str]:
-        if self.getProbabilityCols() and self.isSet(self.probabilityCol):
-            raise OptionError("Set probabilityCol or probabilityCols, not both.")
-        return self.getProbabilityCols() or [self.getProbabilityCol()]
 
 
 class ClassifierParams(TuningParams):

@@ -1,10 +1,11 @@
 """Saving and loading stages, on classic and Connect sessions alike. Nothing is pickled."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
+import pyarrow as pa
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException
+from pyspark.ml import Model as FittedStage
 from pyspark.ml.param import Params
 from pyspark.ml.util import (
     DefaultParamsReader,
@@ -14,83 +15,47 @@ from pyspark.ml.util import (
     MLWritable,
     MLWriter,
 )
-from pyspark.sql import SparkSession
 from pyspark.sql.utils import is_remote
 
-from sparkcm.core.arrays import Floats
-from sparkcm.core.errors import FileError, OptionError
-from sparkcm.core.labels import as_label
-from sparkcm.core.metrics.base import Metric
-from sparkcm.core.metrics.custom import custom
+from sparkcm.core.errors import FileError
 from sparkcm.core.saved import check_version, reading
-from sparkcm.engine.versions import ml_context
-
-VERSION = 1
+from sparkcm.engines.spark.compat import ml_context
+from sparkcm.engines.spark.engine import SparkEngine
+from sparkcm.engines.spark.hadoop import read_through_spark
+from sparkcm.engines.spark.mllib_scorer import MllibScorer
+from sparkcm.ml.params import set_params
+from sparkcm.pipeline.model import Model
+from sparkcm.pipeline.saving import STAGE_VERSION, restored_stage, stage_state
+from sparkcm.pipeline.spec import Spec, plain, restored
 
 Stage = TypeVar("Stage", bound="Persistent")
 
 
 class Persistent(Params, MLWritable, MLReadable[Any]):
-    """A stage that is saved as its Params and, through two hooks, whatever it has learned."""
-
-    # The saved class path is the public one, so that modules can move.
-    _public_name: ClassVar[str]
+    """A stage that is saved as its Params and, if it is fitted, its model."""
 
     def write(self) -> MLWriter:
         """A writer for this stage; `save(path)` is short for `write().save(path)`."""
-        return _Writer(self)
+        return _Writer(self, self._saved_model())
 
     @classmethod
     def read(cls: type[Stage]) -> MLReader[Stage]:
         """A reader for this class; `load(path)` is short for `read().load(path)`."""
         return _Reader(cls)
 
-    def _save_state(self, spark: SparkSession, path: str) -> dict[str, Any]:
-        return {}
-
-    def _load_state(self, spark: SparkSession, path: str, state: Mapping[str, Any]) -> None:
-        pass
+    def _saved_model(self) -> Model | None:
+        return None
 
 
-def plain_params(stage: Params, only_set: bool = False) -> dict[str, Any]:
-    """Params as JSON data."""
-    values = stage._paramMap if only_set else stage.extractParamMap()
-    return {param.name: _plain(param.name, value) for param, value in values.items()}
-
-
-def _plain(name: str, value: Any) -> Any:
-    if isinstance(value, Metric):
-        return {"custom": value.name, "greater_is_better": value.greater_is_better}
-    if isinstance(value, Params):
-        return type(value).__name__
-    if name == "costs" and value is not None:  # JSON would turn labels, as keys, into text
-        cells = ((true, *cell) for true, row in value.items() for cell in row.items())
-        return [[as_label(true), as_label(to), float(amount)] for true, to, amount in cells]
-    return value
-
-
-def _restored(name: str, value: Any) -> Any:
-    if name == "metric" and isinstance(value, dict):
-
-        def lost(_: Floats) -> float:
-            raise OptionError(
-                f"A saved stage keeps only the name of the custom metric '{value['custom']}'. "
-                "Give it the function again: setMetric(sparkcm.metrics.custom(fn))."
-            )
-
-        return custom(lost, name=value["custom"], greater_is_better=value["greater_is_better"])
-    if name == "costs" and value is not None:
-        costs: dict[Any, dict[Any, float]] = {}
-        for true, predicted, amount in value:
-            costs.setdefault(true, {})[predicted] = amount
-        return costs
-    return value
+def _public_name(kind: type) -> str:
+    """The saved class path is the public one, so that modules can move. A subclass has ours."""
+    return next(x.__name__ for x in kind.__mro__ if x.__module__.startswith("sparkcm."))
 
 
 class _Writer(MLWriter):
-    def __init__(self, stage: Persistent) -> None:
+    def __init__(self, stage: Persistent, model: Model | None) -> None:
         super().__init__()
-        self.stage = stage
+        self.stage, self.model = stage, model
 
     def _handleOverwrite(self, path: str) -> None:
         if not is_remote():
@@ -100,13 +65,19 @@ class _Writer(MLWriter):
         return RemoteMLWriter.handleOverwrite(path, True)
 
     def saveImpl(self, path: str) -> None:
-        stage, spark = self.stage, self.sparkSession
-        params = plain_params(stage, only_set=True)
-        state = {"version": VERSION, **stage._save_state(spark, path)}
+        stage, spark, scorer = self.stage, self.sparkSession, f"{path}/scorer"
+        params = {name: plain(name, value) for name, value in set_params(stage).items()}
+
+        def write_table(table: pa.Table) -> None:
+            SparkEngine(spark, 0).rows_of(table).frame().write.parquet(scorer)
+
+        state = {"version": STAGE_VERSION}
+        if self.model is not None:
+            state = stage_state(self.model, write_table, scorer)
         if params.get("classifier"):
             stage.getOrDefault("classifier").write().session(spark).save(f"{path}/classifier")
         # The metadata goes last: without it, a half-written folder does not load.
-        extra = {"class": f"sparkcm.{stage._public_name}", "sparkcm": state}
+        extra = {"class": f"sparkcm.{_public_name(type(stage))}", "sparkcm": state}
         DefaultParamsWriter.saveMetadata(stage, path, ml_context(spark), extra, params)
 
 
@@ -116,24 +87,37 @@ class _Reader(MLReader[Stage]):
         self.kind = kind
 
     def load(self, path: str) -> Stage:
-        spark, name = self.sparkSession, self.kind._public_name
+        context, name = ml_context(self.sparkSession), _public_name(self.kind)
         what = f"The {name} at '{path}'"
         with reading(what):
             try:
-                metadata = DefaultParamsReader.loadMetadata(path, ml_context(spark))
+                metadata = DefaultParamsReader.loadMetadata(path, context)
             except (AnalysisException, Py4JJavaError) as error:
                 raise FileError(
-                    f"There is no saved {name} at '{path}'. If the command line wrote that "
-                    "folder, open it with sparkcm.load."
+                    f"There is no saved {name} at '{path}', or its metadata is damaged. If the "
+                    "command line wrote that folder, open it with sparkcm.load."
                 ) from error
             if metadata["class"] != f"sparkcm.{name}":
                 raise FileError(f"'{path}' holds a {metadata['class']}, not a {name}.")
-            check_version(metadata["sparkcm"]["version"], VERSION, what)
-            stage = self.kind()._resetUid(metadata["uid"])
-            params = {key: _restored(key, value) for key, value in metadata["paramMap"].items()}
+            check_version(metadata["sparkcm"]["version"], STAGE_VERSION, what)
+            params = {key: restored(key, value) for key, value in metadata["paramMap"].items()}
             if params.get("classifier"):
-                params["classifier"] = DefaultParamsReader.loadParamsInstance(
-                    f"{path}/classifier", ml_context(spark)
-                )
-            stage._set(**params)._load_state(spark, path, metadata["sparkcm"])
-        return stage
+                inner = f"{path}/classifier"
+                params["classifier"] = DefaultParamsReader.loadParamsInstance(inner, context)
+            kind: Any = self.kind
+            if issubclass(kind, FittedStage):
+                spec = Spec.of_params(params, learns="scorer" in metadata["sparkcm"])
+                stage = kind(self._model(metadata["sparkcm"], spec, what, path))
+            else:
+                stage = kind()
+            return stage._resetUid(metadata["uid"]).setParams(**params)
+
+    def _model(self, state: Any, spec: Spec, what: str, path: str) -> Model:
+        def scorer_files() -> dict[str, bytes]:
+            files = read_through_spark(self.sparkSession, path, "scorer")
+            return {f"{path}/{name}": content for name, content in files.items()}
+
+        model = restored_stage(state, spec, what, path, scorer_files)
+        if isinstance(model.scorer, MllibScorer):
+            model.scorer.models()  # now, while the folder is sure to be there
+        return model

@@ -7,12 +7,12 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from sparkcm.core.arrays import divide, tally
-from sparkcm.core.blocks import Block
-from sparkcm.core.census import Census
+from sparkcm.core.scores.blocks import Block
+from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.errors import OptionError
 from sparkcm.core.in_memory import ArrayScores
 from sparkcm.core.notices import Notice
-from sparkcm.core.reservoir import thinned
+from sparkcm.core.scores.reservoir import thinned
 from sparkcm.core.tuning import tune_scores
 from sparkcm.engine.passes import Passes
 from sparkcm.engine.scores import SparkScores
@@ -30,7 +30,7 @@ _OF_THE_SCORES = ("class_order", "unnormalised_scores", "one_sided_metric")
 class Absorbing:
     job: Job
     learned: Learned
-    census: Census  # of the batch
+    class_counts: ClassCounts  # of the batch
 
     @property
     def sample_rows(self) -> int:
@@ -40,7 +40,7 @@ class Absorbing:
     def features(self, rows: DataFrame, passes: Passes) -> tuple[Learned, list[Notice]]:
         start, outcomes = self.learned.coefficients, self.learned.outcomes
         assert start is not None
-        tasks = int(self.census.rows.sum() // _ROWS_A_TASK) + 1
+        tasks = int(self.class_counts.rows.sum() // _ROWS_A_TASK) + 1
         # Equal rows hash alike, so their copies are numbered, or they would all come at once.
         rows = rows.where("w > 0").withColumn("key", F.xxhash64("x", "y", "w"))
         copy = F.row_number().over(Window.partitionBy("key").orderBy("key"))
@@ -72,7 +72,7 @@ class Absorbing:
         old = Block(old.scores, old.labels, old.weights * self._fading)
         old = old[np.flatnonzero(old.weights > _FORGOTTEN)]
         sample = thinned([old, fresh], self._a_class, np.random.default_rng(self._seed))
-        masses = learned.masses * self._fading + self.census.weights
+        masses = learned.masses * self._fading + self.class_counts.weights
         learned = replace(learned, sample=sample, masses=masses)
         factors = divide(masses, tally(sample.labels, sample.weights, len(masses)))
         if np.count_nonzero(factors) < 2:
@@ -86,7 +86,7 @@ class Absorbing:
 
     @property
     def _fading(self) -> float:
-        return 0.5 ** float(self.census.rows.sum() / (self.job.half_life or np.inf))
+        return 0.5 ** float(self.class_counts.rows.sum() / (self.job.half_life or np.inf))
 
     @property
     def _seed(self) -> int:

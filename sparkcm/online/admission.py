@@ -6,7 +6,7 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcm.core.class_order import ASK_FOR_CLASSES, LabelColumn, class_order
+from sparkcm.core.scores.class_order import ASK_FOR_CLASSES, LabelColumn, class_order
 from sparkcm.core.errors import DataError, OptionError, listing
 from sparkcm.core.labels import Classes, Label, find, opposite, refuse_non_classes, spelt
 from sparkcm.engine.survey import Survey
@@ -78,7 +78,7 @@ def require_first_columns(learned: Learned, frame: DataFrame) -> None:
     if old != new:
         raise DataError(
             f"The columns differ from those that the stream began with, in "
-            f"{listing(sorted(old ^ new))}. Mend the rows, or start a new stream in another folder."
+            f"{listing(sorted(old ^ new))}. Fix the rows, or start a new stream in another folder."
         )
 
 

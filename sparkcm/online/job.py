@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from sparkcm.core.arrays import divide, tally
-from sparkcm.core.census import Census
+from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.errors import OptionError
-from sparkcm.core.evaluation import Evaluation
+from sparkcm.core.reports.evaluation import Evaluation
 from sparkcm.core.extras import require_extra
-from sparkcm.core.report import Report, new_report
-from sparkcm.core.resampling import Outcomes
+from sparkcm.core.reports.report import Report, new_report
+from sparkcm.core.reports.resampling import Outcomes
 from sparkcm.io.model_folder import SavedModel
 from sparkcm.learners.online import as_scorer
 from sparkcm.ml.classifier import TunedClassifier, TunedClassifierModel
@@ -97,13 +97,13 @@ class Job:
             tally(true, each, len(classes)) for each in (rows, weights, squares)
         )
         weightless = int(learned.outcomes[:, 3].sum() - rows.sum())
-        census = Census(sizes, totals, squared, weightless, state.skipped)
+        class_counts = ClassCounts(sizes, totals, squared, weightless, state.skipped)
         outcomes = Outcomes(len(classes), true, decided, usual, weights, divide(squares, weights))
         counts, baseline = outcomes.matrices(weights)
         known = baseline if learned.are_probabilities else None
         test = Evaluation(
             classes,
-            census,
+            class_counts,
             metric,
             (),
             outcomes,
@@ -116,7 +116,7 @@ class Job:
         )
         summary = "logistic regression, learned online by AdaGrad"
         return new_report(metric, learned.rule, solver.name, passes=0)._amended(
-            [*state.notices, *census.notices(classes, "stream")],
+            [*state.notices, *class_counts.notices(classes, "stream")],
             state.skipped,
             test=test.to_dict(),
             params=plain_params(self.stage) | {"halfLife": self.half_life},

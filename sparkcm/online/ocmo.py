@@ -9,13 +9,13 @@ from scipy import sparse
 from scipy.special import softmax
 
 from sparkcm.core.arrays import Floats, Ints, divide, tally
-from sparkcm.core.atoms import Atom, Lottery, Threshold, most_probable, plug_in
+from sparkcm.core.rules.atoms import Atom, Mixture, Threshold, most_probable, plug_in
 from sparkcm.core.errors import DataError, OptionError, listing
 from sparkcm.core.extras import require_extra
 from sparkcm.core.labels import Classes, as_label, refuse_non_classes, refuse_one_class
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.catalogue import Costs, choose_metric
-from sparkcm.core.rule import Rule
+from sparkcm.core.rules.rule import Rule
 from sparkcm.learners.adagrad import Coefficients, Learning
 from sparkcm.learners.sparse_rows import SparseRows
 
@@ -55,7 +55,7 @@ class OCMO:
     def rule(self) -> Rule:
         """The decision rule as it stands."""
         self._started()
-        return Rule(self._classes, (Lottery((self._atom,)),))
+        return Rule(self._classes, (Mixture((self._atom,)),))
 
     @property
     def confusion(self) -> Floats:
@@ -204,7 +204,7 @@ def _as_weights(
     if not labels.shape == amounts.shape == features.shape[:1]:
         raise DataError(f"`X` has {features.shape[0]:,} rows. Give one label and weight for each.")
     if not (np.isfinite(amounts) & (amounts >= 0)).all():
-        raise DataError("A weight is NaN, infinite or negative. Mend it.")
+        raise DataError("A weight is NaN, infinite or negative. Fix it.")
     return amounts
 
 

@@ -5,8 +5,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcm.core.arrays import Floats, tally
-from sparkcm.core.atoms import Lottery, most_probable
-from sparkcm.core.rule import Rule
+from sparkcm.core.rules.atoms import Mixture, most_probable
+from sparkcm.core.rules.rule import Rule
 from sparkcm.engine.decisions import with_decisions
 from sparkcm.engine.inputs import ScoreInput
 from sparkcm.engine.passes import Passes
@@ -19,7 +19,7 @@ def with_batch(now: Learned, before: Learned, rows: DataFrame, passes: Passes) -
     if before.coefficients is not None:
         rows = as_scorer(before.coefficients).score(rows, F.col("x"), "p")
     scores, old, new = ScoreInput.of(rows, ["p"]), before.classes, now.classes.labels
-    usual = Rule(old, (Lottery((most_probable(len(old)),)),))
+    usual = Rule(old, (Mixture((most_probable(len(old)),)),))
     for rule, name in ((before.rule, "decided"), (usual, "usual")):
         rows = with_decisions(rows, rule, scores, None, False, name)
     sums = map(F.expr, ("count(1)", "sum(w)", "sum(w * w)"))

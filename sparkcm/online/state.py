@@ -9,11 +9,11 @@ from zipfile import BadZipFile
 import numpy as np
 
 from sparkcm.core.arrays import Floats, Ints
-from sparkcm.core.atoms import Lottery, most_probable
-from sparkcm.core.blocks import Block
+from sparkcm.core.rules.atoms import Mixture, most_probable
+from sparkcm.core.scores.blocks import Block
 from sparkcm.core.labels import Classes, Label
 from sparkcm.core.notices import Notice
-from sparkcm.core.rule import Rule
+from sparkcm.core.rules.rule import Rule
 from sparkcm.core.saved import check_version, reading
 from sparkcm.io.intake import Intake
 from sparkcm.learners.adagrad import Coefficients
@@ -44,7 +44,7 @@ class Learned:
         intake: Intake, columns: list[str], classes: Classes, stand_in: Label | None, width: int
     ) -> "Learned":
         count = len(classes)
-        rule = Rule(classes, (Lottery((most_probable(count),)),))
+        rule = Rule(classes, (Mixture((most_probable(count),)),))
         sample = Block(np.zeros((0, width)), np.zeros(0, np.int32), np.zeros(0))
         return Learned(
             intake, columns, rule, stand_in, np.zeros((0, 6)), np.zeros(count), sample, None
@@ -63,7 +63,7 @@ class Learned:
         scores = sample.scores[:, sources] * is_old if self.coefficients else sample.scores
         return replace(
             self,
-            rule=Rule(classes, (Lottery((most_probable(len(classes)),)),)),
+            rule=Rule(classes, (Mixture((most_probable(len(classes)),)),)),
             outcomes=outcomes,
             masses=self.masses[sources] * is_old,
             sample=Block(scores, moves[sample.labels], sample.weights),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcm.core.class_order import LabelColumn
+from sparkcm.core.scores.class_order import LabelColumn
 from sparkcm.core.notices import Notice
 from sparkcm.engine.features import FEATURE_FAULT, FeatureInput, valid_vector
 from sparkcm.engine.inputs import VALID_WEIGHT, LabelInput, weight_values
@@ -72,23 +72,23 @@ class _Step:
         if scored and (width := scored.width(survey, skips)) != before.sample.width:
             raise scored.scores.misfit(width, len(before.classes))
         learned = admission.with_new_classes(job, before, labels)
-        census = survey.census(learned.classes, skips)
-        self.skipped = census.skipped
-        if not (census.rows.any() or (last and census.weightless)):
+        class_counts = survey.class_counts(learned.classes, skips)
+        self.skipped = class_counts.skipped
+        if not (class_counts.rows.any() or (last and class_counts.weightless)):
             return last
 
         rows = batch.rows.withColumn("y", F.expr(place_of("label", learned.classes.labels)))
         rows = rows.where(f"y >= 0 AND {survey.subject.valid} AND {VALID_WEIGHT}")
         learned = replace(learned, outcomes=outcomes.with_batch(learned, before, rows, self.passes))
-        if not census.rows.any():
+        if not class_counts.rows.any():
             return learned
-        absorbing = Absorbing(job, learned, census)
+        absorbing = Absorbing(job, learned, class_counts)
         if scored is None:
             learned, notices = absorbing.features(rows, self.passes)
         else:
             limits = absorbing.sample_rows, job.stage.getSeed()
             learned, notices = absorbing.scores(
-                SparkScores(scored, survey, learned.classes, census, *limits)
+                SparkScores(scored, survey, learned.classes, class_counts, *limits)
             )
         self.notices += notices
         return learned

@@ -7,24 +7,26 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sparkcm.core.extras import has_extra, install_command
 from sparkcm.core.labels import spelt
+from sparkcm.core.reports.data import ReportData
+from sparkcm.core.rules.text import describe
 from sparkcm.core.shortening import short_names
 from sparkcm.render import sections
-from sparkcm.render.sections import Data, Grid
+from sparkcm.render.sections import Grid
 
 _MOST_ROWS = 200
 _MOST_CLASSES_IN_A_MATRIX = 40
 _LONGEST_NAME_IN_A_MATRIX = 24
 
 
-def render_page(report: Data) -> str:
+def render_page(report: ReportData) -> str:
     return _render("page.html", report)
 
 
-def render_fragment(report: Data) -> str:
+def render_fragment(report: ReportData) -> str:
     return _render("report.html", report)
 
 
-def _render(template: str, report: Data) -> str:
+def _render(template: str, report: ReportData) -> str:
     templates = Environment(
         loader=PackageLoader("sparkcm.render", ""), autoescape=True, undefined=StrictUndefined
     )
@@ -33,7 +35,7 @@ def _render(template: str, report: Data) -> str:
         report=report,
         headline=sections.headline(report),
         verdicts=[sections.summary(report), *sections.constraints(report)],
-        rule=str(sections.rule_of(report)).splitlines(),
+        rule="\n".join(describe(sections.rule_of(report))).splitlines(),
         plots=_plots(report),
         get_plots=install_command("plot"),
         details=[
@@ -47,7 +49,7 @@ def _render(template: str, report: Data) -> str:
     )
 
 
-def _plots(report: Data) -> list[Any]:
+def _plots(report: ReportData) -> list[Any]:
     if not has_extra("plot"):
         return []
     from sparkcm.render.plots import plots
@@ -55,7 +57,7 @@ def _plots(report: Data) -> list[Any]:
     return list(plots(report))
 
 
-def _matrices(report: Data) -> list[Grid]:
+def _matrices(report: ReportData) -> list[Grid]:
     name, part = sections.main_part(report)
     classes = short_names([spelt(label) for label in report["classes"]], _LONGEST_NAME_IN_A_MATRIX)
     if len(classes) > _MOST_CLASSES_IN_A_MATRIX:
@@ -64,13 +66,13 @@ def _matrices(report: Data) -> list[Grid]:
         Grid(
             f"Confusion matrix of the {whose} on the {name} rows",
             ["true ↓ predicted →", *classes],
-            [[label, *map(_count, row)] for label, row in zip(classes, part[key], strict=True)],
+            [[label, *map(_count, row)] for label, row in zip(classes, counts, strict=True)],
         )
-        for key, whose in (
-            ("confusion", "tuned rule"),
-            ("baseline_confusion", "most probable class"),
+        for counts, whose in (
+            (part["confusion"], "tuned rule"),
+            (part["baseline_confusion"], "most probable class"),
         )
-        if part[key]
+        if counts
     ]
 
 

@@ -13,8 +13,9 @@ from matplotlib.figure import Figure
 
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.labels import spelt
+from sparkcm.core.reports.data import Part, ReportData
 from sparkcm.core.shortening import clipped, short_names
-from sparkcm.render.sections import Data, main_part, rule_of
+from sparkcm.render.sections import main_part, parts, rule_of
 
 _BEFORE, _AFTER, _CHOSEN = "#98a2b0", "#1f66c1", "#c8451c"
 _MOST_NAMED, _MOST_ANNOTATED, _LONGEST_NAME = 24, 8, 16
@@ -35,17 +36,17 @@ class Plot:
     uri: str
 
 
-def plots(report: Data) -> Iterator[Plot]:
+def plots(report: ReportData) -> Iterator[Plot]:
     name, part = main_part(report)
     classes = short_names([spelt(label) for label in report["classes"]], _LONGEST_NAME)
     names = [_printable(each) for each in classes]
-    for key, whose in (
-        ("baseline_confusion", "The most probable class"),
-        ("confusion", "The tuned rule"),
+    for counts, whose in (
+        (part["baseline_confusion"], "The most probable class"),
+        (part["confusion"], "The tuned rule"),
     ):
-        if part[key]:
+        if counts:
             caption = f"{whose}, on the {name} rows. The shade is the share of the true class."
-            yield _plot(caption, _heat_map, np.array(part[key], float), names)
+            yield _plot(caption, _heat_map, np.array(counts, float), names)
     for rate in ("recall", "precision"):
         yield _plot(f"Each class's {rate} on the {name} rows.", _rates, part, rate, names)
     if report.get("trade_off"):
@@ -86,13 +87,13 @@ def _heat_map(axes: Axes, counts: Floats, names: list[str]) -> None:
         axes.text(predicted, true, f"{count:,.0f}", ha="center", va="center", c=colour, size=size)
 
 
-def _rates(axes: Axes, part: Data, rate: str, names: list[str]) -> None:
+def _rates(axes: Axes, part: Part, rate: str, names: list[str]) -> None:
     before, after = (
         [each[key] for each in part["per_class"]] for key in (f"baseline_{rate}", rate)
     )
-    series = [("most probable", before, _BEFORE)] * (before[0] is not None) + [
-        ("tuned", after, _AFTER)
-    ]
+    series = [("tuned", after, _AFTER)]
+    if before[0] is not None:
+        series.insert(0, ("most probable", before, _BEFORE))
     places = np.arange(len(names))
     for index, (label, values, colour) in enumerate(series):
         if len(names) <= _MOST_NAMED:
@@ -113,26 +114,26 @@ def _rates(axes: Axes, part: Data, rate: str, names: list[str]) -> None:
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 
 
-def _by_threshold(axes: Axes, report: Data) -> None:
+def _by_threshold(axes: Axes, report: ReportData) -> None:
     cuts = _curve(axes, report, "threshold", "value")
     axes.set(xlabel="threshold", ylabel=_metric_name(report))
     if (chosen := rule_of(report).threshold) is not None and abs(chosen) < 1e300:
-        _mark(axes, chosen, report["tuning"]["value"])
+        _mark(axes, chosen, _tuning(report)["value"])
     if cuts[0] > 0 and np.median(cuts) < cuts[-1] / 20:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter("")
 
 
-def _precision_recall(axes: Axes, report: Data) -> None:
+def _precision_recall(axes: Axes, report: ReportData) -> None:
     _curve(axes, report, "recall", "precision")
     axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.02))
-    chosen = report["tuning"]["per_class"][rule_of(report)._classes.scored]
+    chosen = _tuning(report)["per_class"][rule_of(report).classes.scored]
     _mark(axes, chosen["recall"], chosen["precision"])
 
 
-def _curve(axes: Axes, report: Data, across: str, up: str) -> list[float]:
-    points = report["trade_off"]
+def _curve(axes: Axes, report: ReportData, across: str, up: str) -> list[float]:
+    points = report["trade_off"] or []
     xs, ys = ([point[key] for point in points] for key in (across, up))
     if points[0]["met"] is not None:
         axes.plot(xs, ys, color=_BEFORE, label="misses a constraint")
@@ -146,22 +147,27 @@ def _mark(axes: Axes, x: float, y: float) -> None:
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 
 
-def _progress(axes: Axes, report: Data) -> None:
-    rules, values = ([each[key] for each in report["progress"]] for key in ("rules", "value"))
+def _progress(axes: Axes, report: ReportData) -> None:
+    steps = report["progress"] or []
+    rules, values = ([each[key] for each in steps] for key in ("rules", "value"))
     axes.step(rules, values, ".-", where="post", color=_AFTER)
     axes.set(xlabel="rules counted", ylabel=_metric_name(report))
-    _mark(axes, rules[-1], report["tuning"]["value"])
+    _mark(axes, rules[-1], _tuning(report)["value"])
 
 
-def _calibration(axes: Axes, part: Data) -> None:
-    keys = "score", "observed", "weight"
-    scores, observed, weights = (np.array([p[key] for p in part["calibration"]]) for key in keys)
+def _calibration(axes: Axes, part: Part) -> None:
+    keys, points = ("score", "observed", "weight"), part["calibration"] or []
+    scores, observed, weights = (np.array([p[key] for p in points]) for key in keys)
     axes.plot([0, 1], [0, 1], "--", color=_BEFORE)
     axes.scatter(scores, observed, 6 + 150 * np.sqrt(weights / weights.sum()), color=_AFTER)
     axes.set(xlabel="mean score", ylabel="observed share")
 
 
-def _metric_name(report: Data) -> str:
+def _tuning(report: ReportData) -> Part:
+    return dict(parts(report))["tuning"]
+
+
+def _metric_name(report: ReportData) -> str:
     return _printable(clipped(report["metric"], 2 * _LONGEST_NAME))
 
 

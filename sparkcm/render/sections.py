@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from sparkcm.core.errors import counted
 from sparkcm.core.labels import spelt
-from sparkcm.core.rule import Rule
-
-Data = Mapping[str, Any]
+from sparkcm.core.reports.data import Part, ReportData
+from sparkcm.core.rules import saved_form
+from sparkcm.core.rules.policy import Policy
 
 _TRADE_OFF_STEPS = (-24, -12, -5, -2, -1, 0, 1, 4, 11, 23)
 
@@ -28,13 +29,17 @@ def figure(value: float | None) -> str:
     return f"{value:,.2f}" if abs(value) >= 100 else f"{value:.4f}"
 
 
-def main_part(report: Data) -> tuple[str, Data]:
+def parts(report: ReportData) -> list[tuple[str, Part]]:
+    both = ("tuning", report["tuning"]), ("test", report["test"])
+    return [(name, part) for name, part in both if part]
+
+
+def main_part(report: ReportData) -> tuple[str, Part]:
     """The test figures if there are any, or else those of the tuning rows."""
-    name = "test" if report["test"] else "tuning"
-    return name, report[name]
+    return parts(report)[-1]
 
 
-def headline(report: Data) -> str:
+def headline(report: ReportData) -> str:
     name, part = main_part(report)
     against = ""
     if part["baseline"] is not None:
@@ -42,11 +47,11 @@ def headline(report: Data) -> str:
     return f"{name.capitalize()} {report['metric']}: {figure(part['value'])}{against}"
 
 
-def rule_of(report: Data) -> Rule:
-    return Rule._from_dict(report["rule"])
+def rule_of(report: ReportData) -> Policy:
+    return saved_form.decode(report["rule"])
 
 
-def summary(report: Data) -> Grid:
+def summary(report: ReportData) -> Grid:
     rows = [
         [
             name,
@@ -56,8 +61,7 @@ def summary(report: Data) -> Grid:
             _span(part["interval"]),
             _span(part["gain_interval"]),
         ]
-        for name in ("tuning", "test")
-        if (part := report[name])
+        for name, part in parts(report)
     ]
     return Grid(
         f"{report['metric']} ({'higher' if report['greater_is_better'] else 'lower'} is better)",
@@ -67,7 +71,7 @@ def summary(report: Data) -> Grid:
     )
 
 
-def constraints(report: Data) -> Iterator[Grid]:
+def constraints(report: ReportData) -> Iterator[Grid]:
     rows = [
         [
             each["constraint"],
@@ -76,12 +80,12 @@ def constraints(report: Data) -> Iterator[Grid]:
             _span(each["interval"]),
             _verdict(each["met"]) or "not judged",
         ]
-        for name in ("tuning", "test")
-        for each in (report[name] or {}).get("constraints", ())
+        for name, part in parts(report)
+        for each in part["constraints"]
     ]
     note = ""
-    if (free := report.get("unconstrained_value")) is not None:
-        price = (free - report["tuning"]["value"]) * (1 if report["greater_is_better"] else -1)
+    if (free := report.get("unconstrained_value")) is not None and (tuning := report["tuning"]):
+        price = (free - tuning["value"]) * (1 if report["greater_is_better"] else -1)
         note = (
             f"On the tuning rows they cost {figure(max(price, 0))}: without them, the best rule "
             f"reaches {figure(free)}."
@@ -95,14 +99,14 @@ def constraints(report: Data) -> Iterator[Grid]:
         )
 
 
-def per_group(report: Data, most: int) -> Iterator[Grid]:
+def per_group(report: ReportData, most: int) -> Iterator[Grid]:
     name, part = main_part(report)
     entries, note = part["groups"], ""
     if len(entries) > most:
         note = f"The {most} largest of {len(entries):,} groups; report.json has them all."
         entries = sorted(entries, key=lambda entry: -entry["rows"])[:most]
     classes, title, rates = report["classes"], f"Each group on the {name} rows", []
-    scored = rule_of(report)._classes.scored
+    scored = rule_of(report).classes.scored
     if len(classes) == 2:
         rates = ["predicted_rate", "recall", "precision", "fpr"]
         title += f" (rates of class {spelt(classes[scored])})"
@@ -120,7 +124,7 @@ def per_group(report: Data, most: int) -> Iterator[Grid]:
         yield Grid(title, ["group", "rows", "most probable", "tuned", *rates], rows, note)
 
 
-def trade_off(report: Data) -> Iterator[Grid]:
+def trade_off(report: ReportData) -> Iterator[Grid]:
     """A few thresholds, closer together near the chosen one."""
     points, chosen = report.get("trade_off"), rule_of(report).threshold
     if not points:
@@ -137,7 +141,7 @@ def trade_off(report: Data) -> Iterator[Grid]:
     )
 
 
-def per_class(report: Data, most: int) -> Grid:
+def per_class(report: ReportData, most: int) -> Grid:
     name, part = main_part(report)
     entries, note = part["per_class"], ""
     if len(entries) > most:
@@ -152,18 +156,21 @@ def per_class(report: Data, most: int) -> Grid:
     return Grid(f"Each class on the {name} rows{change}", ["class", "rows", *rates], rows, note)
 
 
-def method(report: Data) -> Iterator[tuple[str, str]]:
+def method(report: ReportData) -> Iterator[tuple[str, str]]:
     """How the result came about."""
+    diagnostics = report["diagnostics"]
     if learner := report["learner"]:
         yield "Learner", learner["summary"]
         for other in learner.get("others", ())[:2]:
             yield "Runner-up", f"{other['summary']}: {figure(other['value'])} on the tuning rows"
     if report["tuning"]:
-        yield "Solver", f"{report['solver']}, in {report['diagnostics']['passes']} passes"
-    if report["mixture_value"] is not None:
+        yield "Solver", f"{report['solver']}, in {counted(diagnostics['passes'], 'pass')}"
+    if report["tuning"] and report["mixture_value"] is not None:
         gain = abs(report["mixture_value"] - report["tuning"]["value"])
         yield "Mixture", f"a randomized rule would add {figure(gain)} on the tuning rows"
-    seconds = report["diagnostics"]["seconds"]
+    if engine := diagnostics.get("engine"):
+        yield "Engine", engine
+    seconds = diagnostics["seconds"]
     stages = sorted(seconds, key=lambda stage: stage == "total")
     yield "Seconds", ", ".join(f"{stage} {seconds[stage]:.1f}" for stage in stages)
 
@@ -176,6 +183,6 @@ def _span(interval: list[float] | None) -> str:
     return "–" if interval is None else " to ".join(map(figure, interval))
 
 
-def _change(entry: Data, rate: str) -> str:
+def _change(entry: Mapping[str, Any], rate: str) -> str:
     before, after = entry[f"baseline_{rate}"], f"{entry[rate]:.3f}"
     return after if before is None else f"{before:.3f} → {after}"

@@ -10,15 +10,17 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from sparkcm.core.reports.data import ReportData
+from sparkcm.core.rules.text import describe
 from sparkcm.render import sections
 from sparkcm.render.escaping import literal_text
-from sparkcm.render.sections import Data, Grid
+from sparkcm.render.sections import Grid
 
 WIDTH = 100
 _MOST_ROWS = 30
 
 
-def render_text(report: Data, with_warnings: bool = True, styled: bool = False) -> str:
+def render_text(report: ReportData, with_warnings: bool = True, styled: bool = False) -> str:
     page = StringIO()
     colours: Literal["standard"] | None = (
         "standard" if styled and not os.getenv("NO_COLOR") else None
@@ -28,13 +30,13 @@ def render_text(report: Data, with_warnings: bool = True, styled: bool = False) 
     return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
 
 
-def _parts(report: Data, with_warnings: bool) -> Iterator[RenderableType]:
+def _parts(report: ReportData, with_warnings: bool) -> Iterator[RenderableType]:
     yield literal_text(sections.headline(report) + "\n", "bold")
     yield from _table(sections.summary(report))
     for grid in sections.constraints(report):
         yield from _table(grid)
     yield Text("Rule", "bold")
-    yield literal_text(f"{sections.rule_of(report)}\n")
+    yield literal_text("\n".join([*describe(sections.rule_of(report)), ""]))
     details = [sections.per_class(report, _MOST_ROWS), *sections.per_group(report, _MOST_ROWS)]
     if sections.main_part(report)[1]["constraints"]:
         details += sections.trade_off(report)

@@ -35,7 +35,7 @@ def test_the_demo_runs_and_leaves_a_session_that_it_did_not_start(
 
 
 def test_executors_need_no_scipy(tmp_path):
-    modules = "sparkcm.engine.kernels, sparkcm.core.rule, sparkcm.learners.sparse_rows"
+    modules = "sparkcm.engine.kernels, sparkcm.core.rules.rule, sparkcm.learners.sparse_rows"
     program = f"import sys, {modules}; sys.exit('scipy' in sys.modules)"
     assert run(sys.executable, "-c", program, folder=tmp_path).returncode == 0
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import sparkcm
-from sparkcm.core.evaluation import Evaluation
+from sparkcm.core.reports.evaluation import Evaluation
 from sparkcm.core.in_memory import read_arrays
 from tests.problems import bound, calibrated, count, expected_counts
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import sparkcm
-from sparkcm.core.atoms import Lottery, Threshold
+from sparkcm.core.rules.atoms import Mixture, Threshold
 from sparkcm.core.labels import Classes
 from tests.engine.test_decisions import rule_of
 
@@ -16,14 +16,14 @@ AWKWARD = ["it's", 'a "b" `c`', "back\\slash ${x}", "two words.dotted"]
 def awkward(rule):
     """The same rule for classes with awkward names, and other rules in two awkward groups."""
     labels = tuple(f"{AWKWARD[i % 4]}{i}" for i in range(len(rule.classes)))
-    (lottery,) = rule._lotteries
+    (mixture,) = rule._mixtures
     return sparkcm.Rule(
-        Classes(labels), (lottery, Lottery(lottery.atoms[-1:])), tuple(AWKWARD[1:3])
+        Classes(labels), (mixture, Mixture(mixture.atoms[-1:])), tuple(AWKWARD[1:3])
     )
 
 
 RULES = {
-    "threshold": sparkcm.Rule(Classes((False, True)), (Lottery((Threshold(0.3, 1),)),)),
+    "threshold": sparkcm.Rule(Classes((False, True)), (Mixture((Threshold(0.3, 1),)),)),
     "weights": rule_of("weights", 4, 1),
     "loss": rule_of("loss", 4, 1),
     "mixture": rule_of("offsets", 3, 3),

@@ -3,7 +3,7 @@ import pytest
 from pyspark.sql import functions as F
 
 from sparkcm import DecisionModel, Rule
-from sparkcm.core.atoms import ClassWeights, Lottery, plug_in
+from sparkcm.core.rules.atoms import ClassWeights, Mixture, plug_in
 from sparkcm.core.labels import Classes
 from sparkcm.engine.hashing import DRAW, uniform
 from sparkcm.engine.splits import id_key
@@ -27,8 +27,8 @@ def rule_of(kind, classes, atoms):
         "offsets": lambda: ClassWeights.of(tenths(classes), tenths(classes) / 10),
         "loss": lambda: plug_in(tenths(classes, classes)),
     }[kind]
-    lottery = Lottery(tuple(make() for _ in range(atoms)), (1 / atoms,) * atoms)
-    return Rule(Classes(tuple(range(classes))), (lottery,))
+    mixture = Mixture(tuple(make() for _ in range(atoms)), (1 / atoms,) * atoms)
+    return Rule(Classes(tuple(range(classes))), (mixture,))
 
 
 @pytest.mark.parametrize(

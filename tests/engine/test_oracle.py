@@ -7,8 +7,8 @@ from pyspark.sql import functions as F
 
 import sparkcm
 from sparkcm import DecisionTuner, SparkcmError
-from sparkcm.core.atoms import plug_in
-from sparkcm.core.blocks import confusions
+from sparkcm.core.rules.atoms import plug_in
+from sparkcm.core.scores.blocks import confusions
 from sparkcm.core.labels import Classes
 from sparkcm.engine.passes import Passes, is_cheap
 from sparkcm.engine.scores import ScoredRows

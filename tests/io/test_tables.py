@@ -164,10 +164,10 @@ def test_a_malformed_option_is_refused(options):
 
 def test_an_error_of_ours_in_a_python_worker_comes_back_as_itself(spark):
     def refuse(batches):
-        raise DataError("Line 3 is odd.\nMend it.")
+        raise DataError("Line 3 is odd.\nFix it.")
         yield from batches
 
     with pytest.raises(Exception, match="Line 3") as caught:
         spark.range(1, numPartitions=1).mapInArrow(refuse, "id long").collect()
-    assert repr(explain_failure(caught.value)) == repr(DataError("Line 3 is odd.\nMend it."))
+    assert repr(explain_failure(caught.value)) == repr(DataError("Line 3 is odd.\nFix it."))
     assert explain_failure(ValueError("a bug")) is None

@@ -9,8 +9,8 @@ from sklearn.model_selection import train_test_split
 
 import sparkcm
 from sparkcm import OCMO
-from sparkcm.core.blocks import Block
-from sparkcm.core.reservoir import thinned
+from sparkcm.core.scores.blocks import Block
+from sparkcm.core.scores.reservoir import thinned
 from tests.problems import GAUSSIAN_OPTIMA, best_cut, bound, count, gaussian
 
 

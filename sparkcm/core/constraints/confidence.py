@@ -9,14 +9,13 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import bdtr, bdtrc
 
 from sparkcm.core.arrays import Flags, Floats
 from sparkcm.core.constraints.constraint import Constraint
-from sparkcm.core.curve import Bins, Curve
 from sparkcm.core.errors import OptionError
 from sparkcm.core.metrics.base import inner
 from sparkcm.core.metrics.ratios import RatioMetric
+from sparkcm.core.scores.curve import Bins, Curve
 from sparkcm.core.solvers.threshold import Condition
 
 # The tests of a precision start at this many times the fewest alerts that could pass one, and
@@ -51,7 +50,7 @@ def require_coverable(constraint: Constraint) -> None:
 def certify(
     constraints: Sequence[Constraint], confidence: float, curve: Curve, scored: int
 ) -> tuple[list[Condition], Bins]:
-    """Conditions on the tuning rows that vouch for the constraints; and the refined bins."""
+    """Conditions on the tuning rows that guarantee the constraints; and the refined bins."""
     risk, bins = (1 - confidence) / len(constraints), curve.coarse
     conditions: list[Condition] = []
     for constraint in constraints:
@@ -86,6 +85,8 @@ def _decided_class(constraint: Constraint) -> int | None:
 
 def _safe_share(constraint: Constraint, rows: int, risk: float) -> float:
     """Such a share moves one way with the threshold, so the tests come down to a tighter bound."""
+    from scipy.special import bdtr
+
     chance = 1 - constraint.bound if constraint.at_least else constraint.bound
     passes, fails = -1, rows  # numbers of rows on the wrong side
     while fails - passes > 1:
@@ -98,12 +99,14 @@ def _safe_share(constraint: Constraint, rows: int, risk: float) -> float:
 def _test_in_order(
     bins: Bins, scored: int, decided: int, floor: float, risk: float
 ) -> tuple[Floats, Flags]:
-    """The numbers of alerts that are vouched for, and the bins that may hide a failure.
+    """The numbers of alerts that are guaranteed, and the bins that may hide a failure.
 
     A run of tests ends at its first failure. One run alone often ends early by chance, so each of
     several gets a part of the risk, and one that never fails hands its part on (the fallback
     procedure). Where they start depends on no label.
     """
+    from scipy.special import bdtrc
+
     way = -1 if decided == scored else 1
     alerts = bins.confusions(scored).sum(axis=1)[::way, :, decided].round().astype(np.int64)
     right, wrong, sizes = alerts[:, decided], alerts[:, 1 - decided], alerts.sum(axis=1)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from sparkcm.core.constraints.constraint import Constraint
-from sparkcm.core.constraints.picking import Delivery
+from sparkcm.core.constraints.delivery import Delivery
 from sparkcm.core.errors import InfeasibleError, listing
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.fairness import Disparity
@@ -49,21 +49,21 @@ def explain(
     return InfeasibleError(message, texts, closest, mixes)
 
 
-def unvouched(
-    constraints: Sequence[Constraint], can_vouch: Callable[[list[Constraint]], bool], rows: int
+def not_guaranteed(
+    constraints: Sequence[Constraint], can_guarantee: Callable[[list[Constraint]], bool], rows: int
 ) -> InfeasibleError:
     """A rule meets the constraints on the tuning rows, but none does so with confidence."""
     *others, last = constraints
     fails, holds, closest = last.bound, float(not last.at_least), None
     for _ in range(_HALVINGS):
         middle = round((fails + holds) / 2, 4)
-        if can_vouch([*others, replace(last, bound=middle)]):
+        if can_guarantee([*others, replace(last, bound=middle)]):
             holds = closest = middle
         else:
             fails = middle
     nearest = "" if closest is None else f" The closest attainable {last.name} is {closest:g}."
     return InfeasibleError(
-        f"A rule meets the constraints on the tuning rows, but {rows:,} rows cannot vouch for any "
+        f"A rule meets the constraints on the tuning rows, but {rows:,} rows cannot guarantee any "
         f"with that confidence.{nearest} Add rows, loosen a bound, or lower confidence.",
         [each.text for each in constraints],
         closest,

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparkcm.core.arrays import Flags, Floats
-from sparkcm.core.curve import corners
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.metrics.recalls import RecallMetric
+from sparkcm.core.scores.curve import corners
 
 _ROUNDING = 1e-12  # 9 in 10 meets 0.9, however it was added up
 

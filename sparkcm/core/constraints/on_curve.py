@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparkcm.core.arrays import Flags, Floats, Ints
-from sparkcm.core.atoms import Lottery, Threshold
 from sparkcm.core.constraints.confidence import certify
 from sparkcm.core.constraints.constraint import Constraint
-from sparkcm.core.constraints.picking import Delivery, Options
+from sparkcm.core.constraints.delivery import Delivery
 from sparkcm.core.constraints.programme import Programme, Solution
-from sparkcm.core.curve import Bins, Curve
+from sparkcm.core.constraints.selection import Options
 from sparkcm.core.metrics.base import Metric
+from sparkcm.core.rules.atoms import Mixture, Threshold
+from sparkcm.core.scores.curve import Bins, Curve
 from sparkcm.core.solvers.threshold import Condition, position, threshold
 
 _FEW_CELLS = 100_000  # rows × groups, up to which every cut is an option
@@ -48,7 +49,7 @@ class CurveSearch:
                 break
         return options.pick(programme, may_mix, among)
 
-    def vouched_for(
+    def guaranteed(
         self, metric: Metric, constraints: Sequence[Constraint], confidence: float
     ) -> Delivery | None:
         curve = self.curve()
@@ -59,7 +60,7 @@ class CurveSearch:
         self, metric: Metric, curve: Curve, bins: Bins, conditions: Sequence[Condition]
     ) -> Delivery | None:
         found = threshold(metric, curve, bins, self.scored, conditions)
-        return None if found is None else Delivery((Lottery(found.atoms),), found.counts)
+        return None if found is None else Delivery((Mixture(found.atoms),), found.counts)
 
     def _options(self, bins: Bins) -> Options:
         counts = bins.confusions(self.scored)

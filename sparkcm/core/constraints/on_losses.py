@@ -7,15 +7,21 @@ from functools import partial
 import numpy as np
 
 from sparkcm.core.arrays import Floats
-from sparkcm.core.atoms import Atom, Plan, loss_of
-from sparkcm.core.blocks import group_confusions
 from sparkcm.core.constraints.constraint import Constraint
-from sparkcm.core.constraints.picking import Delivery, Options
+from sparkcm.core.constraints.delivery import Delivery
+from sparkcm.core.constraints.initial_rules import (
+    constant_rules,
+    evenings,
+    ladders,
+    scan_thresholds,
+)
 from sparkcm.core.constraints.programme import Programme, Solution
-from sparkcm.core.constraints.seeds import constant_rules, evenings, ladders, scan_thresholds
-from sparkcm.core.constraints.walk import Walk, comparable, losses_for, plan_of
+from sparkcm.core.constraints.selection import Options
+from sparkcm.core.constraints.sequential_lp import SequentialLp, comparable, losses_for, plan_of
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.oracle import Ledger, Oracle
+from sparkcm.core.rules.atoms import Atom, Plan, loss_of
+from sparkcm.core.scores.blocks import group_confusions
+from sparkcm.core.scores.oracle import Ledger, Oracle
 from sparkcm.core.solvers.problem import Problem
 
 _MOST_ROUNDS, _MOST_ROUNDS_IF_FEW_DISTINCT = 25, 300
@@ -43,7 +49,7 @@ class LossSearch:
     def __init__(
         self, problem: Problem, starts: Iterable[Atom], groups: int, per_group: bool
     ) -> None:
-        count, owners = len(problem.census.rows), groups if per_group else 1
+        count, owners = len(problem.class_counts.rows), groups if per_group else 1
         self._problem, self._per_group = problem, per_group
         self._rough = self._exact = Ledger(
             _GroupOracle(problem.rough.oracle, groups), groups * count**2
@@ -53,26 +59,28 @@ class LossSearch:
         self._seeds = [(atom,) * owners for atom in (*starts, problem.baseline)]
         self._totals = self._rough.count(self._seeds)[0].sum(axis=-1)
         self._shift: Floats | float = 0.0
-        self._constants = [(atom,) * owners for atom in constant_rules(problem.census.weights)]
+        self._constants = [
+            (atom,) * owners for atom in constant_rules(problem.class_counts.weights)
+        ]
 
     def best(
         self, metric: Metric, constraints: Sequence[Constraint], may_mix: bool
     ) -> Delivery | None:
         problem, self._shift = self._problem, 0.0
         programme = Programme(
-            metric, constraints, self._totals, problem.census.unit, self._per_group
+            metric, constraints, self._totals, problem.class_counts.unit, self._per_group
         )
-        walk = Walk.starting(programme, *self._generate(programme))
+        descent = SequentialLp.starting(programme, *self._generate(programme))
         best = None
         for attempt, margin in enumerate(_MARGINS):
             careful = replace(programme, margin=margin)
             for _ in range(_LATER_STEPS if attempt else _FIRST_STEPS):
-                walk.step(careful, self._count)
+                descent.step(careful, self._count)
                 self._prune(programme)
             if problem.few_distinct and not attempt:
                 random = np.random.default_rng(problem.seed)
-                self._count([walk.shaken(random, size) for size in _SHAKES[: self._rough.batch]])
-            finalists = [walk.plan, *(best.plans if best else ())]
+                self._count([descent.shaken(random, size) for size in _SHAKES[: self._rough.batch]])
+            finalists = [descent.plan, *(best.plans if best else ())]
             if problem.is_sampled:
                 found = _options(self._rough, self._shift).pick(careful, may_mix)
                 finalists += found.plans if found else ()
@@ -84,7 +92,7 @@ class LossSearch:
             )
             if is_near and (attempt or not problem.is_sampled):
                 break
-            self._shift = centre - self._rough.count([walk.plan])[0]
+            self._shift = centre - self._rough.count([descent.plan])[0]
         return best
 
     def _deliver(self, programme: Programme, totals: Floats, may_mix: bool) -> Delivery | None:

@@ -63,7 +63,7 @@ def choose_constraints(texts: Iterable[str] | None, costs: Costs | None) -> list
     for (one, call), (other, other_call) in combinations(zip(chosen, calls, strict=True), 2):
         floor, cap = (one, other) if one.at_least else (other, one)
         if call == other_call and floor.at_least and not cap.at_least and floor.bound > cap.bound:
-            raise OptionError(f"'{floor.text}' and '{cap.text}' contradict each other. Mend one.")
+            raise OptionError(f"'{floor.text}' and '{cap.text}' contradict each other. Fix one.")
     return chosen
 
 

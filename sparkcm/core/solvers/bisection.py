@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from sparkcm.core.atoms import Atom
 from sparkcm.core.metrics.ratios import RatioMetric
-from sparkcm.core.solvers.problem import Mixture, Problem
+from sparkcm.core.rules.atoms import Atom
+from sparkcm.core.solvers.problem import CountedMixture, Problem
 
 _LEVELS_A_PASS = 9
 _NARROW_ENOUGH = 1e-3
 
 
-def bisection(problem: Problem) -> Mixture:
+def bisection(problem: Problem) -> CountedMixture:
     """Maximise ⟨A, C⟩ / ⟨B, C⟩ over the plug-in rules of the losses γB − A.
 
     With calibrated scores the best level γ equals the best value, and the paper's bracket closes

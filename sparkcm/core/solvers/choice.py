@@ -11,14 +11,14 @@ from sparkcm.core.metrics.recalls import RecallMetric
 from sparkcm.core.solvers.bisection import bisection
 from sparkcm.core.solvers.frank_wolfe import frank_wolfe, frank_wolfe_classic
 from sparkcm.core.solvers.gradient import gradient_ascent
-from sparkcm.core.solvers.problem import Mixture, Problem
+from sparkcm.core.solvers.problem import CountedMixture, Problem
 from sparkcm.core.solvers.soft_ascent import soft_ascent
 
 
 @dataclass(frozen=True)
 class Solver:
     name: str
-    solve: Callable[[Problem], Mixture] | None  # None: it needs no `Problem`
+    solve: Callable[[Problem], CountedMixture] | None  # None: it needs no `Problem`
     suits: Callable[[Metric, int], bool]
     needs: str
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparkcm.core.arrays import Floats, divide
-from sparkcm.core.atoms import Atom, ClassWeights, loss_of
+from sparkcm.core.rules.atoms import Atom, ClassWeights, loss_of
 from sparkcm.core.solvers.problem import Problem
 
 _STEPS = (1.0, 0.5, 0.2)
@@ -18,7 +18,7 @@ def by_weights(problem: Problem, weights: Floats) -> Atom:
 
 def prior_corrections(problem: Problem) -> list[Floats]:
     """The weights π^−α, from the most probable class (α = 0) to the best mean recall (α = 1)."""
-    priors = problem.census.priors
+    priors = problem.class_counts.priors
     priors = np.where(priors > 0, priors, 1.0)
     return [priors**-power for power in (1.0, 0.5, 0.0)]
 
@@ -54,7 +54,7 @@ def shake(problem: Problem) -> Atom:
     to overfit with.
     """
     ledger, random = problem.rough, np.random.default_rng(problem.seed)
-    count = len(problem.census.rows)
+    count = len(problem.class_counts.rows)
     best = problem.best(ledger)
     for _ in range(_SHAKES):
         start = best if isinstance(best, ClassWeights) else ClassWeights((1.0,) * count)

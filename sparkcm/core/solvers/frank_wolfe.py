@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from sparkcm.core.arrays import Floats
-from sparkcm.core.atoms import Atom
 from sparkcm.core.metrics.base import hits, inner
 from sparkcm.core.metrics.recalls import RecallMetric, is_minimum, minimum
-from sparkcm.core.oracle import AtomLedger
+from sparkcm.core.rules.atoms import Atom
+from sparkcm.core.scores.oracle import AtomLedger
 from sparkcm.core.solvers.climbing import prior_corrections, shake, towards
 from sparkcm.core.solvers.master import best_mixture
-from sparkcm.core.solvers.problem import Mixture, Problem
+from sparkcm.core.solvers.problem import CountedMixture, Problem
 from sparkcm.core.solvers.soft_ascent import SoftAscent, start_rules
 
 _MOST_ROUNDS = 40
@@ -20,7 +20,7 @@ _SMALL_GAP = 1e-4
 _ATOMS_TO_RECOUNT = 8
 
 
-def frank_wolfe(problem: Problem) -> Mixture:
+def frank_wolfe(problem: Problem) -> CountedMixture:
     """After each oracle call, choose the best mixture of all the atoms seen so far.
 
     The mixture is also rounded to one rule by `SoftAscent`. That rule joins the atoms, so the
@@ -42,7 +42,7 @@ def frank_wolfe(problem: Problem) -> Mixture:
     return problem.settle(found, onward, lambda: best_mixture(problem, problem.exact)[0])
 
 
-def frank_wolfe_classic(problem: Problem) -> Mixture:
+def frank_wolfe_classic(problem: Problem) -> CountedMixture:
     """Narasimhan et al. 2015, Algorithm 1: mix in the gradient's plug-in rule, by 2 / (t + 1)."""
     ledger = problem.rough
     shares: dict[Atom, float] = {problem.baseline: 1.0}
@@ -63,8 +63,8 @@ def frank_wolfe_classic(problem: Problem) -> Mixture:
     baseline, *corners = problem.exact.count([problem.baseline, *best])
     counts = np.tensordot(list(best.values()), corners, 1)
     if problem.metric.merit(baseline) > problem.metric.merit(counts):
-        return Mixture.pure(problem.baseline, baseline)
-    return Mixture(tuple(best), tuple(best.values()), counts)
+        return CountedMixture.pure(problem.baseline, baseline)
+    return CountedMixture(tuple(best), tuple(best.values()), counts)
 
 
 def _smoothed_for_step(problem: Problem, t: int) -> Problem:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from sparkcm.core.atoms import Threshold
-from sparkcm.core.solvers.problem import Mixture, Problem
+from sparkcm.core.rules.atoms import Threshold
+from sparkcm.core.solvers.problem import CountedMixture, Problem
 
 _STEPS, _FIRST_STEP, _SHRINKAGE = 30, 0.2, 0.7
 
 
-def gradient_ascent(problem: Problem) -> Mixture:
+def gradient_ascent(problem: Problem) -> CountedMixture:
     """From δ = ½, take shrinking steps by the sign of (1 − δ) ∂U/∂TN − δ ∂U/∂TP.
 
     That is the sign of dU/dδ only if the scores are calibrated, so the best step seen is kept.

@@ -1,18 +1,17 @@
 """The master problem of column generation: the best mixture of the atoms counted so far."""
 
 import numpy as np
-from scipy.optimize import linprog, minimize
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.metrics.base import hits, inner
 from sparkcm.core.metrics.recalls import is_minimum
-from sparkcm.core.oracle import AtomLedger
-from sparkcm.core.solvers.problem import TIE, Mixture, Problem
+from sparkcm.core.scores.oracle import AtomLedger
+from sparkcm.core.solvers.problem import TIE, CountedMixture, Problem
 
 _NEGLIGIBLE_SHARE = 1e-6
 
 
-def best_mixture(problem: Problem, ledger: AtomLedger) -> tuple[Mixture, Floats]:
+def best_mixture(problem: Problem, ledger: AtomLedger) -> tuple[CountedMixture, Floats]:
     """The mixture, and a gradient there: the negative of the next loss matrix to try."""
     metric, atoms = problem.metric, list(ledger.counts)
     counts = np.stack(list(ledger.counts.values()))
@@ -23,17 +22,19 @@ def best_mixture(problem: Problem, ledger: AtomLedger) -> tuple[Mixture, Floats]
         shares, gradient = _max_smooth(problem, matrices)
     kept = np.flatnonzero(shares > _NEGLIGIBLE_SHARE)
     shares = shares[kept] / shares[kept].sum()
-    mixture = Mixture(
+    mixture = CountedMixture(
         tuple(atoms[i] for i in kept), tuple(shares.tolist()), np.tensordot(shares, counts[kept], 1)
     )
     best = problem.best(ledger)
     if not metric.merit(mixture.counts) > metric.merit(ledger.counts[best]) + TIE:
-        mixture = Mixture.pure(best, ledger.counts[best])
+        mixture = CountedMixture.pure(best, ledger.counts[best])
     return mixture, gradient
 
 
 def _max_min(matrices: Floats) -> tuple[Floats, Floats]:
     """A linear programme: the greatest t below every recall. Its duals weigh the recalls."""
+    from scipy.optimize import linprog
+
     priors = matrices[0].sum(axis=1)
     present = priors > 0
     recalls = hits(matrices)[:, present] / priors[present]
@@ -52,6 +53,8 @@ def _max_min(matrices: Floats) -> tuple[Floats, Floats]:
 
 def _max_smooth(problem: Problem, matrices: Floats) -> tuple[Floats, Floats]:
     # Mixing keeps clear of the edge by itself, and more smoothing would bias small problems.
+    from scipy.optimize import minimize
+
     metric, smoothing = problem.metric, problem.smoothing * 1e-4
 
     def loss(shares: Floats) -> tuple[float, Floats]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparkcm.core.arrays import Floats
-from sparkcm.core.atoms import Atom, most_probable, plug_in
-from sparkcm.core.census import Census
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.oracle import AtomLedger
+from sparkcm.core.rules.atoms import Atom, most_probable, plug_in
+from sparkcm.core.scores.class_counts import ClassCounts
+from sparkcm.core.scores.oracle import AtomLedger
 
 # Values this close are equal: sums of weights differ in their last bits between runs.
 TIE = 1e-12
@@ -20,7 +20,7 @@ _MOST_PASSES = 30
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
+class CountedMixture:
     """Atoms, the share of rows that each decides, and the expected confusion matrix."""
 
     atoms: tuple[Atom, ...]
@@ -28,8 +28,8 @@ class Mixture:
     counts: Floats
 
     @staticmethod
-    def pure(atom: Atom, counts: Floats) -> "Mixture":
-        return Mixture((atom,), (1.0,), counts)
+    def pure(atom: Atom, counts: Floats) -> "CountedMixture":
+        return CountedMixture((atom,), (1.0,), counts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Problem:
     """A solver converges on `rough`, where asking is cheap, and then settles on `exact`."""
 
     metric: Metric
-    census: Census
+    class_counts: ClassCounts
     scored: int
     exact: AtomLedger  # all rows
     rough: AtomLedger  # a weighted sample; or `exact` itself, where there is none
@@ -49,11 +49,11 @@ class Problem:
     @property
     def smoothing(self) -> float:
         """Half a row, as a share of all rows."""
-        return self.census.unit / 2 / float(self.census.weights.sum())
+        return self.class_counts.unit / 2 / float(self.class_counts.weights.sum())
 
     @property
     def baseline(self) -> Atom:
-        return most_probable(len(self.census.rows))
+        return most_probable(len(self.class_counts.rows))
 
     def plug_in(self, loss: Floats) -> Atom:
         return plug_in(loss, self.scored)
@@ -71,16 +71,16 @@ class Problem:
         tied = [atoms[i] for i in np.flatnonzero(merits >= merits.max() - TIE)]
         return max(tied, key=lambda atom: round(self.smoothed(ledger.counts[atom]), 12))
 
-    def best_pure(self) -> Mixture:
+    def best_pure(self) -> CountedMixture:
         atom = self.best(self.exact)
-        return Mixture.pure(atom, self.exact.counts[atom])
+        return CountedMixture.pure(atom, self.exact.counts[atom])
 
     def settle(
         self,
         found: Iterable[Atom],
         propose: Callable[[], Iterable[Atom]],
-        result: Callable[[], Mixture],
-    ) -> Mixture:
+        result: Callable[[], CountedMixture],
+    ) -> CountedMixture:
         """Count what the sample found on all rows, and go on until a pass gains next to nothing."""
         self.exact.count([self.baseline, *found])
         reached = result()

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.optimize import minimize
 
 from sparkcm.core.arrays import Floats
-from sparkcm.core.atoms import Atom
-from sparkcm.core.blocks import soft_confusion, soft_moments, soft_pull
 from sparkcm.core.metrics.recalls import is_minimum
-from sparkcm.core.oracle import AtomLedger, Oracle
+from sparkcm.core.rules.atoms import Atom
+from sparkcm.core.scores.blocks import soft_confusion, soft_moments, soft_pull
+from sparkcm.core.scores.oracle import AtomLedger, Oracle
 from sparkcm.core.solvers.climbing import by_weights, climb, prior_corrections, shake, towards
-from sparkcm.core.solvers.problem import Mixture, Problem
+from sparkcm.core.solvers.problem import CountedMixture, Problem
 
 # Scores are squared twice, which is a softmax of their logarithms at temperature ¼.
 _SQUARINGS = 2
@@ -29,7 +28,7 @@ _FEW_CLASSES = 32
 Softened = tuple[Floats, Callable[[Floats], Floats]]
 
 
-def soft_ascent(problem: Problem) -> Mixture:
+def soft_ascent(problem: Problem) -> CountedMixture:
     problem.rough.count([problem.baseline, *start_rules(problem)])
     ascent = SoftAscent.from_best(problem, prior_corrections(problem))
     found = [climb(problem), ascent.converge()]
@@ -93,6 +92,8 @@ class SoftAscent:
         return self.atom
 
     def _ascend(self, shift: Floats | float) -> None:
+        from scipy.optimize import minimize
+
         problem, origin = self.problem, self.position
         count = len(origin)
         stiffness = _PRIOR_ROWS / count / np.maximum(problem.rough_rows, 1)

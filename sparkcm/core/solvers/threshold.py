@@ -8,11 +8,11 @@ from typing import Protocol
 import numpy as np
 
 from sparkcm.core.arrays import Flags, Floats
-from sparkcm.core.atoms import Threshold
-from sparkcm.core.curve import Bins, Curve, corners
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.ratios import RatioMetric
-from sparkcm.core.solvers.problem import TIE, Mixture
+from sparkcm.core.rules.atoms import Threshold
+from sparkcm.core.scores.curve import Bins, Curve, corners
+from sparkcm.core.solvers.problem import TIE, CountedMixture
 
 # Corners may not bound a user's own metric, so up to this many rows every cut is tried.
 _EXHAUSTIVE_ROWS = 200_000
@@ -29,7 +29,7 @@ class Condition(Protocol):
 
 def threshold(
     metric: Metric, curve: Curve, bins: Bins, scored: int, conditions: Sequence[Condition] = ()
-) -> Mixture | None:
+) -> CountedMixture | None:
     """The best of all thresholds that meet the conditions, if any does.
 
     A cut inside a bin has TP and FP between those of the cuts at its two ends, so it is no better
@@ -57,7 +57,7 @@ def threshold(
             live[wide] = bounds > np.where((wide >= cut) != lowest_wins, top - tie, top + tie)
         if not live.any():
             atom = Threshold(position(bins, cut), scored)
-            return Mixture.pure(atom, counts[cut]) if allowed[cut] else None
+            return CountedMixture.pure(atom, counts[cut]) if allowed[cut] else None
         bins = bins.refined(live, curve)
 
 

@@ -4,7 +4,7 @@ from scipy.stats import beta
 
 import sparkcm
 from benchmarks.confidence import simulate
-from sparkcm.core.curve import ArrayCurve
+from sparkcm.core.scores.curve import ArrayCurve
 from tests.core.constraints.reference import two_groups
 
 
@@ -37,7 +37,7 @@ def test_the_binning_does_not_move_a_certified_threshold(monkeypatch):
 
 
 def test_too_few_rows_to_vouch_is_said():
-    with pytest.raises(sparkcm.InfeasibleError, match="4 rows cannot vouch"):
+    with pytest.raises(sparkcm.InfeasibleError, match="4 rows cannot guarantee"):
         sparkcm.tune(
             [0.1, 0.2, 0.8, 0.9],
             [0, 0, 1, 1],
@@ -47,7 +47,7 @@ def test_too_few_rows_to_vouch_is_said():
         )
 
 
-def test_the_closest_bound_can_be_vouched_for():
+def test_the_closest_bound_can_be_guaranteed():
     scores, labels, _ = two_groups(300, 0)
     with pytest.raises(sparkcm.InfeasibleError) as caught:
         sparkcm.tune(scores, labels, "recall", constraints=["fpr <= 0.001"], confidence=0.95)

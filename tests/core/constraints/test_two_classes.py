@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
 import sparkcm
-from sparkcm.core.curve import ArrayCurve
+from sparkcm.core.scores.curve import ArrayCurve
 from tests.core.constraints.reference import all_cuts, figures, meets, rates, two_groups
 from tests.problems import counts_by_group
 
@@ -31,7 +31,7 @@ def few_bins():
     """So that a few hundred rows take the same path as millions."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ArrayCurve, "_COARSE_BINS", 8)
-        patch.setattr("sparkcm.core.curve.MOST_CELLS", 100)
+        patch.setattr("sparkcm.core.scores.curve.MOST_CELLS", 100)
         yield
 
 

@@ -1,0 +1,65 @@
+"""Rules to begin a search with. Duals alone reach a bound on precision only if η̂ is calibrated."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats
+from sparkcm.core.constraints.programme import Programme
+from sparkcm.core.constraints.sequential_lp import Count
+from sparkcm.core.metrics.ratios import RatioMetric
+from sparkcm.core.rules.atoms import Atom, loss_of, plug_in
+
+_MOST_CONSTANT_RULES, _MOST_LADDERS = 32, 3
+_RUNGS = (0.003, 0.01, 0.03, 0.1, 0.2, 0.5, 3, 10)
+_MOST_EVENINGS, _EVENING_CELLS = 300, 100_000
+_ZOOMS, _CUTS, _CUTS_KEPT = 3, 60, 4
+
+
+def constant_rules(class_weights: Floats) -> list[Atom]:
+    """They meet every bound on a gap. With many classes, just that of the largest."""
+    count, labels = len(class_weights), np.argsort(-class_weights, kind="stable")
+    rows = np.eye(count)[labels[: count if count <= _MOST_CONSTANT_RULES else 1]]
+    return [plug_in(-np.tile(row, (count, 1))) for row in rows]
+
+
+def ladders(programme: Programme, starts: Sequence[Atom]) -> Iterator[Atom]:
+    """Rules that give ever more and ever fewer rows to a class that a ratio is about."""
+    labels = sorted({label for label in _subjects(programme) if label is not None})
+    for start, label, factor in product(starts, labels[:_MOST_LADDERS], _RUNGS):
+        loss = loss_of(start)
+        loss[label] *= factor
+        yield plug_in(loss)
+
+
+def evenings(programme: Programme, start: Atom, seed: int) -> Iterator[Atom]:
+    """A shared rule narrows a gap only by some odd choice of weights, which no dual points to."""
+    if programme.per_group or not any(each.across_groups for each in programme.constraints):
+        return
+    random, loss = np.random.default_rng(seed), loss_of(start)
+    for spread in np.geomspace(0.3, 3, min(_MOST_EVENINGS, _EVENING_CELLS // loss.size)):
+        yield plug_in(loss * np.exp(random.normal(0, spread, (len(loss), 1))))
+
+
+def scan_thresholds(programme: Programme, count: Count) -> None:
+    """If all is about one class against the rest, close in on the best cut of its probability."""
+    label, *others = set(_subjects(programme))
+    if label is None or others:
+        return
+    low, high, loss = 0.0, 1.0, np.zeros((programme.totals.shape[1],) * 2)
+    for _ in range(_ZOOMS):
+        cuts, plans = np.linspace(low, high, _CUTS), []
+        for cut in cuts:
+            loss[:, label] = cut
+            loss[label, label] = cut - 1
+            plans.append((plug_in(loss),) * programme.owners)
+        best = programme.best_of(count(plans))
+        low, high = cuts[np.clip([best - _CUTS_KEPT, best + _CUTS_KEPT], 0, _CUTS - 1)]
+
+
+def _subjects(programme: Programme) -> Iterator[int | None]:
+    """For the metric and each constraint: the one class whose decisions it counts, if any."""
+    for metric in (programme.metric, *(each.metric for each in programme.constraints)):
+        is_decided = metric.numerator.any(axis=0) if isinstance(metric, RatioMetric) else None
+        yield None if is_decided is None or is_decided.sum() != 1 else int(is_decided.argmax())

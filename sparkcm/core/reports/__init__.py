@@ -1,0 +1,1 @@
+"""How well a rule does, with intervals, as plain data."""

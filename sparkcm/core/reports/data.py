@@ -1,0 +1,78 @@
+"""The content of `report.json`, key by key. `docs/saved.md` says what each one means."""
+
+from typing import Any, TypedDict
+
+from sparkcm.core.labels import Label
+
+SCHEMA_VERSION = 1
+
+Matrix = list[list[float]]
+
+
+class Verdict(TypedDict):
+    constraint: str
+    value: float
+    interval: list[float]
+    met: bool | None
+
+
+class Part(TypedDict):
+    """The figures of the tuning rows, or of the test rows."""
+
+    rows: int
+    value: float
+    baseline: float | None
+    interval: list[float]
+    gain_interval: list[float] | None
+    confusion: Matrix
+    baseline_confusion: Matrix | None
+    per_class: list[dict[str, Any]]
+    calibration: list[dict[str, float]] | None
+    groups: list[dict[str, Any]]
+    constraints: list[Verdict]
+
+
+class Findings(TypedDict):
+    """What only the search for the rule knows."""
+
+    mixture_value: float | None
+    unconstrained_value: float | None
+    trade_off: list[dict[str, Any]] | None
+    progress: list[dict[str, float]] | None
+
+
+class WarningEntry(TypedDict):
+    code: str
+    message: str
+
+
+class Diagnostics(TypedDict):
+    version: str
+    engine: str
+    passes: int
+    seconds: dict[str, float]
+
+
+class _OfStreams(TypedDict, total=False):
+    batches: int
+
+
+class ReportData(Findings, _OfStreams):
+    """A report that an earlier release saved may lack keys that have been added since."""
+
+    schema_version: int
+    metric: str
+    greater_is_better: bool
+    solver: str | None
+    classes: list[Label]
+    positive_label: Label | None
+    features: list[str] | None
+    learner: dict[str, Any] | None
+    params: dict[str, Any]
+    command: str | None
+    rule: dict[str, Any]
+    skipped_rows: int
+    warnings: list[WarningEntry]
+    tuning: Part | None
+    test: Part | None
+    diagnostics: Diagnostics

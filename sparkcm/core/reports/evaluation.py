@@ -1,0 +1,184 @@
+"""How a rule does on some rows, with the uncertainty that comes from their being a sample."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats, divide
+from sparkcm.core.constraints.constraint import Constraint
+from sparkcm.core.errors import DataError
+from sparkcm.core.goal import Goal
+from sparkcm.core.labels import Classes
+from sparkcm.core.metrics.base import Metric, hits
+from sparkcm.core.metrics.fairness import Disparity
+from sparkcm.core.notices import Notice
+from sparkcm.core.reports.data import Part, Verdict
+from sparkcm.core.reports.group_figures import GroupFigures
+from sparkcm.core.reports.resampling import Outcomes, intervals
+from sparkcm.core.rules.policy import Policy
+from sparkcm.core.scores import calibration
+from sparkcm.core.scores.blocks import compare
+from sparkcm.core.scores.class_counts import ClassCounts
+from sparkcm.core.scores.source import Scores
+from sparkcm.core.tuning import Tuned
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    classes: Classes
+    class_counts: ClassCounts
+    metric: Metric
+    constraints: Sequence[Constraint]
+    outcomes: Outcomes
+    counts: Floats
+    baseline: Floats | None
+    calibration: Floats | None
+    groups: GroupFigures | None
+    is_test: bool
+    seed: int
+
+    @staticmethod
+    def of_tuning(scores: Scores, tuned: Tuned, seed: int) -> "Evaluation":
+        """From the counts that tuning made, with no further pass unless there are groups."""
+        return Evaluation(
+            scores.classes,
+            scores.class_counts,
+            tuned.metric,
+            tuned.constraints,
+            Outcomes.of_matrix(tuned.counts, scores.class_counts.typical_weights),
+            tuned.counts,
+            tuned.baseline,
+            tuned.calibration,
+            GroupFigures.of(scores, tuned.policy) if scores.groups else None,
+            is_test=False,
+            seed=seed,
+        )
+
+    @staticmethod
+    def of_rule(scores: Scores, policy: Policy, goal: Goal) -> "Evaluation":
+        """One pass counts the rule and the most probable class side by side."""
+        classes = scores.classes
+        metric, constraints = goal.metric.bind(classes), [c.bind(classes) for c in goal.constraints]
+        if not scores.class_counts.rows.any():
+            raise DataError("No valid row has a weight above 0, so there is nothing to count.")
+        statistic = partial(calibration.after, partial(compare, policy.mixtures), classes.scored)
+        sums, by_score = np.split(
+            scores.oracle().total(statistic, "evaluate the rule"), [-calibration.SIZE]
+        )
+        outcomes = Outcomes.of_comparison(sums.reshape(2, -1, len(classes), len(classes)))
+        counts, baseline = outcomes.matrices(outcomes.weights)
+        return Evaluation(
+            scores.classes,
+            scores.class_counts,
+            metric,
+            constraints,
+            outcomes,
+            counts,
+            baseline if scores.are_probabilities else None,
+            by_score if scores.are_probabilities else None,
+            GroupFigures.of(scores, policy) if scores.groups else None,
+            is_test=True,
+            seed=goal.seed,
+        )
+
+    @property
+    def notices(self) -> list[Notice]:
+        part = "test" if self.is_test else "tuning"
+        counts = self.groups.counts if self.groups else self.counts[None]
+        unjudged = [
+            Notice(
+                "unjudged_constraint",
+                f"The {part} rows lack a class or a second group, so "
+                f"'{each.text}' cannot be judged on them.",
+            )
+            for each in self.constraints
+            if not each.can_be_judged(counts)
+        ]
+        small = self.groups.notices(self.constraints, part) if self.groups else ()
+        return [*self.class_counts.notices(self.classes, part), *unjudged, *small]
+
+    def figures(self) -> Part:
+        baseline = self.baseline
+        if baseline is not None and not np.isfinite(self.metric.merit(baseline)):
+            baseline = None  # a custom metric has no value there
+        interval, gain = intervals(self.metric, self.outcomes, self.seed)
+        return {
+            "rows": self.class_counts.valid_rows,
+            "value": float(self.metric(self.counts)),
+            "baseline": None if baseline is None else float(self.metric(baseline)),
+            "interval": interval,
+            "gain_interval": gain if self.is_test and baseline is not None else None,
+            "confusion": _plain(self.counts),
+            "baseline_confusion": None if baseline is None else _plain(baseline),
+            "per_class": self._per_class(),
+            "calibration": None
+            if self.calibration is None
+            else calibration.points(self.calibration),
+            "groups": list(self._per_group(self.groups)) if self.groups else [],
+            "constraints": list(map(self._verdict, self.constraints)),
+        }
+
+    def _verdict(self, constraint: Constraint) -> Verdict:
+        if isinstance(constraint.metric, Disparity):
+            assert self.groups is not None
+            counts, interval = (
+                self.groups.counts,
+                self.groups.interval(constraint.metric, self.seed),
+            )
+        else:
+            counts, (interval, _) = (
+                self.counts[None],
+                intervals(constraint.metric, self.outcomes, self.seed),
+            )
+        return {
+            "constraint": constraint.text,
+            "value": float(constraint.value(counts)),
+            "interval": interval,
+            "met": bool(constraint.met(counts)) if constraint.can_be_judged(counts) else None,
+        }
+
+    def _per_group(self, figures: GroupFigures) -> Iterator[dict[str, Any]]:
+        for index in np.flatnonzero(figures.rows.any(axis=1)):
+            counts, usual = figures.counts[index], figures.baseline[index]
+            true, predicted = counts.sum(axis=1), counts.sum(axis=0)
+            rates = _rates(counts) | {
+                "fpr": divide(predicted - hits(counts), true.sum() - true),
+                "predicted_rate": predicted / true.sum(),
+            }
+            yield {
+                "group": figures.groups[index],
+                "rows": int(figures.rows[index].sum()),
+                "value": float(self.metric(counts)),
+                "baseline": None if self.baseline is None else float(self.metric(usual)),
+                "confusion": _plain(counts),
+                **{name: values.tolist() for name, values in rates.items()},
+            }
+
+    def _per_class(self) -> list[dict[str, Any]]:
+        columns: dict[str, list[Any]] = {
+            "class": list(self.classes.shown),
+            "rows": _plain(self.class_counts.rows),
+            "weight": _plain(self.class_counts.weights),
+        }
+        for prefix, counts in (("", self.counts), ("baseline_", self.baseline)):
+            for name, values in _rates(self.counts if counts is None else counts).items():
+                columns[prefix + name] = [None] * len(values) if counts is None else values.tolist()
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _rates(counts: Floats) -> dict[str, Floats]:
+    true, predicted = counts.sum(axis=1), counts.sum(axis=0)
+    return {
+        "recall": divide(hits(counts), true),
+        "precision": divide(hits(counts), predicted),
+        "f1": divide(2 * hits(counts), true + predicted),
+    }
+
+
+def _plain(counts: Floats) -> list[Any]:
+    """Whole counts as integers."""
+    whole = (counts == np.round(counts)).all() and counts.max() < 2**53
+    return (counts.astype(np.int64) if whole else counts).tolist()

@@ -1,0 +1,160 @@
+"""Atoms: the deterministic rules that a `Rule` is made of.
+
+Each one works in float64, adds in class order and sends ties to the smaller index, so that NumPy
+and SQL reach the same decision on every row.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats, Ints
+
+# Entries this close, relative to the matrix, are taken as equal when its form is recognised.
+_SAME = 1e-9
+_HAIR = 1e-7
+_SHORT_ROW = 40
+
+
+def quick_order(classes: int) -> Literal["C", "F"]:
+    """NumPy is slow along short rows, so those are worked on column by column."""
+    return "F" if classes <= _SHORT_ROW else "C"
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """Of two classes: class `scored` if its score is at least `value`, else the other."""
+
+    value: float
+    scored: int
+
+    def decide(self, scores: Floats) -> Ints:
+        reached = scores[:, self.scored] >= self.value
+        return (reached if self.scored else ~reached).astype(np.intp)
+
+
+@dataclass(frozen=True)
+class ClassWeights:
+    """The class j with the greatest weights[j] × p[j] + offsets[j]; no offsets means all 0."""
+
+    weights: tuple[float, ...]
+    offsets: tuple[float, ...] = ()
+
+    @staticmethod
+    def of(weights: Floats, offsets: Floats | None = None) -> "ClassWeights":
+        """The same rule, scaled so that the largest weight is 1 and the smallest offset 0."""
+        scale = np.abs(weights).max() or 1.0
+        shifted = np.zeros(1) if offsets is None else (offsets - offsets.min()) / scale
+        return ClassWeights(
+            tuple((weights / scale + 0.0).tolist()),
+            tuple(shifted.tolist()) if shifted.max() > _SAME else (),
+        )
+
+    def decide(self, scores: Floats) -> Ints:
+        count = len(self.weights)
+        gains = np.multiply(scores, self.weights, order=quick_order(count))
+        if self.offsets:
+            gains += self.offsets
+        if count > _SHORT_ROW:
+            return gains.argmax(axis=1)
+        countdown = np.arange(count, 0, -1, dtype=np.uint8)
+        is_top = gains == gains.max(axis=1, keepdims=True)
+        return count - (is_top * countdown).max(axis=1).astype(np.intp)
+
+
+@dataclass(frozen=True)
+class LossMatrix:
+    """The decision j with the least expected loss, Σ_i p[i] × loss[i][j]."""
+
+    loss: tuple[tuple[float, ...], ...]
+
+    @cached_property
+    def _matrix(self) -> Floats:
+        return np.array(self.loss)
+
+    def decide(self, scores: Floats) -> Ints:
+        expected = scores @ self._matrix
+        # BLAS adds in an order of its own, so close calls are added up again in class order.
+        margin = 1e-12 * np.abs(self._matrix).max() * len(self.loss)
+        close = (expected <= expected.min(axis=1, keepdims=True) + margin).sum(axis=1) > 1
+        if close.any():
+            terms = zip(scores[close].T, self._matrix, strict=True)
+            expected[close] = sum(np.outer(column, row) for column, row in terms)
+        return expected.argmin(axis=1)
+
+
+Atom = Threshold | ClassWeights | LossMatrix
+
+Plan = tuple[Atom, ...]
+"""An atom for each group, or just one for them all."""
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Atoms, and the share of rows that each decides. Usually there is one."""
+
+    atoms: tuple[Atom, ...]
+    shares: tuple[float, ...] = (1.0,)
+
+    @property
+    def cuts(self) -> Floats:
+        """A draw belongs to the first atom whose cut is above it, or else to the last atom."""
+        return np.cumsum(self.shares)[:-1]
+
+    def decide(self, scores: Floats, draws: Floats) -> Ints:
+        if len(self.atoms) == 1:
+            return self.atoms[0].decide(scores)
+        drawn = np.searchsorted(self.cuts, draws, side="right")
+        decisions = np.empty(len(scores), dtype=np.intp)
+        for index in np.unique(drawn):
+            rows = drawn == index
+            decisions[rows] = self.atoms[index].decide(scores[rows])
+        return decisions
+
+
+def most_probable(count: int) -> ClassWeights:
+    return ClassWeights((1.0,) * count)
+
+
+def plug_in(loss: Floats, scored: int = 1) -> Atom:
+    """The rule of least expected loss, in the simplest form that it has.
+
+    A constant in a row of `loss` changes no decision. If nothing else is left but a diagonal and
+    a constant in each column, as for any metric of one class against the rest, the rule is
+    `ClassWeights`, which takes n steps a row and not n².
+    """
+    count = len(loss)
+    if count == 2:
+        other = 1 - scored
+        miss = loss[scored, other] - loss[scored, scored]
+        false_alarm = loss[other, scored] - loss[other, other]
+        if miss + false_alarm > 0:
+            return Threshold(float(false_alarm / (miss + false_alarm)), scored)
+        return ClassWeights.of(np.array([loss[0, 1] - loss[0, 0], loss[1, 0] - loss[1, 1]]))
+    # Read the constants from cells off the diagonal: columns from row 0, rows from column 0.
+    columns = loss[0] - loss[0, 1]
+    columns[0] = loss[2, 0] - loss[2, 1]
+    rows = loss[:, 0] - columns[0]
+    rows[0] = loss[0, 1]
+    rest = loss - rows[:, None] - columns
+    diagonal = rest.diagonal().copy()
+    np.fill_diagonal(rest, 0)
+    if np.abs(rest).max() <= _SAME * np.abs(loss).max():
+        # Among classes that the loss cannot tell apart, the most probable is the sensible choice.
+        is_idle = np.abs(diagonal) <= _SAME * np.abs(loss).max()
+        if is_idle.sum() > 1:
+            diagonal[is_idle] = -_HAIR * np.abs(loss).max()
+        return ClassWeights.of(-diagonal, -columns)
+    return LossMatrix(tuple(map(tuple, loss.tolist())))
+
+
+def loss_of(atom: Atom) -> Floats:
+    """A loss matrix whose plug-in rule is this atom, for scores that sum to 1."""
+    if isinstance(atom, Threshold):
+        loss = np.array([[0, atom.value], [1 - atom.value, 0]])
+        return loss if atom.scored else loss[::-1, ::-1]
+    if isinstance(atom, ClassWeights):
+        return -np.diag(atom.weights) - (atom.offsets or 0)
+    return np.array(atom.loss)

@@ -1,0 +1,270 @@
+"""The result of tuning: a few numbers that turn scores into decisions."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from math import isfinite
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.errors import DataError, OptionError, counted, listing
+from sparkcm.core.groups import places_among
+from sparkcm.core.labels import Classes, Label, as_label
+from sparkcm.core.reports.report import Report
+from sparkcm.core.rules import saved_form
+from sparkcm.core.rules.atoms import Threshold
+from sparkcm.core.rules.policy import Policy
+from sparkcm.core.rules.sql import SqlWriter
+from sparkcm.core.rules.text import describe
+from sparkcm.core.scores.class_order import require_named_order
+from sparkcm.core.scores.matrix import (
+    SCORE_FAULT,
+    as_columns,
+    as_scores,
+    column_names,
+    invalid_scores,
+)
+
+if TYPE_CHECKING:
+    from sparkcm.core.metrics.base import Metric
+    from sparkcm.core.metrics.catalogue import Costs
+
+
+@dataclass(frozen=True, repr=False)
+class Rule:
+    """A decision rule: a threshold, class weights or a loss matrix, or a mixture of them.
+
+    With `groupRule="per_group"` it has one of those for each group.
+    Get one from `sparkcm.tune`, a fitted model's `rule`, `from_threshold` or `from_json`.
+
+    Examples
+    --------
+    >>> Rule.from_threshold(0.3).predict([0.1, 0.5]).tolist()
+    [0, 1]
+    """
+
+    _policy: Policy
+    _report: Report | None = field(default=None, compare=False)
+
+    @staticmethod
+    def from_threshold(
+        threshold: float, classes: Sequence[object] = (0, 1), positive_label: object = None
+    ) -> "Rule":
+        """Predict the positive class where its score is at least `threshold`.
+
+        Parameters
+        ----------
+        threshold : a finite number
+        classes : the two labels
+        positive_label : by default 1, true or yes; failing those, the second class
+
+        Raises
+        ------
+        SparkcmError
+            If there are not two classes, or the threshold is not finite.
+        """
+        if len(classes) != 2:
+            raise OptionError(f"A threshold parts two classes, and {len(classes)} were given.")
+        if not isfinite(threshold):
+            raise OptionError(f"A threshold must be a finite number, not {threshold}.")
+        known = Classes(tuple(map(as_label, classes))).with_positive(positive_label)
+        return Rule(Policy.of_atom(known, Threshold(float(threshold), known.scored)))
+
+    @staticmethod
+    def from_json(text: str | bytes) -> "Rule":
+        """Read what `to_json` wrote, in this release or an earlier one.
+
+        Raises `SparkcmError` if `text` is damaged, or comes from a later release.
+        """
+        return Rule(saved_form.from_json(text))
+
+    def to_json(self) -> str:
+        """The rule as versioned plain data, exact to the last bit."""
+        return json.dumps(saved_form.encode(self._policy), indent=2)
+
+    @property
+    def classes(self) -> list[Label]:
+        """The labels, in the order of the probabilities."""
+        return list(self._policy.classes.labels)
+
+    @property
+    def threshold(self) -> float | None:
+        """The cut on the positive class's score; None unless the rule is one threshold."""
+        return self._policy.threshold
+
+    @property
+    def groups(self) -> list[Label]:
+        """The groups that each have a rule of their own; empty if one rule serves all rows."""
+        return list(self._policy.groups)
+
+    @property
+    def positive_label(self) -> Label | None:
+        """Of two classes, the one that a threshold or a single score is for; else None."""
+        classes = self._policy.classes
+        return classes.labels[classes.scored] if len(classes) == 2 else None
+
+    @property
+    def randomized(self) -> bool:
+        """Whether this is a mixture, which needs a uniform draw for each row."""
+        return self._policy.randomized
+
+    @property
+    def report(self) -> Report | None:
+        """The figures of the run that tuned it; None after `from_threshold` or `from_json`."""
+        return self._report
+
+    def predict(
+        self,
+        probabilities: ArrayLike,
+        draw: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> NDArray[Any]:
+        """The label for each row.
+
+        Parameters
+        ----------
+        probabilities : a column for each of `classes`, or one score of the positive class a row
+        draw : for a mixture, a uniform number in [0, 1) for each row
+        groups : for a rule for each group, each row's group
+
+        Raises
+        ------
+        SparkcmError
+            If a score is missing or out of range, or the rule needs `draw` or `groups`.
+        """
+        policy, scores = self._policy, as_scores(probabilities)
+        width, count = scores.shape[1], len(policy.classes)
+        if width != count and (width, count) != (1, 2):
+            raise DataError(f"The rule is for {count} classes, but each row has {width} scores.")
+        require_named_order(column_names(probabilities), policy.classes)
+        if invalid := int(invalid_scores(scores).sum()):
+            raise DataError(f"{SCORE_FAULT} in {counted(invalid, 'row')}. Fix or drop them.")
+        draws = _as_draws(draw if policy.randomized else 0, len(scores))
+        places = _as_places(groups, len(scores), policy.groups) if policy.groups else None
+        decisions = policy.decide(as_columns(scores, policy.classes.scored), draws, places)
+        return np.array(policy.classes.labels)[decisions]
+
+    def evaluate(
+        self,
+        probabilities: ArrayLike,
+        labels: ArrayLike,
+        metric: "str | Metric",
+        *,
+        constraints: Iterable[str] = (),
+        confidence: float | None = None,
+        solver: str = "auto",
+        randomized: bool | None = None,
+        classes: Sequence[object] | None = None,
+        positive_label: object = None,
+        costs: "Costs | None" = None,
+        weights: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        group_rule: str | None = None,
+        handle_invalid: str = "error",
+        seed: int = 0,
+    ) -> Report:
+        """How the rule does on labelled rows, beside the most probable class. It never tunes.
+
+        The parameters are those of `sparkcm.tune`, so one dict of options serves both.
+        `confidence`, `solver`, `randomized` and `group_rule` only steer a search, and have no
+        effect here. `classes` and `positive_label`, if given, must be the rule's own.
+
+        Returns
+        -------
+        Report
+            With the figures under `test`.
+
+        Raises
+        ------
+        SparkcmError
+            If a row is invalid, or the scores do not fit the rule's classes.
+
+        Examples
+        --------
+        >>> Rule.from_threshold(0.3).evaluate([0.1, 0.5], [0, 1], "f1").metrics()["test_value"]
+        1.0
+        """
+        from sparkcm.core.in_memory import Arrays, evaluate
+
+        arrays = Arrays(probabilities, labels, weights, groups, handle_invalid)
+        known = _as_named(self._policy, classes, positive_label)
+        return evaluate(known, arrays, metric, constraints, costs, seed)
+
+    def to_sql(
+        self,
+        columns: str | Sequence[str],
+        *,
+        draw: str | None = None,
+        group: str | None = None,
+        dialect: str = "standard",
+    ) -> str:
+        """One SQL expression for the label. A NULL input or an unseen group gives NULL.
+
+        Parameters
+        ----------
+        columns : the name of a column for each class, or of one column of scores
+        draw : for a mixture, the column of uniform numbers in [0, 1)
+        group : for a rule for each group, the column of groups
+        dialect : standard, spark, duckdb or sqlite
+
+        Raises
+        ------
+        SparkcmError
+            If the columns do not fit the classes, or the rule needs `draw` or `group`.
+        """
+        policy = self._policy
+        names = [columns] if isinstance(columns, str) else list(columns)
+        if names != [f"p{index}" for index in range(len(names))]:  # named by place, not by label
+            require_named_order(names, policy.classes)
+        writer = SqlWriter.of(policy.classes, names, dialect)
+        return writer.rule(policy.mixtures, policy.groups, draw, group)
+
+    def __str__(self) -> str:
+        return "\n".join(describe(self._policy))
+
+    __repr__ = __str__
+
+
+def policy_of(rule: Rule) -> Policy:
+    """For the adapters that take a user's rule."""
+    return rule._policy
+
+
+def _as_named(policy: Policy, given: Sequence[object] | None, positive_label: object) -> Policy:
+    classes = policy.classes
+    order = list(range(len(classes)))
+    if given is not None and [classes.index(each, "`classes`") for each in given] != order:
+        raise OptionError(
+            f"The rule's classes are ({listing(classes.shown)}), in that order. Reorder the "
+            "columns to match, and leave `classes` out."
+        )
+    if positive_label is None:
+        return policy
+    marked = classes.with_positive(positive_label)
+    if marked.scored != classes.scored:
+        raise OptionError(
+            f"The rule's positive class is '{classes.name(classes.scored)}'. To judge the other, "
+            f"name it in the metric, as in f1(class={marked.name(marked.scored)})."
+        )
+    return Policy(marked, policy.mixtures, policy.groups)
+
+
+def _as_places(groups: ArrayLike | None, rows: int, known: Sequence[Label]) -> Ints:
+    if groups is None:
+        raise OptionError(f"This rule differs by group ({listing(known)}), so it needs groups=.")
+    return places_among(groups, rows, known)
+
+
+def _as_draws(draw: ArrayLike | None, rows: int) -> Floats:
+    if draw is None:
+        raise OptionError(
+            "This rule is a mixture, so it needs draw=: a uniform number in [0, 1) for each row, "
+            "such as numpy.random.default_rng(0).random(rows)."
+        )
+    draws = np.asarray(draw, dtype=float)
+    if draws.shape not in ((), (rows,)) or not ((draws >= 0) & (draws <= 1)).all():
+        raise OptionError(f"`draw` must hold a number in [0, 1) for each of the {rows:,} rows.")
+    return np.broadcast_to(draws, rows)

@@ -1,0 +1,1 @@
+"""Scores with their labels, and the questions that solvers ask of them."""

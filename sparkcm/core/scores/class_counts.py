@@ -1,0 +1,69 @@
+"""How many rows each class has."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats, divide
+from sparkcm.core.errors import counted, listing
+from sparkcm.core.labels import Classes, Label
+from sparkcm.core.notices import Notice
+
+RARE = 10
+
+
+@dataclass(frozen=True, eq=False)
+class ClassCounts:
+    """By class, over valid rows: those that have weight, their weight, and its squares' sum."""
+
+    rows: Floats
+    weights: Floats
+    squares: Floats
+    weightless: int = 0
+    skipped: int = 0
+
+    @property
+    def valid_rows(self) -> int:
+        return int(self.rows.sum()) + self.weightless
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool((self.weights != self.rows).any() or (self.squares != self.rows).any())
+
+    @property
+    def priors(self) -> Floats:
+        return self.weights / self.weights.sum()
+
+    @property
+    def unit(self) -> float:
+        """The weight of one row: 1, unless the weights are on a smaller scale than counts."""
+        return min(1.0, float(self.weights.sum() / self.rows.sum()))
+
+    @property
+    def typical_weights(self) -> Floats:
+        """By class, the factor by which weights inflate the variance of a count (Kish)."""
+        return divide(self.squares, self.weights)
+
+    def present(self, classes: Classes) -> list[Label]:
+        return [classes.shown[index] for index in np.flatnonzero(self.rows)]
+
+    def skip_notices(self, part: str) -> Iterator[Notice]:
+        if self.skipped:
+            yield Notice("skipped_rows", f"Skipped {counted(self.skipped, f'invalid {part} row')}.")
+
+    def notices(self, classes: Classes, part: str) -> Iterator[Notice]:
+        yield from self.skip_notices(part)
+        if len(absent := np.flatnonzero(self.rows == 0)):
+            yield Notice(
+                "absent_class",
+                f"No {part} row is of class {listing(map(classes.name, absent))}. Means over "
+                "recalls leave out a class that has no rows.",
+            )
+        if len(rare := np.flatnonzero((self.rows > 0) & (self.rows < RARE))):
+            sizes = (f"{classes.name(i)} ({counted(int(self.rows[i]), 'row')})" for i in rare)
+            yield Notice(
+                "rare_class",
+                f"Fewer than {RARE} {part} rows are of class {listing(sizes)}. One row moves "
+                "such a class's figures a long way; add rows, or merge it with another class.",
+            )

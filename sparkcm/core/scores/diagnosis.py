@@ -1,0 +1,117 @@
+"""What the scores say about themselves: do they fit the labels, and do they vary at all?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats, divide
+from sparkcm.core.errors import listing
+from sparkcm.core.labels import Classes
+from sparkcm.core.notices import Notice
+from sparkcm.core.scores.blocks import SUMMARY_SLOTS, score_summary
+from sparkcm.core.scores.class_order import ASK_FOR_CLASSES
+from sparkcm.core.scores.curve import Bins
+from sparkcm.core.scores.oracle import Oracle
+
+# A misfit must be both large and beyond chance. Large: in nats a class moved, or in ROC area.
+_FAR_BETTER, _FAR_BELOW_CHANCE = 0.04, 0.45
+_STANDARD_ERRORS = 3.5
+_FEWEST_ROWS = 5
+_FEW_DISTINCT = 128
+
+_CONSTANT = Notice(
+    "constant_scores",
+    "Every row has the same scores, so no rule can tell the classes apart. "
+    "Check the model or the column that they came from.",
+)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    misfit: str | None  # why the scores seem to belong to other classes
+    few_distinct: bool
+    notices: tuple[Notice, ...]
+
+
+def diagnose_curve(bins: Bins, classes: Classes) -> Diagnosis:
+    negatives, positives = (bins.weights / bins.weights.sum(axis=0)).T
+    area = positives @ (np.cumsum(negatives) - negatives / 2)
+    rows = bins.rows.sum(axis=0)
+    if len(bins) <= _FEW_DISTINCT:  # perhaps a table of counts
+        rows = np.maximum(rows, bins.weights.sum(axis=0))
+    error = np.sqrt((rows.sum() + 1) / (12 * rows.prod()))
+    misfit = None
+    if area < min(_FAR_BELOW_CHANCE, 0.5 - _STANDARD_ERRORS * error):
+        misfit = (
+            f"The score falls with class '{classes.name(classes.scored)}' (ROC area {area:.2f}), "
+            f"so it seems to be that of class '{classes.name(1 - classes.scored)}'."
+        )
+    constant = bins.low[0] == bins.high[-1]
+    return Diagnosis(misfit, len(bins) <= _FEW_DISTINCT, (_CONSTANT,) if constant else ())
+
+
+def diagnose_probabilities(oracle: Oracle, classes: Classes, all_rows: Floats) -> Diagnosis:
+    count = len(classes)
+    sums = oracle.total(score_summary, "check the scores against the labels")
+    ends = np.cumsum([SUMMARY_SLOTS, 1, count, count])
+    slots, (off_one,), rows, weights, moments = np.split(sums, ends)
+    means, squares = divide(moments.reshape(2, count, count), weights[:, None])
+    distinct = int(np.count_nonzero(slots))
+    evidence = all_rows if distinct <= _FEW_DISTINCT else rows  # a sample merges equal rows
+    return Diagnosis(
+        _better_order(evidence, means, np.sqrt(np.maximum(squares - means**2, 0)), classes),
+        distinct <= _FEW_DISTINCT,
+        tuple(_notices(distinct, off_one / rows.sum())),
+    )
+
+
+def _better_order(rows: Floats, means: Floats, spreads: Floats, classes: Classes) -> str | None:
+    """Match classes to columns by mean log score, which priors and class weights do not sway."""
+    from scipy.optimize import linear_sum_assignment
+
+    judged = np.flatnonzero(rows >= _FEWEST_ROWS)
+    _, matched = linear_sum_assignment(means[np.ix_(judged, judged)], maximize=True)
+    order = np.arange(len(classes))
+    order[judged] = judged[matched]
+    for cycle in _cycles(order.tolist()):
+        gain = (means[cycle, order[cycle]] - means[cycle, cycle]).sum()
+        spread = spreads[cycle, order[cycle]] + spreads[cycle, cycle]
+        error = np.sqrt((spread**2 / rows[cycle]).sum())
+        if gain > max(_FAR_BETTER * len(cycle), _STANDARD_ERRORS * error):
+            better = f"the order ({listing(map(classes.name, np.argsort(order)))})"
+            if len(judged) < len(classes):  # the right order may involve a class that is absent
+                better = "some other order"
+            return (
+                f"The probabilities were taken to be for the classes "
+                f"({listing(map(classes.name, range(len(classes))))}), but {better} "
+                "fits the labels far better."
+            )
+    return None
+
+
+def _cycles(order: list[int]) -> Iterator[list[int]]:
+    left = {index for index, target in enumerate(order) if index != target}
+    while left:
+        cycle = [min(left)]
+        while order[cycle[-1]] != cycle[0]:
+            cycle.append(order[cycle[-1]])
+        left -= set(cycle)
+        yield cycle
+
+
+def _notices(distinct: int, share_off_one: float) -> Iterator[Notice]:
+    if distinct == 1:
+        yield _CONSTANT
+    if share_off_one > 0.01:
+        yield Notice(
+            "unnormalised_scores",
+            f"In about {share_off_one:.0%} of rows the probabilities do not sum to 1. "
+            "They are used as they are; check that no class's column is missing or wrong.",
+        )
+
+
+def misfit_advice(one_score: bool) -> str:
+    if one_score:
+        return "Name that class as the positive label, or negate the score."
+    return ASK_FOR_CLASSES

@@ -1,0 +1,75 @@
+"""The oracle: the only way in which a solver sees the rows, wherever they are."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats
+from sparkcm.core.rules.atoms import Atom
+from sparkcm.core.scores.blocks import Block, Statistic, confusions
+
+# The most numbers that one pass returns, which bounds the driver's memory with many classes.
+_CELLS_A_PASS = 2**23
+
+Key = TypeVar("Key")
+Asked = TypeVar("Asked", contravariant=True)
+
+
+class Oracle(Protocol):
+    @property
+    def is_remote(self) -> bool:
+        """Is a pass a Spark job, so that it pays to ask seldom and in batches?"""
+
+    def count(self, atoms: Sequence[Atom]) -> Floats:
+        """The confusion matrix of each atom, in one pass."""
+
+    def total(self, statistic: Statistic, purpose: str) -> Floats:
+        """The sum of `statistic` over all rows, in one pass."""
+
+
+@dataclass(frozen=True)
+class ArrayOracle:
+    block: Block
+    is_remote: bool = False
+
+    def count(self, atoms: Sequence[Atom]) -> Floats:
+        return confusions(atoms, self.block)
+
+    def total(self, statistic: Statistic, purpose: str) -> Floats:
+        return statistic(self.block)
+
+
+class Counter(Protocol[Asked]):
+    def count(self, atoms: Sequence[Asked], /) -> Floats: ...
+
+
+class Ledger(Generic[Key]):
+    """The matrices of the atoms or plans that have been counted. None is counted twice."""
+
+    def __init__(self, counter: Counter[Key], cells: int) -> None:
+        self._counter = counter
+        self.counts: dict[Key, Floats] = {}
+        self.watch: Callable[[Floats], None] = lambda counts: None
+        self.batch = max(_CELLS_A_PASS // cells, 2)
+
+    def count(self, atoms: Iterable[Key]) -> list[Floats]:
+        atoms = list(atoms)
+        new = [atom for atom in dict.fromkeys(atoms) if atom not in self.counts]
+        for start in range(0, len(new), self.batch):
+            batch = new[start : start + self.batch]
+            counts = self._counter.count(batch)
+            self.watch(counts)
+            self.counts.update(zip(batch, map(np.array, counts), strict=True))
+        return [self.counts[atom] for atom in atoms]
+
+    def keep(self, atoms: Iterable[Key]) -> None:
+        """Forget the others, to free their memory."""
+        self.counts = {atom: self.counts[atom] for atom in atoms}
+
+
+class AtomLedger(Ledger[Atom]):
+    def __init__(self, oracle: Oracle, classes: int) -> None:
+        super().__init__(oracle, classes**2)
+        self.oracle = oracle

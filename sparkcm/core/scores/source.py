@@ -1,0 +1,51 @@
+"""The seam between tuning and the rows, which may be in memory or on Spark."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from sparkcm.core.arrays import Floats
+from sparkcm.core.labels import Classes, Label
+from sparkcm.core.scores.blocks import Block
+from sparkcm.core.scores.class_counts import ClassCounts
+from sparkcm.core.scores.curve import Curve
+from sparkcm.core.scores.oracle import Oracle
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows on the driver, weighted to stand for all rows."""
+
+    block: Block
+    is_whole: bool
+
+
+class Scores(Protocol):
+    """Valid scores with their labels, wherever they are."""
+
+    @property
+    def classes(self) -> Classes: ...
+
+    @property
+    def class_counts(self) -> ClassCounts: ...
+
+    @property
+    def groups(self) -> tuple[Label, ...]:
+        """Empty if the rows have none."""
+
+    @property
+    def one_score(self) -> bool:
+        """Is there one number a row, and not one for each class?"""
+
+    @property
+    def are_probabilities(self) -> bool: ...
+
+    def curve(self, by_group: bool = False) -> Curve:
+        """For two classes."""
+
+    def baseline(self) -> Floats:
+        """For two classes, the matrix of the most probable class."""
+
+    def sample(self, by_group: bool = False) -> Sample | None:
+        """None where the solver is to ask `oracle` alone."""
+
+    def oracle(self, many_passes: bool = False) -> Oracle: ...

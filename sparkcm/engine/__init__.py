@@ -1,1 +1,0 @@
-"""The passes over scores on Spark: executors count, and the driver sums."""

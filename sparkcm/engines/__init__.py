@@ -1,0 +1,1 @@
+"""What reads rows, runs kernels on them and writes them: one process, or Spark."""

@@ -1,0 +1,56 @@
+"""Rows that a user has in memory, as Arrow: a pandas frame, Arrow itself, or dicts."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from sparkcm.core.errors import DataError
+from sparkcm.table.types import with_usual_types
+
+
+def is_spark_frame(rows: object) -> bool:
+    return type(rows).__module__.startswith("pyspark.sql.")
+
+
+def as_arrow(rows: Any, wanted: Iterable[str] | None = None) -> pa.Table:
+    """Of its columns, perhaps only the `wanted` ones. A dict of plain values is one row."""
+    if isinstance(rows, pa.Table | pa.RecordBatch):
+        names, table = rows.schema.names, pa.table(rows)
+        batches = table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
+        return pa.Table.from_batches([with_usual_types(each.columns, names) for each in batches])
+    columns = [(str(name), values) for name, values in _columns(rows)]
+    if wanted is not None:
+        # If one is absent all are kept, so that the error can list them.
+        folded = {name.casefold() for name in wanted}
+        chosen = [each for each in columns if each[0].casefold() in folded]
+        columns = chosen if len(chosen) >= len(folded) else columns
+    arrays = [_as_array(values) for _, values in columns]
+    if len(set(map(len, arrays))) > 1:
+        raise DataError("The columns differ in length. Give each one value for every row.")
+    return pa.table(with_usual_types(arrays, [name for name, _ in columns]))
+
+
+def _columns(rows: Any) -> Iterable[tuple[object, Any]]:
+    if isinstance(rows, pd.DataFrame):
+        return rows.items()
+    if isinstance(rows, Mapping | pd.Series):
+        has_columns = all(pd.api.types.is_list_like(values) for _, values in rows.items())
+        return rows.items() if has_columns else [(name, [cell]) for name, cell in rows.items()]
+    if isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
+        names = dict.fromkeys(name for row in rows for name in row)
+        return [(name, [row.get(name) for row in rows]) for name in names]
+    raise DataError(
+        f"The rows must be a pandas frame, an Arrow table or a list of dicts, with named columns, "
+        f"not {type(rows).__name__}."
+    )
+
+
+def _as_array(values: Any) -> pa.Array:
+    try:
+        array = pa.array(values, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # such as a word among numbers
+        cells = pd.Series(values, dtype=object)
+        array = pa.array(cells.astype(str).where(cells.notna()), pa.string(), from_pandas=True)
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array

@@ -1,0 +1,184 @@
+"""The seam between the pipeline and the engines."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+import pyarrow as pa
+
+from sparkcm.core.labels import Classes, Label
+from sparkcm.core.notices import Notice
+from sparkcm.core.scores.class_counts import ClassCounts
+from sparkcm.core.scores.source import Scores
+from sparkcm.files.locations import Location
+from sparkcm.files.text import TextFile
+from sparkcm.table.kernels import Kernel, Summary, unchanged
+from sparkcm.table.schema import InputSchema
+from sparkcm.table.survey import GroupCounts, Origins, Survey
+
+if TYPE_CHECKING:
+    from sparkcm.learners.boosting import BoosterFit
+    from sparkcm.learners.logistic_solver import Linear, LogisticFit
+
+T = TypeVar("T")
+Mapped = TypeVar("Mapped", bound="Mappable")
+
+
+class Mappable(Protocol):
+    def map(self: Mapped, kernel: Kernel) -> Mapped:
+        """Lazy: kernels run together, when something asks for the rows."""
+
+
+class Rows(Mappable, Protocol):
+    """Rows in batches, wherever they are."""
+
+    @property
+    def engine(self) -> "Engine": ...
+
+    @property
+    def schema(self) -> pa.Schema: ...
+
+    def select(self, names: Sequence[str]) -> "Rows":
+        """Where it can, this spares reading the other columns."""
+
+    def reduce(self, summary: Summary[T]) -> T:
+        """One pass."""
+
+    def fold(
+        self,
+        of: Callable[[Iterator[pa.RecordBatch]], T],
+        merge: Callable[[list[T]], T],
+        finish: Callable[[T], T] = unchanged,
+        tasks: int | None = None,
+    ) -> T:
+        """As `reduce`, but each task takes all its batches, in order. There may be few `tasks`."""
+
+    def cache(self) -> "Rows":
+        """For rows that will be read again. On Spark, a copy of few rows comes to the driver."""
+
+    def nearest(self) -> "Rows":
+        """That copy, if there is one; and else these rows."""
+
+    def sort(self, by: Sequence[str], tasks: int = 1) -> "Rows":
+        """Dealt out to the tasks by the first column, and in order within each."""
+
+    def number_copies(self, order: Sequence[str]) -> "Rows":
+        """Adds `COPY`, which counts the rows of each `KEY` in the order of these columns."""
+
+    def scored(self, schema: InputSchema | None, origins: Origins) -> "ScoredRows":
+        """The scores that `schema` names; without one, the rows are typed already."""
+
+    def watch(self, summary: Summary[T]) -> tuple["Rows", Callable[[], T]]:
+        """The same rows, and a function that gives their summary once they have been written."""
+
+    def write_lines(self, file: Location, start: Sequence[bytes | Location]) -> None:
+        """`start`, and then each cell of the one column, with a line end."""
+
+    def write_parquet(self, folder: Location, one_file: bool) -> None: ...
+
+
+class ScoredRows(Protocol):
+    """Labels with scores, on their way to being the core's `Scores`."""
+
+    @property
+    def passes(self) -> int: ...
+
+    @property
+    def group_type(self) -> pa.DataType: ...
+
+    @property
+    def one_score(self) -> bool: ...
+
+    def group_counts(self) -> GroupCounts: ...
+
+    def among(self, groups: Sequence[Label]) -> "ScoredRows":
+        """With the rows of any other group invalid."""
+
+    def survey(self) -> Survey: ...
+
+    def scores(
+        self,
+        survey: Survey,
+        classes: Classes,
+        class_counts: ClassCounts,
+        groups: tuple[Label, ...],
+        sampling: "Sampling",
+    ) -> Scores: ...
+
+
+@dataclass(frozen=True)
+class Sampling:
+    driver_rows: int = 0  # the most that a pass may bring to the driver
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows as the user saved them. In CSV and JSON every plain cell is the text that was typed."""
+
+    rows: Rows
+    format: str = "table"  # or csv, json, libsvm, parquet or orc
+    decimal: str | None = None  # None: whatever the model was trained with
+    notices: tuple[Notice, ...] = ()
+    metadata: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # Spark's, by column
+
+    @property
+    def is_text(self) -> bool:
+        return self.format in ("csv", "json", "libsvm")
+
+
+class Engine(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def cores(self) -> int: ...
+
+    def location(self, path: str) -> Location: ...
+
+    def read_chunks(self, files: Sequence[TextFile]) -> Rows:
+        """In the form of `files.text.CHUNKS`."""
+
+    def read_columnar(self, root: Location, files: Sequence[Location], format: str) -> Table: ...
+
+    def generate(self, make: Callable[[int], pa.RecordBatch], blocks: int) -> Rows:
+        """The batches that `make` gives for 0, 1, … in that order."""
+
+    def stack(self, parts: Sequence[Rows]) -> Rows:
+        """Rows of this engine that have the same columns, one after another."""
+
+    def catalogue(self) -> "Catalogue": ...
+
+    def coefficient_limit(self) -> tuple[int, str]:
+        """The most that logistic regression has the memory for, and the way to get more."""
+
+    def fit_logistic(self, rows: Rows, fit: "LogisticFit") -> "Linear":
+        """Over `CLASS`, `FEATURES`, `WEIGHT` and `PLACE`, as is `fit_booster`."""
+
+    def fit_booster(self, rows: Rows, fit: "BoosterFit") -> bytes: ...
+
+
+class Catalogue(Protocol):
+    """Tables by name."""
+
+    def read(self, name: str) -> Table: ...
+
+    def identity(self, name: str) -> tuple[object, ...] | None:
+        """What is the same for every spelling of a table's name; None if there is no such table."""
+
+    def notices(self, name: str) -> list[Notice]:
+        """What a user should know before writing to it."""
+
+    def write(self, rows: Rows, name: str, mode: str, verify: Callable[[], object]) -> None:
+        """`verify` is called once all rows are computed, and may raise to leave the table as is."""
+
+
+def collect(rows: Rows, limit: int) -> pa.Table:
+    """All rows if they are at most `limit`, and else one more than that."""
+    first = partial(_first, limit + 1)
+    return rows.reduce(Summary(lambda batch: first([pa.table(batch)]), first))
+
+
+def _first(most: int, tables: list[pa.Table]) -> pa.Table:
+    return pa.concat_tables(tables)[:most]

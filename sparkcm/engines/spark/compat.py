@@ -1,0 +1,158 @@
+"""Calls that differ between Spark's versions, or that PySpark has no public way to make."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import pyarrow as pa
+import pyspark
+from pyspark import SparkConf, SparkContext
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.pandas import types as arrow_types
+from pyspark.sql.types import DataType, StructField, StructType
+
+from sparkcm.engines.spark.sql import quoted
+
+SPARK = tuple(map(int, pyspark.__version__.split(".")[:2]))
+
+Work = TypeVar("Work", bound=Callable[..., Any])
+
+_PATIENCE_SECONDS = 5
+_CHEAP_STEP = re.compile(
+    r"AdaptiveSparkPlan|Project|Filter|ColumnarToRow|Union|Coalesce|LocalTableScan|Range"
+    r"|FileScan (parquet|orc)|InMemoryTableScan|Scan In-memory"
+)
+_COSTLY_CALL = re.compile(r"UDF|udf|\b(rand|randn|uuid|shuffle|lambdafunction)\(")
+
+
+def to_arrow_type(kind: DataType) -> pa.DataType:
+    return arrow_types.to_arrow_type(kind)
+
+
+def from_arrow_type(kind: pa.DataType) -> DataType:
+    return arrow_types.from_arrow_type(kind, prefer_timestamp_ntz=True)
+
+
+def to_arrow(frame: DataFrame) -> pa.Table:
+    if SPARK >= (4, 0):
+        return frame.toArrow()
+    batches = cast(Any, frame)._collect_as_arrow()
+    schema = None if batches else arrow_types.to_arrow_schema(frame.schema)
+    return pa.Table.from_batches(batches, schema)
+
+
+def with_arrow_column(
+    frame: DataFrame, output: str, kind: DataType, compute: Callable[..., pa.Array], *inputs: Column
+) -> DataFrame:
+    """Adds a column that is worked out in Python, from an Arrow array of each input."""
+    if SPARK >= (4, 1):
+
+        def apply(batches: Iterator[tuple[pa.Array, ...]]) -> Iterator[pa.Array]:
+            return (compute(*arrays) for arrays in batches)
+
+        return frame.withColumn(output, F.arrow_udf(apply, kind)(*inputs))  # type: ignore[attr-defined]
+
+    # Before 4.1 there is no Arrow UDF, so the other columns must pass through Python too.
+    others = list(frame.schema)
+
+    def extend(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            arrays = [*batch.columns[: len(others)], compute(*batch.columns[len(others) :])]
+            yield pa.RecordBatch.from_arrays(arrays, batch.schema.names[: len(arrays)])
+
+    sent = frame.select(*(quoted(each.name) for each in others), *inputs)
+    sent = sent.toDF(*(f"c{at}" for at in range(len(sent.columns))))  # a dot would be misread
+    return sent.mapInArrow(extend, StructType([*others, StructField(output, kind)]))
+
+
+def is_cheap(frame: DataFrame) -> bool:
+    """Is reading the frame again about as quick as reading a cached copy, and sure to agree?
+
+    Only the printed plan tells, in every version.
+    """
+    cached_at = None  # the depth of a cached frame, whose own plan is printed beneath it
+    # Only a line that begins a branch is a step: a literal may hold a line break.
+    for line in re.split(r"\n(?=[ :|]*[+:]- )", physical_plan(frame).strip().partition("\n")[2]):
+        step = re.sub(r"^[\s:+|-]*(\*\(\d+\) )?", "", line)
+        depth = len(line) - len(line.lstrip(" :+|-"))
+        if cached_at is not None and depth > cached_at:
+            continue
+        cached_at = depth if step.startswith(("InMemoryTableScan", "Scan In-memory")) else None
+        if not _CHEAP_STEP.match(step) or _COSTLY_CALL.search(step):
+            return False
+    return True
+
+
+def physical_plan(frame: DataFrame) -> str:
+    """`explain` only prints it."""
+    handle: Any = frame
+    if hasattr(type(frame), "_explain_string"):  # Spark Connect
+        return handle._explain_string()
+    if SPARK < (4, 0):  # it fails on a thread without an active session, such as a grid search's
+        jvm(frame.sparkSession).SparkSession.setActiveSession(handle._jdf.sparkSession())
+    return handle._jdf.queryExecution().simpleString()
+
+
+def in_callers_job_group(spark: SparkSession, work: Work) -> Work:
+    """For another thread to run."""
+    inheriting: Any = pyspark.inheritable_thread_target
+    return inheriting(spark)(work) if SPARK >= (4, 0) else inheriting(work)
+
+
+def ml_context(spark: SparkSession) -> Any:
+    """What `pyspark.ml` reads and writes a stage's metadata with."""
+    return spark if SPARK >= (4, 0) else spark.sparkContext
+
+
+def classic_context(spark: SparkSession) -> Any:
+    """The SparkContext; None on Spark Connect."""
+    return spark.sparkContext if isinstance(spark, SparkSession) else None
+
+
+def jvm(spark: SparkSession) -> Any:
+    """For Hadoop's file systems, the heap's size and the JVM's standard error."""
+    return spark._jvm
+
+
+def hadoop_configuration(spark: SparkSession) -> Any:
+    """With the session's own settings, such as its credentials."""
+    return spark._jsparkSession.sessionState().newHadoopConf()
+
+
+def full_text(error: Exception) -> str:
+    """With the causes, which some versions keep out of the message."""
+    return f"{error}\n\n{getattr(error, '_stackTrace', None) or ''}"
+
+
+def await_tasks(spark: SparkSession) -> None:
+    """Tasks outlive a job that failed or was cancelled, and would make their folders again."""
+    tracker = classic_context(spark)._jsc.sc().statusTracker()
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        if not any(each.numRunningTasks() for each in tracker.getExecutorInfos()):
+            return
+        time.sleep(0.05)
+
+
+def has_context() -> bool:
+    return SparkContext._active_spark_context is not None
+
+
+def has_jvm() -> bool:
+    return SparkContext._gateway is not None
+
+
+def launch_jvm(conf: SparkConf, streams: dict[str, Any]) -> None:
+    """The public way cannot keep the JVM's first lines off the terminal."""
+    from pyspark.java_gateway import launch_gateway
+
+    SparkContext._ensure_initialized(gateway=launch_gateway(conf, streams))
+
+
+def close_own_connection(context: SparkContext) -> None:
+    """If Py4J finds an interrupted one open, it has the JVM close all the others too."""
+    with suppress(AttributeError):  # this thread has no connection of its own
+        cast(Any, context._gateway)._gateway_client.get_thread_connection().close()

@@ -1,0 +1,130 @@
+"""How executors count and bin scores for the solvers, with NumPy, pandas and PyArrow alone."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sparkcm.core.arrays import Floats, Ints, tally
+from sparkcm.core.scores.blocks import Block, Statistic
+from sparkcm.core.scores.matrix import as_columns
+
+SUMS = "cell int, value double"
+PACKED = "scores binary, labels binary, weights binary, groups binary"
+SUB_BINS = "cell int, low double, high double, weight double, rows long"
+
+_CELLS_A_BLOCK = 2**18
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How columns `y`, `p` and perhaps `w` and `g` make a block."""
+
+    classes: int
+    scored: int
+
+    def block(self, batch: pa.RecordBatch | pa.Table) -> Block:
+        scores = batch["p"].combine_chunks() if isinstance(batch, pa.Table) else batch["p"]
+        values = scores.flatten() if pa.types.is_list(scores.type) else scores
+        matrix = np.asarray(values).reshape(len(batch), -1)
+        groups = np.asarray(batch["g"]) if "g" in batch.schema.names else None
+        return Block(
+            as_columns(matrix, self.scored), np.asarray(batch["y"]), _weights(batch), groups
+        )
+
+    def blocks(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
+        """Arrow's batches are small, so several make a block."""
+        held: list[pa.RecordBatch] = []
+        for batch in filter(len, batches):
+            held.append(batch)
+            if sum(map(len, held)) * self.classes >= max(_CELLS_A_BLOCK, 4 * self.classes**2):
+                yield self.block(pa.Table.from_batches(held))
+                held = []
+        if held:
+            yield self.block(pa.Table.from_batches(held))
+
+
+def sum_rows(
+    layout: Layout, statistic: Statistic, batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    yield pa.RecordBatch.from_pydict(_sums(statistic, layout.blocks(batches)))
+
+
+def pack(layout: Layout, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """One row for each block, which Spark caches and hands back as bytes, not value by value."""
+    for block in layout.blocks(batches):
+        block = block.by_class
+        weights = block.weights[:0] if (block.weights == 1).all() else block.weights
+        groups = block.labels[:0] if block.groups is None else block.groups
+        cells = block.scores, block.labels.astype(np.int16), weights, groups.astype(np.int16)
+        yield pa.RecordBatch.from_arrays(
+            [pa.array([cell.tobytes()]) for cell in cells],
+            ["scores", "labels", "weights", "groups"],
+        )
+
+
+def sum_packed(statistic: Statistic, frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    def blocks() -> Iterator[Block]:
+        for frame in frames:
+            for scores, labels, weights, groups in frame.itertuples(index=False):
+                classes = np.frombuffer(labels, np.int16)
+                amounts = np.frombuffer(weights) if weights else np.ones(len(classes))
+                places = np.frombuffer(groups, np.int16) if groups else None
+                yield Block(
+                    np.frombuffer(scores).reshape(len(classes), -1), classes, amounts, places
+                )
+
+    yield pd.DataFrame(_sums(statistic, blocks()))
+
+
+def _sums(statistic: Statistic, blocks: Iterable[Block]) -> dict[str, Ints | Floats]:
+    """The cells that are not 0, of: each class's weight, then the statistic."""
+    total: Floats = np.zeros(0)
+    for block in blocks:
+        weights = tally(block.labels, block.weights, block.width)
+        sums = np.concatenate([weights, statistic(block).ravel()])
+        total = total + sums if len(total) else sums
+    cells = np.flatnonzero(total)
+    return {"cell": cells.astype(np.int32), "value": total[cells]}
+
+
+def split_bins(
+    low: Floats, high: Floats, pieces: Ints, width: int, batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    """A histogram of columns `s` and `side`, with each bin cut into so many pieces.
+
+    The pieces hold equally many floating-point numbers, so they suit scores piled up at any
+    scale, and a few rounds must end at single values. Cell k × width + j has side j of piece k.
+    """
+    origins, firsts = _ordinals(low), np.cumsum(pieces) - pieces
+    steps = (_ordinals(high) - origins) // pieces + 1
+    size = width * int(pieces.sum())
+    lows, highs = np.full(size, np.inf), np.full(size, -np.inf)
+    weights, rows = np.zeros(size), np.zeros(size, dtype=np.int64)
+    for batch in batches:
+        scores = np.asarray(batch["s"])
+        bins = np.searchsorted(low, scores, side="right") - 1
+        inside = np.flatnonzero((bins >= 0) & (scores <= high[bins]))
+        scores, bins = scores[inside], bins[inside]
+        cells = width * (firsts[bins] + (_ordinals(scores) - origins[bins]) // steps[bins])
+        cells += np.asarray(batch["side"])[inside]
+        np.minimum.at(lows, cells, scores)
+        np.maximum.at(highs, cells, scores)
+        np.add.at(weights, cells, _weights(batch)[inside])
+        np.add.at(rows, cells, 1)
+    used = np.flatnonzero(rows)
+    yield pa.RecordBatch.from_arrays(
+        [used.astype(np.int32), lows[used], highs[used], weights[used], rows[used]],
+        ["cell", "low", "high", "weight", "rows"],
+    )
+
+
+def _ordinals(values: Floats) -> Ints:
+    """Integers in the order of the numbers, with neighbours one apart."""
+    return np.sign(values).astype(np.int64) * np.abs(values).view(np.int64)
+
+
+def _weights(batch: pa.RecordBatch | pa.Table) -> Floats:
+    return np.asarray(batch["w"]) if "w" in batch.schema.names else np.ones(len(batch))

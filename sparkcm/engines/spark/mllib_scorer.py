@@ -1,0 +1,122 @@
+"""The one adapter for models that only the JVM can run: `gbt`, and a user's own classifier."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+from pyspark.ml.functions import vector_to_array
+from pyspark.ml.util import DefaultParamsReader
+from pyspark.sql import DataFrame
+
+from sparkcm.core.arrays import Floats
+from sparkcm.core.errors import FileError, OptionError
+from sparkcm.engines.rows import Mapped
+from sparkcm.engines.spark.compat import ml_context
+from sparkcm.engines.spark.extension import Extension
+from sparkcm.engines.spark.failures import explained
+from sparkcm.engines.spark.rows import SparkRows
+from sparkcm.engines.spark.session import start_session
+from sparkcm.learners.kept_features import KeptFeatures
+from sparkcm.learners.scorer import are_invalid, unweighted
+from sparkcm.table.columns import FEATURES, OURS, SCORES, with_columns
+from sparkcm.table.scores import score_matrix
+from sparkcm.table.sparse_rows import SparseRows
+from sparkcm.table.vectors import matrix_lists, with_nulls
+
+_INPUT, _OUTPUT = OURS + "input", OURS + "output"
+
+
+@dataclass(frozen=True, eq=False)
+class MllibScorer:
+    """One model; or, of trees for many classes, one for each class against the rest."""
+
+    models: Callable[[], Sequence[Any]]  # a function, since loading them starts a JVM
+    count: int
+    input_width: int
+    class_weights: Floats  # that it was fitted with; they are undone
+    is_trees: bool = False
+    kept: KeptFeatures | None = None
+
+    @property
+    def width(self) -> int | None:
+        return None if self.kept else self.input_width
+
+    def score_rows(self, rows: Mapped) -> Mapped:
+        if not isinstance(rows, SparkRows | Extension):
+            raise OptionError(
+                "This model is one of MLlib's, which only Spark can run. Pass a Spark DataFrame to "
+                "`transform` or `evaluate`, or train with the learner logistic or xgboost."
+            )
+        prepared = rows.map(partial(_prepared, self.kept, self.width, self.input_width))
+        finish = partial(_finished, self.width, self.count, self.class_weights)
+        return cast(Mapped, prepared.through(self._transformed).map(finish))
+
+    def save(self, path: str) -> dict[str, Any]:
+        is_plain = (self.class_weights == self.class_weights[0]).all()
+        weights = None if is_plain else self.class_weights.tolist()
+        state = {"kind": "spark", "width": self.input_width, "class_weights": weights}
+        for at, model in enumerate(self.models()):
+            with explained():
+                model.write().save(f"{path}/{at}" if self.is_trees else path)
+        if not self.is_trees:
+            return state
+        kept = self.kept and self.kept.kept.tolist()
+        return {"kind": "trees", "models": [state] * self.count, "kept": kept}
+
+    @staticmethod
+    def restored(state: Mapping[str, Any], path: str, classes: int) -> "MllibScorer":
+        is_trees = state["kind"] == "trees"
+        states = state["models"] if is_trees else [state]
+        paths = [f"{path}/{at}" for at in range(len(states))] if is_trees else [path]
+        weights = np.array(states[0]["class_weights"] or [1.0] * classes)
+        kept = None if state.get("kept") is None else KeptFeatures(np.array(state["kept"], np.int32))
+        models = cache(lambda: list(map(_loaded, paths)))
+        return MllibScorer(models, len(states), int(states[0]["width"]), weights, is_trees, kept)
+
+    def _transformed(self, frame: DataFrame) -> DataFrame:
+        for at, model in enumerate(self.models()):
+            params = (x for x in ("probabilityCol", "rawPredictionCol", "predictionCol"))
+            outputs = {name: OURS + name for name in params if model.hasParam(name)}
+            names = {"featuresCol": _INPUT, **outputs}
+            frame = model.copy({model.getParam(x): to for x, to in names.items()}).transform(frame)
+            frame = frame.withColumn(f"{_OUTPUT}{at}", vector_to_array(frame[names["probabilityCol"]]))
+            frame = frame.drop(*outputs.values())
+        return frame.drop(_INPUT)
+
+
+def _loaded(path: str) -> Any:
+    context = ml_context(start_session())
+    try:
+        return DefaultParamsReader.loadParamsInstance(path, context)
+    except Exception as error:  # of many kinds, from the JVM and from Python
+        cause = str(error).strip().splitlines()[0]
+        raise FileError(
+            f"'{path}' is damaged, or was saved by a later Spark ({cause}). Restore it."
+        ) from error
+
+
+def _prepared(
+    kept: KeptFeatures | None, width: int | None, input_width: int, batch: pa.RecordBatch
+) -> pa.RecordBatch:
+    """Spark's models fail on an invalid vector, so such a row gets an empty one."""
+    vectors = with_nulls(batch[FEATURES], are_invalid(batch[FEATURES], width))
+    if kept or vectors.null_count:
+        vectors = (kept.rows if kept else SparseRows.from_arrow)(vectors).to_arrow(input_width)
+    return with_columns(batch, {_INPUT: vectors})
+
+
+def _finished(
+    width: int | None, count: int, class_weights: Floats, batch: pa.RecordBatch
+) -> pa.RecordBatch:
+    names = [f"{_OUTPUT}{at}" for at in range(count)]
+    if count == 1:
+        scores = score_matrix(batch[names[0]], len(class_weights))
+    else:
+        scores = np.column_stack([score_matrix(batch[name], 2)[:, 1] for name in names])
+    if count > 1 or (class_weights != class_weights[0]).any():
+        scores = unweighted(scores, class_weights)
+    null = are_invalid(batch[FEATURES], width)
+    return with_columns(batch.drop_columns(names), {SCORES: matrix_lists(scores, null)})

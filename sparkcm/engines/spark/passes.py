@@ -1,0 +1,90 @@
+"""The Spark jobs of one fit: counted, described in the Spark UI, and cleaned up after."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import pyarrow as pa
+from py4j.protocol import Py4JJavaError
+from pyspark import StorageLevel
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from sparkcm.core.errors import DataError
+from sparkcm.core.progress import log
+from sparkcm.engines.spark.compat import classic_context, in_callers_job_group, to_arrow
+from sparkcm.engines.spark.failures import explained
+
+IN_MEMORY, ON_DISK = StorageLevel.MEMORY_AND_DISK_DESER, StorageLevel.DISK_ONLY
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Passes:
+    """Frames are fetched and cached through this."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._cached: list[DataFrame] = []
+
+    def release(self) -> None:
+        while self._cached:
+            with suppress(Exception):  # a dead session must not hide the error that killed it
+                self._cached.pop().unpersist()
+
+    def fetch(self, frame: DataFrame, purpose: str, most_rows: int | None = None) -> pa.Table:
+        """Run one pass, and bring its bounded result to the driver."""
+        self.count += 1
+        log.debug("Pass %d: %s", self.count, purpose)
+        with described(frame.sparkSession, f"pass {self.count}: {purpose}"), explained():
+            return to_arrow(frame if most_rows is None else frame.limit(most_rows))
+
+    def cache(self, frame: DataFrame, level: StorageLevel = IN_MEMORY) -> DataFrame | None:
+        """The frame, cached; or None where the session refuses, as serverless ones do."""
+        # Spark keys its cache by plan. The tag keeps ours apart from an equal plan of the user's.
+        tagged = frame.withColumn("_sparkcm_cache", F.lit(uuid4().int >> 97))
+        try:
+            self._cached.append(tagged.persist(level))
+        except (PySparkException, Py4JJavaError):
+            return None
+        return tagged.drop("_sparkcm_cache")
+
+    def keep(self, frame: DataFrame, level: StorageLevel = IN_MEMORY) -> DataFrame:
+        """The frame, cached where that is allowed."""
+        cached = self.cache(frame, level)
+        return frame if cached is None else cached
+
+
+@contextmanager
+def described(spark: SparkSession, description: str) -> Iterator[None]:
+    """Name this thread's jobs in the Spark UI. Spark Connect has no such thing."""
+    if (context := classic_context(spark)) is None:
+        yield
+        return
+    before = context.getLocalProperty("spark.job.description")
+    context.setJobDescription(f"sparkcm {description}")
+    try:
+        yield
+    finally:
+        with suppress(Exception):
+            context.setJobDescription(before)
+
+
+def side_by_side(
+    spark: SparkSession, work: Callable[[Item], Result], items: Iterable[Item], at_once: int
+) -> list[Result]:
+    """Small Spark jobs are nearly all waiting."""
+    with ThreadPoolExecutor(at_once) as pool:
+        futures = [pool.submit(in_callers_job_group(spark, work), item) for item in items]
+        return [future.result() for future in futures]
+
+
+def changed_input() -> DataError:
+    return DataError(
+        "The rows changed between two passes, so the counts would not add up. Write the input "
+        "to a file or checkpoint it, and tune on that."
+    )

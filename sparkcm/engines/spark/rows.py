@@ -1,0 +1,195 @@
+"""Rows on Spark: a DataFrame, and the kernels that Python workers are to run on its batches."""
+
+import pickle
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, TypeVar
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructField, StructType
+
+from sparkcm.engines.local.engine import LocalEngine
+from sparkcm.engines.local.rows import LocalRows
+from sparkcm.engines.rows import Rows, ScoredRows
+from sparkcm.engines.spark import tasks
+from sparkcm.engines.spark.scores import SparkScoredRows
+from sparkcm.engines.spark.sql import column
+from sparkcm.engines.spark.types import arrow_schema, for_python, spark_schema
+from sparkcm.files.locations import Location
+from sparkcm.table.columns import COPY, KEY
+from sparkcm.table.kernels import Kernel, Summary, chained, merged, no_rows, unchanged
+from sparkcm.table.schema import InputSchema
+from sparkcm.table.survey import Origins
+
+if TYPE_CHECKING:
+    from sparkcm.engines.spark.engine import SparkEngine
+
+T = TypeVar("T")
+
+_MOST_DRIVER_BYTES = 256 << 20
+_BYTES_A_TASK = 256 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class SparkRows:
+    engine: "SparkEngine"
+    source: DataFrame
+    source_schema: pa.Schema
+    decode: tasks.Decode | None = None  # None: the source's columns are those of the rows
+    kernels: tuple[Kernel, ...] = ()
+    copy: LocalRows | None = None  # on the driver, where it answers all that it can
+    fields: Mapping[str, StructField] = field(default_factory=dict)  # as Spark first had them
+
+    @staticmethod
+    def of(engine: "SparkEngine", frame: DataFrame) -> "SparkRows":
+        schema = frame.schema
+        return SparkRows(engine, frame, arrow_schema(schema), fields={f.name: f for f in schema})
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return chained(self.kernels, no_rows(self.source_schema)).schema
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether `frame` needs no Python worker."""
+        return self.decode is None and not self.kernels
+
+    def frame(self) -> DataFrame:
+        if self.is_plain:
+            return self.source
+        fields = spark_schema(self.schema, self.fields).fields
+        # Numbered on the way, since Spark would take a dot in a name for a step into a struct.
+        numbered = [StructField(f"c{at}", x.dataType, True, x.metadata) for at, x in enumerate(fields)]
+        return self._run(tasks.numbered, StructType(numbered)).toDF(*self.schema.names)
+
+    def through(self, step: Callable[[DataFrame], DataFrame]) -> "SparkRows":
+        """After a step that only the JVM can take."""
+        return SparkRows.of(self.engine, step(self.frame()))
+
+    def select(self, names: Sequence[str]) -> "SparkRows":
+        if not self.is_plain:
+            return self.map(lambda batch: batch.select(names))
+        chosen = SparkRows.of(self.engine, self.source.select(*map(column, names)))
+        return replace(chosen, copy=self.copy and self.copy.select(names))
+
+    def map(self, kernel: Kernel) -> "SparkRows":
+        copy = self.copy and self.copy.map(kernel)
+        return replace(self, kernels=(*self.kernels, kernel), copy=copy)
+
+    def reduce(self, summary: Summary[T]) -> T:
+        if self.copy:
+            return self.copy.reduce(summary)
+        of = partial(tasks.summarised, summary, no_rows(self.schema))
+        return self.fold(of, summary.merge, summary.finish)
+
+    def fold(
+        self,
+        of: Callable[[Iterator[pa.RecordBatch]], T],
+        merge: Callable[[list[T]], T],
+        finish: Callable[[T], T] = unchanged,
+        tasks: int | None = None,
+    ) -> T:
+        if self.copy:
+            return self.copy.fold(of, merge, finish)
+        fewer = self if tasks is None else replace(self, source=self.source.coalesce(tasks))
+        totals = fewer._totals(of, merge, finish)
+        return totals[0] if totals else finish(of(iter([])))
+
+    def cache(self) -> "SparkRows":
+        """As Arrow's bytes, which Spark stores and hands back without looking at the values."""
+        if self.copy:
+            return replace(self, copy=self.copy.cache())
+        passes, cells = self.engine.passes, self.engine.passes.keep(self.packed())
+        sums = "sum(rows)", "sum(bytes)", "count(DISTINCT task)"
+        sizes = passes.fetch(cells.selectExpr(*sums), "read the rows").to_pylist()[0]
+        rows, size, tasks_used = (each or 0 for each in sizes.values())
+        cached = self.of_packed(cells)
+        if rows <= self.engine.driver_rows and size <= _MOST_DRIVER_BYTES:
+            table = passes.fetch(cells.select("cell"), "fetch the rows")
+            batches = list(tasks.unpacked(iter(table.to_batches())))
+            whole = pa.Table.from_batches(batches).combine_chunks() if batches else None
+            copy = LocalRows.of(LocalEngine(), whole or pa.table(no_rows(self.schema)))
+            return replace(cached, copy=copy)
+        # A compressed file is one task, which would leave the other cores idle from then on.
+        wanted = max(min(self.engine.cores, size >> 22), size // _BYTES_A_TASK)
+        return self.of_packed(passes.keep(cells.repartition(wanted))) if tasks_used * 2 <= wanted else cached
+
+    def packed(self) -> DataFrame:
+        return self._run(tasks.packed, tasks.PACKED)
+
+    def of_packed(self, cells: DataFrame) -> "SparkRows":
+        source = cells.select("cell")
+        return SparkRows(self.engine, source, self.schema, tasks.unpacked, fields=self.fields)
+
+    def nearest(self) -> Rows:
+        return self.copy or self
+
+    def sort(self, by: Sequence[str], tasks: int = 1) -> "SparkRows":
+        ordered = self.through(lambda x: x.repartition(tasks, by[0]).sortWithinPartitions(*by))
+        return replace(ordered, copy=self.copy and self.copy.sort(by))
+
+    def number_copies(self, order: Sequence[str]) -> "SparkRows":
+        number = F.row_number().over(Window.partitionBy(KEY).orderBy(KEY, *map(column, order)))
+        numbered = self.through(lambda frame: frame.withColumn(COPY, number))
+        return replace(numbered, copy=self.copy and self.copy.number_copies(order))
+
+    def scored(self, schema: InputSchema | None, origins: Origins) -> ScoredRows:
+        if self.copy:
+            return self.copy.scored(schema, origins)
+        typed = self.map(schema.read_labelled) if schema else self
+        if schema and self.is_plain and not schema.needs_parsing(self.schema):
+            return SparkScoredRows.of(self.source, schema, typed.schema, origins, self.engine.passes)
+        return SparkScoredRows.of(typed.frame(), None, typed.schema, origins, self.engine.passes)
+
+    def watch(self, summary: Summary[T]) -> tuple["SparkRows", Callable[[], T]]:
+        nothing, context = summary.of(no_rows(self.schema)), self.engine.spark.sparkContext
+        by_task = context.accumulator(dict[tuple[int, int], T](), tasks.ByTask(summary.merge))
+
+        def result() -> T:
+            # A partition that was computed twice counts once.
+            once = {partition: value for (partition, _), value in by_task.value.items()}
+            return summary.finish(merged([nothing, *once.values()], summary.merge)[0])
+
+        return replace(self, copy=None).map(partial(tasks.watched, summary, by_task)), result
+
+    def write_lines(self, file: Location, start: Sequence[bytes | Location]) -> None:
+        parts = file.sibling("parts")
+        with self.engine.writing():
+            self.frame().write.text(parts.uri, compression="none", lineSep="\n")
+        file.write([*start, *parts.files_below().values()])
+
+    def write_parquet(self, folder: Location, one_file: bool) -> None:
+        first = folder.sibling("parts") if one_file else folder
+        with self.engine.writing():
+            self.frame().write.parquet(first.uri)
+            if one_file and len(files := list(first.files_below().values())) > 1:
+                written = self.engine.read_columnar(first, files, "parquet").rows
+                assert isinstance(written, SparkRows)
+                written.frame().coalesce(1).write.parquet(folder.uri)
+            elif one_file:
+                first.rename(folder)
+
+    def _totals(
+        self,
+        of: Callable[[Iterator[pa.RecordBatch]], T],
+        merge: Callable[[list[T]], T],
+        finish: Callable[[T], T],
+    ) -> list[T]:
+        """One more task merges the others' values, so the driver gets just the total."""
+        values = self._run(partial(tasks.folded, of), tasks.FOLDED)
+        in_order = values.repartition(1).sortWithinPartitions("task")
+        total = in_order.mapInArrow(partial(tasks.combined, merge, finish), tasks.FOLDED)
+        table = self.engine.passes.fetch(total, "summarise the rows")
+        return [pickle.loads(each.as_buffer()) for each in table["value"]]
+
+    def _run(self, then: tasks.Decode, output: StructType | str) -> DataFrame:
+        source, decode = self.source, self.decode
+        if decode is None:
+            source = source.select(*map(for_python, source.schema))
+            source = source.toDF(*(f"c{at}" for at in range(len(self.source_schema))))
+            decode = partial(tasks.named, self.source_schema.names)
+        return source.mapInArrow(partial(tasks.run, decode, self.kernels, then), output)
+

@@ -1,0 +1,133 @@
+"""What a Python worker does with a partition's batches."""
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import Any, TypeVar
+from urllib.parse import unquote, urlparse
+from io import BufferedReader
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark import Accumulator, AccumulatorParam, TaskContext
+
+from sparkcm.files.text import JoinedStream, TextFile
+from sparkcm.table.kernels import Kernel, Summary, chained, merged
+from sparkcm.table.types import with_usual_types
+
+T = TypeVar("T")
+
+Batches = Iterator[pa.RecordBatch]
+Decode = Callable[[Batches], Batches]
+
+PACKED = "cell binary, rows long, bytes long, task int"
+FOLDED = "task int, value binary"
+
+
+def run(decode: Decode, kernels: Sequence[Kernel], then: Decode, batches: Batches) -> Batches:
+    return then(chained(kernels, batch) for batch in decode(batches))
+
+
+def named(names: list[str], batches: Batches) -> Batches:
+    return (with_usual_types(batch.columns, names) for batch in batches)
+
+
+def numbered(batches: Batches) -> Batches:
+    for batch in filter(len, batches):
+        yield pa.RecordBatch.from_arrays(batch.columns, [f"c{at}" for at in range(batch.num_columns)])
+
+
+def packed(batches: Batches) -> Batches:
+    for batch in filter(len, batches):
+        cell = as_cell(batch)
+        yield _row(cell=pa.array([cell]), rows=[len(batch)], bytes=[len(cell)], task=_task())
+
+
+def as_cell(batch: pa.RecordBatch) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return sink.getvalue().to_pybytes()
+
+
+def unpacked(batches: Batches) -> Batches:
+    for batch in batches:
+        for cell in batch[0]:
+            yield from pa.ipc.open_stream(cell.as_py())
+
+
+def generated(make: Callable[[int], pa.RecordBatch], batches: Batches) -> Batches:
+    return (make(block) for batch in batches for block in batch[0].to_pylist())
+
+
+def chunked(files: Sequence[TextFile], batches: Batches) -> Batches:
+    """From columns `path`, `is_whole` and `content`, which is a whole file or one of its lines."""
+    numbers = {_path(file.uri): number for number, file in enumerate(files)}
+
+    def pieces() -> Iterator[tuple[tuple[int, bool], bytes]]:
+        for batch in filter(len, batches):
+            runs, start = pc.run_end_encode(batch["path"]), 0
+            for path, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
+                number, is_whole = numbers[unquote(urlparse(path).path)], batch[1][start].as_py()
+                contents = pa.ListArray.from_arrays([start, end], batch["content"])
+                line_end = b"" if is_whole else (files[number].line_end or "").encode()
+                joined = pc.binary_join(contents, pa.scalar(line_end, batch["content"].type))
+                yield (number, is_whole), joined[0].as_py() + line_end
+                start = end
+
+    for (number, is_whole), group in groupby(pieces(), lambda piece: piece[0]):
+        stream = BufferedReader(JoinedStream(content for _, content in group))
+        yield from files[number].chunks(number, stream, is_raw=is_whole)
+
+
+def summarised(summary: Summary[T], nothing: pa.RecordBatch, batches: Batches) -> T:
+    totals = merged(map(summary.of, batches), summary.merge)
+    return totals[0] if totals else summary.of(nothing)
+
+
+def folded(of: Callable[[Batches], T], batches: Batches) -> Batches:
+    yield _row(task=_task(), value=[pickle.dumps(of(batches))])
+
+
+def combined(merge: Callable[[list[T]], T], finish: Callable[[T], T], batches: Batches) -> Batches:
+    values = (pickle.loads(each.as_buffer()) for batch in batches for each in batch["value"])
+    for total in merged(values, merge):
+        yield _row(task=_task(), value=[pickle.dumps(finish(total))])
+
+
+def watched(summary: Summary[T], by_task: Accumulator[Any], batch: pa.RecordBatch) -> pa.RecordBatch:
+    if task := TaskContext.get():
+        by_task.add({(task.partitionId(), task.taskAttemptId()): summary.of(batch)})
+    return batch
+
+
+class ByTask(AccumulatorParam[dict[tuple[int, int], Any]]):
+    """A summary for each partition and attempt."""
+
+    def __init__(self, merge: Callable[[list[Any]], Any]) -> None:
+        self._merge = merge
+
+    def zero(self, value: dict[tuple[int, int], Any]) -> dict[tuple[int, int], Any]:
+        return {}
+
+    def addInPlace(
+        self, value1: dict[tuple[int, int], Any], value2: dict[tuple[int, int], Any]
+    ) -> dict[tuple[int, int], Any]:
+        for task, value in value2.items():
+            value1[task] = self._merge([value1[task], value]) if task in value1 else value
+        return value1
+
+
+def _path(uri: str) -> str:
+    """Without its scheme and host. Nothing in it is escaped."""
+    rest = uri.partition(":")[2]
+    return "/" + rest[2:].partition("/")[2] if rest.startswith("//") else rest
+
+
+def _task() -> pa.Array:
+    context = TaskContext.get()
+    return pa.array([context.partitionId() if context else 0], pa.int32())
+
+
+def _row(**columns: Any) -> pa.RecordBatch:
+    return pa.RecordBatch.from_pydict(columns)

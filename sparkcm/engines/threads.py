@@ -1,0 +1,29 @@
+"""A map over a pool of threads. NumPy and Arrow release Python's lock while they work."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
+from typing import TypeVar
+
+from sparkcm.engines import machine
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """The results in order. Only a few items are taken ahead, which bounds the memory."""
+    items = iter(items)
+    firsts = list(islice(items, 2))
+    if len(firsts) < 2:
+        yield from map(work, firsts)
+        return
+    waiting: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(cores := machine.cores()) as pool:
+        for item in chain(firsts, items):
+            waiting.append(pool.submit(work, item))
+            if len(waiting) > cores + 1:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()

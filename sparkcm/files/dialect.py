@@ -1,0 +1,280 @@
+"""How a CSV file was saved, judged from its first lines."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+
+from sparkcm.core.errors import DataError, counted, listing
+from sparkcm.core.notices import Notice
+from sparkcm.core.shortening import clipped
+from sparkcm.table.cells import MISSING, number_pattern
+
+MAX_COLUMNS = 20_000
+MAX_CELL = 1 << 20
+
+_DELIMITERS = ",;|\t"
+_SNIFFED_CHARACTERS, _FEWEST_SNIFFED_LINES = 8_000, 4
+_MAX_TITLES = 50
+_NUMBER = {mark: re.compile(number_pattern(mark)) for mark in ".,"}
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+
+Row = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """All that is needed to read a file's rows."""
+
+    delimiter: str
+    escape: str
+    padded: bool  # a space follows each delimiter
+    names: Row
+    width: int  # cells in a row: more than the names where rows end in delimiters
+    repeatable: tuple[Row, ...]  # the header, titles and totals, skipped wherever they stand
+    lines_to_drop: int  # up to a header such as 0,1,2, which a row of data may look like
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What a file's first rows show."""
+
+    dialect: Dialect
+    rows: list[Row]
+    notices: list[Notice]
+
+
+def sniff(text: str, whole: bool, file: str, delimiter: str | None, header: bool) -> Sample:
+    """The dialect of a file that begins with `text`, which is all of it if `whole`."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
+    if hint := re.match(r'"?sep=([^"\r\n])"?\1*[\r\n]', text):
+        delimiter = delimiter or hint[1]
+    delimiter = delimiter or _likely_delimiter(text)
+    padded = delimiter != " " and text.count(delimiter + " ") > 0.8 * text.count(delimiter)
+    escape, lines = _parse(text, whole, file, delimiter, padded)
+    if not (rows := list(lines.values())):
+        raise DataError(f"'{file}' is empty. Check the export that made it.")
+    width = _usual_width(rows)
+    if width > MAX_COLUMNS:
+        raise DataError(
+            f"'{file}' has {width:,} columns; the limit is {MAX_COLUMNS:,}. Use LIBSVM."
+        )
+
+    start = _header_index(rows, width, file) + 1 if header else int(bool(hint))
+    above, body = rows[:start], rows[start:]
+    totals = body[-1:] if whole and _ends_in_totals(body) else []
+    body = [row for row in body[: len(body) - len(totals)] if row not in above]
+    written = above[-1] if header else ("",) * width
+    used = max(map(_extent, [written, *body]))
+    if len(written) < used <= width or _extent(written) > width:
+        width = used = len(written)  # the header is right, and the rows are not
+    for line, row in lines.items():
+        if len(row) != width and row not in above and row not in totals:
+            raise DataError(
+                f"Line {line:,} of '{file}' has {counted(len(row), 'cell')}, not {width}: "
+                f"{clipped(delimiter.join(row), 80)!r}. Fix or remove it, put quotes around cells "
+                f"that hold {delimiter!r}, or pass the right --delimiter."
+            )
+
+    names, notices = _unique_names(written[:used], file)
+    if stray := above[bool(hint) : -1] + totals:
+        shown = listing((repr(" ".join(filter(None, row))) for row in stray), most=3)
+        message = f"Skipped {counted(len(stray), 'title or totals line')} of '{file}': {shown}."
+        notices.append(Notice("skipped_lines", message))
+    is_named = not header or any(map(str.isalpha, "".join(written)))
+    repeatable = tuple(row for row in (*above, *totals) if is_named or row != written)
+    lines_to_drop = 0 if is_named else list(lines)[start - 1]
+    dialect = Dialect(delimiter, escape, padded, names, width, repeatable, lines_to_drop)
+    return Sample(dialect, body, notices)
+
+
+def decimal_mark(samples: list[Sample], file: str, usual: str | None = None) -> str:
+    """The mark under which whole columns read as numbers, else `usual`. 1.234 is never guessed."""
+    proofs: dict[str, str] = {}
+    doubts = []
+    delimiter = samples[0].dialect.delimiter
+    for column in (column for each in samples for column in zip(*each.rows, strict=True)):
+        marked = [cell for cell in dict.fromkeys(column) if "." in cell or "," in cell]
+        if not marked or not _mostly_numbers(column):
+            continue
+        for cell in marked:
+            marks = [mark for mark in ".," if _NUMBER[mark].match(cell)]
+            if len(marks) == 1 and cell.count(".") < 3:  # not an IP address
+                proofs.setdefault(marks[0], cell)
+            elif len(marks) == 2 and (delimiter == ";" or ("," in cell and delimiter != ",")):
+                doubts.append(cell)
+    if usual and not proofs:
+        return usual
+    if len(proofs) == 2 and delimiter != ",":
+        problem = f"has both {proofs['.']} and {proofs[',']}"
+    elif doubts and not proofs:
+        problem = f"has numbers like {doubts[0]}, which may be decimals or thousands"
+    else:
+        return "," if list(proofs) == [","] else "."
+    raise DataError(f"'{file}' {problem}. Name the decimal mark with --decimal . or --decimal ,")
+
+
+def _likely_delimiter(text: str) -> str:
+    """By CleverCSV, which is slow enough to be given just the first lines."""
+    from clevercsv import Detector
+
+    lines = re.findall(r"[^\r\n]*[^\s\0][^\r\n]*", text[: 32 * _SNIFFED_CHARACTERS])
+    count = sum(end < _SNIFFED_CHARACTERS for end in accumulate(map(len, lines)))
+    head = "\n".join(lines[: max(count, _FEWEST_SNIFFED_LINES)]).replace("\0", "")
+    found = Detector().detect(head + "\n", delimiters=list(_DELIMITERS))
+    return found.delimiter if found and found.delimiter else ","
+
+
+def _parse(
+    text: str, whole: bool, file: str, delimiter: str, padded: bool
+) -> tuple[str, dict[int, Row]]:
+    """What escapes a quote (another quote, or Spark's backslash), and filled rows by line."""
+    for escape in '"\\' if '\\"' in text else '"':
+        source = io.StringIO(text.replace("\0", ""), newline="")
+        reader = csv.reader(
+            source,
+            delimiter=delimiter,
+            escapechar=None if escape == '"' else escape,
+            skipinitialspace=padded,
+            strict=True,
+        )
+        rows, line = {}, 1
+        try:
+            for cells in reader:
+                rows[line] = tuple(cell.strip() for cell in cells)
+                line = reader.line_num + 1
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise DataError(
+                    f"Line {line:,} of '{file}' has a cell of over {MAX_CELL:,} characters, or a "
+                    "quote that is never closed. Shorten or close it."
+                ) from None
+            if whole or source.read(1):
+                continue
+        else:
+            if rows and not whole:
+                rows.popitem()  # cut off in the middle
+        return escape, {line: row for line, row in rows.items() if any(row)}
+    raise DataError(
+        f"Line {line:,} of '{file}' has a quote that is not closed where its cell ends. "
+        'Write a quote within a quoted cell as "", or pass the right --delimiter.'
+    )
+
+
+def _usual_width(rows: list[Row]) -> int:
+    widths = Counter(map(len, rows))
+    return max(widths, key=lambda width: (widths[width] * min(width, 2), width))
+
+
+def _header_index(rows: list[Row], width: int, file: str) -> int:
+    """The fullest row above the first row of data."""
+    full = [row for row in rows if len(row) == width][:200]
+    columns = list(zip(*full[1:], strict=True))
+    numeric = [index for index, column in enumerate(columns) if _mostly_numbers(column)]
+    most = max(map(_filled, full))
+
+    def is_full(row: Row) -> bool:
+        return len(row) == width and 2 * _filled(row) > most
+
+    def is_data(row: Row) -> bool:
+        if not is_full(row):
+            return False
+        cells = [row[index] for index in numeric]
+        return any(map(_is_number, cells)) or not _present(cells)
+
+    def is_names(row: Row) -> bool:
+        words = _present(row[i] for i in numeric if len(row) == width)
+        return len(words) == len(numeric) > 1 and not any(map(_is_number, words))
+
+    first = next((index for index, row in enumerate(rows[:_MAX_TITLES]) if is_data(row)), 0)
+    if first + 1 < len(rows) and is_names(rows[first + 1]) and rows[first + 1] not in rows[:first]:
+        first += 2  # that was a title with a number in it
+    best = max(range(first), key=lambda index: _filled(rows[index]), default=first)
+    header = rows[best]
+    is_indexed = not header[0] and all(header[1:])  # as pandas writes it
+    if 2 * _filled(header) <= most and not is_indexed:
+        best = first
+    lacks_names = (
+        _lacks_names(rows[first], columns, numeric) if numeric else _recurs(rows[first], full)
+    )
+    if best == first and lacks_names:
+        raise DataError(
+            f"'{file}' seems to have no header: it begins with {listing(rows[first], most=5)}. "
+            "Add a line of column names, or pass --no-header to call them _c0, _c1, …, "
+            "or the right --delimiter."
+        )
+    for row in rows[best + 1 : first]:
+        words = _present(row[i] for i in numeric if i < len(row))
+        is_units = len(words) > 1 or 0 < len(words) == len(_present(row))
+        if row != rows[best] and is_units and not any(map(_is_number, words)):
+            raise DataError(
+                f"'{file}' seems to have a second header line: {listing(filter(None, row))}. "
+                "Keep one line of column names."
+            )
+    return best
+
+
+def _lacks_names(row: Row, columns: list[Row], numeric: list[int]) -> bool:
+    """Whether a row is like those below it. Names may be numbers, as in 0,1,2,label."""
+    for index, (cell, column) in enumerate(zip(row, columns, strict=False)):
+        is_word = cell.lower() not in MISSING and not _is_number(cell)
+        repeats = 2 * len(set(column)) <= len(column)
+        if is_word and (index in numeric or (repeats and cell not in column)):
+            return False
+    return len(row) < 3 or list(filter(None, row)) != [str(n) for n in range(_filled(row))]
+
+
+def _recurs(row: Row, rows: list[Row]) -> bool:
+    """Whether each of a row's cells is found in its column again, in rows of other content."""
+    others = list(zip(*(each for each in rows if each != row), strict=True))
+    return bool(others) and all(cell in column for cell, column in zip(row, others, strict=False))
+
+
+def _ends_in_totals(body: list[Row]) -> bool:
+    if len(body) < 3 or not _TOTAL.fullmatch(next(filter(None, body[-1]))):
+        return False
+    firsts = tuple(row[0] for row in body[:-1])
+    is_odd = _filled(body[-1]) < min(map(_filled, body[-4:-1])) or _mostly_numbers(firsts)
+    return is_odd and not any(map(_TOTAL.fullmatch, firsts))
+
+
+def _unique_names(written: Row, file: str) -> tuple[Row, list[Notice]]:
+    names: dict[str, str] = {}
+    copies: Counter[str] = Counter()
+    renamed = []
+    for index, cell in enumerate(written):
+        name = stem = cell or f"_c{index}"
+        while name.casefold() in names:
+            copies[stem] += 1
+            name = f"{stem}_{copies[stem] + 1}"
+        names[name.casefold()] = name
+        if name != stem:
+            renamed.append(name)
+    message = f"Some columns of '{file}' share a name; the later ones are now {listing(renamed)}."
+    return tuple(names.values()), [Notice("duplicate_columns", message)] if renamed else []
+
+
+def _is_number(cell: str) -> bool:
+    return any(pattern.match(cell) for pattern in _NUMBER.values())
+
+
+def _mostly_numbers(column: Row) -> bool:
+    cells = _present(column)
+    return 2 * sum(map(_is_number, cells)) > len(cells)
+
+
+def _present(cells: Iterable[str]) -> list[str]:
+    """The cells that are neither empty nor a word for missing."""
+    return [cell for cell in cells if cell.lower() not in MISSING]
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _extent(row: Row) -> int:
+    """The number of cells up to the last that is filled."""
+    return next((index for index in range(len(row), 0, -1) if row[index - 1]), 0)

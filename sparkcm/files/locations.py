@@ -1,0 +1,284 @@
+"""Files and folders: on this machine's disks, or wherever an engine reaches."""
+
+import bz2
+import glob
+import gzip
+import lzma
+import re
+import shutil
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from errno import EDQUOT, ENOSPC
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import unquote
+
+from sparkcm.core.errors import FileError
+
+TABLE_PREFIX = "table:"
+DISK_FULL = "The disk is full. Free some space."
+
+_APPEND_JOURNAL = "_SPARKCM_APPENDING"  # an earlier release left it where an append was killed
+_DECOMPRESSORS: dict[str, Callable[..., Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
+
+
+class Location(ABC):
+    """A file or folder that may not exist yet."""
+
+    @property
+    @abstractmethod
+    def uri(self) -> str:
+        """With its scheme, and with no character escaped."""
+
+    @abstractmethod
+    def __truediv__(self, name: str) -> "Location": ...
+
+    @abstractmethod
+    def sibling(self, name: str) -> "Location": ...
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @abstractmethod
+    def is_folder(self) -> bool: ...
+
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @abstractmethod
+    def children(self) -> list["Location"]:
+        """In the order of their names."""
+
+    @abstractmethod
+    def matches(self) -> list["Location"]:
+        """This place if it exists, else all that it matches as a glob."""
+
+    @abstractmethod
+    def open(self, start: int = 0) -> IO[bytes]: ...
+
+    @abstractmethod
+    def write(self, pieces: Iterable["bytes | Location"]) -> None:
+        """Create the file, and any folders above it, from bytes and other files."""
+
+    @abstractmethod
+    def make_folder(self) -> None: ...
+
+    @abstractmethod
+    def rename(self, target: "Location") -> None: ...
+
+    @abstractmethod
+    def delete(self) -> None:
+        """With all that is in it. It need not exist."""
+
+    def resolved(self) -> "Location":
+        """The same place without symbolic links, so that two names for it compare equal."""
+        return self
+
+    def __str__(self) -> str:
+        return self.uri.removeprefix("file:")
+
+    @property
+    def name(self) -> str:
+        return self.uri.rpartition("/")[2]
+
+    @property
+    def pattern(self) -> str:
+        return as_pattern(self.uri)
+
+    def holds(self, other: "Location") -> bool:
+        return f"{other.uri}/".startswith(self.uri.rstrip("/") + "/")
+
+    def read(self) -> bytes:
+        with reporting(self, "read"), self.open() as stream:
+            return stream.read()
+
+    def head(self, size: int) -> bytes:
+        """The first bytes, decompressed."""
+        with reporting(self, "read"), self.open() as stream:
+            return decompressed(stream, self.name).read(size)
+
+    def files_below(self) -> dict[str, "Location"]:
+        """By their names relative to this folder, without those that Spark hides."""
+        return {file.uri[len(self.uri) + 1 :]: file for file in _visible_files(self.children())}
+
+
+@dataclass(frozen=True)
+class LocalLocation(Location):
+    path: Path
+
+    @staticmethod
+    def of(name: str) -> "LocalLocation":
+        path = re.sub("^file:/*(?=/)", "", name)
+        if path != name and not Path(path).exists() and Path(unquote(path)).exists():
+            path = unquote(path)
+        return LocalLocation(Path(path).absolute())
+
+    @property
+    def uri(self) -> str:
+        return f"file:{self.path}"
+
+    def __truediv__(self, name: str) -> "LocalLocation":
+        return LocalLocation(self.path / name)
+
+    def sibling(self, name: str) -> "LocalLocation":
+        return LocalLocation(self.path.parent / name)
+
+    def resolved(self) -> "LocalLocation":
+        return LocalLocation(self.path.resolve())
+
+    def exists(self) -> bool:
+        with reporting(self, "open"):
+            return self.path.exists()
+
+    def is_folder(self) -> bool:
+        return self.path.is_dir()
+
+    def size(self) -> int:
+        with reporting(self, "open"):
+            return self.path.stat().st_size
+
+    def children(self) -> list[Location]:
+        with reporting(self, "list"):
+            return by_name(map(LocalLocation, self.path.iterdir()))
+
+    def matches(self) -> list[Location]:
+        if self.exists():
+            return [self]
+        found = {name for each in _expanded(str(self.path)) for name in glob.glob(each)}  # noqa: PTH207
+        return by_name(LocalLocation(Path(name)) for name in found)
+
+    def open(self, start: int = 0) -> IO[bytes]:
+        stream = self.path.open("rb")
+        stream.seek(start)
+        return stream
+
+    def write(self, pieces: Iterable["bytes | Location"]) -> None:
+        with reporting(self, "write"):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("wb") as stream:
+                for piece in pieces:
+                    if isinstance(piece, Location):
+                        with piece.open() as source:
+                            shutil.copyfileobj(source, stream)
+                    else:
+                        stream.write(piece)
+
+    def make_folder(self) -> None:
+        with reporting(self, "create"):
+            self.path.mkdir(parents=True, exist_ok=True)
+
+    def rename(self, target: Location) -> None:
+        """One step, even if the target is a file that exists."""
+        with reporting(target, "write"):
+            self.path.replace(str(target))
+
+    def delete(self) -> None:
+        with reporting(self, "delete"):
+            if self.path.is_dir():
+                shutil.rmtree(self.path)
+            else:
+                self.path.unlink(missing_ok=True)
+
+
+def is_local(name: str) -> bool:
+    return name.startswith("file:") or not re.match(rf"{TABLE_PREFIX}|[A-Za-z][\w+.-]+:/", name)
+
+
+def as_pattern(path: str) -> str:
+    """The path for Spark's readers, which take every path for a glob."""
+    return re.sub(r"[][{}*?\\]", r"\\\g<0>", path)
+
+
+def by_name(places: Iterable[Location]) -> list[Location]:
+    """With part-9 before part-10."""
+    return sorted(places, key=lambda each: re.sub("[0-9]+", lambda n: n[0].zfill(20), each.uri))
+
+
+def compression_of(name: str) -> str | None:
+    suffix = name.rpartition(".")[2].lower()
+    return suffix if suffix in _DECOMPRESSORS else None
+
+
+def decompressed(stream: IO[bytes], name: str) -> IO[bytes]:
+    compression = compression_of(name)
+    return _DECOMPRESSORS[compression](stream) if compression else stream
+
+
+@contextmanager
+def reporting(place: object, verb: str) -> Iterator[None]:
+    """Name the file in what the operating system or a decompressor raises."""
+    try:
+        yield
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        number = getattr(error, "errno", None)
+        if number in (ENOSPC, EDQUOT):
+            raise FileError(f"Cannot {verb} '{place}'. {DISK_FULL}") from error
+        if number is None and verb == "read":
+            raise damaged(place) from error
+        cause = getattr(error, "strerror", None) or error
+        raise FileError(f"Cannot {verb} '{place}': {cause}.") from error
+
+
+def damaged(place: object) -> FileError:
+    return FileError(f"'{place}' is cut short or damaged. Fetch or export it again.")
+
+
+def data_files(source: Location) -> list[Location]:
+    """The files that a path or glob stands for, by name, without those that Spark hides."""
+    if not (matches := source.matches()):
+        raise FileError(f"There is no file or folder '{source}'. Check the path.")
+    if matches[0].uri == source.uri and source.is_folder():
+        matches = contents(source)
+    if not (files := list(_visible_files(matches))):
+        raise FileError(
+            f"'{source}' has no data files. Names that begin with '_' or '.' are skipped; "
+            "rename such a file."
+        )
+    return files
+
+
+def partition_keys(root: Location, file: Location) -> dict[str, str | None]:
+    """The columns that a folder keeps in its paths, such as year=2024."""
+    below = file.uri[len(root.uri) :] if root.holds(file) else ""
+    return {
+        unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for name, value in re.findall(r"/([^/=]+)=([^/]*)(?=/)", below)
+    }
+
+
+def contents(folder: Location) -> list[Location]:
+    """Of a folder whose files are all to be read as data."""
+    children = folder.children()
+    if any(child.name in ("_delta_log", ".hoodie") for child in children):
+        raise FileError(
+            f"'{folder}' is a Delta or Hudi table, whose files include deleted rows. "
+            "Register it in the catalogue and pass table:NAME."
+        )
+    if any(child.name == _APPEND_JOURNAL for child in children):
+        raise FileError(
+            f"An append to '{folder}' was cut off, so it has only some of the new rows. Delete "
+            f"the files that its {_APPEND_JOURNAL} lists, and then that file."
+        )
+    return children
+
+
+def _visible_files(places: list[Location]) -> Iterator[Location]:
+    for place in places:
+        if place.name.startswith(("_", ".")) and "=" not in place.name:
+            continue
+        if place.is_folder():
+            yield from _visible_files(contents(place))
+        else:
+            yield place
+
+
+def _expanded(pattern: str) -> Iterator[str]:
+    """Hadoop's globs have {a,b} and [^a], which Python's lack."""
+    if choice := re.search(r"\{([^{}]*)\}", pattern):
+        for each in choice[1].split(","):
+            yield from _expanded(pattern[: choice.start()] + each + pattern[choice.end() :])
+    else:
+        yield pattern.replace("[^", "[!")

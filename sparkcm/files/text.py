@@ -1,0 +1,112 @@
+"""A text file as chunks of whole records. An engine supplies the bytes, and a kernel parses."""
+
+import codecs
+import io
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import IO
+
+import pyarrow as pa
+
+from sparkcm.core.errors import FileError, OptionError
+from sparkcm.files.locations import Location, compression_of, decompressed, reporting
+
+CHUNKS = pa.schema({"file": pa.int32(), "chunk": pa.large_binary()})
+CHUNK_BYTES = 2 << 20
+
+Cut = Callable[[IO[bytes]], Iterator[bytes]]
+
+_ENCODINGS = ("utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252")
+
+
+@dataclass(frozen=True)
+class TextFile:
+    uri: str
+    size: int
+    cut: Cut
+    line_end: str | None  # None if Spark cannot take it line by line, as in UTF-16 or xz
+    can_split: bool  # may several tasks each take some of its lines?
+
+    @staticmethod
+    def of(
+        file: Location, cut: Cut, line_end: str | None = "\n", can_split: bool = True
+    ) -> "TextFile":
+        is_xz = compression_of(file.name) == "xz"
+        return TextFile(file.uri, file.size(), cut, None if is_xz else line_end, can_split)
+
+    @property
+    def name(self) -> str:
+        return self.uri.removeprefix("file:")
+
+    def chunks(self, number: int, stream: IO[bytes], is_raw: bool) -> Iterator[pa.RecordBatch]:
+        """A batch of `CHUNKS` for each. A raw stream is yet to be decompressed."""
+        with reporting(self.name, "read"):
+            for chunk in self.cut(decompressed(stream, self.name) if is_raw else stream):
+                yield pa.record_batch([[number], [chunk]], CHUNKS)
+
+
+class JoinedStream(io.RawIOBase):
+    """Pieces of bytes, to be read like a file."""
+
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces, self._rest = pieces, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        while not self._rest:
+            if (piece := next(self._pieces, None)) is None:
+                return 0
+            self._rest = memoryview(piece)
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+
+def whole_lines(stream: IO[bytes]) -> Iterator[bytes]:
+    while chunk := stream.read(CHUNK_BYTES) + stream.readline():
+        yield chunk
+
+
+def chunks_of(batch: pa.RecordBatch) -> Iterator[tuple[int, bytes]]:
+    return zip(batch["file"].to_pylist(), batch["chunk"].to_pylist(), strict=True)
+
+
+def stacked(tables: list[pa.Table], schema: pa.Schema) -> pa.RecordBatch:
+    table = pa.concat_tables(tables) if tables else schema.empty_table()
+    columns = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table]
+    return pa.RecordBatch.from_arrays(columns, schema.names)
+
+
+def decode(head: bytes, whole: bool, encoding: str | None, file: str) -> tuple[str, str]:
+    """The text of a file's first bytes, and the name of their encoding."""
+    name = encoding or _likely_encoding(head if whole else re.sub(rb"[\x80-\xff]{1,4}\Z", b"", head))
+    try:
+        "".encode(name)  # refuses codecs that are not for text, such as base64
+        text = codecs.getincrementaldecoder(name)().decode(head, final=whole)
+    except LookupError:
+        raise OptionError(f"There is no encoding '{name}'. Try utf-8 or cp1252.") from None
+    except UnicodeError:
+        text = "\x01"
+    if len(re.findall(r"[\x01-\x08\x0e-\x19]", text)) > len(text) / 100:
+        raise FileError(
+            f"'{file}' is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
+            "Pass its --encoding, or save it as CSV or Parquet."
+        )
+    return text.removeprefix("\ufeff"), codecs.lookup(name).name.removesuffix("-sig")
+
+
+def _likely_encoding(head: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    # The wide encodings are candidates only if there are zero bytes, as every line end has there.
+    is_wide = head.count(0) > len(head) / 20 or head.startswith((b"\xff\xfe", b"\xfe\xff"))
+    head = head[: len(head) // 4 * 4] if is_wide else head
+    candidates = list(_ENCODINGS) if is_wide else ["utf_8", "cp1252"]
+    matches = from_bytes(head, cp_isolation=candidates, threshold=9, preemptive_behaviour=False)
+    if is_wide and (best := matches.best()):
+        return best.encoding
+    found = {name for match in matches for name in match.could_be_from_charset}
+    return "cp1252" if found == {"cp1252"} else "utf_8"

@@ -1,1 +1,0 @@
-"""Users' files: reading them, turning their columns into features, and writing results."""

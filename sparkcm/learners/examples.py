@@ -1,0 +1,67 @@
+"""Training rows in memory, as NumPy and SciPy take them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparkcm.core.arrays import Flags, Floats, Ints
+from sparkcm.table.columns import CLASS, FEATURES, PLACE, WEIGHT
+from sparkcm.table.sparse_rows import SparseRows
+from sparkcm.table.vectors import as_matrix
+
+# A block's gradient is as wide as the features, so it needs many more entries than that.
+_ENTRIES_A_FEATURE = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    features: Any  # a dense matrix, or SciPy's compressed sparse rows
+    labels: Ints
+    weights: Floats
+    places: Floats
+
+    @staticmethod
+    def of(batch: pa.RecordBatch, width: int) -> "Examples":
+        if (features := as_matrix(batch[FEATURES])) is None:
+            from scipy.sparse import csr_array
+
+            rows = SparseRows.from_arrow(batch[FEATURES])
+            parts = rows.values, rows.indices, rows.offsets.astype(np.int32)
+            features = csr_array(parts, (len(rows), width))
+        return Examples(features, *(batch[name].to_numpy() for name in (CLASS, WEIGHT, PLACE)))
+
+    @staticmethod
+    def joined(blocks: Sequence["Examples"]) -> "Examples":
+        if len(blocks) == 1:
+            return blocks[0]
+        if all(each.is_dense for each in blocks):
+            features = np.vstack([each.features for each in blocks])
+        else:
+            from scipy.sparse import csr_array, vstack
+
+            features = csr_array(vstack([csr_array(each.features) for each in blocks], "csr"))
+        others = zip(*((x.labels, x.weights, x.places) for x in blocks), strict=True)
+        return Examples(features, *map(np.concatenate, others))
+
+    @property
+    def is_dense(self) -> bool:
+        return isinstance(self.features, np.ndarray)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: Flags | slice) -> "Examples":
+        return Examples(*(x[rows] for x in (self.features, self.labels, self.weights, self.places)))
+
+
+def blocks_of(batches: Iterable[pa.RecordBatch], width: int) -> list[Examples]:
+    blocks, held = [], []
+    for batch in batches:
+        held.append(Examples.of(batch, width))
+        if sum(each.features.size for each in held) >= _ENTRIES_A_FEATURE * width:
+            blocks.append(Examples.joined(held))
+            held = []
+    return [*blocks, Examples.joined(held)] if held else blocks

@@ -1,0 +1,61 @@
+"""A fitted estimate of the class probabilities."""
+
+from abc import ABC, abstractmethod
+from dataclasses import fields
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from sparkcm.core.arrays import Flags, Floats, divide
+from sparkcm.engines.rows import Mapped
+from sparkcm.table.columns import FEATURES, SCORES, with_columns
+from sparkcm.table.vectors import are_finite, matrix_lists, widths_of, with_nulls
+
+
+class Scorer(Protocol):
+    @property
+    def width(self) -> int | None:
+        """The length that vectors must have, if any."""
+
+    def score_rows(self, rows: Mapped) -> Mapped:
+        """Adds `SCORES`, a list of probabilities; null where `FEATURES` are invalid."""
+
+
+class PlainScorer(ABC):
+    """One that is plain data, and so scores a batch anywhere. Its kinds are dataclasses."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int | None: ...
+
+    @abstractmethod
+    def probabilities(self, vectors: pa.StructArray) -> Floats:
+        """A row for each vector. Those of null vectors mean nothing."""
+
+    @abstractmethod
+    def saved(self) -> tuple[dict[str, Any], pa.Table]:
+        """What is small as plain data, with its `kind`; and what is large as a table."""
+
+    def score_rows(self, rows: Mapped) -> Mapped:
+        return rows.map(self.score)
+
+    def score(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        is_invalid = are_invalid(batch[FEATURES], self.width)
+        probabilities = self.probabilities(with_nulls(batch[FEATURES], is_invalid))
+        return with_columns(batch, {SCORES: matrix_lists(probabilities, is_invalid)})
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What it has cached does not travel to executors."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}  # type: ignore[arg-type]
+
+
+def are_invalid(vectors: pa.StructArray, width: int | None) -> Flags:
+    valid = are_finite(vectors)
+    return ~(valid if width is None else valid & (widths_of(vectors) == width))
+
+
+def unweighted(probabilities: Floats, class_weights: Floats) -> Floats:
+    """The probabilities of a model that was fitted with these class weights, with them undone."""
+    products = probabilities * divide(1, class_weights)
+    return divide(products, np.cumsum(products, axis=1)[:, -1:])  # added in a fixed order

@@ -1,0 +1,92 @@
+"""A user's Spark DataFrame on its way into the pipeline, and out of it with its decisions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkcm.core.errors import DataError
+from sparkcm.engines.local.frames import is_spark_frame
+from sparkcm.engines.rows import Table
+from sparkcm.engines.spark import rule_column, typed_sql
+from sparkcm.engines.spark.engine import SparkEngine
+from sparkcm.engines.spark.extension import Extension
+from sparkcm.engines.spark.sql import pick
+from sparkcm.engines.spark.types import arrow_schema, spark_schema
+from sparkcm.pipeline.deciding import Decider, Outputs
+from sparkcm.pipeline.model import Model
+from sparkcm.pipeline.predict import decided, decider_of, require_free
+from sparkcm.pipeline.spec import Spec
+from sparkcm.table.columns import DECISION, GROUP, OURS, SCORES, positions
+from sparkcm.table.kernels import no_rows
+from sparkcm.table.scores import is_one_score
+
+
+@contextmanager
+def spark_table(frame: DataFrame, verb: str, spec: Spec) -> Iterator[Table]:
+    require_batch(frame, verb)
+    with SparkEngine(frame.sparkSession, spec.driver_rows()) as engine:
+        yield engine.table_of(frame)
+
+
+def require_batch(frame: DataFrame, verb: str) -> DataFrame:
+    _require_frame(frame, verb)
+    if frame.isStreaming:
+        raise DataError(f"`{verb}` needs all its rows at once, and this frame is a stream.")
+    return frame
+
+
+def _require_frame(frame: object, verb: str) -> None:
+    if not is_spark_frame(frame):
+        raise DataError(
+            f"`{verb}` takes a Spark DataFrame, not {type(frame).__name__}. For NumPy or pandas "
+            "data, use sparkcm.tune, or sparkcm.train and its model's `predict`."
+        )
+
+
+def transformed(frame: DataFrame, model: Model, outputs: Outputs) -> DataFrame:
+    """Lazy, so an invalid row fails the job that reaches it, unless it may be skipped."""
+    _require_frame(frame, "transform")
+    require_free(frame.columns, outputs)
+    decider, schema = decider_of(model), arrow_schema(frame.schema)
+    typed = decider.read(no_rows(schema))  # a missing or mistyped column shows now
+    needs_kernel = model.scorer or decider.schema.needs_parsing(schema, labelled=False)
+    if needs_kernel or not rule_column.is_small(model.policy):
+        inputs = (frame.columns[at] for at in positions(frame.columns, model.input_columns, "id"))
+        rows = decided(Extension(frame, tuple(inputs)), model, decider)
+        rows = rows if model.spec.skip else rows.map(decider.refuse_invalid)
+        result = rows.map(partial(outputs.add, decider)).frame()
+    else:
+        groups = typed[GROUP].type if model.policy.groups else None
+        result = _in_sql(frame, decider, is_one_score(typed[SCORES].type), groups, model.spec.skip)
+        kind = spark_schema(pa.schema({"label": decider.labels.type}))[0].dataType
+        labels = F.expr(pick(model.policy.classes.labels, DECISION)).cast(kind)
+        result = result.withColumn(outputs.prediction, labels)
+    result = result.drop(*(name for name in result.columns if name.startswith(OURS)))
+    return _with_class_names(result, outputs.prediction, model)
+
+
+def _in_sql(
+    frame: DataFrame, decider: Decider, one_score: bool, groups: pa.DataType | None, skip: bool
+) -> DataFrame:
+    schema = decider.schema
+    frame = frame.withColumn(SCORES, typed_sql.score_values(frame, schema.scores))
+    if schema.group and groups is not None:
+        frame = frame.withColumn(GROUP, typed_sql.label_values(schema.group.column, groups))
+    refusals = None if skip else decider.refusals
+    return rule_column.with_decisions(frame, decider.policy, one_score, refusals)
+
+
+def _with_class_names(frame: DataFrame, name: str, model: Model) -> DataFrame:
+    """So that `IndexToString` works on the predictions."""
+    classes = model.policy.classes
+    if not classes.names:
+        return frame
+    by_index = [each for _, each in sorted(zip(classes.labels, classes.names, strict=True))]
+    # Over Connect `withColumn` drops metadata, and `withMetadata` splits a name at dots.
+    plain = frame.withColumnRenamed(name, DECISION)
+    marked = plain.withMetadata(DECISION, {"ml_attr": {"type": "nominal", "vals": by_index}})
+    return marked.withColumnRenamed(DECISION, name)

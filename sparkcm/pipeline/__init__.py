@@ -1,0 +1,1 @@
+"""The job, written once: train, tune, predict and evaluate, on the `Rows` of either engine."""

@@ -1,0 +1,97 @@
+"""A model on labelled rows, beside the most probable class."""
+
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from sparkcm.core.errors import DataError, MissedConstraintError, OptionError, listing
+from sparkcm.core.goal import Goal
+from sparkcm.core.labels import Classes
+from sparkcm.core.notices import Notice
+from sparkcm.core.progress import Clock
+from sparkcm.core.reports.account import Account
+from sparkcm.core.reports.data import ReportData
+from sparkcm.core.reports.evaluation import Evaluation
+from sparkcm.engines.rows import Sampling, Table
+from sparkcm.pipeline.inputs import checked, indexed_by, narrowed
+from sparkcm.pipeline.model import Model
+from sparkcm.pipeline.predict import decider_of
+from sparkcm.pipeline.scores import Surveyed
+from sparkcm.table.columns import FEATURES
+
+
+@dataclass(frozen=True)
+class Tested:
+    evaluation: Evaluation
+    notices: tuple[Notice, ...]
+    passes: int
+
+
+def evaluate(table: Table, model: Model) -> ReportData:
+    clock, fitted = Clock(), model.report
+    tested = tested_on(table, model, clock)
+    return Account(
+        policy=model.policy,
+        engine=table.rows.engine.name,
+        params=model.spec.params(),
+        test=tested.evaluation,
+        solver=fitted["solver"] if fitted else None,
+        features=fitted["features"] if fitted else None,
+        learner=fitted["learner"] if fitted else None,
+        notices=tested.notices,
+        skipped=tested.evaluation.class_counts.skipped,
+        passes=tested.passes,
+        seconds=clock.seconds,
+    ).report()
+
+
+def tested_on(table: Table, model: Model, clock: Clock) -> Tested:
+    spec, policy, decider = model.spec, model.policy, decider_of(model, table.decimal)
+    goal = replace(Goal.of(spec.metric, spec.costs, spec.constraints), seed=spec.seed)
+    schema, origins = decider.schema, decider.schema.origins
+    if schema.group is None and (policy.groups or goal.by_group):
+        raise OptionError("This rule or its constraints need each row's group. Set groupCol.")
+    with clock.stage("test", "Evaluating the rule"):
+        table = narrowed(table, schema)
+        _require_same_indices(indexed_by(table, schema.label.column), policy.classes, origins.label)
+        table = replace(table, rows=table.rows.cache()) if table.is_text else table
+        notices = checked(table, schema)
+        if model.scorer is None:
+            scored = table.rows.scored(schema, origins)
+        else:
+            rows = model.scorer.score_rows(table.rows.map(schema.read_labelled))
+            origins = replace(origins, fault=decider.faults[0][0])
+            scored = rows.map(without_features).scored(None, origins)
+        surveyed = Surveyed.of(scored, schema.group and origins.group, spec.skip, policy.groups)
+        evaluation = Evaluation.of_rule(surveyed.scores(policy.classes, Sampling()), policy, goal)
+    return Tested(evaluation, (*table.notices, *notices, *evaluation.notices), scored.passes)
+
+
+def require_constraints(report: ReportData, outcome: str = "") -> None:
+    """Refuse a report whose test rows miss a constraint."""
+    if not (verdicts := report["test"] and report["test"]["constraints"]):
+        raise OptionError("--require-constraints needs a model that was tuned with --constraint.")
+    if missed := [each for each in verdicts if not each["met"]]:
+        shown = listing(
+            f"'{each['constraint']}' "
+            + ("(they cannot judge it)" if each["met"] is None else f"at {each['value']:.4g}")
+            for each in missed
+        )
+        raise MissedConstraintError(
+            f"The test rows miss {shown}.{outcome} Tune with --confidence, or with a tighter bound.",
+            report,
+        )
+
+
+def without_features(batch: pa.RecordBatch) -> pa.RecordBatch:
+    return batch.drop_columns([FEATURES])
+
+
+def _require_same_indices(indexed: Classes | None, classes: Classes, where: str) -> None:
+    if indexed and indexed.names and classes.names:
+        names = dict(zip(classes.labels, classes.names, strict=True))
+        if any(names.get(index, name) != name for index, name in enumerate(indexed.names)):
+            raise DataError(
+                f"The labels in {where} are indexed in another order than in training. "
+                "Use the same fitted StringIndexerModel for both."
+            )

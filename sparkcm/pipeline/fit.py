@@ -1,0 +1,136 @@
+"""Learn the probabilities if need be, and tune the rule, on a table whose schema is settled."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from sparkcm.core.labels import refuse_non_classes, refuse_one_class
+from sparkcm.core.notices import Notice
+from sparkcm.core.progress import Clock
+from sparkcm.core.reports.account import Account
+from sparkcm.core.reports.evaluation import Evaluation
+from sparkcm.core.scores.class_order import LabelColumn, class_order
+from sparkcm.core.scores.source import Scores
+from sparkcm.core.tuning import Tuned, tune_scores
+from sparkcm.engines.rows import Rows, Sampling, Table
+from sparkcm.learners.scorer import Scorer
+from sparkcm.pipeline.examples import Examples
+from sparkcm.pipeline.inputs import indexed_by, label_type_name, narrowed
+from sparkcm.pipeline.learners import judge_by, learner_of
+from sparkcm.pipeline.model import Model, typed_schema
+from sparkcm.pipeline.scores import Surveyed
+from sparkcm.pipeline.select import Candidate, ModelSelection
+from sparkcm.pipeline.spec import Spec
+from sparkcm.pipeline.times import with_times
+from sparkcm.table.keys import with_keys
+from sparkcm.table.schema import InputSchema
+
+_REFITTED = Notice(
+    "refitted_after_constraints",
+    "The constraints were met by out-of-fold scores, and the model was then refitted, so its own "
+    "scores may miss them. Set holdout in place of folds.",
+)
+
+
+def fit_typed(table: Table, spec: Spec) -> Model:
+    """The stages' fit: the columns are taken as they are."""
+    schema, clock = typed_schema(spec.check()), Clock()
+    table = narrowed(table, schema, id=spec.id_col, time=spec.time_col)
+    fitting = Fitting(table, schema, spec, clock)
+    if spec.learns:
+        rows = table.rows.map(partial(with_keys, schema.inputs, spec.id_col, "."))
+        rows = rows.map(partial(with_times, spec.time_col, True)) if spec.time_col else rows
+        with clock.stage("read", "Reading the training rows"):
+            rows = rows.map(schema.read_labelled).cache()
+        model, account = fitting.learn(rows)
+    else:
+        model, account = fitting.tune()
+    return replace(model, report=replace(account, seconds=clock.seconds).report())
+
+
+@dataclass(frozen=True)
+class Fitting:
+    table: Table
+    schema: InputSchema
+    spec: Spec
+    clock: Clock
+
+    def tune(self) -> tuple[Model, Account]:
+        """On the scores that the schema names."""
+        spec, schema, origins = self.spec, self.schema, self.schema.origins
+        with self.clock.stage("tune", "Tuning the rule"):
+            scored = self.table.rows.scored(schema, origins)
+            surveyed = Surveyed.of(scored, schema.group and origins.group, spec.skip)
+            survey, width = surveyed.survey, surveyed.width
+            if len(survey.labels) > width:
+                refuse_non_classes(survey.labels, origins.label, survey.rows)
+            if len(survey.labels) < 2:
+                survey.skipped(spec.skip)
+                refuse_one_class(survey.labels, origins.label)
+            indexed = indexed_by(self.table, spec.label_col)
+            column = LabelColumn(origins.label, survey.labels, indexed)
+            classes = class_order(column, width, origins.values, spec.classes, schema.scores)
+            classes = classes.with_positive(spec.positive_label)
+            refuse_one_class(survey.class_counts(classes, spec.skip).present(classes), origins.label)
+            scores = surveyed.scores(classes, Sampling(spec.driver_rows(len(classes)), spec.seed))
+            tuned = tune_scores(scores, spec.goal, order_given=spec.classes is not None)
+            return self._fitted(scores, tuned, None, scored.passes)
+
+    def learn(self, rows: Rows) -> tuple[Model, Account]:
+        """From the table's rows as `InputSchema.read_labelled` gives them, with their keys."""
+        spec, clock, origins = self.spec, self.clock, self.schema.origins
+        with clock.stage("read", "Checking the training rows"):
+            examples = Examples.of(rows, spec, origins, indexed_by(self.table, spec.label_col))
+        training, classes, schedule = examples.training, examples.classes, examples.schedule
+        with clock.stage("learn", "Choosing the learner's settings"):
+            judge = judge_by(spec.goal.metric.bind(classes), classes)
+            learners = (learner_of(name, spec) for name in spec.learners)
+            recipes = [each(training, schedule.learning_share, judge) for each in learners]
+        sampling = Sampling(spec.driver_rows(len(classes)), spec.seed)
+        best, *others = ModelSelection(examples, spec.goal, origins, sampling, clock).run(recipes)
+        if (scorer := best.scorer) is None:
+            with clock.stage("learn", "Fitting on all rows"):
+                scorer = best.recipe.fit(training.rows, best.recipe.class_weights)
+
+        model, account = self._fitted(best.scores, best.tuned, scorer, best.passes)
+        notices = [*account.notices, *best.recipe.notices]
+        notices += training.class_counts.skip_notices("training")
+        if spec.constraints and schedule.folds:
+            notices.append(_REFITTED)
+        return model, replace(
+            account,
+            notices=tuple(notices),
+            skipped=training.class_counts.skipped,
+            features=self.schema.inputs,
+            learner=self._learner_facts(examples, best, others),
+        )
+
+    def _fitted(
+        self, scores: Scores, tuned: Tuned, scorer: Scorer | None, passes: int
+    ) -> tuple[Model, Account]:
+        label_type = label_type_name(self.table, self.schema.label)
+        model = Model(self.schema, self.spec, tuned.policy, scorer, label_type)
+        evaluation = Evaluation.of_tuning(scores, tuned, self.spec.seed)
+        return model, Account(
+            policy=tuned.policy,
+            engine=self.table.rows.engine.name,
+            params=self.spec.params(),
+            tuning=evaluation,
+            solver=tuned.solver,
+            findings=tuned.findings,
+            notices=(*tuned.notices, *evaluation.notices, *model.draw_notices),
+            skipped=scores.class_counts.skipped,
+            passes=passes,
+        )
+
+    def _learner_facts(
+        self, examples: Examples, best: Candidate, others: list[Candidate]
+    ) -> dict[str, Any]:
+        schedule = examples.schedule
+        summary = f"{best.recipe.summary}; {schedule}"
+        return best.recipe.choices | {
+            "holdout": schedule.holdout,
+            "folds": schedule.folds,
+            "summary": f"{summary}, the latest" if self.spec.time_col else summary,
+            "others": [{"summary": each.recipe.summary, "value": each.value} for each in others],
+        }

@@ -1,0 +1,43 @@
+"""The learners by name, and how they weigh their own options."""
+
+from functools import partial
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.goal import Goal
+from sparkcm.core.labels import Classes
+from sparkcm.core.metrics.base import Metric
+from sparkcm.core.metrics.recalls import RecallMetric
+from sparkcm.core.scores.array_scores import ArrayScores
+from sparkcm.core.tuning import tune_scores
+from sparkcm.learners.logistic import logistic
+from sparkcm.learners.online import online
+from sparkcm.learners.training import Judge, Learner
+from sparkcm.pipeline.spec import Spec
+
+
+def learner_of(name: str, spec: Spec) -> Learner:
+    """XGBoost and Spark are imported only for the learners that need them."""
+    if name == "logistic":
+        return partial(logistic, reg_param=spec.reg_param)
+    if name == "online":
+        return online
+    if name == "xgboost":
+        from sparkcm.learners.boosting import boosted
+
+        return boosted
+    from sparkcm.engines.spark.classifiers import gbt, users_own
+
+    return gbt if name == "gbt" else partial(users_own, spec.classifier)
+
+
+def judge_by(metric: Metric, classes: Classes) -> Judge:
+    def merit(probabilities: Floats, labels: Ints, weights: Floats) -> float:
+        if len(np.unique(labels)) < 2:
+            return 0.0
+        scores = ArrayScores.of_valid(probabilities, labels, weights, classes)
+        tuned = tune_scores(scores, Goal.of(metric), order_given=True, trusted=True)
+        return float(metric.merit(tuned.counts))
+
+    return Judge(merit, favours_balance=len(classes) > 2 and isinstance(metric, RecallMetric))

@@ -1,0 +1,57 @@
+"""A fitted model: plain data, unless its scorer is one of MLlib's."""
+
+from dataclasses import dataclass
+
+from sparkcm.core.notices import Notice
+from sparkcm.core.reports.data import ReportData
+from sparkcm.core.rules.policy import Policy
+from sparkcm.learners.scorer import PlainScorer, Scorer
+from sparkcm.pipeline.spec import Spec
+from sparkcm.table.encoder import Encoder, Feature
+from sparkcm.table.labels import LabelType
+from sparkcm.table.schema import InputSchema
+
+_DRAWS_FROM_SCORES = Notice(
+    "draws_from_scores",
+    "The rule is a mixture and there is no idCol, so its draws hash the rounded scores, and rows "
+    "with equal scores get one decision. Set idCol (--id) to a column that tells rows apart.",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    schema: InputSchema
+    spec: Spec
+    policy: Policy
+    scorer: Scorer | None = None  # None: it is given scores
+    label_type: str | None = None  # as Spark names it; predictions are of this type
+    report: ReportData | None = None
+
+    @property
+    def spark_only(self) -> str | None:
+        """The part of it that the local engine lacks, if any."""
+        is_plain = self.scorer is None or isinstance(self.scorer, PlainScorer)
+        return None if is_plain else "A model of the learner gbt"
+
+    @property
+    def input_columns(self) -> list[str]:
+        """Those that deciding a row reads."""
+        group = self.schema.group if self.policy.groups else None
+        others = group and group.column, self.spec.id_col if self.policy.randomized else None
+        return [*self.schema.inputs, *filter(None, others)]
+
+    @property
+    def draw_notices(self) -> list[Notice]:
+        is_blind = self.policy.randomized and self.scorer is None and not self.spec.id_col
+        return [_DRAWS_FROM_SCORES] if is_blind else []
+
+
+def typed_schema(spec: Spec) -> InputSchema:
+    """The stages' schema: their columns are taken as they are."""
+    return InputSchema(
+        LabelType(spec.label_col),
+        spec.weight_col,
+        encoder=Encoder((Feature(spec.features_col, "vector"),)) if spec.learns else None,
+        scores=() if spec.learns else spec.score_cols,
+        group=LabelType(spec.group_col, role="group") if spec.group_col else None,
+    )

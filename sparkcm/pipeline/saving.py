@@ -1,0 +1,150 @@
+"""A model as a folder. Its `spark/` is also a saved stage, though no JVM writes or reads it."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from typing import Any
+from uuid import uuid4
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from sparkcm.core.errors import FileError
+from sparkcm.core.notices import Notice, warn
+from sparkcm.core.reports.report import Report, saved_report
+from sparkcm.core.rules import saved_form
+from sparkcm.core.rules.policy import Policy
+from sparkcm.core.saved import check_version, missing_model, parse_json, reading
+from sparkcm.engines.choice import is_on_spark
+from sparkcm.files import model_folder
+from sparkcm.files.locations import LocalLocation, Location, is_local
+from sparkcm.files.model_folder import INPUT, PAGE, REPORT, RULE, STAGE, ModelFiles, as_json
+from sparkcm.learners import saved_scorers
+from sparkcm.learners.scorer import PlainScorer, Scorer
+from sparkcm.pipeline.model import Model, typed_schema
+from sparkcm.pipeline.spec import Spec, restored
+from sparkcm.table.schema import InputSchema
+
+STAGE_VERSION = 1
+
+
+def save(model: Model, target: Location, overwrite: bool) -> None:
+    with model_folder.staged_model(target, overwrite) as folder:
+        write_model(model, folder)
+
+
+def write_model(model: Model, folder: Location) -> None:
+    """Into an empty folder."""
+    assert model.report is not None
+    scorer = folder / STAGE / "scorer"
+
+    def write_table(table: pa.Table) -> None:
+        parquet.write_table(table, sink := pa.BufferOutputStream())
+        (scorer / "part-00000.parquet").write([sink.getvalue().to_pybytes()])
+
+    kind = "TunedClassifierModel" if model.scorer else "DecisionModel"
+    metadata = {
+        "class": f"sparkcm.{kind}",
+        "uid": f"{kind}_{uuid4().hex[:12]}",
+        "paramMap": model.spec.params(only_set=True),
+        "sparkcm": stage_state(model, write_table, scorer.uri),
+    }
+    files = {
+        f"{STAGE}/metadata/part-00000": json.dumps(metadata).encode() + b"\n",
+        INPUT: as_json({"version": model_folder.VERSION, **model.schema.to_dict()}),
+        RULE: json.dumps(saved_form.encode(model.policy), indent=2).encode() + b"\n",
+        REPORT: as_json(model.report),
+        PAGE: Report(model.report).to_html().encode(),
+    }
+    for name, content in files.items():
+        (folder / name).write([content])
+    model_folder.write_manifest(folder)
+
+
+def read_files(path: str | PathLike[str]) -> ModelFiles:
+    """From this machine's disks if it is there, and else through Spark."""
+    folder = str(path).rstrip("/") or "/"
+    if is_local(folder) and (LocalLocation.of(folder).exists() or not is_on_spark()):
+        return model_folder.read_model(_read_local, folder)
+    from sparkcm.engines.spark.hadoop import read_through_spark
+    from sparkcm.engines.spark.session import start_session
+
+    return model_folder.read_model(partial(read_through_spark, start_session()), folder)
+
+
+def load(path: str | PathLike[str]) -> Model:
+    files = read_files(path)
+    with reading(files.what(INPUT)):
+        schema = InputSchema.from_dict(files.json(INPUT))
+    (name, text), *_ = files.below(f"{STAGE}/metadata").items()
+    with reading(what := files.what(name)):
+        metadata = parse_json(text, what)
+        params = {key: restored(key, value) for key, value in metadata["paramMap"].items()}
+        spec = Spec.of_params(params, learns=schema.encoder is not None)
+        stage = f"{files.folder}/{STAGE}"
+        if is_local(stage) and LocalLocation.of(stage).exists():
+            stage = LocalLocation.of(stage).pattern
+        model = restored_stage(metadata["sparkcm"], spec, what, stage, partial(_scorer_files, files))
+    report = saved_report(files.json(REPORT), files.what(REPORT))
+    return replace(model, schema=schema, policy=deciding_rule(files, model.policy), report=report)
+
+
+def deciding_rule(files: ModelFiles, fitted: Policy | None = None) -> Policy:
+    """The file that people read is the one that decides."""
+    policy = saved_form.from_json(files.contents[RULE], files.what(RULE))
+    if fitted is not None and policy.classes.labels != fitted.classes.labels:
+        raise FileError(f"{files.what(RULE)} is for other classes than the model. Restore it.")
+    if files.is_rule_edited:
+        message = f"{files.what(RULE)} has changed since it was saved, and decides as it is now."
+        warn([Notice("edited_rule", message)])
+    return policy
+
+
+def stage_state(model: Model, write_table: Callable[[pa.Table], None], path: str) -> dict[str, Any]:
+    """What a saved stage keeps in its metadata. The scorer goes to `path`, or to `write_table`."""
+    state = {
+        "version": STAGE_VERSION,
+        "rule": saved_form.encode(model.policy),
+        "report": model.report,
+        "label_type": model.label_type,
+    }
+    if isinstance(model.scorer, PlainScorer):
+        state["scorer"], table = saved_scorers.saved_form(model.scorer)
+        write_table(table)
+    elif model.scorer is not None:
+        from sparkcm.engines.spark.mllib_scorer import MllibScorer
+
+        assert isinstance(model.scorer, MllibScorer)
+        state["scorer"] = model.scorer.save(path)
+    return state
+
+
+def restored_stage(
+    state: Mapping[str, Any],
+    spec: Spec,
+    what: str,
+    path: str,
+    scorer_files: Callable[[], Mapping[str, bytes]],
+) -> Model:
+    check_version(state["version"], STAGE_VERSION, what)
+    policy, report = saved_form.decode(state["rule"], what), state["report"]
+    scorer: Scorer | None = None
+    if spec.learns:
+        if not (files := scorer_files()):
+            raise missing_model(path, "scorer")
+        if (scorer := saved_scorers.restored(state["scorer"], files)) is None:
+            from sparkcm.engines.spark.mllib_scorer import MllibScorer
+
+            scorer = MllibScorer.restored(state["scorer"], f"{path}/scorer", len(policy.classes))
+    label_type = state["label_type"]
+    return Model(typed_schema(spec), spec, policy, scorer, label_type, report and saved_report(report))
+
+
+def _read_local(folder: str, name: str) -> dict[str, bytes]:
+    return model_folder.read_local(LocalLocation.of(folder), name)
+
+
+def _scorer_files(files: ModelFiles) -> dict[str, bytes]:
+    return {f"{files.folder}/{name}": x for name, x in files.below(f"{STAGE}/scorer").items()}

@@ -1,0 +1,81 @@
+"""Which rows learn and which tune: a held-out slice, or cross-fitting and a refit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparkcm.core.errors import DataError, counted
+from sparkcm.engines.rows import Rows
+from sparkcm.learners.scorer import Scorer
+from sparkcm.learners.training import Recipe, TrainingRows, between
+from sparkcm.pipeline.spec import Spec
+from sparkcm.table.columns import FEATURES
+from sparkcm.table.kernels import added
+
+_CROSS_FIT_ROWS = 100_000
+_CROSS_FIT_ROWS_IF_RARE, _RARE_TUNING_ROWS = 2_000_000, 100
+_ENOUGH_TUNING_ROWS = 500_000
+_SLOW_SPARSE_WORK = 2_000_000  # stored values × classes, from which five more fits are felt
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """It has `holdout` or `folds`."""
+
+    holdout: float | None = None
+    folds: int | None = None
+    refit: bool = False  # after a holdout; folds are always followed by one
+
+    @staticmethod
+    def of(spec: Spec, training: TrainingRows) -> "Schedule":
+        """Unless the user chose: halving small data costs quality, and refitting big data time."""
+        if spec.holdout is not None or spec.folds is not None:
+            return Schedule(spec.holdout, spec.folds)
+        count, may_refit = training.count, not (spec.constraints or spec.time_col)
+        if count <= _CROSS_FIT_ROWS:
+            if not may_refit:
+                return Schedule(holdout=0.3)
+            work = training.entries * (training.classes - 1) if training.is_sparse else 0
+            if spec.solver == "weighted_refit" or "gbt" in spec.learners or work > _SLOW_SPARSE_WORK:
+                return Schedule(holdout=0.25, refit=True)
+            return Schedule(folds=5)
+        share = round(float(np.clip(_ENOUGH_TUNING_ROWS / count, 0.05, 0.2)), 2)
+        sizes = training.class_counts.rows
+        is_rare = sizes[sizes > 0].min() * share < _RARE_TUNING_ROWS
+        if is_rare and may_refit and count <= _CROSS_FIT_ROWS_IF_RARE:
+            return Schedule(folds=3)
+        return Schedule(holdout=share)
+
+    @property
+    def learning_share(self) -> float:
+        """The final model learns from the rows with a place below this."""
+        return 1 if self.refit else 1 - (self.holdout or 0)
+
+    def __str__(self) -> str:
+        if self.folds:
+            return f"tuned on scores cross-fitted in {self.folds} folds, then refitted on all rows"
+        held_out = f"tuned on the {100 * (self.holdout or 0):.3g}% of rows that were held out"
+        return f"{held_out}, then refitted on all rows" if self.refit else held_out
+
+    def tuning_rows(self, recipe: Recipe, training: TrainingRows) -> tuple[Rows, Scorer | None]:
+        """With `SCORES` from models that never saw them; and the final model, unless it refits.
+
+        Where the driver has a copy of the rows, only the final model is fitted on the cluster.
+        """
+        refits = self.learning_share == 1
+        near = training.rows if recipe.needs_jvm else training.rows.nearest()
+        ranges = [(1 - (self.holdout or 0), 1.0)]
+        if self.folds:
+            ranges = [(k / self.folds, (k + 1) / self.folds) for k in range(self.folds)]
+        parts = []
+        for low, high in ranges:
+            if not between(near, low, high, inside=False).reduce(added(len)):
+                raise DataError(
+                    f"After the split of {counted(training.count, 'row')}, none is left to learn "
+                    "from. Add rows that differ in their features or in idCol, or lower holdout."
+                )
+            learning = between(near if refits else training.rows, low, high, inside=False)
+            scorer = recipe.fit(learning, recipe.class_weights)
+            scored = scorer.score_rows(between(near, low, high))
+            parts.append(scored.map(lambda batch: batch.drop_columns([FEATURES])))
+        return parts[0].engine.stack(parts), None if refits else scorer

@@ -1,0 +1,124 @@
+"""Each recipe is tuned on rows that it never saw, and the best by the metric is chosen."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from sparkcm.core.errors import DataError, InfeasibleError, listing
+from sparkcm.core.goal import Goal
+from sparkcm.core.labels import Classes, refuse_one_class, spelt
+from sparkcm.core.progress import Clock
+from sparkcm.core.reports.resampling import Outcomes, intervals
+from sparkcm.core.scores.source import Scores
+from sparkcm.core.tuning import Tuned, tune_scores
+from sparkcm.engines.rows import Sampling
+from sparkcm.learners.scorer import Scorer
+from sparkcm.learners.training import Recipe
+from sparkcm.pipeline.examples import Examples
+from sparkcm.pipeline.scores import Surveyed
+from sparkcm.table.columns import CLASS, GROUP, LABEL, SCORES, WEIGHT, with_columns
+from sparkcm.table.kernels import added
+from sparkcm.table.survey import Origins
+
+_REFITS = 9
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    recipe: Recipe
+    scorer: Scorer | None  # None: it is yet to be fitted on all rows
+    scores: Scores
+    tuned: Tuned
+    passes: int
+
+    @property
+    def merit(self) -> float:
+        return float(self.tuned.metric.merit(self.tuned.counts))
+
+    @property
+    def value(self) -> float:
+        return float(self.tuned.metric(self.tuned.counts))
+
+    def standard_error(self, seed: int) -> float:
+        outcomes = Outcomes.of_matrix(self.tuned.counts, self.scores.class_counts.typical_weights)
+        (low, high), _ = intervals(self.tuned.metric, outcomes, seed)
+        return (high - low) / 3.92
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSelection:
+    examples: Examples
+    goal: Goal
+    origins: Origins
+    sampling: Sampling
+    clock: Clock
+
+    def run(self, recipes: Sequence[Recipe]) -> list[Candidate]:
+        """Those that meet the constraints, the best first.
+
+        The first recipe is the simplest, and is chosen unless another is a standard error better.
+        """
+        ranked: list[tuple[float, Candidate]] = []
+        refusals, goal = [], self.goal
+        if goal.confidence is not None:  # whichever is chosen, its bounds must hold
+            goal = replace(goal, confidence=1 - (1 - goal.confidence) / len(recipes))
+        for recipe in recipes:
+            for variant, cut in self._variants(recipe):
+                try:
+                    candidate = self._tuned(variant, replace(goal, cut=cut))
+                except InfeasibleError as error:
+                    refusals.append(error)
+                    continue
+                handicap = 0 if recipe is recipes[0] else candidate.standard_error(goal.seed)
+                ranked.append((candidate.merit - handicap, candidate))
+        if not ranked:
+            raise refusals[-1]
+        return [candidate for _, candidate in sorted(ranked, key=lambda pair: -pair[0])]
+
+    def _variants(self, recipe: Recipe) -> Iterator[tuple[Recipe, float | None]]:
+        """For `weighted_refit`: positives weigh 1 − δ and negatives δ, and the sign decides.
+
+        A scorer undoes its class weights, after which that sign is a threshold at δ.
+        """
+        if self.goal.solver != "weighted_refit":
+            yield recipe, None
+            return
+        training, scored = self.examples.training, self.examples.classes.scored
+        prior = training.class_counts.priors[scored]
+        odds = float(np.log(prior / (1 - prior)))
+        for margin in np.linspace(min(odds, 0) - 0.7, max(odds, 0) + 0.7, _REFITS):
+            cut = float(1 / (1 + np.exp(-margin)))
+            weights = training.scaled(np.array([cut, 1 - cut] if scored else [1 - cut, cut]))
+            summary = recipe.summary.replace(", balanced class weights", "")
+            summary += f", positives weighted {1 - cut:.3g} to {cut:.3g}"
+            yield replace(recipe, class_weights=weights, summary=summary), cut
+
+    def _tuned(self, recipe: Recipe, goal: Goal) -> Candidate:
+        examples, training, classes = self.examples, self.examples.training, self.examples.classes
+        with self.clock.stage("learn", f"Fitting {recipe.summary}"):
+            rows, scorer = examples.schedule.tuning_rows(recipe, training)
+        with self.clock.stage("score", "Scoring the tuning rows"):
+            rows = rows.map(partial(_labelled, classes, training.class_counts.is_weighted)).cache()
+            if not rows.reduce(added(len)):
+                raise DataError("No row is left to tune on. Add rows, or raise holdout.")
+        with self.clock.stage("tune", "Tuning the rule"):
+            group = self.origins.group if examples.groups else None
+            surveyed = Surveyed.of(rows.scored(None, self.origins), group, skip=False)
+            scores = surveyed.scores(classes, self.sampling)
+            refuse_one_class(scores.class_counts.present(classes), "the rows held out for tuning")
+            if goal.per_group and (absent := sorted(set(examples.groups) - set(scores.groups))):
+                raise DataError(
+                    f"No row held out for tuning is of group {listing(map(spelt, absent))}, so it "
+                    "would have no rule. Merge small groups, or set folds."
+                )
+            tuned = tune_scores(scores, goal, order_given=True, trusted=True)
+        return Candidate(recipe, scorer, scores, tuned, surveyed.rows.passes)
+
+
+def _labelled(classes: Classes, is_weighted: bool, batch: pa.RecordBatch) -> pa.RecordBatch:
+    wanted = (SCORES, GROUP, WEIGHT) if is_weighted else (SCORES, GROUP)
+    kept = batch.select([name for name in wanted if name in batch.schema.names])
+    return with_columns(kept, {LABEL: pa.array(classes.labels).take(batch[CLASS])})

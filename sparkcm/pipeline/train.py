@@ -1,0 +1,179 @@
+"""The whole of `train` and `tune` on raw columns: type them, keep a test apart, fit and test."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pyarrow as pa
+
+from sparkcm.core.errors import DataError, SparkcmError, counted
+from sparkcm.core.labels import Classes, refuse_non_classes, refuse_one_class
+from sparkcm.core.notices import Notice
+from sparkcm.core.progress import Clock
+from sparkcm.core.reports.account import Account
+from sparkcm.engines.rows import Table
+from sparkcm.learners.training import between
+from sparkcm.pipeline.evaluate import require_constraints, tested_on
+from sparkcm.pipeline.fit import Fitting
+from sparkcm.pipeline.inputs import checked, field_of, fit_encoder, fit_labels, indexed_by, with_scores
+from sparkcm.pipeline.model import Model
+from sparkcm.pipeline.spec import Job
+from sparkcm.pipeline.split import RowSplitter
+from sparkcm.pipeline.times import settle_missing_times, split_at, with_times
+from sparkcm.table.columns import CLASS, TIME, input_columns, spelt_as_in, with_columns
+from sparkcm.table.hashing import TEST
+from sparkcm.table.kernels import added, together
+from sparkcm.table.keys import with_keys
+from sparkcm.table.labels import indices_among
+from sparkcm.table.schema import InputSchema
+from sparkcm.table.survey import Survey, survey_cells
+
+ReadTable = Callable[[str | None], Table]
+"""It gets the training file's decimal mark, for a file whose own numbers prove neither."""
+
+
+def train(
+    job: Job, data: ReadTable, test: ReadTable | None, warn: Callable[[Iterable[Notice]], None]
+) -> Model:
+    """If the job fails, `warn` gets what reading found, since one of those may be the cause."""
+    clock, notices = Clock(), list[Notice]()
+    try:
+        with clock.stage("read", "Reading the rows"):
+            parts = _read(job, data, test, notices)
+        model, account = _fit(job, parts, clock, notices)
+    except SparkcmError:
+        warn(notices)
+        raise
+    notices, skipped = [*account.notices, *notices], account.skipped + parts.timeless
+    if parts.test is not None:
+        tested = tested_on(parts.test, model, clock)
+        account = replace(account, test=tested.evaluation)
+        notices += tested.notices
+        skipped += tested.evaluation.class_counts.skipped
+    report = replace(
+        account, notices=tuple(notices), skipped=skipped, command=job.command, seconds=clock.seconds
+    ).report()
+    if job.require_constraints:
+        require_constraints(report, " Nothing was saved.")
+    return replace(model, report=report)
+
+
+@dataclass(frozen=True)
+class _Parts:
+    """The rows to fit on and to test on, and what was settled in reading them."""
+
+    schema: InputSchema  # without its inputs as yet
+    inputs: list[str]
+    classes: Classes | None  # those of all rows, in case the test drew every row of a rare one
+    training: Table
+    test: Table | None = None
+    timeless: int = 0  # rows that were skipped for want of a time
+
+
+def _read(job: Job, data: ReadTable, test: ReadTable | None, notices: list[Notice]) -> _Parts:
+    spec, table = job.spec, data(None)
+    notices += table.notices
+    table, inputs = _with_keys(job, replace(table, notices=()))
+    schema, doubts = fit_labels(table, spec.label_col, spec.weight_col, spec.group_col)
+    notices += doubts
+    if not (spec.learns or test or job.test_share):
+        parts = _Parts(schema, inputs, None, table)
+    else:
+        survey = _label_survey(table, schema)
+        survey.skipped(spec.skip)
+        refuse_non_classes(survey.labels, survey.origins.label, survey.rows)
+        refuse_one_class(survey.labels, survey.origins.label)
+        parts = _Parts(schema, inputs, Classes(survey.labels), table)
+
+    if job.test_share:
+        return _split_by_key(job, parts)
+    if test is not None:
+        # Validate the test file before training starts.
+        other = test(schema.decimal)
+        spelt_as_in(other.rows.schema.names, inputs, "input")
+        survey = _label_survey(other, schema.for_file(other.decimal))
+        survey.skipped(spec.skip, None if spec.classes else parts.classes)
+        return replace(parts, test=other)
+    if spec.time_col and job.test_after:
+        rows = table.rows.map(partial(with_times, spec.time_col, False))
+        if timeless := settle_missing_times(rows, spec.time_col, spec.skip):
+            message = f"Skipped {counted(timeless, 'row')} without a time."
+            notices.append(Notice("skipped_rows", message))
+        sides = split_at(rows, spec.time_col, job.test_after)
+        before, after = (replace(table, rows=side) for side in sides)
+        return replace(parts, training=before, test=after, timeless=timeless)
+    return parts
+
+
+def _with_keys(job: Job, table: Table) -> tuple[Table, list[str]]:
+    """The columns that the job reads, cached if they are slow to get; and which are inputs."""
+    spec, names = job.spec, table.rows.schema.names
+    roles = {
+        "label": spec.label_col,
+        "weight": spec.weight_col,
+        "id": spec.id_col,
+        "group": spec.group_col,
+        "time": spec.time_col,
+    }
+    others = [field_of(table, name, role).name for role, name in roles.items() if name]
+    if spec.learns:
+        inputs = input_columns(names, job.features, "feature", [*others, *(job.ignore or ())])
+    else:
+        inputs = input_columns(names, spec.score_cols, "score")
+    rows = table.rows.select(list(dict.fromkeys([*others, *inputs])))
+    if needs_keys := spec.learns or job.test_share:
+        rows = rows.map(partial(with_keys, inputs, spec.id_col, table.decimal or "."))
+    return replace(table, rows=rows.cache() if needs_keys or table.is_text else rows), inputs
+
+
+def _label_survey(table: Table, schema: InputSchema) -> Survey:
+    """Of the labels and the weights alone."""
+    summary = survey_cells()
+    bare = replace(schema, group=None)
+
+    def of(batch: pa.RecordBatch) -> pa.Table:
+        return summary.of(bare.read_labelled(batch))
+
+    checks = schema.cell_counts(labelled=True, grouped=True)
+    counts, cells = table.rows.reduce(together(checks, replace(summary, of=of)))
+    schema.judge(counts)
+    return Survey.of(cells, schema.origins)
+
+
+def _split_by_key(job: Job, parts: _Parts) -> _Parts:
+    spec, table, share, schema = job.spec, parts.training, job.test_share, parts.schema
+    labels = parts.classes.labels if parts.classes else ()
+
+    def with_classes(batch: pa.RecordBatch) -> pa.RecordBatch:
+        label = schema.label.read(batch, schema.decimal or ".")
+        return with_columns(batch, {CLASS: indices_among(label, labels)})
+
+    order = spelt_as_in(table.rows.schema.names, filter(None, (spec.weight_col, spec.group_col)), "")
+    rows = RowSplitter(spec.seed, TEST, bool(spec.id_col), order).place(table.rows.map(with_classes))
+    training, test = (between(rows, 1 - share, 1, inside) for inside in (False, True))
+    if not test.reduce(added(len)):
+        raise DataError(
+            f"{rows.reduce(added(len)):,} rows are too few to keep {share:.0%} for a test. "
+            "Add rows, or pass --test-fraction 0."
+        )
+    return replace(parts, training=replace(table, rows=training), test=replace(table, rows=test))
+
+
+def _fit(job: Job, parts: _Parts, clock: Clock, notices: list[Notice]) -> tuple[Model, Account]:
+    spec, table = job.spec, parts.training
+    if not spec.learns:
+        schema = with_scores(parts.schema, table, parts.inputs)
+        checked(table, schema)
+        return Fitting(table, schema, spec, clock).tune()
+
+    assert parts.classes is not None
+    spec = replace(spec, classes=parts.classes.labels)
+    if indexed_by(table, spec.label_col) is None:  # a mistake in the goal shows before more passes
+        spec.goal.resolve(parts.classes.with_positive(spec.positive_label))
+    with clock.stage("read", "Choosing the features"):
+        encoder, doubts = fit_encoder(table, parts.inputs, chosen=bool(job.features))
+        notices += doubts
+        schema = replace(parts.schema, encoder=encoder)
+        rows = table.rows.map(schema.read_labelled)
+        rows = rows if encoder.is_lone_vector else rows.cache()
+    return Fitting(table, schema, spec, clock).learn(rows)

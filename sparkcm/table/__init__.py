@@ -1,0 +1,1 @@
+"""Work on rows, as kernels: pure functions of an Arrow batch, which both engines run."""

@@ -1,0 +1,150 @@
+"""What a cell means, as text, as a number or as true and false. Nothing here raises."""
+
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkcm.core.arrays import Flags, Floats
+
+# Only where numbers, booleans or dates are expected: among words, "None" and "NA" are words.
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "?", "-", ".")
+
+SPACES = " \t\r\n\u00a0\ufeff\0"
+_LONGEST_CATEGORY = 200
+_ANSWERS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def is_scalar(kind: pa.DataType) -> bool:
+    """Whether a column of this type has cells that can be written as text."""
+    return is_number(kind) or pa.types.is_temporal(kind) or kind in (pa.string(), pa.bool_())
+
+
+def flags(values: pa.Array) -> Flags:
+    """Null is false."""
+    return values.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def doubles(values: pa.Array) -> Floats:
+    """Of a column of typed numbers or booleans, with NaN for null."""
+    if pa.types.is_decimal(values.type):  # Arrow's own cast may miss the nearest double
+        values = values.cast(pa.string())
+    if values.type != pa.float64():
+        values = values.cast(pa.float64(), safe=False)
+    return values.to_numpy(zero_copy_only=False)
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    """As Spark casts to a string, in UTC. Saved categories and draws by id depend on this."""
+    if not pa.types.is_floating(cells.type):
+        return readable_text(cells)
+    sizes = np.abs(doubles(cells))
+    is_far = np.isfinite(sizes) & (sizes > 0) & ((sizes < 1e-3) | (sizes >= 1e7))
+    far = cells.filter(is_far).dictionary_encode()
+    spellings = [
+        np.format_float_scientific(each, trim="0", exp_digits=1).upper().replace("+", "")
+        for each in far.dictionary.to_numpy()
+    ]
+    scientific = pa.array(spellings, pa.string()).take(far.indices)
+    return pc.replace_with_mask(readable_text(cells), is_far, scientific)
+
+
+def readable_text(cells: pa.Array) -> pa.Array:
+    """As `as_text`, but quicker, since very large and small numbers keep Arrow's spelling."""
+    if cells.type == pa.string():
+        return cells
+    if pa.types.is_timestamp(cells.type):
+        text = cells.cast(pa.timestamp("us"), safe=False).cast(pa.string())
+        return pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), ".")
+    text = cells.cast(pa.string())
+    if not pa.types.is_floating(cells.type):
+        return text
+    is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
+    text = pc.if_else(is_whole, pc.binary_join_element_wise(text, ".0", ""), text)
+    if np.isfinite(doubles(cells)).all():
+        return text
+    return pc.replace_substring(pc.replace_substring(text, "nan", "NaN"), "inf", "Infinity")
+
+
+def trimmed(cells: pa.Array) -> pa.Array:
+    """The text without the spaces around it; empty for null."""
+    text = as_text(cells)
+    return pc.utf8_trim(text.fill_null("") if text.null_count else text, SPACES)
+
+
+def categories(cells: pa.Array) -> pa.Array:
+    """Long texts are cut, which bounds the size of a vocabulary."""
+    return pc.utf8_slice_codeunits(trimmed(cells), 0, _LONGEST_CATEGORY)
+
+
+def is_missing(cells: pa.Array) -> Flags:
+    if is_number(cells.type):
+        return np.isnan(doubles(cells))
+    return flags(pc.is_in(pc.ascii_lower(trimmed(cells)), pa.array(MISSING)))
+
+
+def number_pattern(decimal: str) -> str:
+    """Numbers as people write them, such as -1,234.5, 12% or €3; for both Python and Arrow.
+
+    Accounts write a negative as (3) or 3.00-. Without its decimals, 3- may be a grade.
+    """
+    thousands = ("," if decimal == "." else ".") + " \u00a0\u202f'’"
+    whole = f"[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+|[0-9]+"
+    digits = f"(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+"
+    amount = f"(?:{digits})(?:[eE][-+]?[0-9]+|[ \u00a0\u202f]?[%$€£])?"
+    signed = f"(?:[-+−]?[$€£]?|[$€£][-−]){amount}"
+    return rf"^(?:{signed}|\([$€£]?{amount}\)|(?:{whole})[{decimal}][0-9]+-)$"
+
+
+def numbers(cells: pa.Array, decimal: str, answers: bool = False) -> Floats:
+    """NaN where a cell is no number. With `answers`, true and yes are 1, and false and no 0."""
+    if is_number(cells.type) or (answers and cells.type == pa.bool_()):
+        return doubles(cells)
+    if cells.type != pa.string():
+        return np.full(len(cells), np.nan)
+    # A cast that fails takes as long as one that works, so a few cells are tried first.
+    if decimal == ".":
+        with suppress(pa.ArrowInvalid):
+            doubles(cells[:16])
+            return doubles(cells)
+    values = np.full(len(cells), np.nan)
+    plain = rf"^-?[0-9]+(?:[{decimal}][0-9]+)?(?:[eE][-+]?[0-9]+)?$"
+    is_plain = flags(pc.match_substring_regex(cells, plain))
+    values[is_plain] = doubles(pc.replace_substring(cells.filter(is_plain), ",", "."))
+    others = cells.filter(~is_plain).fill_null("").dictionary_encode()
+    written = _written_numbers(trimmed(others.dictionary), decimal, answers)
+    values[~is_plain] = written[others.indices.to_numpy()]
+    return values
+
+
+def booleans(cells: pa.Array) -> pa.Array:
+    """Null where a cell is neither true nor false."""
+    found = pc.index_in(pc.ascii_lower(trimmed(cells)), pa.array(["false", "true"]))
+    return found.cast(pa.bool_())
+
+
+def _written_numbers(texts: pa.Array, decimal: str, answers: bool) -> Floats:
+    values, lower = np.full(len(texts), np.nan), pc.ascii_lower(texts)
+    if (is_number := flags(pc.match_substring_regex(texts, number_pattern(decimal)))).any():
+        bare = texts.filter(is_number)
+        for pattern, replacement in (
+            (r"^\((.*)\)$|^(.*)-$", r"-\1\2"),
+            (f"[^-−0-9eE%{decimal}]", ""),
+            ("−", "-"),
+            (",", "."),
+            ("%", "e-2"),
+        ):
+            bare = pc.replace_substring_regex(bare, pattern, replacement)
+        values[is_number] = doubles(bare)
+    words = {
+        sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")
+    }
+    if answers:
+        words |= _ANSWERS
+    found = pc.index_in(lower, pa.array(list(words))).fill_null(-1).to_numpy()
+    return np.where(found >= 0, np.array(list(words.values()))[found], values)

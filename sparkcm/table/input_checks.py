@@ -1,0 +1,99 @@
+"""Cells of later rows that would be taken as empty or unseen, counted so that the user is told."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkcm.core.arrays import Flags
+from sparkcm.core.errors import DataError, counted, listing
+from sparkcm.core.notices import Notice
+from sparkcm.table import cells
+from sparkcm.table.dates import read_dates
+from sparkcm.table.encoder import Encoder, Feature
+
+
+class Found(NamedTuple):
+    cells: int = 0
+    example: str = ""  # the first in the alphabet
+
+
+CellCounts = dict[tuple[str, str], Found]
+"""By what was found, and the column. Only what was found at all has an entry."""
+
+ROWS = "rows", ""
+
+
+def found(what: str, name: str, column: pa.Array, chosen: Flags) -> CellCounts:
+    if not chosen.any():
+        return {}
+    example = pc.min(cells.categories(column.filter(chosen))).as_py()
+    return {(what, name): Found(int(chosen.sum()), example[:60])}
+
+
+def merge_counts(parts: list[CellCounts]) -> CellCounts:
+    total: CellCounts = {}
+    for key, each in (item for part in parts for item in part.items()):
+        before = total.get(key, Found(0, each.example))
+        total[key] = Found(before.cells + each.cells, min(before.example, each.example))
+    return total
+
+
+def count_features(encoder: Encoder, decimal: str, batch: pa.RecordBatch) -> CellCounts:
+    counts = {ROWS: Found(len(batch))}
+    for feature, column in encoder.inputs(batch):
+        name = feature.column
+        if feature.kind == "category":
+            counts |= found("unseen", name, column, feature.codes(column) < 0)
+        elif feature.kind != "vector" and not (is_read := _is_read(feature, column, decimal)).all():
+            unread = column.filter(~is_read)
+            is_missing = cells.is_missing(unread)
+            counts["missing", name] = Found(int(is_missing.sum()))
+            counts |= found("stray", name, unread, ~is_missing)
+    return counts
+
+
+def judge_features(encoder: Encoder, counts: CellCounts) -> Iterator[Notice]:
+    """A column that is mostly unreadable is an error."""
+    rows, empty = counts[ROWS].cells, []
+    for feature in encoder.features:
+        name = feature.column
+        missing, strays, unseen = (
+            counts.get((what, name), Found()) for what in ("missing", "stray", "unseen")
+        )
+        if strays.cells > max((rows - missing.cells) / 2, 1):
+            raise DataError(
+                f"Column '{name}' held {feature.kind}s in training, but most of its cells here "
+                f"are like {strays.example!r}. Write them as in the training file."
+            )
+        if strays.cells:
+            yield stray_notice(feature, strays.cells, strays.example)
+        if missing.cells == rows > 1:
+            empty.append(repr(name))
+        if unseen.cells > rows / 2:
+            yield Notice(
+                "unseen_categories",
+                f"In {unseen.cells / rows:.0%} of the rows, column '{name}' has a category that is "
+                f"not a feature, such as {unseen.example!r}. Spell them as in the training file.",
+            )
+    if empty:
+        message = f"No row has a value in {listing(empty)}; all get the training mean."
+        yield Notice("empty_column", message)
+
+
+def stray_notice(feature: Feature, count: int, example: str | None) -> Notice:
+    noun = "finite numbers" if feature.kind == "number" else "dates"
+    such_as = f", such as {example!r}" if example and feature.kind == "number" else ""
+    return Notice(
+        "stray_values",
+        f"Column '{feature.column}' holds {noun}, but has {counted(count, 'other cell')}{such_as}. "
+        "They count as empty.",
+    )
+
+
+def _is_read(feature: Feature, column: pa.Array, decimal: str) -> Flags:
+    if feature.kind == "number":
+        return np.isfinite(cells.numbers(column, decimal, answers=True))
+    return ~np.isnat(read_dates(column).under(feature.order))

@@ -1,0 +1,79 @@
+"""The two shapes of work on rows: one batch to another, and batches to a summary."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+T = TypeVar("T")
+
+Kernel = Callable[[pa.RecordBatch], pa.RecordBatch]
+"""It must take a batch of no rows too, which is how an engine learns the columns that it gives."""
+
+_MERGED_AT_ONCE = 16
+
+
+def unchanged(value: T) -> T:
+    return value
+
+
+@dataclass(frozen=True)
+class Summary(Generic[T]):
+    """A value of bounded size for each batch, and the way to combine such values."""
+
+    of: Callable[[pa.RecordBatch], T]
+    merge: Callable[[list[T]], T]
+    finish: Callable[[T], T] = unchanged  # cuts the total down before it goes to the driver
+
+
+def merged(values: Iterable[T], merge: Callable[[list[T]], T]) -> list[T]:
+    """The values combined into one; or into none, if there are none."""
+    held: list[T] = []
+    for value in values:
+        held.append(value)
+        if len(held) == _MERGED_AT_ONCE:
+            held = [merge(held)]
+    return [merge(held)] if len(held) > 1 else held
+
+
+def added(of: Callable[[pa.RecordBatch], T]) -> Summary[T]:
+    """For numbers and arrays, which add up."""
+    return Summary(of, _total)
+
+
+def together(*summaries: Summary[Any]) -> Summary[tuple[Any, ...]]:
+    """Several summaries from one pass."""
+    return Summary(
+        lambda batch: tuple(each.of(batch) for each in summaries),
+        lambda values: tuple(
+            each.merge([value[at] for value in values]) for at, each in enumerate(summaries)
+        ),
+    )
+
+
+def first_rows(by: list[str], most: int) -> Summary[pa.Table]:
+    """The `most` rows that come first in the order of these columns."""
+    first = partial(_first, by, most)
+    return Summary(lambda batch: first([pa.table(batch)]), first)
+
+
+def chained(kernels: Iterable[Kernel], batch: pa.RecordBatch) -> pa.RecordBatch:
+    for kernel in kernels:
+        batch = kernel(batch)
+    return batch
+
+
+def no_rows(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.nulls(0, each.type) for each in schema], schema.names)
+
+
+def _total(values: list[Any]) -> Any:
+    return sum(values[1:], values[0])
+
+
+def _first(by: list[str], most: int, tables: list[pa.Table]) -> pa.Table:
+    table = pa.concat_tables(tables)
+    return table.take(pc.sort_indices(table, [(name, "ascending") for name in by])[:most])

@@ -1,0 +1,86 @@
+"""What a row's splits are drawn from: its id, or else what its cells mean."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkcm.core.arrays import Floats, Ints
+from sparkcm.table import cells
+from sparkcm.table.columns import KEY, column_of, columns_of, with_columns
+from sparkcm.table.dates import calendar, read_dates
+from sparkcm.table.hashing import Hashes, hashed, hashed_texts, start
+from sparkcm.table.sparse_rows import SparseRows
+from sparkcm.table.vectors import as_vectors, is_vector
+
+_MISSING = np.uint64(2**64 - 1)
+
+
+def with_keys(
+    inputs: Sequence[str], id_column: str | None, decimal: str, batch: pa.RecordBatch
+) -> pa.RecordBatch:
+    """Adds `KEY`. Neither the order of the columns nor the spelling of a cell changes it."""
+    if id_column is None:
+        return with_columns(batch, {KEY: content_keys(inputs, decimal, batch)})
+    ids = _ids(column_of(batch, id_column, "id"))
+    keys, is_blank = hashed_texts(ids).view(np.int64), cells.flags(pc.equal(ids, ""))
+    keys[is_blank] = content_keys(inputs, decimal, batch.filter(is_blank))
+    return with_columns(batch, {KEY: keys})
+
+
+def content_keys(inputs: Sequence[str], decimal: str, batch: pa.RecordBatch) -> Ints:
+    hashes = start(len(batch))
+    for column in columns_of(batch, sorted(inputs, key=str.casefold), "input"):
+        if is_vector(column.type):
+            hashes = hashed(_vector_meanings(SparseRows.from_arrow(as_vectors(column))), hashes)
+        elif cells.is_scalar(column.type) or column.type == pa.null():
+            hashes = hashed(_meanings(column, decimal), hashes)
+    return hashes.view(np.int64)
+
+
+def _ids(column: pa.Array) -> pa.Array:
+    """7, 7.0 and 007 are one id. A missing one is empty."""
+    if pa.types.is_floating(column.type):
+        values = cells.doubles(column)
+        whole = pa.array(values, mask=~((values == np.rint(values)) & (np.abs(values) < 2.0**63)))
+        other = pa.array(values, mask=np.isnan(values)).cast(pa.string())
+        return pc.coalesce(whole.cast(pa.int64(), safe=False).cast(pa.string()), other, "")
+    return pc.replace_substring_regex(cells.trimmed(column), r"^\+?0*(\d+)(?:[.,]0+)?$", r"\1")
+
+
+def _meanings(column: pa.Array, decimal: str) -> Hashes:
+    values = cells.numbers(column, decimal, answers=True)
+    meanings = _number_bits(values)
+    if (is_other := np.isnan(values)).any():
+        others = column.filter(is_other)
+        is_blank = cells.is_number(column.type) or others.null_count == len(others)
+        meanings[is_other] = _MISSING if is_blank else _other_meanings(others)
+    return meanings
+
+
+@np.errstate(over="ignore")
+def _number_bits(values: Floats) -> Hashes:
+    """In float32, since parsers differ in a double's last bit, and files in their precision."""
+    return (values.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
+
+
+def _other_meanings(column: pa.Array) -> Hashes:
+    distinct = column.dictionary_encode(null_encoding="encode")
+    values, dates = distinct.dictionary, read_dates(distinct.dictionary)
+    days = np.where(np.isnat(dates.day_first), dates.month_first, dates.day_first)
+    # Day and month may change places, since one cell cannot tell which of 01/02/2024 is which.
+    year, month, day = calendar(days)
+    moments = (year * 32 + np.minimum(month, day)) * 32 + np.maximum(month, day)
+    meanings = (moments * 128 + np.maximum(dates.hours, 0) + 2**40).view(np.uint64)
+    words = values.filter(is_word := np.isnat(days))
+    folded = pc.utf8_normalize(pc.utf8_lower(cells.categories(words)), "NFD")
+    meanings[is_word] = np.where(cells.is_missing(words), _MISSING, hashed_texts(folded))
+    return meanings[distinct.indices.to_numpy()]
+
+
+def _vector_meanings(rows: SparseRows) -> Hashes:
+    """A sum over the non-zero entries, so that dense and sparse storage agree."""
+    entries = _number_bits(rows.values) | rows.indices.astype(np.uint64) << np.uint64(32)
+    totals = np.concatenate([start(), hashed(entries, start())]).cumsum()
+    return np.diff(totals[rows.offsets])

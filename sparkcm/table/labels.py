@@ -1,0 +1,193 @@
+"""Labels and groups: the columns that must have one type, whatever the file."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+from unicodedata import normalize
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkcm.core.arrays import Flags, Ints
+from sparkcm.core.errors import DataError, listing
+from sparkcm.core.labels import Classes, Label
+from sparkcm.core.notices import Notice
+from sparkcm.table import cells
+from sparkcm.table.columns import column_of
+from sparkcm.table.kernels import Summary
+
+Kind = Literal["long", "double", "boolean", "string"]
+
+PLAIN_TYPES: dict[Kind, pa.DataType] = {
+    "long": pa.int64(),
+    "double": pa.float64(),
+    "boolean": pa.bool_(),
+    "string": pa.string(),
+}
+NOUNS = {"long": "whole numbers", "double": "numbers", "boolean": "true and false"}
+
+_MAX_SPELLINGS = 10_000
+_EXACT = 2**53  # beyond this, doubles confuse neighbouring whole numbers
+_CODE = r"^0\d|[%$€£(]|-$"  # 007, 10% and (1) would lose their spelling as numbers
+
+
+@dataclass(frozen=True)
+class LabelType:
+    """The type of the training file's labels, which every later file is held to."""
+
+    column: str
+    kind: Kind | None = None  # None: a typed frame's column, taken exactly as it is
+    role: str = "label"  # or group
+
+    def read(self, batch: pa.RecordBatch, decimal: str) -> pa.Array:
+        """In a plain type; null where a label is missing, or is not of this kind."""
+        column = column_of(batch, self.column, self.role)
+        if self.is_as_read(column.type) or not cells.is_scalar(column.type):
+            return plain_labels(column, self.column, self.role, self.kind)
+        if self.kind == "string":
+            text = cells.trimmed(column)
+            return pc.if_else(pc.equal(text, ""), None, text)
+        if self.kind == "boolean":
+            return cells.booleans(column)
+        values = cells.numbers(column, decimal) + 0.0
+        is_valid = np.isfinite(values)
+        if self.kind == "double":
+            return pa.array(values, mask=~is_valid)
+        is_valid &= (values == np.rint(values)) & (np.abs(values) < 2.0**63)
+        return pa.array(np.where(is_valid, values, 0).astype(np.int64), mask=~is_valid)
+
+    def is_as_read(self, found: pa.DataType) -> bool:
+        """Whether a column of this type needs no parsing or trimming."""
+        return self.kind is None or kind_of(found) == self.kind != "string"
+
+    def misfits(self, batch: pa.RecordBatch, decimal: str) -> Flags:
+        """The rows that hold something, but no label of this kind."""
+        column = column_of(batch, self.column, self.role)
+        if self.kind == "string" or self.is_as_read(column.type):
+            return np.full(len(batch), False)
+        return cells.flags(self.read(batch, decimal).is_null()) & ~cells.is_missing(column)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"column": self.column, "kind": self.kind}
+
+    @staticmethod
+    def from_dict(saved: Mapping[str, Any], role: str = "label") -> "LabelType":
+        if saved["kind"] not in PLAIN_TYPES:
+            raise ValueError(f"the {role}'s kind is {saved['kind']!r}")
+        return LabelType(saved["column"], saved["kind"], role)
+
+
+def kind_of(found: pa.DataType) -> Kind:
+    if found == pa.bool_():
+        return "boolean"
+    if cells.is_number(found):
+        return "long" if pa.types.is_integer(found) else "double"
+    return "string"
+
+
+def plain_labels(column: pa.Array, name: str, role: str, kind: Kind | None = None) -> pa.Array:
+    """A typed column as int64, float64, booleans or strings; null where it is not finite."""
+    found = column.type
+    if found == pa.null():
+        return pa.nulls(len(column), PLAIN_TYPES[kind or "double"])
+    if pa.types.is_integer(found) or (pa.types.is_decimal(found) and not found.scale):
+        return column.cast(pa.int64())
+    if cells.is_number(found):
+        values = cells.doubles(column) + 0.0  # turns −0 into 0
+        return pa.array(values, mask=~np.isfinite(values))
+    if found in (pa.bool_(), pa.string()):
+        return column
+    raise DataError(
+        f"The {role} column '{name}' is of type {found}. It must hold numbers, strings or booleans."
+    )
+
+
+def indices_among(labels: pa.Array, known: Sequence[Label]) -> Ints:
+    """The index of each plain label among the known ones, or −1. As in SQL, true is not 1."""
+    options = pa.array(known)
+    if cells.is_number(options.type) and cells.is_number(labels.type):
+        if options.type != labels.type:
+            labels, options = (each.cast(pa.float64(), safe=False) for each in (labels, options))
+    elif options.type != labels.type:
+        return np.full(len(labels), -1, np.int32)
+    return pc.index_in(labels, options).fill_null(-1).to_numpy()
+
+
+def require_group_type(found: pa.DataType, known: Sequence[Label], where: str) -> None:
+    if known and (wanted := pa.array(known[:1]).type) != found:
+        if cells.is_number(wanted) and cells.is_number(found):
+            return
+        raise DataError(
+            f"The groups in {where} are of type {found}, but the rule was tuned for groups such "
+            f"as {known[0]!r}. Cast the column to that type."
+        )
+
+
+def indexed_classes(metadata: Mapping[str, Any], found: pa.DataType) -> Classes | None:
+    """The classes that a column's ML metadata lists, as after `StringIndexer`."""
+    attribute = metadata.get("ml_attr", {})
+    names = attribute.get("vals")
+    count = len(names) if names else attribute.get("num_vals")
+    if not count or not cells.is_number(found):
+        return None
+    kind = int if pa.types.is_integer(found) else float
+    labels: tuple[Label, ...] = tuple(map(kind, range(count)))
+    return Classes(labels, tuple(names) if names else None)
+
+
+def spellings(name: str, role: str) -> Summary[pa.Array]:
+    """The distinct cells of a column as text; the first in the alphabet, if they are very many."""
+
+    def first(parts: list[pa.Array]) -> pa.Array:
+        return pc.unique(pa.concat_arrays(parts)).sort()[:_MAX_SPELLINGS]
+
+    def of(batch: pa.RecordBatch) -> pa.Array:
+        column = column_of(batch, name, role)
+        if not cells.is_scalar(column.type):
+            column = plain_labels(column, name, role)
+        return first([cells.categories(pc.unique(column))])
+
+    return Summary(of, first)
+
+
+def kind_of_spellings(texts: pa.Array, decimal: str) -> Kind:
+    """For labels in a file that has no types."""
+    filled = texts.filter(~cells.is_missing(texts))
+    if not len(filled):
+        return "string"
+    if not cells.booleans(filled).null_count:
+        return "boolean"
+    values = cells.numbers(filled, decimal)
+    is_code = cells.flags(pc.match_substring_regex(filled, _CODE))
+    if is_code.any() or not (np.abs(values) < _EXACT).all():
+        return "string"
+    return "long" if (values == np.rint(values)).all() else "double"
+
+
+def doubts_about(column: str, role: str, texts: pa.Array) -> list[Notice]:
+    """About labels that are text."""
+    notices = lookalikes(column, texts.to_pylist(), f"similar_{role}s")
+    if blanks := [repr(text) for text in texts.filter(cells.is_missing(texts)).to_pylist() if text]:
+        message = (
+            f"In column '{column}', {listing(blanks)} counts as a real {role}. "
+            "If it means missing, empty those cells and pass --skip-invalid."
+        )
+        notices.append(Notice(f"doubtful_{role}s", message))
+    return notices
+
+
+def lookalikes(column: str, texts: Iterable[str], code: str) -> list[Notice]:
+    """A notice of the labels or categories that are probably one thing, spelled in two ways."""
+    alike = defaultdict(list)
+    for text in texts:
+        plain = re.sub(r"(?<=\d)\.0+$", "", normalize("NFKC", text).casefold())
+        alike[plain.rstrip(".") or text].append(text)
+    clashes = [" and ".join(map(repr, group)) for group in alike.values() if len(group) > 1]
+    message = (
+        f"Column '{column}' has values that differ only in letter case or the like, and count as "
+        f"different: {listing(clashes, most=3)}. Spell them alike if they are the same."
+    )
+    return [Notice(code, message)] if clashes else []

@@ -1,0 +1,163 @@
+"""How a table's columns become a model's inputs. It is settled in training, and saved."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparkcm.core.errors import DataError, counted
+from sparkcm.core.notices import Notice
+from sparkcm.core.scores.matrix import SCORE_FAULT
+from sparkcm.table import cells
+from sparkcm.table.columns import (
+    FEATURES,
+    GROUP,
+    KEY,
+    LABEL,
+    SCORES,
+    TIME,
+    WEIGHT,
+    column_of,
+    positions,
+    where,
+)
+from sparkcm.table.encoder import Encoder
+from sparkcm.table.input_checks import (
+    CellCounts,
+    count_features,
+    found,
+    judge_features,
+    merge_counts,
+)
+from sparkcm.table.kernels import Summary
+from sparkcm.table.labels import NOUNS, LabelType
+from sparkcm.table.scores import read_numbers, read_scores
+from sparkcm.table.survey import FEATURE_FAULT, Origins
+
+
+@dataclass(frozen=True)
+class InputSchema:
+    """There is either an `encoder` of features, or there are columns of `scores`."""
+
+    label: LabelType
+    weight: str | None = None
+    decimal: str | None = None  # None for the stages, which take no numbers as text
+    encoder: Encoder | None = None
+    scores: tuple[str, ...] = ()
+    group: LabelType | None = None
+    is_packed: bool = False  # the scores are one column of vectors or arrays
+
+    @property
+    def inputs(self) -> list[str]:
+        return self.encoder.columns if self.encoder else list(self.scores)
+
+    @property
+    def origins(self) -> Origins:
+        vectors = self.encoder and [f.column for f in self.encoder.features if f.kind == "vector"]
+        return Origins(
+            where(self.label.column),
+            where(*(vectors or self.inputs or [""])),
+            FEATURE_FAULT if self.encoder else SCORE_FAULT,
+            where(self.weight or ""),
+            where(self.group.column if self.group else ""),
+        )
+
+    def for_file(self, decimal: str | None) -> "InputSchema":
+        """For a later file, whose decimal mark may be another."""
+        return replace(self, decimal=decimal) if self.decimal and decimal else self
+
+    def read_inputs(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
+        """`FEATURES` or `SCORES`; neither, while only the labels are settled."""
+        if self.encoder is not None:
+            return {FEATURES: self.encoder.encode(batch, self._mark)}
+        return {SCORES: read_scores(batch, self.scores, self.decimal)} if self.scores else {}
+
+    def read_group(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
+        return {GROUP: self.group.read(batch, self._mark)} if self.group else {}
+
+    def read_labelled(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The kernel that types the rows: only our own columns are left."""
+        columns = {LABEL: self.label.read(batch, self._mark)}
+        columns |= self.read_inputs(batch) | self.read_group(batch)
+        if self.weight:
+            weights = column_of(batch, self.weight, "weight")
+            columns[WEIGHT] = pa.array(read_numbers(weights, self.weight, "weight", self.decimal))
+        columns |= {name: batch[name] for name in (KEY, TIME) if name in batch.schema.names}
+        return pa.RecordBatch.from_pydict(columns)
+
+    def needs_parsing(self, schema: pa.Schema, labelled: bool = True) -> bool:
+        """False if the columns hold scores, and are of the right types already."""
+        types = {each.name.casefold(): each.type for each in schema}
+        for each in (self.label if labelled else None, self.group):
+            found_type = each and types.get(each.column.casefold())
+            if each and found_type is not None and not each.is_as_read(found_type):
+                return True
+        numbers = (types.get(name.casefold()) for name, _ in self._number_columns(labelled))
+        return self.encoder is not None or (bool(self.decimal) and pa.string() in numbers)
+
+    def cell_counts(self, labelled: bool, grouped: bool) -> Summary[CellCounts]:
+        """Of the cells that reading would take as empty, for `judge`."""
+        return Summary(partial(self._count_cells, labelled, grouped), merge_counts)
+
+    def judge(self, counts: CellCounts) -> list[Notice]:
+        """A word among scores or weights is an error, and so is a label of another type."""
+        for each in (self.label, self.group):
+            if each and (misfits := counts.get((each.role, each.column))):
+                raise DataError(
+                    f"Column '{each.column}' holds {misfits.example!r}, but the training "
+                    f"{each.role}s are {NOUNS[each.kind or 'double']}. Spell them alike."
+                )
+        for name, role in self._number_columns(labelled=True):
+            if words := counts.get((role, name)):
+                raise DataError(
+                    f"The {role} column '{name}' has {counted(words.cells, 'cell')} with something "
+                    f"other than a number, such as {words.example!r}. Fix or empty them; if the "
+                    f"decimal mark is not '{self.decimal}', pass --decimal."
+                )
+        return list(judge_features(self.encoder, counts)) if self.encoder else []
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "label": self.label.to_dict(),
+            "weight": self.weight,
+            "decimal": self.decimal,
+            "encoder": self.encoder and self.encoder.to_dict(),
+            "scores": list(self.scores),
+            "group": self.group and self.group.to_dict(),
+            "is_packed": self.is_packed,
+        }
+
+    @staticmethod
+    def from_dict(saved: Mapping[str, Any]) -> "InputSchema":
+        return InputSchema(
+            LabelType.from_dict(saved["label"]),
+            saved["weight"],
+            saved["decimal"],
+            saved["encoder"] and Encoder.from_dict(saved["encoder"]),
+            tuple(saved["scores"]),
+            LabelType.from_dict(saved["group"], "group") if saved.get("group") else None,
+            bool(saved.get("is_packed")),
+        )
+
+    @property
+    def _mark(self) -> str:
+        return self.decimal or "."
+
+    def _number_columns(self, labelled: bool) -> list[tuple[str, str]]:
+        scores = [(name, "score") for name in self.scores]
+        return [*scores, (self.weight, "weight")] if self.weight and labelled else scores
+
+    def _count_cells(self, labelled: bool, grouped: bool, batch: pa.RecordBatch) -> CellCounts:
+        counts = count_features(self.encoder, self._mark, batch) if self.encoder else {}
+        for each, is_wanted in ((self.label, labelled), (self.group, grouped)):
+            if each and is_wanted:
+                column = column_of(batch, each.column, each.role)
+                counts |= found(each.role, each.column, column, each.misfits(batch, self._mark))
+        for name, role in self._number_columns(labelled):
+            if (column := column_of(batch, name, role)).type == pa.string():
+                unread = column.filter(np.isnan(cells.numbers(column, self._mark)))
+                counts |= found(role, name, unread, ~cells.is_missing(unread))
+        return counts

@@ -1,0 +1,89 @@
+"""Columns of scores in any layout, brought to one double or one list of doubles a row."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from sparkcm.core.arrays import Flags, Floats, Ints
+from sparkcm.core.errors import DataError
+from sparkcm.core.scores.matrix import invalid_scores
+from sparkcm.table import cells
+from sparkcm.table.columns import columns_of
+from sparkcm.table.sparse_rows import SparseRows
+from sparkcm.table.vectors import (
+    as_vectors,
+    is_sparse,
+    is_vector,
+    lengths_of,
+    lists,
+    matrix_lists,
+    stored_values,
+    widths_of,
+)
+
+
+def read_scores(batch: pa.RecordBatch, names: Sequence[str], decimal: str | None) -> pa.Array:
+    """Without a `decimal` mark, text is refused."""
+    columns = columns_of(batch, names, "probability" if decimal is None else "score")
+    if len(columns) == 1 and is_vector(columns[0].type):
+        return _as_lists(as_vectors(columns[0]))
+    values = [
+        read_numbers(column, name, "probability", decimal)
+        for name, column in zip(names, columns, strict=True)
+    ]
+    return pa.array(values[0]) if len(values) == 1 else matrix_lists(np.column_stack(values))
+
+
+def read_numbers(column: pa.Array, name: str, role: str, decimal: str | None) -> Floats:
+    is_text = column.type == pa.string() and decimal is not None
+    if not (is_text or cells.is_number(column.type) or column.type == pa.null()):
+        raise DataError(
+            f"The {role} column '{name}' is of type {column.type}. Cast it to a number."
+        )
+    return cells.numbers(column, decimal or ".")
+
+
+def is_one_score(kind: pa.DataType) -> bool:
+    return not pa.types.is_list(kind)
+
+
+def score_widths(scores: pa.Array) -> Ints:
+    return np.ones(len(scores), np.int32) if is_one_score(scores.type) else lengths_of(scores)
+
+
+def score_matrix(scores: pa.Array, width: int) -> Floats:
+    """A row that is null or of another width is all NaN."""
+    if is_one_score(scores.type):
+        return cells.doubles(scores)[:, None]
+    if (fits := lengths_of(scores) == width).all():
+        return cells.doubles(scores.flatten()).reshape(len(scores), width)
+    matrix = np.full((len(scores), width), np.nan)
+    matrix[fits] = score_matrix(scores.filter(fits), width)
+    return matrix
+
+
+def are_valid(scores: pa.Array) -> Flags:
+    """Whatever their width."""
+    widths, valid = score_widths(scores), np.full(len(scores), False)
+    for width in np.flatnonzero(np.bincount(widths)[1:]) + 1:
+        chosen = widths == width
+        rows = scores if chosen.all() else scores.filter(chosen)
+        valid[chosen] = ~invalid_scores(score_matrix(rows, int(width)))
+    return valid
+
+
+def _as_lists(vectors: pa.StructArray) -> pa.ListArray:
+    """There is a probability for each class, so these are short, and may be made dense."""
+    if not is_sparse(vectors).any():
+        return stored_values(vectors).cast(pa.list_(pa.float64()))
+    rows, widths = SparseRows.from_arrow(vectors), widths_of(vectors)
+    if widths.sum(dtype=np.int64) >= 2**31:
+        raise DataError(
+            f"The vectors of scores have up to {widths.max():,} entries, so they are not the "
+            "probabilities of classes. Name the column that holds those."
+        )
+    offsets = np.r_[0, np.cumsum(widths)]
+    values = np.zeros(offsets[-1])
+    values[offsets[rows.row_numbers()] + rows.indices] = rows.values
+    return lists(offsets, values, cells.flags(vectors.is_null()))

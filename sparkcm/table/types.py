@@ -1,0 +1,50 @@
+"""Arrow's types, brought down to those that kernels expect, and named as Spark names them."""
+
+import re
+
+import pyarrow as pa
+
+_SPARK_NAMES = {
+    pa.bool_(): "boolean",
+    pa.int8(): "byte",
+    pa.int16(): "short",
+    pa.int32(): "integer",
+    pa.int64(): "long",
+    pa.float32(): "float",
+    pa.float64(): "double",
+    pa.string(): "string",
+}
+_TEXTS = (pa.large_string(), pa.string_view())
+
+
+def usual_type(kind: pa.DataType) -> pa.DataType:
+    """Such as plain strings, for a pandas category."""
+    if kind in _SPARK_NAMES:
+        return kind
+    if pa.types.is_dictionary(kind):
+        return usual_type(kind.value_type)
+    if pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(usual_type(kind.value_type))
+    if kind == pa.float16():
+        return pa.float32()
+    return pa.string() if kind in _TEXTS else kind
+
+
+def with_usual_types(columns: list[pa.Array], names: list[str]) -> pa.RecordBatch:
+    usual = [each if each.type in _SPARK_NAMES else each.cast(usual_type(each.type)) for each in columns]
+    return pa.RecordBatch.from_arrays(usual, names)
+
+
+def spark_name(kind: pa.DataType) -> str:
+    """Of a label's type, as it is saved."""
+    if pa.types.is_decimal(kind):
+        return f"decimal({kind.precision},{kind.scale})"
+    if pa.types.is_unsigned_integer(kind):
+        return "long"
+    return _SPARK_NAMES.get(kind, "string")
+
+
+def named_type(name: str) -> pa.DataType:
+    if digits := re.fullmatch(r"decimal\((\d+), ?(\d+)\)", name):
+        return pa.decimal128(int(digits[1]), int(digits[2]))
+    return next((kind for kind, known in _SPARK_NAMES.items() if known == name), pa.string())

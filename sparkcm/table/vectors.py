@@ -1,0 +1,111 @@
+"""Columns of vectors, in the form in which Spark stores an ML vector. A row is dense or sparse."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkcm.core.arrays import Flags, Floats, Ints, tally
+from sparkcm.table import cells
+
+SPARSE, DENSE = 0, 1  # in the field `type`
+
+VECTOR = pa.struct(
+    {
+        "type": pa.int8(),
+        "size": pa.int32(),
+        "indices": pa.list_(pa.int32()),
+        "values": pa.list_(pa.float64()),
+    }
+)
+
+
+def is_ml_vector(kind: pa.DataType) -> bool:
+    return pa.types.is_struct(kind) and [each.name for each in kind] == [f.name for f in VECTOR]
+
+
+def is_vector(kind: pa.DataType) -> bool:
+    """An ML vector, or a list of numbers."""
+    return is_ml_vector(kind) or (pa.types.is_list(kind) and cells.is_number(kind.value_type))
+
+
+def as_vectors(column: pa.Array) -> pa.StructArray:
+    """A list becomes a dense vector, in which a null is NaN."""
+    if is_ml_vector(column.type):
+        return column
+    if column.type == pa.null():
+        return pa.nulls(len(column), VECTOR)
+    values = lists(offsets_of(column), cells.doubles(column.flatten()))
+    return _dense(values, column.is_null())
+
+
+def dense_vectors(matrix: Floats, null: Flags | None = None) -> pa.StructArray:
+    return _dense(matrix_lists(matrix), None if null is None else pa.array(null))
+
+
+def lists(offsets: Ints, values: Ints | Floats, null: Flags | None = None) -> pa.ListArray:
+    mask = pa.array(null) if null is not None and null.any() else None
+    return pa.ListArray.from_arrays(offsets.astype(np.int32, copy=False), values, mask=mask)
+
+
+def matrix_lists(matrix: Floats, null: Flags | None = None) -> pa.ListArray:
+    """A list for each row of the matrix."""
+    if null is None or not null.any():
+        return lists(np.arange(len(matrix) + 1) * matrix.shape[1], matrix.ravel())
+    return lists(np.r_[0, np.cumsum(~null)] * matrix.shape[1], matrix[~null].ravel(), null)
+
+
+def lengths_of(column: pa.ListArray) -> Ints:
+    """0 for null."""
+    lengths = pc.list_value_length(column)
+    return (lengths.fill_null(0) if lengths.null_count else lengths).to_numpy()
+
+
+def offsets_of(column: pa.ListArray) -> Ints:
+    """Where each row starts within `column.flatten()`, and where the last ends."""
+    return np.concatenate([[0], np.cumsum(lengths_of(column))])
+
+
+def stored_values(vectors: pa.StructArray) -> pa.ListArray:
+    return vectors.flatten()[-1]
+
+
+def is_sparse(vectors: pa.StructArray) -> Flags:
+    return cells.doubles(vectors.flatten()[0]) == SPARSE
+
+
+def widths_of(vectors: pa.StructArray) -> Ints:
+    _, sizes, _, values = vectors.flatten()
+    if sizes.null_count == len(sizes):
+        return lengths_of(values)
+    return np.where(is_sparse(vectors), sizes.fill_null(0).to_numpy(), lengths_of(values))
+
+
+def are_finite(vectors: pa.StructArray) -> Flags:
+    """False for a null vector, and for one that holds NaN or an infinity."""
+    values, present = stored_values(vectors), cells.flags(vectors.is_valid())
+    is_finite = np.isfinite(cells.doubles(values.flatten()))
+    if is_finite.all():
+        return present
+    owners = np.repeat(np.arange(len(values)), lengths_of(values))
+    return present & (tally(owners, ~is_finite, len(values)) == 0)
+
+
+def as_matrix(vectors: pa.StructArray) -> Floats | None:
+    """A view of the rows, if all of them are dense and of one length."""
+    _, sizes, _, values = vectors.flatten()
+    lengths = lengths_of(values)
+    if not len(vectors) or values.null_count or sizes.null_count < len(sizes) or np.ptp(lengths):
+        return None
+    return cells.doubles(values.flatten()).reshape(len(vectors), lengths[0])
+
+
+def with_nulls(column: pa.Array, null: Flags) -> pa.Array:
+    """The column, with these rows null."""
+    return column.take(pa.array(np.arange(len(column)), mask=null)) if null.any() else column
+
+
+def _dense(values: pa.ListArray, null: pa.BooleanArray | None) -> pa.StructArray:
+    rows = len(values)
+    sizes, indices = (pa.nulls(rows, VECTOR.field(name).type) for name in ("size", "indices"))
+    parts = [pa.array(np.full(rows, DENSE, np.int8)), sizes, indices, values]
+    return pa.StructArray.from_arrays(parts, fields=list(VECTOR), mask=null)
