@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from sparkcm.core.notices import SparkcmWarning
     from sparkcm.core.reports.report import Report
     from sparkcm.core.rules.rule import Rule
-    from sparkcm.ml.saved_model import load
     from sparkcm.ml.classifier import TunedClassifier, TunedClassifierModel
     from sparkcm.ml.evaluator import ConfusionEvaluator, confusion_matrix
+    from sparkcm.ml.saved_model import load
     from sparkcm.ml.training import train
     from sparkcm.ml.tuner import DecisionModel, DecisionTuner
     from sparkcm.online.ocmo import OCMO

@@ -1,12 +1,10 @@
-"""Every command's flags, and the checks that need no Spark."""
+"""Every command's flags."""
 
 import csv
 import re
 import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
-from dataclasses import replace
-from datetime import datetime
 from typing import Any, NoReturn
 
 from sparkcm._version import __version__
@@ -15,6 +13,7 @@ from sparkcm.core.errors import OptionError
 
 _DATA = "a file, folder, glob or table:NAME of CSV, Parquet, ORC, JSON Lines or LIBSVM"
 _MODEL = "a folder that train, tune or stream wrote"
+_ENGINE = "default: auto, which is local for files that fit on this machine"
 _REQUIRE = "exit with status 4 if the test rows miss a constraint"
 
 # A flag from one of these sets displaces the job file's choice among the others.
@@ -45,7 +44,7 @@ def parse(argv: Sequence[str]) -> Namespace:
             switches = {name for name in known if isinstance(getattr(args, name), bool)}
             flags = read_job_file(args.config, known, switches)
             _fill(args, parser.parse_args([args.command, *flags]))
-        _check_fit(args)
+        _complete(args)
     args.line = shlex.join(["sparkcm", *argv])
     return args
 
@@ -59,9 +58,7 @@ def _fill(args: Namespace, from_file: Namespace) -> None:
     vars(args).update({name: value for name, value in vars(from_file).items() if name not in given})
 
 
-def _check_fit(args: Namespace) -> None:
-    from sparkcm.core.goal import Goal
-
+def _complete(args: Namespace) -> None:
     for name in _REQUIRED[args.command]:
         if not getattr(args, name):
             wanted = "the data to read" if name == "data" else f"--{name}"
@@ -69,21 +66,6 @@ def _check_fit(args: Namespace) -> None:
                 f"{args.command} needs {wanted}. See `sparkcm {args.command} --help`."
             )
     vars(args).update({k: v for k, v in _DEFAULTS.items() if getattr(args, k) is None})
-    replace(
-        Goal.of(args.metric, {} if args.costs else None, args.constraint),
-        solver=args.solver,
-        randomized=args.randomized or None,
-        group_rule=args.group_rule,
-        confidence=args.confidence,
-    ).check(has_groups=bool(args.group), has_learner=args.command == "train")
-    if bool(args.time) != bool(args.test_after):
-        raise OptionError("--time COL and --test-after T go together. Give both, or neither.")
-    share = args.command == "train" if args.test_fraction is None else args.test_fraction
-    if args.require_constraints and not (args.constraint and (args.test or args.time or share)):
-        raise OptionError(
-            "--require-constraints checks constraints on test rows. Add --constraint, and one of "
-            "--test, --test-fraction and --test-after."
-        )
 
 
 def _parser() -> ArgumentParser:
@@ -99,6 +81,8 @@ def _parser() -> ArgumentParser:
         epilog = f"example:\n  sparkcm {name} {example}".rstrip()
         each = commands.add_parser(name, help=purpose, description=purpose, epilog=epilog)
         each.add_argument("--verbose", action="store_true", help="show Spark's own log")
+        if name != "export":
+            each.add_argument("--engine", choices=("auto", "local", "spark"), help=_ENGINE)
         if reports:
             each.add_argument("--json", action="store_true", help="print the report as JSON")
         return each
@@ -138,6 +122,9 @@ def _parser() -> ArgumentParser:
     )
     predict.add_argument(
         "--prediction-col", metavar="COL", default="prediction", help="default: prediction"
+    )
+    predict.add_argument(
+        "--probabilities", action="store_true", help="add a column p_LABEL for each class"
     )
 
     evaluate = command("evaluate", "judge a saved model on labelled rows", "model june.csv")
@@ -303,12 +290,12 @@ def _share(text: str) -> float:
 
 
 def _time(text: str) -> str:
+    from sparkcm.pipeline.spec import iso_time
+
     try:
-        return datetime.fromisoformat(re.sub("[Zz]$", "+00:00", text.strip())).isoformat()
-    except ValueError:
-        raise ArgumentTypeError(
-            f"expected a date or time such as 2025-06-30 or 2025-06-30T18:00, not {text!r}"
-        ) from None
+        return iso_time(text)
+    except OptionError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def _seed(text: str) -> int:

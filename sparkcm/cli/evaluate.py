@@ -2,17 +2,14 @@
 
 from argparse import Namespace
 
-from pyspark.sql import SparkSession
-
-from sparkcm.cli.reading import open_model, read
+from sparkcm.cli.inputs import open_model, read
 from sparkcm.cli.terminal import Terminal
-from sparkcm.cli.verdict import require_constraints
+from sparkcm.pipeline.evaluate import evaluate, require_constraints
 
 
-def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
-    model = open_model(args)
-    table = read(spark, args.data, args, model._intake)
-    report = model._evaluated(table)._amended(table.notices)
+def run(args: Namespace, terminal: Terminal) -> None:
+    with open_model(args, terminal) as (model, engine):
+        report = evaluate(read(engine, args.data, args, model.schema.decimal), model)
     if args.require_constraints:
-        require_constraints(report, terminal, args.json)
+        require_constraints(report)
     terminal.report(report, args.json)

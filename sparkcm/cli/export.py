@@ -1,52 +1,28 @@
-"""`sparkcm export`: a saved rule as JSON or as SQL. A local folder needs no Spark."""
+"""`sparkcm export`: a saved rule as JSON or as SQL."""
 
 from argparse import Namespace
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sparkcm.cli.terminal import Terminal
 from sparkcm.core.rules.rule import Rule
-from sparkcm.core.rules.format import check_size
-from sparkcm.core.saved import missing_model, parse_json, reading
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
-
-def is_local(folder: str) -> bool:
-    return Path(folder, "rule.json").is_file()
+from sparkcm.core.saved import reading
+from sparkcm.files.model_folder import INPUT
+from sparkcm.pipeline import saving
+from sparkcm.table.schema import InputSchema
 
 
-def run(spark: "SparkSession | None", args: Namespace, terminal: Terminal) -> None:
-    rule = Rule.from_json(_content(spark, args.model, "rule.json"))
+def run(args: Namespace, terminal: Terminal) -> None:
+    files = saving.read_files(args.model)
+    rule = Rule(saving.deciding_rule(files))
     if args.format == "json":
         print(rule.to_json())
         return
-    what = f"'{args.model}/input.json'"
-    with reading(what):
-        inputs = parse_json(_content(spark, args.model, "input.json"), what)
-        scores, group = (
-            args.scores or (not inputs.get("is_packed") and inputs["scores"]),
-            (inputs.get("group") or {}).get("column"),
-        )
-    if not scores:
+    with reading(files.what(INPUT)):
+        schema = InputSchema.from_dict(files.json(INPUT))
+    if not (scores := args.scores or (not schema.is_packed and list(schema.scores))):
         scores = [f"p{index}" for index in range(len(rule.classes))]
         terminal.note(
             f"The SQL reads the probabilities from columns p0 to {scores[-1]}, in the order of the "
-            "rule's classes. --scores names others."
+            "rule's classes. --scores names others, such as those of `predict --probabilities`."
         )
+    group = schema.group.column if schema.group else None
     print(rule.to_sql(scores, draw=args.draw, group=group, dialect=args.dialect))
-
-
-def _content(spark: "SparkSession | None", folder: str, name: str) -> bytes:
-    if spark is None:
-        if (path := Path(folder, name)).is_file():
-            check_size(path.stat().st_size)
-            return path.read_bytes()
-    else:
-        from sparkcm.io.files import Location
-
-        if (file := Location.of(spark, folder) / name).exists():
-            check_size(file.size())
-            return file.read()
-    raise missing_model(folder, name)

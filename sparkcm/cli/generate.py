@@ -2,26 +2,25 @@
 
 from argparse import Namespace
 
-from pyspark.sql import SparkSession
-
+from sparkcm.cli.inputs import open_engine
 from sparkcm.cli.terminal import Terminal
 from sparkcm.core.errors import OptionError
 from sparkcm.core.progress import log
-from sparkcm.io import synthetic
-from sparkcm.io.outputs import check_output, write_table
+from sparkcm.engines.writing import Output
+from sparkcm.pipeline import synthetic
 
 _GAUSSIAN_ROWS = 100_000
 
 
-def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
-    if args.kind != "gaussian":
-        rows = synthetic.kdd(spark, args.kind, args.rows, args.seed)
-    elif args.out.lower().endswith(".libsvm"):
+def run(args: Namespace, terminal: Terminal) -> None:
+    if args.kind == "gaussian" and args.out.lower().endswith(".libsvm"):
         raise OptionError("LIBSVM has no place for the probabilities. Write .csv or .parquet.")
-    else:
-        count = _GAUSSIAN_ROWS if args.rows is None else args.rows
-        rows = synthetic.gaussian(spark, count, args.seed)
-    mode = "overwrite" if args.overwrite else "error"
-    check_output(spark, args.out, mode, way_out="--overwrite")
-    log.info("Writing %s", args.out)
-    write_table(rows, args.out, mode)
+    with open_engine(args, terminal, [], [args.out]) as engine:
+        if args.kind == "gaussian":
+            count = _GAUSSIAN_ROWS if args.rows is None else args.rows
+            rows = synthetic.gaussian(engine, count, args.seed)
+        else:
+            rows = synthetic.kdd(engine, args.kind, args.rows, args.seed)
+        mode = "overwrite" if args.overwrite else "error"
+        log.info("Writing %s", args.out)
+        Output(engine, args.out, mode, way_out="--overwrite").write(rows)

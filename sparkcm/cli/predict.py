@@ -1,34 +1,26 @@
 """`sparkcm predict`: every row as it came, with a prediction."""
 
 from argparse import Namespace
+from dataclasses import replace
 
-from pyspark.sql import SparkSession
-
-from sparkcm.cli.reading import open_model, read
+from sparkcm.cli.inputs import open_model, read
 from sparkcm.cli.terminal import Terminal
-from sparkcm.core.errors import DataError, OptionError, counted
-from sparkcm.core.invalid import SOME_ROWS
+from sparkcm.core.errors import OptionError
 from sparkcm.core.progress import log
-from sparkcm.engine.columns import column
-from sparkcm.io.outputs import check_output, if_fleeting, write_table
+from sparkcm.engines.writing import Output
+from sparkcm.pipeline.predict import predict
 
 
-def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
+def run(args: Namespace, terminal: Terminal) -> None:
     if args.out.lower().endswith(".libsvm"):
         raise OptionError("LIBSVM has no place for a prediction. End --out in .csv or .parquet.")
-    sources = [args.data, args.model]
-    check_output(spark, args.out, args.mode, sources)
-    model = open_model(args).setPredictionCol(args.prediction_col)
-    log.info("Reading %s", args.data)
-    table = read(spark, args.data, args, model._intake)
-    decided = model._decided(table)
-    terminal.warn([*table.notices, *model._intake.check(table), *if_fleeting(spark, args.out)])
-    log.info("Writing %s", args.out)
-    try:
-        write_table(decided, args.out, args.mode, sources)
-    except DataError as error:
-        if SOME_ROWS not in str(error):
-            raise
-        skipping = model.setHandleInvalid("skip")._decided(table)
-        invalid = skipping.where(column(args.prediction_col).isNull()).count()
-        raise DataError(str(error).replace(SOME_ROWS, counted(invalid, "row"))) from error
+    with open_model(args, terminal, args.out) as (model, engine):
+        output = Output(engine, args.out, args.mode, [args.data, args.model])
+        output.check()
+        model = replace(model, spec=replace(model.spec, prediction_col=args.prediction_col))
+        log.info("Deciding the rows of %s", args.data)
+        table = read(engine, args.data, args, model.schema.decimal)
+        terminal.warn([*table.notices, *output.notices])
+        outcome = predict(table, model, output.write, args.probabilities)
+    terminal.warn(outcome.notices)
+    terminal.decisions(outcome.decisions, outcome.undecided, args.out)

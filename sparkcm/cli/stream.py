@@ -5,19 +5,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pyspark.errors import StreamingQueryException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 
-from sparkcm.cli.reading import handle_invalid, read
+from sparkcm.cli.inputs import open_engine, read
 from sparkcm.cli.terminal import Terminal
+from sparkcm.cli.train import spec_of, with_costs
 from sparkcm.core.errors import DataError, FileError, NoRowsError
 from sparkcm.core.progress import log
-from sparkcm.io.costs import read_costs
-from sparkcm.io.files import Location
-from sparkcm.io.tables import Table
-from sparkcm.ml.classifier import TunedClassifier
-from sparkcm.ml.tuner import DecisionTuner
+from sparkcm.engines.rows import Table
+from sparkcm.engines.spark.engine import SparkEngine
 from sparkcm.online.folder import StreamFolder
-from sparkcm.online.job import Job
+from sparkcm.online.job import StreamJob
 from sparkcm.online.query import Follower
 
 _FILES = "path string, modificationTime timestamp, length long, content binary"
@@ -28,21 +26,30 @@ _OPTIONS = {
 }
 
 
-def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
-    source = Location.of(spark, args.source).resolved()
+def run(args: Namespace, terminal: Terminal) -> None:
+    inputs, ignored = tuple(args.scores or args.features or ()), tuple(args.ignore or ())
+    job = StreamJob(spec_of(args), inputs, ignored, args.half_life)
+    args.engine = args.engine if args.engine == "local" else "spark"
+    with open_engine(args, terminal, [], spark_only="A stream") as engine:
+        assert isinstance(engine, SparkEngine)
+        _follow(replace(job, spec=with_costs(job.spec, engine, args)), engine, args, terminal)
+
+
+def _follow(job: StreamJob, engine: SparkEngine, args: Namespace, terminal: Terminal) -> None:
+    spark, source = engine.spark, engine.location(args.source).resolved()
     if not source.is_folder():
         raise FileError(f"There is no folder '{source}'. Name the one that new files arrive in.")
-    job = replace(_job(spark, args), source=source.uri)
+    job = replace(job, source=source.uri)
     follower = Follower.resumed(job, StreamFolder.of(spark, args.out, args.source))
     in_hand: list[str] = []
 
-    def tables_of(batch: DataFrame) -> Iterator[Table]:
+    def tables_of(engine: SparkEngine, batch: DataFrame) -> Iterator[Table]:
         """Spark only keeps track of the files. After a crash, a batch may have more than one."""
         for _, uri in sorted(batch.collect()):
             in_hand.append(uri.removeprefix("file:"))
             try:
                 learned = follower.state.learned
-                yield read(spark, uri, args, learned.intake if learned else None)
+                yield read(engine, uri, args, learned.schema.decimal if learned else None)
             except NoRowsError:
                 log.info("Passing over %s, which has no rows", in_hand[-1])
             in_hand.clear()
@@ -65,19 +72,3 @@ def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
     if follower.state.learned is None:
         raise DataError(f"No row has come to '{source}' yet, so there is no model to report on.")
     terminal.report(follower.job.report(follower.state), args.json)
-
-
-def _job(spark: SparkSession, args: Namespace) -> Job:
-    stage = DecisionTuner() if args.scores else TunedClassifier()
-    stage.setParams(
-        metric=args.metric,
-        labelCol=args.label,
-        positiveLabel=args.positive,
-        costs=args.costs and read_costs(spark, args.costs, args.decimal),
-        classes=args.classes,
-        weightCol=args.weight,
-        seed=args.seed,
-        handleInvalid=handle_invalid(args),
-    )
-    inputs = args.scores or args.features or ()
-    return Job(stage, tuple(inputs), tuple(args.ignore or ()), args.half_life)

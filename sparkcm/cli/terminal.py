@@ -2,19 +2,21 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Iterable, Mapping
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from sparkcm.core.notices import Notice
+from sparkcm.core.errors import counted
+from sparkcm.core.notices import Notice, SparkcmWarning
 from sparkcm.core.progress import log
 from sparkcm.render.escaping import literal_text
 
 if TYPE_CHECKING:
-    from sparkcm.core.reports.report import Report
+    from sparkcm.core.reports.data import ReportData
 
 
 class Terminal(logging.Handler):
@@ -28,7 +30,7 @@ class Terminal(logging.Handler):
         columns = (
             SpinnerColumn(finished_text="✓"),
             TimeElapsedColumn(),
-            TextColumn("{task.description}", markup=False),
+            TextColumn("{task.description}{task.fields[update]}", markup=False),
         )
         self._progress = Progress(*columns, console=self._errors, redirect_stdout=False)
 
@@ -50,12 +52,28 @@ class Terminal(logging.Handler):
         self._write = write
 
     def emit(self, record: logging.LogRecord) -> None:
-        if self._errors.is_terminal and self._write is None:
+        text = literal_text(record.getMessage()).plain
+        if not self._errors.is_terminal or self._write is not None:
+            self.note(f"[{perf_counter() - self._started:4.0f} s] {text}")
+        elif getattr(record, "is_update", False) and self._progress.task_ids:
+            self._progress.update(self._progress.task_ids[-1], update=text)
+        else:
             self._finish_stages()
             self._progress.start()
-            self._progress.add_task(literal_text(record.getMessage()).plain, total=1)
-        else:
-            self.note(f"[{perf_counter() - self._started:4.0f} s] {record.getMessage()}")
+            self._progress.add_task(text, total=1, update="")
+
+    def show_warnings(self) -> None:
+        """Ours as plain lines. Call it within `warnings.catch_warnings`."""
+        show_others = warnings.showwarning
+
+        def show(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
+            if issubclass(category, SparkcmWarning):
+                self.note(f"Warning: {message}", "yellow")
+            else:
+                show_others(message, category, *rest, **more)
+
+        warnings.simplefilter("always", SparkcmWarning)
+        warnings.showwarning = show
 
     def note(self, message: str, style: str = "") -> None:
         self._stop_progress()
@@ -71,19 +89,31 @@ class Terminal(logging.Handler):
     def error(self, message: str) -> None:
         self.note(f"Error: {message}", "red")
 
-    def report(self, report: "Report", as_json: bool) -> None:
+    def report(self, report: "ReportData", as_json: bool) -> None:
+        from sparkcm.core.reports.report import notices_of
         from sparkcm.render.text import render_text
 
         self._stop_progress()
-        self.warn(report._notices)
+        self.warn(notices_of(report))
         if as_json:
-            print(json.dumps(report.to_dict(), indent=2))
+            print(json.dumps(report, indent=2))
         else:
-            print(render_text(report._data, with_warnings=False, styled=Console().is_terminal))
+            print(render_text(report, with_warnings=False, styled=Console().is_terminal))
+
+    def decisions(self, rows: Mapping[str, int], undecided: int, target: str) -> None:
+        """How many rows got each class, the commonest first."""
+        self._stop_progress()
+        total = sum(rows.values()) + undecided
+        lines = sorted(rows.items(), key=lambda each: -each[1])
+        lines += [("(invalid, so none)", undecided)] * bool(undecided)
+        print(literal_text(f"Wrote {counted(total, 'row')} to {target}").plain)
+        for label, count in lines:
+            share = count / max(total, 1)
+            print(f"{count:>{len(f'{total:,}') + 2},}  {share:6.1%}  {literal_text(label).plain}")
 
     def _finish_stages(self) -> None:
         for task in self._progress.task_ids:
-            self._progress.update(task, completed=1)
+            self._progress.update(task, completed=1, update="")
 
     def _stop_progress(self) -> None:
         if self._progress.live.is_started:

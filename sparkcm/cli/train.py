@@ -1,36 +1,86 @@
-"""`sparkcm train`: learn class probabilities, tune a rule, test it and save it."""
+"""`sparkcm train` and `sparkcm tune`: fit a model, test it, save it and report."""
 
 from argparse import Namespace
 from dataclasses import replace
 from functools import partial
 
-from pyspark.sql import SparkSession
-
-from sparkcm.cli.fitting import Rows, run_fit
+from sparkcm.cli.inputs import open_engine, read
 from sparkcm.cli.terminal import Terminal
 from sparkcm.core.progress import log
-from sparkcm.io.features import Encoder
-from sparkcm.io.intake import Intake, input_columns
-from sparkcm.io.splitting import TIME
-from sparkcm.ml.classifier import TunedClassifier
-from sparkcm.ml.decider import Decider
+from sparkcm.engines.rows import Engine
+from sparkcm.files.locations import TABLE_PREFIX
+from sparkcm.files.model_folder import check_target
+from sparkcm.pipeline import saving
+from sparkcm.pipeline.costs import read_costs
+from sparkcm.pipeline.spec import Job, Spec
+from sparkcm.pipeline.train import train
 
 
-def run(spark: SparkSession, args: Namespace, terminal: Terminal) -> None:
-    estimator = TunedClassifier(learner=args.learner, holdout=args.holdout, folds=args.folds)
-    estimator.setTimeCol(TIME if args.time else None)
-    estimator._learners()  # a wrong name shows before any data is read
+def run(args: Namespace, terminal: Terminal) -> None:
+    job, data = job_of(args), [args.data, args.test]
+    with open_engine(args, terminal, data, [args.out, args.costs], job.spark_only) as engine:
+        run_job(job, engine, args, terminal)
 
-    def fit(rows: Rows) -> tuple[Intake, Decider]:
-        # The classes are those of all rows, in case the test drew every row of a rare one.
-        estimator.setParams(classes=rows.classes.labels, **rows.params)
-        estimator._goal.resolve(rows.classes.with_positive(args.positive))
-        log.info("Choosing the features")
-        encoder = Encoder.fit(rows.table, rows.inputs, chosen=bool(args.features))
-        intake = replace(rows.intake, encoder=encoder)
-        frame, (features,) = intake.inputs(rows.table)
-        return intake, estimator.setFeaturesCol(features).fit(frame)
 
-    others = args.label, args.weight, args.id, args.group, args.time, *(args.ignore or ())
-    features = partial(input_columns, named=args.features, role="feature", others=others)
-    run_fit(spark, args, terminal, features, fit, default_test_share=0.2)
+def run_job(job: Job, engine: Engine, args: Namespace, terminal: Terminal) -> None:
+    target = engine.location(args.out)
+    sources = filter(None, (args.data, args.test, args.costs, args.config))
+    files = [engine.location(each) for each in sources if not each.startswith(TABLE_PREFIX)]
+    check_target(target, args.overwrite, files)
+    job = replace(job, spec=with_costs(job.spec, engine, args))
+    test = partial(read, engine, args.test, args) if args.test else None
+    model = train(job, partial(read, engine, args.data, args), test, terminal.warn)
+    log.info("Saving to %s", args.out)
+    saving.save(model, target, args.overwrite)
+    assert model.report is not None
+    terminal.report(model.report, args.json)
+
+
+def job_of(args: Namespace) -> Job:
+    """It is checked as it is built, before any engine starts."""
+    flags = vars(args)  # each command lacks some of the other's
+    spec = replace(
+        spec_of(args),
+        constraints=args.constraint or (),
+        confidence=args.confidence,
+        group_rule=args.group_rule,
+        solver=args.solver,
+        randomized=args.randomized or None,
+        group_col=args.group,
+        id_col=args.id,
+        time_col=args.time,
+        learner=flags.get("learner"),
+        holdout=flags.get("holdout"),
+        folds=flags.get("folds"),
+    )
+    return Job(
+        spec=spec,
+        features=flags.get("features"),
+        ignore=flags.get("ignore"),
+        has_test_table=bool(args.test),
+        test_fraction=args.test_fraction,
+        test_after=args.test_after,
+        require_constraints=args.require_constraints,
+        command=args.line,
+    )
+
+
+def spec_of(args: Namespace) -> Spec:
+    """From the flags that `stream` has too. The costs are empty until their file is read."""
+    scores = vars(args).get("scores")
+    return Spec(
+        learns=not scores,
+        metric=args.metric,
+        costs={} if args.costs else None,
+        classes=vars(args).get("classes"),
+        positive_label=args.positive,
+        label_col=args.label,
+        weight_col=args.weight,
+        probability_cols=scores,
+        handle_invalid="skip" if args.skip_invalid else "error",
+        seed=args.seed,
+    )
+
+
+def with_costs(spec: Spec, engine: Engine, args: Namespace) -> Spec:
+    return replace(spec, costs=read_costs(engine, args.costs, args.decimal)) if args.costs else spec

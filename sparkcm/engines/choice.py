@@ -24,7 +24,10 @@ class Choice:
 
 
 def choose_engine(
-    asked: str | None, data: Sequence[str], others: Iterable[str] = (), spark_only: str | None = None
+    asked: str | None,
+    data: Sequence[str],
+    others: Iterable[str] = (),
+    spark_only: str | None = None,
 ) -> Choice:
     """`others` are the job's further paths, and `spark_only` is a part of it that needs Spark."""
     if (asked := asked or "auto") not in NAMES:

@@ -56,7 +56,9 @@ def _read_libsvm(engine: Engine, files: list[Location]) -> Table:
     return Table(chunks.map(partial(libsvm.parse_chunks, list(map(str, files)))), "libsvm", ".")
 
 
-def _read_json(engine: Engine, root: Location, files: list[Location], options: ReadOptions) -> Table:
+def _read_json(
+    engine: Engine, root: Location, files: list[Location], options: ReadOptions
+) -> Table:
     parsers, texts = [], []
     for file in files:
         head, encoding = decode(file.head(_HEAD_BYTES // 16), False, options.encoding, str(file))

@@ -8,6 +8,7 @@ from uuid import uuid4
 import pyarrow as pa
 
 from sparkcm.core.errors import DataError, FileError, OptionError, listing
+from sparkcm.core.notices import Notice
 from sparkcm.core.shortening import clipped
 from sparkcm.engines.rows import Engine, Rows
 from sparkcm.files.lines import csv_header, csv_lines, libsvm_lines
@@ -35,7 +36,9 @@ class Output:
             identity = catalogue.identity(self._table)
             read = (each for each in self.inputs if each.startswith(TABLE_PREFIX))
             taken = identity is not None
-            if taken and identity in (catalogue.identity(x.removeprefix(TABLE_PREFIX)) for x in read):
+            if taken and identity in (
+                catalogue.identity(x.removeprefix(TABLE_PREFIX)) for x in read
+            ):
                 raise FileError(f"'{self.target}' is also the input. Choose another --out.")
         else:
             is_folder, place = self._suffix == ".parquet", self._place
@@ -43,7 +46,13 @@ class Output:
                 files = (each for each in self.inputs if not each.startswith(TABLE_PREFIX))
                 protect(place, map(self.engine.location, files), {_MARKER} if is_folder else None)
         if taken and self.mode == "error":
-            raise FileError(f"'{self.target}' already exists. Pass {self.way_out}, or another --out.")
+            raise FileError(
+                f"'{self.target}' already exists. Pass {self.way_out}, or another --out."
+            )
+
+    @property
+    def notices(self) -> list[Notice]:
+        return [] if self._table is None else self.engine.catalogue().notices(self._table)
 
     def write(self, rows: Rows, verify: Callable[[], object] = lambda: None) -> None:
         """In order. `verify` is called once all rows are computed, and may raise to undo it all."""

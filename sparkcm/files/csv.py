@@ -62,9 +62,11 @@ class CsvFile:
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(chunk + b"\n"),
-                pyarrow.csv.ReadOptions(False, len(chunk) + 1, column_names=names),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, block_size=len(chunk) + 1, column_names=names
+                ),
                 pyarrow.csv.ParseOptions(
-                    dialect.delimiter, newlines_in_values=True, invalid_row_handler=on_misfit
+                    delimiter=dialect.delimiter, newlines_in_values=True, invalid_row_handler=on_misfit
                 ),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
@@ -114,12 +116,16 @@ class CsvFile:
             while '"' not in more[-1] and len(more) < MAX_CELL and (line := lines.readline()):
                 more.append(line)
             text += "".join(more)
-            if len(more) == 1 or len(text) > limit or not _matches(standard, rf"{before}{opened}\z"):
+            if (
+                len(more) == 1
+                or len(text) > limit
+                or not _matches(standard, rf"{before}{opened}\z")
+            ):
                 odd = (each for each in standard.splitlines() if each.count('"') % 2)
                 near = clipped(next(odd, ""), 80)
                 raise DataError(
                     f"'{self.name}' has a quote that is not closed where its cell ends"
-                    f'{f", perhaps in {near!r}" if near else ""}. Write a quote within a quoted '
+                    f"{f', perhaps in {near!r}' if near else ''}. Write a quote within a quoted "
                     'cell as "".'
                 )
         return standard

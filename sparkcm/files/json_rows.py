@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import IO, Any
 
 import pandas as pd
@@ -73,7 +72,9 @@ def parse_chunks(
         table = files[number].parse(chunk)
         filled = {name for name in table.column_names if table[name].null_count < len(table)}
         columns = [
-            table[each.name].cast(each.type) if each.name in filled else pa.nulls(len(table), each.type)
+            table[each.name].cast(each.type)
+            if each.name in filled
+            else pa.nulls(len(table), each.type)
             for each in schema
         ]
         tables.append(pa.table(columns, schema=schema))

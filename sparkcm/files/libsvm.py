@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparkcm.core.shortening import clipped
 from sparkcm.core.errors import DataError
+from sparkcm.core.shortening import clipped
 from sparkcm.files.text import chunks_of
 from sparkcm.table.sparse_rows import SparseRows
 
@@ -45,7 +45,9 @@ class BadLine:
 def parse_chunks(names: Sequence[str], batch: pa.RecordBatch) -> pa.RecordBatch:
     """Columns `label` and `features`. Indices stay as written, in vectors of `VECTOR_SIZE`."""
     chunks = list(chunks_of(batch))
-    lines = pa.array(b"\n".join(chunk for _, chunk in chunks).splitlines() or [b""], pa.large_binary())
+    lines = pa.array(
+        b"\n".join(chunk for _, chunk in chunks).splitlines() or [b""], pa.large_binary()
+    )
     if isinstance(parsed := parse(lines), BadLine):
         raise DataError(
             f"'{names[chunks[0][0]]}' has a line that is not LIBSVM, {parsed.text}: {parsed.fault}"

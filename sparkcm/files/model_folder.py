@@ -143,7 +143,9 @@ def _read_once(read: ReadFiles, folder: str, known: dict[str, bytes]) -> ModelFi
     changed = [
         name
         for name, content in contents.items()
-        if MANIFEST in known and name != MANIFEST and checksums.get(name) != _checksum(name, content)
+        if MANIFEST in known
+        and name != MANIFEST
+        and checksums.get(name) != _checksum(name, content)
     ]
     if damaged := [name for name in changed if name != RULE]:  # the rule may be edited
         raise FileError(

@@ -82,7 +82,9 @@ def stacked(tables: list[pa.Table], schema: pa.Schema) -> pa.RecordBatch:
 
 def decode(head: bytes, whole: bool, encoding: str | None, file: str) -> tuple[str, str]:
     """The text of a file's first bytes, and the name of their encoding."""
-    name = encoding or _likely_encoding(head if whole else re.sub(rb"[\x80-\xff]{1,4}\Z", b"", head))
+    name = encoding or _likely_encoding(
+        head if whole else re.sub(rb"[\x80-\xff]{1,4}\Z", b"", head)
+    )
     try:
         "".encode(name)  # refuses codecs that are not for text, such as base64
         text = codecs.getincrementaldecoder(name)().decode(head, final=whole)

@@ -41,7 +41,9 @@ class BoosterScorer(PlainScorer):
 
             rows = self._features.rows(vectors)
             parts = rows.values, rows.indices, rows.offsets
-            matrix = rows.to_matrix(width) if self.is_dense else csr_matrix(parts, (len(rows), width))
+            matrix = (
+                rows.to_matrix(width) if self.is_dense else csr_matrix(parts, (len(rows), width))
+            )
         outputs = booster.inplace_predict(matrix).astype(np.float64)
         if outputs.ndim == 1:  # for two classes XGBoost gives just the second's
             outputs = np.column_stack([1 - outputs, outputs])

@@ -81,7 +81,9 @@ def boosted(training: TrainingRows, share: float, judge: Judge) -> Recipe:
     compaction = None
     if training.is_sparse:
         compaction = fit_compaction(between(training.rows, 0, share), _MOST_SPARSE_FEATURES)
-    features = KeptFeatures(compaction.kept if compaction else np.arange(training.width, dtype="i4"))
+    features = KeptFeatures(
+        compaction.kept if compaction else np.arange(training.width, dtype="i4")
+    )
     weights, pilot = training.class_weights(judge.favours_balance), Pilot.draw(training, share)
 
     def settings(trees: dict[str, float], rounds: int, patience: int | None) -> BoosterFit:
@@ -98,7 +100,9 @@ def boosted(training: TrainingRows, share: float, judge: Judge) -> Recipe:
     def fit(rows: Rows, class_weights: Floats) -> BoosterScorer:
         rows = weighted(rows.nearest(), class_weights)
         model = rows.engine.fit_booster(rows.map(features.narrow) if compaction else rows, wanted)
-        return BoosterScorer(model, features.kept, not compaction, class_weights, installed_release())
+        return BoosterScorer(
+            model, features.kept, not compaction, class_weights, installed_release()
+        )
 
     if judge.favours_balance:
         summary += ", balanced class weights"

@@ -52,7 +52,7 @@ def logistic(training: TrainingRows, share: float, judge: Judge, reg_param: floa
         model = rows.engine.fit_logistic(rows, wanted)
         coefficients, intercepts = model.coefficients, model.intercepts
         if not np.isfinite(intercepts).all():
-            # MLlib saw one class. It is then sure of itself, and for two classes sure of the second.
+            # MLlib saw one class. It is then sure of itself, and of two classes, of the second.
             shares = training.class_counts.priors * class_weights + 1e-300
             coefficients = np.zeros_like(coefficients)
             intercepts = without_class_weights(np.zeros(len(intercepts)), 1 / shares)
@@ -86,7 +86,7 @@ def _feature_limit(training: TrainingRows) -> tuple[int, str]:
     if limit < (needed := min(training.width, int(training.entries), fewest)):
         raise SetupError(
             f"Logistic regression on {needed:,} features and {training.classes:,} classes has "
-            f"{needed * outputs:,} coefficients, and there is memory for {coefficients:,}. {way_out}"
+            f"{needed * outputs:,} coefficients, with memory for {coefficients:,}. {way_out}"
         )
     quick = max(_COEFFICIENTS_FOR_MANY_ENTRIES // outputs, 10 * _FEWEST_FEATURES)
     if training.entries > _MANY_ENTRIES and quick < limit:

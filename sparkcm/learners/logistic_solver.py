@@ -58,10 +58,10 @@ class Objective:
     @np.errstate(over="ignore", invalid="ignore")
     def __init__(self, blocks: Sequence[Examples], classes: int, standardised: bool) -> None:
         self._blocks, self._total = blocks, sum(float(each.weights.sum()) for each in blocks)
-        self._centre = sum(each.weights @ each.features for each in blocks) / self._total
+        self._centre: Floats = np.asarray(sum(each.weights @ each.features for each in blocks)) / self._total
         variances = sum(map(self._squares, blocks)) / self._total
         varies = np.isfinite(variances) & (variances > 1e-14 * self._centre**2)
-        self._centre, self._spreads = np.where(varies, [self._centre, np.sqrt(variances)], 0)
+        self._centre, self._spreads = np.where(varies, np.stack([self._centre, variances**0.5]), 0)
         self._penalised = self._spreads**2 if standardised else np.ones(len(varies))
         self._correlations = self._correlated() if standardised else None
 
@@ -95,7 +95,9 @@ class Objective:
 
         options = {"maxiter": iterations, "ftol": 1e-7, "maxcor": 6}
         origin = np.zeros(start.coefficients.size + outputs)
-        self._best = moved(minimize(objective, origin, jac=True, method="L-BFGS-B", options=options).x)
+        self._best = moved(
+            minimize(objective, origin, jac=True, method="L-BFGS-B", options=options).x
+        )
         return self._uncentred(self._best)
 
     def _uncentred(self, model: Linear) -> Linear:
@@ -104,7 +106,9 @@ class Objective:
     def _loss(self, centred: Linear) -> tuple[float, Floats, Floats]:
         work = partial(_block_loss, self._uncentred(centred))
         size = sum(each.features.size for each in self._blocks) * len(centred.intercepts)
-        results = in_threads(work, self._blocks) if size > _WORTH_THREADS else map(work, self._blocks)
+        results = (
+            in_threads(work, self._blocks) if size > _WORTH_THREADS else map(work, self._blocks)
+        )
         loss, slopes, errors = next(results)
         for more in results:
             loss, slopes, errors = loss + more[0], slopes + more[1], errors + more[2]

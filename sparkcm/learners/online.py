@@ -35,7 +35,9 @@ def online(training: TrainingRows, share: float, judge: Judge) -> Recipe:
 
     def fit(rows: Rows, class_weights: Floats) -> LinearScorer:
         rows = weighted(rows.nearest(), class_weights)
-        learned, _ = learn_once(rows.sort(FIXED_ORDER, tasks) if must_shuffle else rows, blank, tasks)
+        learned, _ = learn_once(
+            rows.sort(FIXED_ORDER, tasks) if must_shuffle else rows, blank, tasks
+        )
         return as_scorer(learned, None if training.is_sparse else training.width, class_weights)
 
     summary = "logistic regression in one pass of AdaGrad"
@@ -86,7 +88,9 @@ def _learn(
         labels, weights = batch[CLASS].to_numpy(), batch[WEIGHT].to_numpy()
         scores = learning.learn(SparseRows.from_arrow(batch[FEATURES]), labels, weights)
         if a_class:
-            fresh = Block(scores, labels, weights * (start.sizes[0] + seen + np.arange(len(batch)) + 1))
+            fresh = Block(
+                scores, labels, weights * (start.sizes[0] + seen + np.arange(len(batch)) + 1)
+            )
             sample = [thinned([*sample, fresh], a_class, random_for(batch, seed))]
         seen += len(batch)
     return learning.update(), sample

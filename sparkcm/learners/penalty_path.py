@@ -88,7 +88,11 @@ class _PenaltyPath:
 
     def best_trial(self, class_weights: Floats, strength: float | None = None) -> _Trial:
         """Weaken the penalty until the held-out loss stops falling; or try just `strength`."""
-        examples, classes, standardised = self.examples, self.pilot.classes, self.scaling == "standard"
+        examples, classes, standardised = (
+            self.examples,
+            self.pilot.classes,
+            self.scaling == "standard",
+        )
         reweighted = replace(examples, weights=examples.weights * class_weights[examples.labels])
         fits = [
             (Objective(_blocks(reweighted[~rows]), classes, standardised), examples[rows])
@@ -101,15 +105,18 @@ class _PenaltyPath:
         def trial(strength: float) -> _Trial:
             logs = np.hstack(
                 [
-                    objective.minimum(strength / (len(examples) - len(held_out)), iterations)
-                    .log_probabilities(held_out.features)
+                    objective.minimum(
+                        strength / (len(examples) - len(held_out)), iterations
+                    ).log_probabilities(held_out.features)
                     for objective, held_out in fits
                 ]
             )
             # The floor keeps one row of a class that its fold never saw from deciding.
             losses = -np.maximum(logs[labels, np.arange(len(labels))], np.log(1e-5))
             loss = float(np.average(losses, weights=weights * class_weights[labels]))
-            return _Trial(strength, loss, unweighted(np.exp(logs.T), class_weights), labels, weights)
+            return _Trial(
+                strength, loss, unweighted(np.exp(logs.T), class_weights), labels, weights
+            )
 
         if strength is not None:
             return trial(strength)

@@ -62,7 +62,9 @@ class TrainingRows:
 
 def between(rows: Rows, low: float, high: float, inside: bool = True) -> Rows:
     """The rows with a place from `low` to below `high`; or all the others."""
-    return rows if inside and low <= 0 and high >= 1 else rows.map(partial(_part, low, high, inside))
+    return (
+        rows if inside and low <= 0 and high >= 1 else rows.map(partial(_part, low, high, inside))
+    )
 
 
 def weighted(rows: Rows, class_weights: Floats) -> Rows:

@@ -1,7 +1,6 @@
 """The Params of the stages, each with its getter and setter."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -9,8 +8,7 @@ from pyspark.ml import Estimator
 from pyspark.ml.param import Param, Params
 
 from sparkcm.core.errors import OptionError, suggestion
-from sparkcm.core.goal import GROUP_RULES, Goal
-from sparkcm.core.invalid import skips
+from sparkcm.core.goal import GROUP_RULES
 from sparkcm.core.labels import as_label
 from sparkcm.core.metrics.base import Metric
 from sparkcm.pipeline.spec import DRIVER_ROWS, Spec

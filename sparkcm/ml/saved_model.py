@@ -121,7 +121,7 @@ class SavedModel(Transformer):
         Raises
         ------
         SparkcmError
-            If something is in the way, or the folder cannot be written. The old model is then whole.
+            If something is in the way, or the folder cannot be written. The old model stays whole.
         """
         name = str(path)
         is_here = is_local(name) and not is_on_spark()

@@ -8,11 +8,13 @@ from pyspark.sql import SparkSession
 
 from sparkcm.core.errors import FileError, OptionError, listing
 from sparkcm.core.saved import reading
-from sparkcm.io.files import Location
-from sparkcm.io.model_folder import SavedModel
-from sparkcm.io.outputs import staged_folder
-from sparkcm.io.staging import replace_file
+from sparkcm.engines.spark.hadoop import location_of
+from sparkcm.files.locations import Location
+from sparkcm.files.model_folder import INPUT, PAGE, REPORT, RULE, point_at
+from sparkcm.files.staging import replace_file, workspace_for
 from sparkcm.online.state import State
+from sparkcm.pipeline.model import Model
+from sparkcm.pipeline.saving import write_model
 
 _KEPT = 3  # a reader may still be opening an older one
 _START_AGAIN = "Restore the folder, or start a new stream in another one."
@@ -20,19 +22,20 @@ _START_AGAIN = "Restore the folder, or start a new stream in another one."
 
 @dataclass(frozen=True)
 class StreamFolder:
+    spark: SparkSession
     root: Location
 
     @staticmethod
     def of(spark: SparkSession, path: str, source: str | None = None) -> "StreamFolder":
-        root = Location.of(spark, path).resolved()
-        if source and Location.of(spark, source).resolved().holds(root):
+        root = location_of(spark, path).resolved()
+        if source and location_of(spark, source).resolved().holds(root):
             raise FileError(f"'{root}' is inside the stream's source. Choose another --out.")
         is_empty = not root.exists() or (root.is_folder() and not root.children())
         if not (is_empty or (root / "checkpoint").exists() or _generations(root)):
             raise FileError(
                 f"'{root}' already exists, and no stream wrote it. Choose another --out."
             )
-        return StreamFolder(root)
+        return StreamFolder(spark, root)
 
     @property
     def checkpoint(self) -> Location:
@@ -40,7 +43,7 @@ class StreamFolder:
 
     def resume(self, settings: dict[str, object]) -> State:
         """The last state, if it goes with these settings and with Spark's checkpoint."""
-        if self.query() in {query.id for query in self.root.spark.streams.active}:
+        if self.query() in {query.id for query in self.spark.streams.active}:
             raise OptionError(f"A query is still running on '{self.root}'. Stop it first.")
         state = State(settings)
         if generations := _generations(self.root):
@@ -79,22 +82,24 @@ class StreamFolder:
         with reading(f"'{file}'"):
             return json.loads(file.read())["id"] if file.exists() else None
 
-    def commit(self, state: State, model: SavedModel | None) -> None:
-        spark = self.root.spark
-        with staged_folder(spark, (self.root / f"batch-{state.batch:09}").uri, False) as folder:
-            (Location.of(spark, folder) / "state.npz").write(state.to_bytes())
+    def commit(self, state: State, model: Model | None) -> None:
+        with workspace_for(target := self.root / f"batch-{state.batch:09}") as workspace:
+            (staged := workspace / "new").make_folder()
             if model is not None:
-                model._write(spark, folder)
+                write_model(model, staged)
+            (staged / "state.npz").write([state.to_bytes()])
+            if target.exists():
+                raise FileError(f"Another query has written '{target}'. Stop it, and start again.")
+            staged.rename(target)
         self.publish()
 
     def publish(self) -> None:
         """Point the folder at its newest model. After a crash, a restart does this again."""
         generations = _generations(self.root)
-        if generations and (newest := generations[-1] / "input.json").exists():
-            for name in ("rule.json", "report.json", "report.html"):
+        if generations and (generations[-1] / INPUT).exists():
+            for name in (RULE, REPORT, PAGE):
                 replace_file(self.root / name, generations[-1] / name)
-            pointer = json.loads(newest.read()) | {"current": generations[-1].name}
-            replace_file(self.root / "input.json", json.dumps(pointer, indent=2).encode())
+            point_at(self.root, generations[-1])
         for old in [
             *generations[:-_KEPT],
             *(c for c in self.root.children() if ".partial-" in c.name),

@@ -1,25 +1,25 @@
 """What a stream was asked to do, and its state as a model with a report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sparkcm.core.arrays import divide, tally
-from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.errors import OptionError
-from sparkcm.core.reports.evaluation import Evaluation
 from sparkcm.core.extras import require_extra
-from sparkcm.core.reports.report import Report, new_report
+from sparkcm.core.reports.account import Account
+from sparkcm.core.reports.data import ReportData
+from sparkcm.core.reports.evaluation import Evaluation
 from sparkcm.core.reports.resampling import Outcomes
-from sparkcm.io.model_folder import SavedModel
+from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.learners.online import as_scorer
-from sparkcm.ml.classifier import TunedClassifier, TunedClassifierModel
-from sparkcm.ml.decider import Decider
-from sparkcm.ml.persistence import plain_params
-from sparkcm.ml.tuner import DecisionModel, DecisionTuner
 from sparkcm.online.ocmo import check_half_life
 from sparkcm.online.state import Learned, State
+from sparkcm.pipeline.model import Model
+from sparkcm.pipeline.spec import Spec
+from sparkcm.table.columns import input_columns
 
 _FIXED = ("metric", "labelCol", "weightCol", "positiveLabel", "costs", "classes", "seed")
 _UNSUPPORTED = (
@@ -32,95 +32,89 @@ _UNSUPPORTED = (
     "folds",
     "timeCol",
 )
+_LEARNER = {"name": "online", "summary": "logistic regression, learned online by AdaGrad"}
 
 
 @dataclass(frozen=True)
-class Job:
-    stage: TunedClassifier | DecisionTuner
+class StreamJob:
+    spec: Spec
     inputs: tuple[str, ...]  # the columns of features or scores; if empty, all but `ignored`
     ignored: tuple[str, ...] = ()
     half_life: float | None = None
     source: str | None = None  # Spark knows files by their paths, so their folder must not move
 
     def __post_init__(self) -> None:
-        stage = self.stage
+        spec, params = self.spec, self.spec.params()
         check_half_life(self.half_life)
         for name in _UNSUPPORTED:
-            if stage.hasParam(name) and stage.getOrDefault(name):
+            if params.get(name):
                 raise OptionError(f"A stream takes no {name}. Unset it.")
-        if stage._goal.may_mix or stage.getSolver() == "weighted_refit":
+        if spec.goal.may_mix or spec.solver == "weighted_refit":
             raise OptionError("A stream tunes one deterministic rule. Unset solver and randomized.")
-        if isinstance(stage, TunedClassifier):
-            if stage.isSet("learner") and stage.getLearner() != "online":
+        if spec.learns:
+            if spec.learner not in (None, "online"):
                 raise OptionError("A stream learns online. Unset learner.")
             require_extra("online", "Learning from a stream")
-
-    @property
-    def learns(self) -> bool:
-        return isinstance(self.stage, TunedClassifier)
+        elif spec.driver_rows() < 2:
+            raise OptionError("A stream tunes on a sample, and maxDriverRows is too few. Unset it.")
 
     @property
     def settings(self) -> dict[str, Any]:
-        params = plain_params(self.stage)
+        params = self.spec.params()
         inputs = {
-            "features" if self.learns else "scores": list(self.inputs),
+            "features" if self.spec.learns else "scores": list(self.inputs),
             "ignored": list(self.ignored),
         }
         return {name: params[name] for name in _FIXED} | inputs | {"source": self.source}
 
-    def decider(self, learned: Learned) -> Decider:
-        model: Decider = DecisionModel()
-        if learned.coefficients is not None:
-            model = TunedClassifierModel()
-            model._scorer = as_scorer(learned.coefficients, width=learned.dense_width)
-        model._rule = learned.rule
-        return self.stage._copyValues(model)
+    def inputs_among(self, names: Sequence[str]) -> list[str]:
+        others = self.spec.label_col, self.spec.weight_col, *self.ignored
+        return input_columns(names, self.inputs, "feature" if self.spec.learns else "score", others)
 
-    def model(self, state: State) -> SavedModel:
-        assert state.learned is not None
-        decider = self.decider(state.learned)
-        report = decider._report = self.report(state)
-        return SavedModel(state.learned.intake, decider, report)
-
-    def report(self, state: State) -> Report:
-        """`test` has the running counts of all rows so far, each as it was first decided."""
+    def model(self, state: State) -> Model:
         learned = state.learned
         assert learned is not None
-        classes, encoder = learned.classes, learned.intake.encoder
-        metric, _, solver = self.stage._goal.resolve(classes)
-        cells = learned.outcomes[learned.outcomes[:, 4] > 0]
-        (true, decided, usual), (rows, weights, squares) = (
-            cells[:, :3].T.astype(np.intp),
-            cells[:, 3:].T,
-        )
-        sizes, totals, squared = (
-            tally(true, each, len(classes)) for each in (rows, weights, squares)
-        )
+        coefficients = learned.coefficients
+        scorer = as_scorer(coefficients, learned.dense_width) if coefficients else None
+        return Model(learned.schema, self.spec, learned.policy, scorer, None, self.report(state))
+
+    def report(self, state: State) -> ReportData:
+        """`test` has the running counts of all rows so far, each as it was first decided."""
+        learned, learns = state.learned, self.spec.learns
+        assert learned is not None
+        test = self._evaluation(learned, state.skipped)
+        report = Account(
+            policy=learned.policy,
+            engine="spark",
+            params=self.spec.params() | {"halfLife": self.half_life},
+            test=test,
+            solver=self.spec.goal.resolve(learned.classes)[2].name,
+            features=learned.schema.inputs if learns else None,
+            learner=dict(_LEARNER) if learns else None,
+            notices=(*state.notices, *test.class_counts.notices(learned.classes, "stream")),
+            skipped=state.skipped,
+        ).report()
+        report["batches"] = state.batch + 1
+        return report
+
+    def _evaluation(self, learned: Learned, skipped: int) -> Evaluation:
+        classes, cells = learned.classes, learned.outcomes[learned.outcomes[:, 4] > 0]
+        true, decided, usual = cells[:, :3].T.astype(np.intp)
+        rows, weights, squares = cells[:, 3:].T
+        sizes, totals, squared = (tally(true, x, len(classes)) for x in (rows, weights, squares))
         weightless = int(learned.outcomes[:, 3].sum() - rows.sum())
-        class_counts = ClassCounts(sizes, totals, squared, weightless, state.skipped)
         outcomes = Outcomes(len(classes), true, decided, usual, weights, divide(squares, weights))
         counts, baseline = outcomes.matrices(weights)
-        known = baseline if learned.are_probabilities else None
-        test = Evaluation(
+        return Evaluation(
             classes,
-            class_counts,
-            metric,
-            (),
-            outcomes,
-            counts,
-            known,
-            None,
-            None,
-            True,
-            self.stage.getSeed(),
-        )
-        summary = "logistic regression, learned online by AdaGrad"
-        return new_report(metric, learned.rule, solver.name, passes=0)._amended(
-            [*state.notices, *class_counts.notices(classes, "stream")],
-            state.skipped,
-            test=test.to_dict(),
-            params=plain_params(self.stage) | {"halfLife": self.half_life},
-            features=encoder and encoder.columns,
-            learner={"name": "online", "summary": summary} if self.learns else None,
-            batches=state.batch + 1,
+            ClassCounts(sizes, totals, squared, weightless, skipped),
+            self.spec.goal.metric.bind(classes),
+            constraints=(),
+            outcomes=outcomes,
+            counts=counts,
+            baseline=baseline if learned.are_probabilities else None,
+            calibration=None,
+            groups=None,
+            is_test=True,
+            seed=self.spec.seed,
         )

@@ -9,15 +9,16 @@ from scipy import sparse
 from scipy.special import softmax
 
 from sparkcm.core.arrays import Floats, Ints, divide, tally
-from sparkcm.core.rules.atoms import Atom, Mixture, Threshold, most_probable, plug_in
 from sparkcm.core.errors import DataError, OptionError, listing
 from sparkcm.core.extras import require_extra
 from sparkcm.core.labels import Classes, as_label, refuse_non_classes, refuse_one_class
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.catalogue import Costs, choose_metric
+from sparkcm.core.rules.atoms import Atom, Mixture, Threshold, most_probable, plug_in
+from sparkcm.core.rules.policy import Policy
 from sparkcm.core.rules.rule import Rule
 from sparkcm.learners.adagrad import Coefficients, Learning
-from sparkcm.learners.sparse_rows import SparseRows
+from sparkcm.table.sparse_rows import SparseRows
 
 # The metric's gradient is worked out afresh whenever the rows have grown by this share.
 _REFRESH, _FEWEST_ROWS = 0.01, 16
@@ -55,7 +56,7 @@ class OCMO:
     def rule(self) -> Rule:
         """The decision rule as it stands."""
         self._started()
-        return Rule(self._classes, (Mixture((self._atom,)),))
+        return Rule(Policy.of_atom(self._classes, self._atom))
 
     @property
     def confusion(self) -> Floats:

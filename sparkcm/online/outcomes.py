@@ -1,38 +1,50 @@
 """A stream's running counts, in the form of `Learned.outcomes`."""
 
+from functools import partial
+
 import numpy as np
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import pyarrow as pa
 
 from sparkcm.core.arrays import Floats, tally
-from sparkcm.core.rules.atoms import Mixture, most_probable
-from sparkcm.core.rules.rule import Rule
-from sparkcm.engine.decisions import with_decisions
-from sparkcm.engine.inputs import ScoreInput
-from sparkcm.engine.passes import Passes
+from sparkcm.core.rules.atoms import most_probable
+from sparkcm.core.rules.policy import Policy
+from sparkcm.core.scores.matrix import as_columns
+from sparkcm.engines.rows import Rows
 from sparkcm.learners.online import as_scorer
 from sparkcm.online.state import Learned
+from sparkcm.table.columns import CLASS, SCORES, WEIGHT
+from sparkcm.table.kernels import Summary
+from sparkcm.table.scores import score_matrix
 
 
-def with_batch(now: Learned, before: Learned, rows: DataFrame, passes: Passes) -> Floats:
-    """Add rows with columns `y`, `w`, and `x` or `p`, as the state `before` decides them."""
+def with_batch(now: Learned, before: Learned, rows: Rows) -> Floats:
+    """Add valid rows, as the state `before` decides them."""
     if before.coefficients is not None:
-        rows = as_scorer(before.coefficients).score(rows, F.col("x"), "p")
-    scores, old, new = ScoreInput.of(rows, ["p"]), before.classes, now.classes.labels
-    usual = Rule(old, (Mixture((most_probable(len(old)),)),))
-    for rule, name in ((before.rule, "decided"), (usual, "usual")):
-        rows = with_decisions(rows, rule, scores, None, False, name)
-    sums = map(F.expr, ("count(1)", "sum(w)", "sum(w * w)"))
-    table = passes.fetch(
-        rows.groupBy("y", "decided", "usual", F.col("w") > 0).agg(*sums), "count the decisions"
-    )
-    added = np.column_stack([np.asarray(table[at], float) for at in (0, 1, 2, 4, 5, 6)])
+        rows = as_scorer(before.coefficients).score_rows(rows)
+    added = rows.reduce(Summary(partial(_outcomes, before.policy), _summed))
 
     # A stand-in has become the first of the classes that arrived.
-    arrivals = [label for label in new if label not in old.labels]
-    moves = np.array([new.index(label if label in new else arrivals[0]) for label in old.labels])
+    old, new = before.classes.labels, now.classes.labels
+    arrivals = [label for label in new if label not in old]
+    moves = np.array([new.index(label if label in new else arrivals[0]) for label in old])
     added[:, 1:3] = moves[added[:, 1:3].astype(int)]
-    cells = np.vstack([now.outcomes, added])
-    # Rows of no weight stay apart, so that they count in no class's figures.
+    return _summed([now.outcomes, added])
+
+
+def _outcomes(policy: Policy, batch: pa.RecordBatch) -> Floats:
+    if not len(batch):
+        return np.zeros((0, 6))
+    count, weights = len(policy.classes), batch[WEIGHT].to_numpy()
+    scores = as_columns(score_matrix(batch[SCORES], count), policy.classes.scored)
+    decided = policy.decide(scores, np.zeros(len(batch)), None)
+    usual = most_probable(count).decide(scores)
+    sums = np.ones(len(batch)), weights, weights**2
+    return _summed([np.column_stack([batch[CLASS], decided, usual, *sums])])
+
+
+def _summed(parts: list[Floats]) -> Floats:
+    """Rows of no weight stay apart, so that they count in no class's figures."""
+    cells = np.vstack(parts)
     keys, places = np.unique(np.c_[cells[:, :3], cells[:, 4] > 0], axis=0, return_inverse=True)
-    return np.column_stack([keys[:, :3], *(tally(places.ravel(), each) for each in cells[:, 3:].T)])
+    sums = (tally(places.ravel(), each, len(keys)) for each in cells[:, 3:].T)
+    return np.column_stack([keys[:, :3], *sums])

@@ -10,17 +10,21 @@ from pyspark.sql.streaming.query import StreamingQuery
 
 from sparkcm.core.errors import DataError, FileError, OptionError, SetupError
 from sparkcm.core.progress import log
-from sparkcm.engine.passes import classic_context
-from sparkcm.io.failures import explained
-from sparkcm.io.tables import Table
+from sparkcm.engines.rows import Table
+from sparkcm.engines.spark.compat import classic_context
+from sparkcm.engines.spark.engine import SparkEngine
+from sparkcm.engines.spark.failures import explained
 from sparkcm.ml.classifier import TunedClassifier
+from sparkcm.ml.params import spec_of
 from sparkcm.ml.tuner import DecisionTuner
-from sparkcm.online.admission import require_first_columns
 from sparkcm.online.folder import StreamFolder
-from sparkcm.online.job import Job
+from sparkcm.online.job import StreamJob
+from sparkcm.online.schema_growth import require_first_columns
 from sparkcm.online.state import State
 from sparkcm.online.step import advance
 from sparkcm.render.sections import headline
+
+TablesOf = Callable[[SparkEngine, DataFrame], Iterable[Table]]
 
 
 def stream(
@@ -36,6 +40,10 @@ def stream(
     A `TunedClassifier` learns online and tunes; a `DecisionTuner` only tunes. `sparkcm.load(path)`
     opens the model at any time, and a restart resumes from there. With a `half_life`, a row's
     weight halves after so many more rows. With `once`, the query ends when it has caught up.
+
+    Examples
+    --------
+    >>> query = stream(DecisionTuner(metric="f1"), rows, "model")  # doctest: +SKIP
     """
     if not isinstance(stage, TunedClassifier | DecisionTuner):
         raise OptionError(f"stream takes a TunedClassifier or a DecisionTuner, not {stage!r}.")
@@ -43,32 +51,29 @@ def stream(
         raise DataError("stream takes a frame from spark.readStream. For any other, use `fit`.")
     if classic_context(rows.sparkSession) is None:
         raise SetupError("stream needs a classic Spark session. Run it with spark-submit.")
-    inputs = (
-        [stage.getFeaturesCol()] if isinstance(stage, TunedClassifier) else stage._score_columns
-    )
-    job = Job(stage.copy(), tuple(inputs), half_life=half_life)
+    spec = spec_of(stage)
+    inputs = (spec.features_col,) if spec.learns else spec.score_cols
+    job = StreamJob(spec, inputs, half_life=half_life)
     follower = Follower.resumed(job, StreamFolder.of(rows.sparkSession, str(path)))
     if follower.state.learned is not None:
-        require_first_columns(follower.state.learned, rows)
-    return follower.start(rows, lambda batch: [Table(batch, "table")], once)
+        require_first_columns(follower.state.learned, rows.columns)
+    return follower.start(rows, lambda engine, batch: [engine.table_of(batch)], once)
 
 
 @dataclass
 class Follower:
-    job: Job
+    job: StreamJob
     folder: StreamFolder
     state: State
     failure: Exception | None = None  # Spark keeps only the text of what stopped the query
 
     @staticmethod
-    def resumed(job: Job, folder: StreamFolder) -> "Follower":
+    def resumed(job: StreamJob, folder: StreamFolder) -> "Follower":
         state = folder.resume(json.loads(json.dumps(job.settings)))
         folder.publish()
         return Follower(job, folder, state)
 
-    def start(
-        self, rows: DataFrame, tables_of: Callable[[DataFrame], Iterable[Table]], once: bool
-    ) -> StreamingQuery:
+    def start(self, rows: DataFrame, tables_of: TablesOf, once: bool) -> StreamingQuery:
         def take(batch: DataFrame, number: int) -> None:
             try:
                 with explained():
@@ -83,9 +88,7 @@ class Follower:
             writer.trigger(availableNow=True) if once else writer.trigger(processingTime="1 second")
         ).start()
 
-    def _take(
-        self, batch: DataFrame, number: int, tables_of: Callable[[DataFrame], Iterable[Table]]
-    ) -> None:
+    def _take(self, batch: DataFrame, number: int, tables_of: TablesOf) -> None:
         if number <= self.state.batch:  # saved just before a crash, and so offered again
             batch.write.format("noop").mode("overwrite").save()  # a stateful source must be run
             return
@@ -94,15 +97,14 @@ class Follower:
                 f"Another query has written to '{self.folder.root}'. Stop it, and start again."
             )
         state = replace(self.state, batch=number, query=self.state.query or self.folder.query())
-        for table in tables_of(batch):
-            state = advance(self.job, state, table)
+        with SparkEngine(batch.sparkSession, self.job.spec.driver_rows()) as engine:
+            for table in tables_of(engine, batch):
+                state = advance(self.job, state, table)
         model = None if state.learned is None else self.job.model(state)
         self.folder.commit(state, model)
         self.state = state
-        if model is None:
-            log.info("Batch %d: no rows yet", number)
+        if model and model.report and (test := model.report["test"]):
+            rows = f"{test['rows']:,}"
+            log.info("Batch %d: %s rows so far. %s", number, rows, headline(model.report))
         else:
-            data = model.report._data
-            log.info(
-                "Batch %d: %s rows so far. %s", number, f"{data['test']['rows']:,}", headline(data)
-            )
+            log.info("Batch %d: no rows yet", number)

@@ -9,14 +9,15 @@ from zipfile import BadZipFile
 import numpy as np
 
 from sparkcm.core.arrays import Floats, Ints
-from sparkcm.core.rules.atoms import Mixture, most_probable
-from sparkcm.core.scores.blocks import Block
 from sparkcm.core.labels import Classes, Label
 from sparkcm.core.notices import Notice
-from sparkcm.core.rules.rule import Rule
+from sparkcm.core.rules import saved_form
+from sparkcm.core.rules.atoms import Mixture, most_probable
+from sparkcm.core.rules.policy import Policy
 from sparkcm.core.saved import check_version, reading
-from sparkcm.io.intake import Intake
+from sparkcm.core.scores.blocks import Block
 from sparkcm.learners.adagrad import Coefficients
+from sparkcm.table.schema import InputSchema
 
 VERSION = 1
 
@@ -27,9 +28,9 @@ _PLAIN = ("columns", "stand_in", "are_probabilities", "waiting", "dense_width")
 class Learned:
     """What there is once a row has come."""
 
-    intake: Intake
+    schema: InputSchema
     columns: list[str]  # those of the first rows
-    rule: Rule
+    policy: Policy
     stand_in: Label | None  # a second class, until a real one comes
     outcomes: Floats  # rows of: true, decided, most probable; and their rows, weight and Σw²
     masses: Floats  # each class's weight, faded
@@ -41,18 +42,22 @@ class Learned:
 
     @staticmethod
     def blank(
-        intake: Intake, columns: list[str], classes: Classes, stand_in: Label | None, width: int
+        schema: InputSchema,
+        columns: list[str],
+        classes: Classes,
+        stand_in: Label | None,
+        width: int,
     ) -> "Learned":
         count = len(classes)
-        rule = Rule(classes, (Mixture((most_probable(count),)),))
+        policy = Policy.most_probable(classes)
         sample = Block(np.zeros((0, width)), np.zeros(0, np.int32), np.zeros(0))
         return Learned(
-            intake, columns, rule, stand_in, np.zeros((0, 6)), np.zeros(count), sample, None
+            schema, columns, policy, stand_in, np.zeros((0, 6)), np.zeros(count), sample, None
         )
 
     @property
     def classes(self) -> Classes:
-        return self.rule._classes
+        return self.policy.classes
 
     def reclassed(self, classes: Classes, sources: Ints) -> "Learned":
         """For other classes, each from this old one, or from −1. The rule is to be tuned again."""
@@ -63,7 +68,7 @@ class Learned:
         scores = sample.scores[:, sources] * is_old if self.coefficients else sample.scores
         return replace(
             self,
-            rule=Rule(classes, (Mixture((most_probable(len(classes)),)),)),
+            policy=Policy.most_probable(classes),
             outcomes=outcomes,
             masses=self.masses[sources] * is_old,
             sample=Block(scores, moves[sample.labels], sample.weights),
@@ -89,7 +94,7 @@ class State:
         arrays: dict[str, Any] = {}
         if (learned := self.learned) is not None:
             facts |= {name: getattr(learned, name) for name in _PLAIN}
-            facts |= {"intake": learned.intake.to_dict(), "rule": learned.rule._to_dict()}
+            facts |= {"intake": learned.schema.to_dict(), "rule": saved_form.encode(learned.policy)}
             arrays = {
                 name: getattr(learned.sample, name) for name in ("scores", "labels", "weights")
             }
@@ -109,7 +114,7 @@ class State:
             facts = json.loads(arrays["facts"].tobytes())
             check_version(facts["version"], VERSION, what)
             notices = [Notice(*each) for each in facts["notices"]]
-            learned = _learned(facts, arrays) if "rule" in facts else None
+            learned = _learned(facts, arrays, what) if "rule" in facts else None
             return State(
                 facts["settings"],
                 facts["query"],
@@ -120,14 +125,14 @@ class State:
             )
 
 
-def _learned(facts: dict[str, Any], arrays: dict[str, Any]) -> Learned:
+def _learned(facts: dict[str, Any], arrays: dict[str, Any], what: str) -> Learned:
     coefficients = None
     if "slots" in arrays:
         slots, *rest = (arrays[each.name] for each in fields(Coefficients))
         coefficients = Coefficients(int(slots), *rest)
     return Learned(
-        intake=Intake.from_dict(facts["intake"]),
-        rule=Rule._from_dict(facts["rule"]),
+        schema=InputSchema.from_dict(facts["intake"]),
+        policy=saved_form.decode(facts["rule"], what),
         outcomes=arrays["outcomes"],
         masses=arrays["masses"],
         sample=Block(arrays["scores"], arrays["labels"], arrays["weights"]),

@@ -34,7 +34,9 @@ def confusion(
 ) -> tuple[Classes, Floats]:
     """From the cells of that survey. With `make_two`, one lone class gets its likely opposite."""
     label, prediction = where(spec.label_col), where(spec.prediction_col)
-    origins = Origins(label, prediction, "The prediction is missing or NaN", where(spec.weight_col or ""))
+    origins = Origins(
+        label, prediction, "The prediction is missing or NaN", where(spec.weight_col or "")
+    )
     survey = Survey.of(pairs, origins, MOST_PAIRS)
     predicted = distinct(survey.cells["decision"])
     refuse_non_classes(survey.labels, label)

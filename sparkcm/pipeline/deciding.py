@@ -133,7 +133,11 @@ class Outputs:
 
     @property
     def names(self) -> list[str]:
-        return [*filter(None, [self.probability_vector]), self.prediction, *self.probability_columns]
+        return [
+            *filter(None, [self.probability_vector]),
+            self.prediction,
+            *self.probability_columns,
+        ]
 
     def add(self, decider: Decider, batch: pa.RecordBatch) -> pa.RecordBatch:
         """In place of the columns that the kernels have added."""

@@ -62,7 +62,7 @@ def tested_on(table: Table, model: Model, clock: Clock) -> Tested:
             rows = model.scorer.score_rows(table.rows.map(schema.read_labelled))
             origins = replace(origins, fault=decider.faults[0][0])
             scored = rows.map(without_features).scored(None, origins)
-        surveyed = Surveyed.of(scored, schema.group and origins.group, spec.skip, policy.groups)
+        surveyed = Surveyed.of(scored, origins.group if schema.group else None, spec.skip, policy.groups)
         evaluation = Evaluation.of_rule(surveyed.scores(policy.classes, Sampling()), policy, goal)
     return Tested(evaluation, (*table.notices, *notices, *evaluation.notices), scored.passes)
 
@@ -78,7 +78,7 @@ def require_constraints(report: ReportData, outcome: str = "") -> None:
             for each in missed
         )
         raise MissedConstraintError(
-            f"The test rows miss {shown}.{outcome} Tune with --confidence, or with a tighter bound.",
+            f"The test rows miss {shown}.{outcome} Tune with --confidence, or a tighter bound.",
             report,
         )
 

@@ -60,7 +60,7 @@ class Fitting:
         spec, schema, origins = self.spec, self.schema, self.schema.origins
         with self.clock.stage("tune", "Tuning the rule"):
             scored = self.table.rows.scored(schema, origins)
-            surveyed = Surveyed.of(scored, schema.group and origins.group, spec.skip)
+            surveyed = Surveyed.of(scored, origins.group if schema.group else None, spec.skip)
             survey, width = surveyed.survey, surveyed.width
             if len(survey.labels) > width:
                 refuse_non_classes(survey.labels, origins.label, survey.rows)
@@ -71,7 +71,9 @@ class Fitting:
             column = LabelColumn(origins.label, survey.labels, indexed)
             classes = class_order(column, width, origins.values, spec.classes, schema.scores)
             classes = classes.with_positive(spec.positive_label)
-            refuse_one_class(survey.class_counts(classes, spec.skip).present(classes), origins.label)
+            refuse_one_class(
+                survey.class_counts(classes, spec.skip).present(classes), origins.label
+            )
             scores = surveyed.scores(classes, Sampling(spec.driver_rows(len(classes)), spec.seed))
             tuned = tune_scores(scores, spec.goal, order_given=spec.classes is not None)
             return self._fitted(scores, tuned, None, scored.passes)

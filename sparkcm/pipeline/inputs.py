@@ -40,13 +40,11 @@ def narrowed(table: Table, schema: InputSchema, **others: str | None) -> Table:
     """With only the columns that the schema names, the `others` by their roles, and ours."""
     names, role = table.rows.schema.names, "feature" if schema.encoder else "score"
     roles = {"label": schema.label.column, "weight": schema.weight, **others}
-    roles["group"] = schema.group and schema.group.column
+    roles["group"] = schema.group.column if schema.group else None
     wanted = [field_of(table, name, role).name for role, name in roles.items() if name]
     wanted += spelt_as_in(names, schema.inputs, role if schema.decimal else _STAGE_ROLES[role])
     wanted += [name for name in names if name.startswith(OURS)]
     return replace(table, rows=table.rows.select(list(dict.fromkeys(wanted))))
-
-
 
 
 def indexed_by(table: Table, label: str) -> Classes | None:
@@ -131,7 +129,8 @@ def _sized(rows: Rows, feature: Feature) -> Feature:
     def longest(batch: pa.RecordBatch) -> int:
         return int(widths_of(as_vectors(batch[feature.column])).max(initial=0))
 
-    if not 0 < (size := rows.reduce(Summary(longest, max))) <= _LONGEST_JOINED_VECTOR:
+    size: int = rows.reduce(Summary[int](longest, max))
+    if not 0 < size <= _LONGEST_JOINED_VECTOR:
         raise DataError(
             f"Column '{feature.column}' has {size:,} entries a row, and only vectors of 1 to "
             f"{_LONGEST_JOINED_VECTOR:,} can be joined to other features. Use it alone, or leave "

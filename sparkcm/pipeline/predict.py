@@ -27,7 +27,7 @@ class Outcome:
 
 
 def decider_of(model: Model, decimal: str | None = None) -> Decider:
-    spec, width = model.spec, model.scorer and model.scorer.width
+    spec, width = model.spec, model.scorer.width if model.scorer else None
     schema = model.schema.for_file(decimal)
     return Decider(schema, model.policy, width, spec.id_col, spec.seed, model.label_type)
 
@@ -39,7 +39,9 @@ def outputs_of(model: Model, probabilities: bool) -> Outputs:
 
 
 def require_free(names: list[str], outputs: Outputs) -> None:
-    refuse_existing(names, outputs.prediction, "set predictionCol (--prediction-col) to another name")
+    refuse_existing(
+        names, outputs.prediction, "set predictionCol (--prediction-col) to another name"
+    )
     if outputs.probability_vector:
         refuse_existing(names, outputs.probability_vector, "set probabilityCol to another name")
     for name in outputs.probability_columns:
@@ -73,7 +75,10 @@ def watched(table: Table, model: Model, decider: Decider) -> tuple[Rows, Callabl
 
 
 def predict(
-    table: Table, model: Model, write: Callable[[Rows, Callable[[], object]], None], probabilities: bool
+    table: Table,
+    model: Model,
+    write: Callable[[Rows, Callable[[], object]], None],
+    probabilities: bool,
 ) -> Outcome:
     """`write` gets every row with its outputs, and a check to call before it keeps them."""
     decider, outputs = decider_of(model, table.decimal), outputs_of(model, probabilities)

@@ -86,7 +86,9 @@ def load(path: str | PathLike[str]) -> Model:
         stage = f"{files.folder}/{STAGE}"
         if is_local(stage) and LocalLocation.of(stage).exists():
             stage = LocalLocation.of(stage).pattern
-        model = restored_stage(metadata["sparkcm"], spec, what, stage, partial(_scorer_files, files))
+        model = restored_stage(
+            metadata["sparkcm"], spec, what, stage, partial(_scorer_files, files)
+        )
     report = saved_report(files.json(REPORT), files.what(REPORT))
     return replace(model, schema=schema, policy=deciding_rule(files, model.policy), report=report)
 
@@ -139,7 +141,9 @@ def restored_stage(
 
             scorer = MllibScorer.restored(state["scorer"], f"{path}/scorer", len(policy.classes))
     label_type = state["label_type"]
-    return Model(typed_schema(spec), spec, policy, scorer, label_type, report and saved_report(report))
+    return Model(
+        typed_schema(spec), spec, policy, scorer, label_type, report and saved_report(report)
+    )
 
 
 def _read_local(folder: str, name: str) -> dict[str, bytes]:

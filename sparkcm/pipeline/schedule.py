@@ -36,7 +36,11 @@ class Schedule:
             if not may_refit:
                 return Schedule(holdout=0.3)
             work = training.entries * (training.classes - 1) if training.is_sparse else 0
-            if spec.solver == "weighted_refit" or "gbt" in spec.learners or work > _SLOW_SPARSE_WORK:
+            if (
+                spec.solver == "weighted_refit"
+                or "gbt" in spec.learners
+                or work > _SLOW_SPARSE_WORK
+            ):
                 return Schedule(holdout=0.25, refit=True)
             return Schedule(folds=5)
         share = round(float(np.clip(_ENOUGH_TUNING_ROWS / count, 0.05, 0.2)), 2)

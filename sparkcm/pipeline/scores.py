@@ -23,7 +23,7 @@ class Surveyed:
     def of(
         rows: ScoredRows, group: str | None, skip: bool, known: tuple[Label, ...] = ()
     ) -> "Surveyed":
-        """`group` says where the groups are from, if there are any. A rule may have `known` ones."""
+        """`group` says where any groups are from. A rule may have `known` ones."""
         groups: tuple[Label, ...] = ()
         if group is not None:
             require_group_type(rows.group_type, known, group)

@@ -21,7 +21,15 @@ LEARNERS = ("logistic", "gbt", "xgboost", "online", "auto")
 DRIVER_ROWS = 200_000
 
 _DRIVER_SCORES = 20_000_000  # with many classes, the default is as many rows as hold these
-_OF_LEARNING = ("features_col", "learner", "reg_param", "classifier", "holdout", "folds", "time_col")
+_OF_LEARNING = (
+    "features_col",
+    "learner",
+    "reg_param",
+    "classifier",
+    "holdout",
+    "folds",
+    "time_col",
+)
 _SHOWN_IF_UNSET = {
     "learner": "logistic",
     "max_driver_rows": DRIVER_ROWS,
@@ -151,7 +159,9 @@ class Spec:
             raise OptionError("Set holdout or folds, not both.")
         for name, value in (("confidence", self.confidence), ("timeCol", self.time_col)):
             if value is not None:
-                raise OptionError(f"{name} needs held-out rows and no refit. Set holdout, not folds.")
+                raise OptionError(
+                    f"{name} needs held-out rows and no refit. Set holdout, not folds."
+                )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,7 +199,9 @@ class Job:
     def test_share(self) -> float:
         if self.has_test_table or self.test_after:
             return 0
-        return (0.2 if self.spec.learns else 0) if self.test_fraction is None else self.test_fraction
+        return (
+            (0.2 if self.spec.learns else 0) if self.test_fraction is None else self.test_fraction
+        )
 
     @property
     def spark_only(self) -> str | None:

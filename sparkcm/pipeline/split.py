@@ -35,7 +35,9 @@ class RowSplitter:
         seeds = salted(self.seed, self.salt)
         if self.by_id:
             return rows.map(partial(_with_places, seeds, None))
-        summary = Summary(partial(_drawn, seeds, STRATIFIED_ROWS), partial(_merged, STRATIFIED_ROWS))
+        summary = Summary(
+            partial(_drawn, seeds, STRATIFIED_ROWS), partial(_merged, STRATIFIED_ROWS)
+        )
         drawn = rows.reduce(summary)
         if drawn.most_copies > max(_COMMON_COPIES, _COMMON_SHARE * drawn.loads.sum()):
             rows = with_own_keys(rows, [CLASS, *self.order]).cache()

@@ -30,7 +30,8 @@ def gaussian(engine: Engine, rows: int, seed: int) -> Rows:
 def _gaussian_block(rows: int, seed: int, block: int) -> pa.RecordBatch:
     ids = np.arange(block * _BLOCK_ROWS, min((block + 1) * _BLOCK_ROWS, rows), dtype=np.int64)
     first, second, third = (
-        ((hashed(ids, salted(seed, stream)) >> np.uint64(12)) + 0.5) / 2.0**52 for stream in range(3)
+        ((hashed(ids, salted(seed, stream)) >> np.uint64(12)) + 0.5) / 2.0**52
+        for stream in range(3)
     )
     # Box and Muller's transform turns two uniform draws into two normal ones.
     radius, angle = np.sqrt(-2 * np.log(first)), 2 * math.pi * second

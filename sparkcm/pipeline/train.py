@@ -15,12 +15,19 @@ from sparkcm.engines.rows import Table
 from sparkcm.learners.training import between
 from sparkcm.pipeline.evaluate import require_constraints, tested_on
 from sparkcm.pipeline.fit import Fitting
-from sparkcm.pipeline.inputs import checked, field_of, fit_encoder, fit_labels, indexed_by, with_scores
+from sparkcm.pipeline.inputs import (
+    checked,
+    field_of,
+    fit_encoder,
+    fit_labels,
+    indexed_by,
+    with_scores,
+)
 from sparkcm.pipeline.model import Model
 from sparkcm.pipeline.spec import Job
 from sparkcm.pipeline.split import RowSplitter
 from sparkcm.pipeline.times import settle_missing_times, split_at, with_times
-from sparkcm.table.columns import CLASS, TIME, input_columns, spelt_as_in, with_columns
+from sparkcm.table.columns import CLASS, input_columns, spelt_as_in, with_columns
 from sparkcm.table.hashing import TEST
 from sparkcm.table.kernels import added, together
 from sparkcm.table.keys import with_keys
@@ -148,8 +155,12 @@ def _split_by_key(job: Job, parts: _Parts) -> _Parts:
         label = schema.label.read(batch, schema.decimal or ".")
         return with_columns(batch, {CLASS: indices_among(label, labels)})
 
-    order = spelt_as_in(table.rows.schema.names, filter(None, (spec.weight_col, spec.group_col)), "")
-    rows = RowSplitter(spec.seed, TEST, bool(spec.id_col), order).place(table.rows.map(with_classes))
+    order = spelt_as_in(
+        table.rows.schema.names, filter(None, (spec.weight_col, spec.group_col)), ""
+    )
+    rows = RowSplitter(spec.seed, TEST, bool(spec.id_col), order).place(
+        table.rows.map(with_classes)
+    )
     training, test = (between(rows, 1 - share, 1, inside) for inside in (False, True))
     if not test.reduce(added(len)):
         raise DataError(

@@ -88,9 +88,8 @@ def _hashed_bytes(matrix: NDArray[np.uint8]) -> Hashes:
     else:
         hashes = seeds + _P5
     hashes = hashes + np.uint64(length)
-    steps: tuple[tuple[int, Callable[..., Hashes]], ...]
-    steps = (8, _with_8_bytes), (4, _with_4_bytes), (1, _with_1_byte)
-    for size, step in steps:
+    steps: dict[int, Callable[..., Hashes]] = {8: _with_8_bytes, 4: _with_4_bytes, 1: _with_1_byte}
+    for size, step in steps.items():
         while length - done >= size:
             words = np.ascontiguousarray(matrix[:, done : done + size]).view(f"<u{size}")[:, 0]
             hashes, done = step(hashes, words), done + size

@@ -21,7 +21,6 @@ from sparkcm.table.columns import (
     TIME,
     WEIGHT,
     column_of,
-    positions,
     where,
 )
 from sparkcm.table.encoder import Encoder

@@ -16,8 +16,17 @@ from sparkcm.core.invalid import LABEL_FAULT, WEIGHT_FAULT, settle_faults, unkno
 from sparkcm.core.labels import MAX_CLASSES, Classes, Label, as_label, refuse_non_classes
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.table import cells, vectors
-from sparkcm.table.columns import CLASS, DECISION, FEATURES, GROUP, LABEL, SCORES, TIME, WEIGHT
-from sparkcm.table.columns import with_columns
+from sparkcm.table.columns import (
+    CLASS,
+    DECISION,
+    FEATURES,
+    GROUP,
+    LABEL,
+    SCORES,
+    TIME,
+    WEIGHT,
+    with_columns,
+)
 from sparkcm.table.kernels import Summary
 from sparkcm.table.labels import indices_among
 from sparkcm.table.scores import are_valid, is_one_score, score_widths

@@ -31,7 +31,9 @@ def usual_type(kind: pa.DataType) -> pa.DataType:
 
 
 def with_usual_types(columns: list[pa.Array], names: list[str]) -> pa.RecordBatch:
-    usual = [each if each.type in _SPARK_NAMES else each.cast(usual_type(each.type)) for each in columns]
+    usual = [
+        each if each.type in _SPARK_NAMES else each.cast(usual_type(each.type)) for each in columns
+    ]
     return pa.RecordBatch.from_arrays(usual, names)
 
 

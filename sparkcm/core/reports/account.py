@@ -35,6 +35,7 @@ class Account:
     def report(self) -> ReportData:
         classes, evaluation = self.policy.classes, self.tuning or self.test
         assert evaluation is not None
+        findings = self.findings or _NO_SEARCH
         return {
             "schema_version": SCHEMA_VERSION,
             "metric": evaluation.metric.name,
@@ -47,7 +48,10 @@ class Account:
             "params": self.params,
             "command": self.command,
             "rule": saved_form.encode(self.policy),
-            **(self.findings or _NO_SEARCH),
+            "mixture_value": findings["mixture_value"],
+            "unconstrained_value": findings["unconstrained_value"],
+            "trade_off": findings["trade_off"],
+            "progress": findings["progress"],
             "skipped_rows": self.skipped,
             "warnings": [
                 {"code": each.code, "message": each.message} for each in dict.fromkeys(self.notices)

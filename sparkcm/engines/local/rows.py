@@ -149,5 +149,3 @@ class LocalRows:
 
 def _order(table: pa.Table, by: Sequence[str]) -> np.ndarray:
     return pc.sort_indices(table, [(name, "ascending") for name in by]).to_numpy().astype(np.intp)
-
-

@@ -13,7 +13,7 @@ from sparkcm.core.labels import Classes, Label
 from sparkcm.core.scores.array_scores import ArrayScores
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.engines.rows import Sampling
-from sparkcm.table.columns import CLASS, GROUP, LABEL, SCORES, WEIGHT, with_columns
+from sparkcm.table.columns import CLASS, GROUP, SCORES, WEIGHT, with_columns
 from sparkcm.table.labels import indices_among
 from sparkcm.table.scores import is_one_score, score_matrix
 from sparkcm.table.survey import (

@@ -72,7 +72,9 @@ class MllibScorer:
         states = state["models"] if is_trees else [state]
         paths = [f"{path}/{at}" for at in range(len(states))] if is_trees else [path]
         weights = np.array(states[0]["class_weights"] or [1.0] * classes)
-        kept = None if state.get("kept") is None else KeptFeatures(np.array(state["kept"], np.int32))
+        kept = (
+            None if state.get("kept") is None else KeptFeatures(np.array(state["kept"], np.int32))
+        )
         models = cache(lambda: list(map(_loaded, paths)))
         return MllibScorer(models, len(states), int(states[0]["width"]), weights, is_trees, kept)
 
@@ -82,7 +84,9 @@ class MllibScorer:
             outputs = {name: OURS + name for name in params if model.hasParam(name)}
             names = {"featuresCol": _INPUT, **outputs}
             frame = model.copy({model.getParam(x): to for x, to in names.items()}).transform(frame)
-            frame = frame.withColumn(f"{_OUTPUT}{at}", vector_to_array(frame[names["probabilityCol"]]))
+            frame = frame.withColumn(
+                f"{_OUTPUT}{at}", vector_to_array(frame[names["probabilityCol"]])
+            )
             frame = frame.drop(*outputs.values())
         return frame.drop(_INPUT)
 

@@ -8,9 +8,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcm.core.arrays import Floats, tally
+from sparkcm.core.errors import counted
 from sparkcm.core.rules.atoms import Atom
 from sparkcm.core.scores.blocks import Block, Statistic, confusions
-from sparkcm.core.errors import counted
 from sparkcm.engines.spark import counting
 from sparkcm.engines.spark.passes import Passes, changed_input
 from sparkcm.engines.spark.unrolled import QUICK_CLASSES, QUICK_TERMS, Unrolled, terms

@@ -62,7 +62,9 @@ class SparkRows:
             return self.source
         fields = spark_schema(self.schema, self.fields).fields
         # Numbered on the way, since Spark would take a dot in a name for a step into a struct.
-        numbered = [StructField(f"c{at}", x.dataType, True, x.metadata) for at, x in enumerate(fields)]
+        numbered = [
+            StructField(f"c{at}", x.dataType, True, x.metadata) for at, x in enumerate(fields)
+        ]
         return self._run(tasks.numbered, StructType(numbered)).toDF(*self.schema.names)
 
     def through(self, step: Callable[[DataFrame], DataFrame]) -> "SparkRows":
@@ -115,7 +117,11 @@ class SparkRows:
             return replace(cached, copy=copy)
         # A compressed file is one task, which would leave the other cores idle from then on.
         wanted = max(min(self.engine.cores, size >> 22), size // _BYTES_A_TASK)
-        return self.of_packed(passes.keep(cells.repartition(wanted))) if tasks_used * 2 <= wanted else cached
+        return (
+            self.of_packed(passes.keep(cells.repartition(wanted)))
+            if tasks_used * 2 <= wanted
+            else cached
+        )
 
     def packed(self) -> DataFrame:
         return self._run(tasks.packed, tasks.PACKED)
@@ -141,7 +147,9 @@ class SparkRows:
             return self.copy.scored(schema, origins)
         typed = self.map(schema.read_labelled) if schema else self
         if schema and self.is_plain and not schema.needs_parsing(self.schema):
-            return SparkScoredRows.of(self.source, schema, typed.schema, origins, self.engine.passes)
+            return SparkScoredRows.of(
+                self.source, schema, typed.schema, origins, self.engine.passes
+            )
         return SparkScoredRows.of(typed.frame(), None, typed.schema, origins, self.engine.passes)
 
     def watch(self, summary: Summary[T]) -> tuple["SparkRows", Callable[[], T]]:
@@ -192,4 +200,3 @@ class SparkRows:
             source = source.toDF(*(f"c{at}" for at in range(len(self.source_schema))))
             decode = partial(tasks.named, self.source_schema.names)
         return source.mapInArrow(partial(tasks.run, decode, self.kernels, then), output)
-

@@ -17,7 +17,9 @@ _MOST_TERMS = 120
 def is_small(policy: Policy) -> bool:
     """A mixture never is, since its draws are a kernel's."""
     atoms = [mixture.atoms[0] for mixture in policy.mixtures]
-    return not policy.randomized and (_is_zipped(policy) or terms(atoms) + len(atoms) <= _MOST_TERMS)
+    return not policy.randomized and (
+        _is_zipped(policy) or terms(atoms) + len(atoms) <= _MOST_TERMS
+    )
 
 
 def with_decisions(

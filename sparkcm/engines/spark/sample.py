@@ -9,10 +9,10 @@ from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.source import Sample
-from sparkcm.table.hashing import SAMPLE
 from sparkcm.engines.spark.counting import Layout
 from sparkcm.engines.spark.passes import Passes, changed_input
 from sparkcm.engines.spark.sql import pick
+from sparkcm.table.hashing import SAMPLE
 
 _FEWEST_A_CLASS = 20
 _MANY_COPIES = 10

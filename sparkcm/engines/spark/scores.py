@@ -149,7 +149,9 @@ class SparkScores:
 
     def curve(self, by_group: bool = False) -> SparkCurve:
         bins = self._grouped_bins if by_group else self._bins
-        return SparkCurve(self._sides(by_group), bins, self.source.runner, self.sampling.driver_rows)
+        return SparkCurve(
+            self._sides(by_group), bins, self.source.runner, self.sampling.driver_rows
+        )
 
     def baseline(self) -> Floats:
         cells, places = self.survey.counted(self.classes)
@@ -160,7 +162,10 @@ class SparkScores:
         return tally(2 * places + second_wins.to_numpy(int), cells["weight"], 4).reshape(2, 2)
 
     def sample(self, by_group: bool = False) -> Sample | None:
-        rows, limits = self._counted, (self.source.runner, self.sampling.driver_rows, self.sampling.seed)
+        rows, limits = (
+            self._counted,
+            (self.source.runner, self.sampling.driver_rows, self.sampling.seed),
+        )
         if by_group:
             return draw_by_group(rows, self._layout, len(self.groups), *limits)
         return draw_sample(
@@ -186,9 +191,7 @@ class SparkScores:
         """The valid rows that have weight, with the class as an index `y`."""
         rows = self.source.frame.withColumn("y", F.expr(place_of("label", self.classes.labels)))
         if self.class_counts.skipped or self.class_counts.weightless:
-            rows = rows.where(
-                f"y >= 0 AND {self.source.valid} AND {VALID_WEIGHT} AND w > 0"
-            )
+            rows = rows.where(f"y >= 0 AND {self.source.valid} AND {VALID_WEIGHT} AND w > 0")
         if not self.groups:
             return rows.select("y", "p", *self._weight)
         return rows.selectExpr("y", "p", *self._weight, f"{place_of('g', self.groups)} AS g")

@@ -13,7 +13,6 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
 
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
@@ -130,5 +129,3 @@ def _local_settings(is_small: bool) -> dict[str, str]:
     if "master" in own:  # a cluster, for which none of this is meant
         return {}
     return {key: value for key, value in settings.items() if key not in own}
-
-

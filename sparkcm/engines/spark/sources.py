@@ -67,5 +67,7 @@ def _stacked(
 ) -> DataFrame:
     groups: dict[object, list[File]] = {}
     for number, file in enumerate(files):
-        groups.setdefault(number if len(files) <= _MOST_ORDERED_FILES else kind(file), []).append(file)
+        groups.setdefault(number if len(files) <= _MOST_ORDERED_FILES else kind(file), []).append(
+            file
+        )
     return reduce(lambda above, below: above.unionByName(below), map(scan, groups.values()))

@@ -1,4 +1,4 @@
-"""Names and values as SQL text. One `expr` string is far quicker to build than a tree of Columns."""
+"""Names and values as SQL text. One `expr` string is far quicker to build than nested Columns."""
 
 import re
 from collections.abc import Iterable

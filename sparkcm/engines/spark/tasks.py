@@ -2,10 +2,10 @@
 
 import pickle
 from collections.abc import Callable, Iterator, Sequence
+from io import BufferedReader
 from itertools import groupby
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlparse
-from io import BufferedReader
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -34,7 +34,9 @@ def named(names: list[str], batches: Batches) -> Batches:
 
 def numbered(batches: Batches) -> Batches:
     for batch in filter(len, batches):
-        yield pa.RecordBatch.from_arrays(batch.columns, [f"c{at}" for at in range(batch.num_columns)])
+        yield pa.RecordBatch.from_arrays(
+            batch.columns, [f"c{at}" for at in range(batch.num_columns)]
+        )
 
 
 def packed(batches: Batches) -> Batches:
@@ -95,7 +97,9 @@ def combined(merge: Callable[[list[T]], T], finish: Callable[[T], T], batches: B
         yield _row(task=_task(), value=[pickle.dumps(finish(total))])
 
 
-def watched(summary: Summary[T], by_task: Accumulator[Any], batch: pa.RecordBatch) -> pa.RecordBatch:
+def watched(
+    summary: Summary[T], by_task: Accumulator[Any], batch: pa.RecordBatch
+) -> pa.RecordBatch:
     if task := TaskContext.get():
         by_task.add({(task.partitionId(), task.taskAttemptId()): summary.of(batch)})
     return batch

@@ -63,7 +63,9 @@ def survey_in_sql(
     cases = f"WHEN label IS NULL THEN {NO_LABEL} WHEN ({valid}) IS NOT TRUE THEN {BAD_VALUES}"
     weights = ["double(count(1)) AS weight", "double(count(1)) AS squares"]
     if is_weighted:
-        cases += f" WHEN ({VALID_WEIGHT}) IS NOT TRUE THEN {BAD_WEIGHT} WHEN w = 0 THEN {WEIGHTLESS}"
+        cases += (
+            f" WHEN ({VALID_WEIGHT}) IS NOT TRUE THEN {BAD_WEIGHT} WHEN w = 0 THEN {WEIGHTLESS}"
+        )
         weights = ["sum(w) AS weight", "sum(w * w) AS squares"]
     keys = ["label", f"CASE {cases} ELSE {status} END AS status", *keys]
     sums = ["count(1) AS rows", *weights, *sums]

@@ -12,8 +12,8 @@ from pyspark.sql import functions as F
 
 from sparkcm.core.rules.atoms import Atom, ClassWeights, LossMatrix, Threshold
 from sparkcm.core.scores.matrix import MAX_PROBABILITY
-from sparkcm.table.columns import OURS
 from sparkcm.engines.spark.sql import is_finite, literal
+from sparkcm.table.columns import OURS
 
 # Within these, the generated code is still compiled.
 QUICK_CLASSES, QUICK_TERMS = 16, 40

@@ -1,0 +1,65 @@
+"""What the commands share in opening their engine, their data and their model."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from sparkcm.cli.terminal import Terminal
+from sparkcm.core.progress import log
+from sparkcm.engines.choice import choose_engine
+from sparkcm.engines.local.engine import LocalEngine
+from sparkcm.engines.reading import read_table
+from sparkcm.engines.rows import Engine, Table
+from sparkcm.files.formats import ReadOptions
+from sparkcm.pipeline import saving
+from sparkcm.pipeline.model import Model
+from sparkcm.pipeline.spec import DRIVER_ROWS
+
+_SMALL_BYTES = 32 << 20
+
+
+@contextmanager
+def open_engine(
+    args: Namespace,
+    terminal: Terminal,
+    data: Sequence[str | None],
+    others: Sequence[str | None] = (),
+    spark_only: str | None = None,
+) -> Iterator[Engine]:
+    """See `choose_engine`. PySpark is imported only if it is chosen."""
+    choice = choose_engine(args.engine, [*filter(None, data)], filter(None, others), spark_only)
+    if choice.name == "local":
+        yield LocalEngine()
+        return
+    from sparkcm.engines.spark.engine import SparkEngine
+    from sparkcm.engines.spark.session import command_session
+
+    if choice.reason:
+        log.info(choice.reason)
+    is_small = args.command == "demo" or 0 < (choice.size or 0) < _SMALL_BYTES
+    with (
+        command_session(args.verbose, is_small, terminal.redirect) as spark,
+        SparkEngine(spark, DRIVER_ROWS) as engine,
+    ):
+        yield engine
+
+
+@contextmanager
+def open_model(
+    args: Namespace, terminal: Terminal, out: str | None = None
+) -> Iterator[tuple[Model, Engine]]:
+    """Invalid rows are skipped only if this run says so, whatever the training run said."""
+    model = saving.load(args.model) if Path(args.model).is_dir() else None
+    spark_only = model.spark_only if model else None
+    with open_engine(args, terminal, [args.data], [args.model, out], spark_only) as engine:
+        model = model or saving.load(args.model)
+        spec = replace(model.spec, handle_invalid="skip" if args.skip_invalid else "error")
+        yield replace(model, spec=spec), engine
+
+
+def read(engine: Engine, source: str, args: Namespace, usual_decimal: str | None) -> Table:
+    """The `usual_decimal` mark is the training file's."""
+    flags = args.input_format, args.delimiter, args.decimal, args.encoding
+    return read_table(engine, source, ReadOptions(*flags, not args.no_header, usual_decimal))

@@ -1,0 +1,113 @@
+"""Learn from a batch that has been counted, add it to the sample, and tune the rule again."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from sparkcm.core.arrays import divide, tally
+from sparkcm.core.notices import Notice
+from sparkcm.core.scores.array_scores import ArrayScores
+from sparkcm.core.scores.blocks import Block
+from sparkcm.core.scores.class_counts import ClassCounts
+from sparkcm.core.scores.matrix import MAX_PROBABILITY
+from sparkcm.core.scores.reservoir import thinned
+from sparkcm.core.tuning import tune_scores
+from sparkcm.engines.rows import Rows
+from sparkcm.learners.online import learn_once, random_for
+from sparkcm.learners.training import FIXED_ORDER, weighted
+from sparkcm.online.job import StreamJob
+from sparkcm.online.state import Learned
+from sparkcm.pipeline.split import RowSplitter, with_own_keys
+from sparkcm.table.columns import CLASS, FEATURES, SCORES, WEIGHT
+from sparkcm.table.hashing import SPLIT
+from sparkcm.table.keys import with_keys
+from sparkcm.table.scores import score_matrix
+from sparkcm.table.survey import Survey, valid_rows
+
+_SAMPLE_ROWS, _SAMPLE_SCORES = 100_000, 4_000_000
+_ROWS_A_TASK = 250_000
+_FORGOTTEN = 1e-100
+_OF_THE_SCORES = ("class_order", "unnormalised_scores", "one_sided_metric")
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    job: StreamJob
+    learned: Learned
+    class_counts: ClassCounts  # of the batch
+
+    def run(self, rows: Rows, survey: Survey) -> tuple[Learned, list[Notice]]:
+        """`rows` are from `InputSchema.read_labelled`."""
+        learned, classes = self.learned, self.learned.classes
+        tasks = int(self.class_counts.rows.sum() // _ROWS_A_TASK) + 1
+        rows = with_places(rows.map(partial(valid_rows, classes)), self._seed)
+        rows, a_task = rows.sort(FIXED_ORDER, tasks), self._a_class // tasks + 1
+        if (start := learned.coefficients) is not None:
+            # Float32 drops the last bits of the sum, which vary with the partitioning.
+            mean_weight = np.float32(learned.outcomes[:, 4].sum() / learned.outcomes[:, 3].sum())
+            rows = weighted(rows, np.full(len(classes), 1 / float(mean_weight)))
+            start = start.faded(self._fading) if self.job.half_life else start
+            coefficients, fresh = learn_once(rows, start, tasks, a_task, self._seed)
+            return self._retuned(replace(learned, coefficients=coefficients), fresh)
+        cells, _ = survey.counted(classes)
+        if "low" in cells and (cells["low"].min() < 0 or cells["high"].max() > MAX_PROBABILITY):
+            learned = replace(learned, are_probabilities=False)
+        sampled = partial(_sampled, len(classes), a_task, self._seed)
+        return self._retuned(learned, rows.fold(sampled, _joined, tasks=tasks))
+
+    def _retuned(self, learned: Learned, fresh: list[Block]) -> tuple[Learned, list[Notice]]:
+        spec, old = self.job.spec, learned.sample
+        old = Block(old.scores, old.labels, old.weights * self._fading)
+        old = old[np.flatnonzero(old.weights > _FORGOTTEN)]
+        sample = thinned([old, *fresh], self._a_class, np.random.default_rng(self._seed))
+        masses = learned.masses * self._fading + self.class_counts.weights
+        learned = replace(learned, sample=sample, masses=masses)
+        factors = divide(masses, tally(sample.labels, sample.weights, len(masses)))
+        if np.count_nonzero(factors) < 2:
+            return learned, []
+        weights = sample.weights * factors[sample.labels]
+        scores = ArrayScores.of_valid(sample.scores, sample.labels, weights, learned.classes)
+        tuned = tune_scores(scores, spec.goal, bool(spec.classes), trusted=spec.learns)
+        notices = [each for each in tuned.notices if each.code in _OF_THE_SCORES]
+        return replace(learned, policy=tuned.policy), notices
+
+    @property
+    def _fading(self) -> float:
+        return 0.5 ** float(self.class_counts.rows.sum() / (self.job.half_life or np.inf))
+
+    @property
+    def _seed(self) -> int:
+        """From the rows so far, since a crash can change which batch a file comes in."""
+        return (self.job.spec.seed + int(self.learned.outcomes[:, 3].sum())) % 2**63
+
+    @property
+    def _a_class(self) -> int:
+        """How many rows of each class the sample keeps."""
+        classes = len(self.learned.classes)
+        rows = min(self.job.spec.driver_rows(), _SAMPLE_ROWS, _SAMPLE_SCORES // classes)
+        return max(rows // classes, 1)
+
+
+def with_places(rows: Rows, seed: int) -> Rows:
+    """A random order that depends on the rows alone, and in which equal rows are spread out."""
+    inputs = [FEATURES if FEATURES in rows.schema.names else SCORES]
+    rows = with_own_keys(rows.map(partial(with_keys, inputs, None, ".")), [CLASS, WEIGHT])
+    return RowSplitter(seed, SPLIT, by_id=True).place(rows)
+
+
+def _sampled(
+    classes: int, a_class: int, seed: int, batches: Iterator[pa.RecordBatch]
+) -> list[Block]:
+    sample: list[Block] = []
+    for batch in filter(len, batches):
+        scores = score_matrix(batch[SCORES], classes)
+        fresh = Block(scores, batch[CLASS].to_numpy(), batch[WEIGHT].to_numpy())
+        sample = [thinned([*sample, fresh], a_class, random_for(batch, seed))]
+    return sample
+
+
+def _joined(samples: list[list[Block]]) -> list[Block]:
+    return [block for each in samples for block in each]
