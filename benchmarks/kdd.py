@@ -18,13 +18,13 @@ import psutil
 from pyspark.ml.functions import vector_to_array
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from sparkcm.io import synthetic
+from sparkcm.io.libsvm import read_libsvm
+from sparkcm.io.outputs import write_table
 
 import sparkcm
 from benchmarks.harness import DATA, machine, measure, print_table, start_spark, watched
 from benchmarks.speed import scan
-from sparkcm.io import synthetic
-from sparkcm.io.libsvm import read_libsvm
-from sparkcm.io.outputs import write_table
 
 _FRESH_ROWS = 1_000_000
 _ORACLE_SOLVERS = {"f1": "bisection", "hmean": "frank_wolfe", "qmean": "frank_wolfe"}

@@ -8,6 +8,8 @@ from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 from sparkcm.cli.main import main
+from sparkcm.engines.local.engine import LocalEngine
+from sparkcm.engines.spark.engine import SparkEngine
 from tests import sessions
 
 # Two workers and their JVMs fill the cores, and threads that spin for one only slow them down.
@@ -33,7 +35,8 @@ def pytest_collection_modifyitems(config, items):
         if kind == "classic":
             return True
         # The commands and streams reach files through the JVM, which Connect does not offer.
-        needs_jvm = "cli" in item.fixturenames or item.path.parent.name in ("io", "online", "cli")
+        needs_jvm = {"spark_cli", "engine_name"} & {*item.fixturenames}
+        needs_jvm = needs_jvm or item.path.parent.name in ("online", "cli")
         return "spark" in item.fixturenames and (kind == "cluster" or not needs_jvm)
 
     items[:] = filter(belongs, items)
@@ -67,13 +70,45 @@ class Outcome:
         return json.loads(self.out)
 
 
-@pytest.fixture
-def cli(spark, capsys):
-    """Runs a command in this process, on the tests' session."""
+@pytest.fixture(params=["local", "spark"])
+def engine_name(request):
+    """A test that asks for this, or for `engine` or `cli`, runs once on each engine."""
+    if request.param == "spark":
+        request.getfixturevalue("spark")
+    return request.param
 
-    def run(*arguments):
+
+@pytest.fixture
+def engine(request, engine_name):
+    """On Spark, no row comes to the driver, so all the work is done in tasks."""
+    if engine_name == "local":
+        yield LocalEngine()
+        return
+    with SparkEngine(request.getfixturevalue("spark"), driver_rows=0) as engine:
+        yield engine
+
+
+def runner(capsys, engine_name):
+    """Runs a command in this process, on the tests' session if it is to be on Spark."""
+
+    def run(command, *arguments):
         capsys.readouterr()
-        status = main([str(each) for each in arguments])
-        return Outcome(status, *capsys.readouterr())
+        flags = [] if command == "export" else ["--engine", engine_name]
+        return Outcome(main([command, *flags, *map(str, arguments)]), *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def cli(engine_name, capsys):
+    return runner(capsys, engine_name)
+
+
+@pytest.fixture
+def local_cli(capsys):
+    return runner(capsys, "local")
+
+
+@pytest.fixture
+def spark_cli(spark, capsys):
+    return runner(capsys, "spark")

@@ -1,10 +1,42 @@
-"""DataFrames from arrays."""
+"""DataFrames and engines' tables from arrays, and back."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-from pyspark.ml.linalg import Vectors
+import pyspark
+from pyspark.ml.linalg import Vectors, VectorUDT
 
-from sparkcm.engine.versions import from_arrow
+from sparkcm.engines.rows import Table, collect
+from sparkcm.table.vectors import VECTOR
+
+
+def from_arrow(spark, table):
+    """Spark 3.5 takes no Arrow table."""
+    return spark.createDataFrame(
+        table if pyspark.__version__ >= "4" else pd.DataFrame(table.to_pydict())
+    )
+
+
+def table_of(engine, columns, format="csv", decimal="."):
+    return Table(engine.rows_of(pa.table(columns)), format, decimal)
+
+
+def whole(rows):
+    return collect(rows, 10**9)
+
+
+def tuples(rows):
+    return list(zip(*whole(rows).to_pydict().values(), strict=True))
+
+
+def arrow_vectors(vectors):
+    """ML vectors as Spark stores them."""
+    stored = (each if each is None else VectorUDT().serialize(each) for each in vectors)
+    return pa.array(list(stored), VECTOR)
+
+
+def ml_vectors(column):
+    return [x and VectorUDT().deserialize(list(x.values())) for x in column.to_pylist()]
 
 
 def scored(spark, scores, labels, partitions=3, **more):

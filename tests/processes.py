@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 
-from sparkcm.cli.session import QUICK_START
+from sparkcm.engines.spark.session import QUICK_START
 
 # What the tests' own session put in the environment must not reach a new one.
 ENVIRONMENT = {key: value for key, value in os.environ.items() if not key.startswith("PYSPARK")}
@@ -27,11 +27,11 @@ when, nth, owner, name = sys.argv[1].split()
 owner = pkgutil.resolve_name(owner)
 function, calls = getattr(owner, name), []
 
-def fatal(*arguments):
+def fatal(*arguments, **options):
     calls.append(when)
     if calls == ["before"] * int(nth):
         os.killpg(0, signal.SIGKILL)
-    result = function(*arguments)
+    result = function(*arguments, **options)
     if calls == ["after"] * int(nth):
         os.killpg(0, signal.SIGKILL)
     return result

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyspark
 from pyspark.sql import SparkSession
 
-from sparkcm.cli.session import QUICK_START
+from sparkcm.engines.spark.session import QUICK_START
 
 KINDS = ("classic", "cluster", "connect", "uncached")
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import sparkcm
-from sparkcm.engine.versions import SPARK
+from sparkcm.engines.spark.compat import SPARK
 from sparkcm.learners.booster_scorer import installed_release
 from sparkcm.online.state import State
 from tests.conftest import ROOT
@@ -20,13 +20,34 @@ FROM_XGBOOST_3_2 = pytest.mark.skipif(installed_release() < (3, 2), reason="an o
     ("model", "rows"),
     [
         *((f"{kind}-1", "rows.csv") for kind in ("dense", "scores", "online", "spark35")),
-        pytest.param("gbt-1", "rows.csv", marks=FROM_SPARK_4),
+        *((f"{kind}-2", "rows.csv") for kind in ("dense", "scores")),
+        pytest.param("xgboost-2", "rows.csv", marks=FROM_XGBOOST_3_2),
+        ("sparse-2", "rows.libsvm"),
         pytest.param("xgboost-1", "rows.csv", marks=FROM_XGBOOST_3_2),
         ("sparse-1", "rows.libsvm"),
         ("groups-1", "groups.csv"),
     ],
 )
 def test_a_saved_folder_decides_as_it_did(cli, tmp_path, model, rows):
+    check_decisions(cli, tmp_path, model, rows)
+
+
+@FROM_SPARK_4
+def test_saved_trees_of_mllib_decide_as_they_did_and_need_spark(spark_cli, local_cli, tmp_path):
+    check_decisions(spark_cli, tmp_path, "gbt-1", "rows.csv")
+    assert "gbt needs Spark" in local_cli("evaluate", SAVED / "gbt-1", SAVED / "rows.csv").err
+
+
+@pytest.mark.parametrize("name", ["assembled", "numbers", "id", "scores", "scores-id", "sparse"])
+def test_a_saved_mixture_draws_as_it_did(cli, tmp_path, name):
+    folder = SAVED / "mixtures-1"
+    rows = SAVED / "rows.libsvm" if name == "sparse" else folder / "rows.csv"
+    assert cli("predict", folder / name, rows, "--out", tmp_path / "out.csv").status == 0
+    decided = "".join(map(str, pd.read_csv(tmp_path / "out.csv")["prediction"]))
+    assert decided == json.loads((folder / "decisions.json").read_text())[name]
+
+
+def check_decisions(cli, tmp_path, model, rows):
     report = json.loads((SAVED / model / "report.json").read_text())
     assert sparkcm.load(SAVED / model).report.to_dict() == report
     assert cli("predict", SAVED / model, SAVED / rows, "--out", tmp_path / "out.csv").status == 0
@@ -35,9 +56,9 @@ def test_a_saved_folder_decides_as_it_did(cli, tmp_path, model, rows):
     assert counts.to_numpy().tolist() == report["test"]["confusion"]
 
 
-def test_an_older_xgboost_is_refused(cli, monkeypatch):
+def test_an_older_xgboost_is_refused(local_cli, monkeypatch):
     monkeypatch.setattr("xgboost.__version__", "2.1.0")
-    assert "'xgboost>=3.2'" in cli("evaluate", SAVED / "xgboost-1", SAVED / "rows.csv").err
+    assert "'xgboost>=3.2'" in local_cli("evaluate", SAVED / "xgboost-1", SAVED / "rows.csv").err
 
 
 @FROM_SPARK_4
@@ -52,7 +73,7 @@ def test_a_saved_stream_opens_with_all_that_it_had_learned(spark):
     state = State.from_bytes(
         (SAVED / "stream-1" / "batch-000000000" / "state.npz").read_bytes(), ""
     )
-    assert (state.batch, state.learned.rule) == (0, model.rule)
+    assert (state.batch, sparkcm.Rule(state.learned.policy)) == (0, model.rule)
     assert state.learned.outcomes[:, 3].sum() == len(state.learned.sample) == 200
     assert state.learned.coefficients.as_linear()[0].shape == (2, 2)
     rows = spark.createDataFrame([([3.0, 0.0],), ([-3.0, 0.0],)], "features array<double>")

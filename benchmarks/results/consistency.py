@@ -12,8 +12,8 @@ import sparkcm
 from benchmarks.harness import DOCS, table
 from benchmarks.results.fits import value
 from sparkcm.core.arrays import Floats, tally
-from sparkcm.core.rules.atoms import Mixture, most_probable
 from sparkcm.core.labels import Classes
+from sparkcm.core.rules.atoms import Mixture, most_probable
 
 _PRIORS, _MEANS = np.array([0.85, 0.1, 0.05]), np.array([[1, 1], [0, 0], [-1, -1]])
 _COVARIANCE = np.array([[5, 1], [1, 5]])

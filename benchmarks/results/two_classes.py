@@ -15,12 +15,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, train_test_split
 from sklearn.preprocessing import StandardScaler
+from sparkcm.io.libsvm import read_libsvm
 
 from benchmarks.baselines.rates import of_decisions
 from benchmarks.baselines.tuned import BASELINES, Baseline, with_intercept
 from benchmarks.harness import PUBLIC, table
 from benchmarks.results.fits import Fit, as_frame, keeping_tuning_rows, tabular, value
-from sparkcm.io.libsvm import read_libsvm
 
 METRICS = ("qmean", "hmean", "f1")
 

@@ -66,7 +66,9 @@ class CsvFile:
                     use_threads=False, block_size=len(chunk) + 1, column_names=names
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=dialect.delimiter, newlines_in_values=True, invalid_row_handler=on_misfit
+                    delimiter=dialect.delimiter,
+                    newlines_in_values=True,
+                    invalid_row_handler=on_misfit,
                 ),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,

@@ -54,7 +54,9 @@ class Examples:
         return len(self.labels)
 
     def __getitem__(self, rows: Flags | slice) -> "Examples":
-        return Examples(self.features[rows], self.labels[rows], self.weights[rows], self.places[rows])
+        return Examples(
+            self.features[rows], self.labels[rows], self.weights[rows], self.places[rows]
+        )
 
 
 def blocks_of(batches: Iterable[pa.RecordBatch], width: int) -> list[Examples]:

@@ -58,7 +58,9 @@ class Objective:
     @np.errstate(over="ignore", invalid="ignore")
     def __init__(self, blocks: Sequence[Examples], classes: int, standardised: bool) -> None:
         self._blocks, self._total = blocks, sum(float(each.weights.sum()) for each in blocks)
-        self._centre: Floats = np.asarray(sum(each.weights @ each.features for each in blocks)) / self._total
+        self._centre: Floats = (
+            np.asarray(sum(each.weights @ each.features for each in blocks)) / self._total
+        )
         variances = sum(map(self._squares, blocks)) / self._total
         varies = np.isfinite(variances) & (variances > 1e-14 * self._centre**2)
         self._centre, self._spreads = np.where(varies, np.stack([self._centre, variances**0.5]), 0)

@@ -14,7 +14,7 @@ from sparkcm.core.extras import require_extra
 from sparkcm.core.labels import Classes, as_label, refuse_non_classes, refuse_one_class
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.catalogue import Costs, choose_metric
-from sparkcm.core.rules.atoms import Atom, Mixture, Threshold, most_probable, plug_in
+from sparkcm.core.rules.atoms import Atom, Threshold, most_probable, plug_in
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.rules.rule import Rule
 from sparkcm.learners.adagrad import Coefficients, Learning

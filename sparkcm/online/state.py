@@ -12,7 +12,6 @@ from sparkcm.core.arrays import Floats, Ints
 from sparkcm.core.labels import Classes, Label
 from sparkcm.core.notices import Notice
 from sparkcm.core.rules import saved_form
-from sparkcm.core.rules.atoms import Mixture, most_probable
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.saved import check_version, reading
 from sparkcm.core.scores.blocks import Block

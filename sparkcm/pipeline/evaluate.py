@@ -62,7 +62,9 @@ def tested_on(table: Table, model: Model, clock: Clock) -> Tested:
             rows = model.scorer.score_rows(table.rows.map(schema.read_labelled))
             origins = replace(origins, fault=decider.faults[0][0])
             scored = rows.map(without_features).scored(None, origins)
-        surveyed = Surveyed.of(scored, origins.group if schema.group else None, spec.skip, policy.groups)
+        surveyed = Surveyed.of(
+            scored, origins.group if schema.group else None, spec.skip, policy.groups
+        )
         evaluation = Evaluation.of_rule(surveyed.scores(policy.classes, Sampling()), policy, goal)
     return Tested(evaluation, (*table.notices, *notices, *evaluation.notices), scored.passes)
 

@@ -37,7 +37,10 @@ class Model:
     def input_columns(self) -> list[str]:
         """Those that deciding a row reads."""
         group = self.schema.group if self.policy.groups else None
-        others = group.column if group else None, self.spec.id_col if self.policy.randomized else None
+        others = (
+            group.column if group else None,
+            self.spec.id_col if self.policy.randomized else None,
+        )
         return [*self.schema.inputs, *filter(None, others)]
 
     @property

@@ -27,7 +27,7 @@ def loans(rows, seed):
 
 
 @pytest.fixture(scope="module")
-def folder(spark, tmp_path_factory):
+def folder(tmp_path_factory):
     """Holds train.csv, new.csv, scores.csv, and a model of the first."""
     folder = tmp_path_factory.mktemp("loans")
     loans(1_000, seed=0).to_csv(folder / "train.csv", index=False)
@@ -37,7 +37,17 @@ def folder(spark, tmp_path_factory):
     scores.assign(label=np.array(["ok", "<b>", "lost"])[labels]).to_csv(
         folder / "scores.csv", index=False
     )
-    flags = ["--label", "late", "--id", "account", "--metric", "f1", "--holdout", "0.4"]
+    flags = [
+        "--label",
+        "late",
+        "--id",
+        "account",
+        "--metric",
+        "f1",
+        "--holdout",
+        "0.4",
+        "--engine=local",
+    ]
     assert main(["train", str(folder / "train.csv"), *flags, "--out", str(folder / "model")]) == 0
     return folder
 
@@ -122,11 +132,12 @@ def test_the_split_does_not_depend_on_the_files_format(cli, folder, tmp_path):
     assert first == second
 
 
-def test_generated_rows_give_the_known_optima(cli, spark, tmp_path):
+def test_generated_rows_give_the_known_optima(local_cli, spark, tmp_path):
     paths = [tmp_path / "tune.parquet", tmp_path / "fresh.parquet"]
     for seed, path in enumerate(paths):
         assert (
-            cli("generate", "gaussian", "--rows", 10**6, "--seed", seed, "--out", path).status == 0
+            local_cli("generate", "gaussian", "--rows", 10**6, "--seed", seed, "--out", path).status
+            == 0
         )
     tuning, fresh = (spark.read.parquet(str(path)) for path in paths)
     for metric, best in GAUSSIAN_OPTIMA.items():
@@ -134,7 +145,7 @@ def test_generated_rows_give_the_known_optima(cli, spark, tmp_path):
         assert model.evaluate(fresh).metrics()["test_value"] == pytest.approx(best, abs=0.005)
 
 
-def test_kdd_shaped_data_goes_from_text_to_predictions(cli, spark, tmp_path):
+def test_kdd_shaped_data_goes_from_text_to_predictions(cli, tmp_path):
     rows, model, out = tmp_path / "kdd.libsvm", tmp_path / "model", tmp_path / "out.parquet"
     assert cli("generate", "kddb", "--rows", 20_000, "--out", rows).status == 0
     report = cli(
@@ -143,7 +154,7 @@ def test_kdd_shaped_data_goes_from_text_to_predictions(cli, spark, tmp_path):
     assert report["classes"] == [0, 1]
     assert report["test"]["value"] > report["test"]["baseline"] + 0.1
     assert cli("predict", model, rows, "--out", out).status == 0
-    counts = sparkcm.confusion_matrix(spark.read.parquet(str(out))).to_numpy().tolist()
+    counts = sparkcm.confusion_matrix(pd.read_parquet(out)).to_numpy().tolist()
     assert cli("evaluate", model, rows, "--json").report["test"]["confusion"] == counts
 
 
@@ -205,5 +216,23 @@ def test_predict_counts_the_invalid_rows_or_leaves_them_undecided(cli, tmp_path)
     (tmp_path / "rows.csv").write_text("id,score\n1,0.9\n2,\n3,NaN\n")
     flags = ["predict", SAVED / "scores-1", tmp_path / "rows.csv", "--out", tmp_path / "out.csv"]
     assert "in 2 rows of column 'score" in cli(*flags).err
-    assert cli(*flags, "--skip-invalid").status == 0
+    shown = cli(*flags, "--skip-invalid").out.splitlines()
+    assert [line.split()[::2] for line in shown[1:]] == [
+        ["1", "yes"],
+        ["0", "no"],
+        ["2", "(invalid,", "none)"],
+    ]
     assert (tmp_path / "out.csv").read_text() == "id,score,prediction\n1,0.9,yes\n2,,\n3,NaN,\n"
+
+
+def test_predict_writes_the_probabilities_and_counts_the_decisions(cli, folder, tmp_path):
+    out = tmp_path / "out.csv"
+    shown = cli(
+        "predict", folder / "model", folder / "new.csv", "--probabilities", "--out", out
+    ).out
+    decided, model = pd.read_csv(out, float_precision="round_trip"), sparkcm.load(folder / "model")
+    assert list(decided)[-3:] == ["prediction", "p_no", "p_yes"]
+    assert (decided[["p_no", "p_yes"]] == model.predict_proba(decided)).all(axis=None)
+    assert ((decided.p_yes >= model.rule.threshold) == (decided.prediction == "yes")).all()
+    counts = {label: int(rows) for rows, _, label in map(str.split, shown.splitlines()[1:])}
+    assert counts == decided.prediction.value_counts().to_dict()

@@ -10,6 +10,7 @@ import pandas as pd
 import psutil
 import pytest
 
+import sparkcm
 from tests.processes import ENVIRONMENT, killed, run, running
 from tests.test_saved import SAVED
 
@@ -24,55 +25,44 @@ def contents(path):
     return {file.relative_to(path): file.read_bytes() for file in files if file.is_file()}
 
 
-@slow
 @pytest.mark.parametrize(
-    "point",
+    ("point", "metric"),
     [
-        "after 1 sparkcm.ml.contest.Contest run",
-        "after 2 sparkcm.io.model_folder write_text",
-        "before 1 sparkcm.io.outputs swap",
+        ("after 1 sparkcm.pipeline.select.ModelSelection run", "f1"),
+        ("before 1 sparkcm.files.model_folder write_manifest", "f1"),
+        ("before 1 sparkcm.files.model_folder point_at", "f1"),
+        ("after 1 sparkcm.files.model_folder point_at", "accuracy"),
+        ("after 3 sparkcm.files.model_folder swap", "accuracy"),
     ],
 )
-def test_a_killed_train_leaves_the_old_model(cli, tmp_path, point):
+def test_a_killed_train_leaves_one_whole_model_or_the_other(local_cli, tmp_path, point, metric):
     model = shutil.copytree(SAVED / "dense-1", tmp_path / "model")
     killed(point, *TRAIN, "--out", model)
-    assert contents(model) == contents(SAVED / "dense-1")
-    assert cli(*TRAIN, "--out", model).status == 0
-    assert cli("evaluate", model, SAVED / "rows.libsvm", "--json").report["metric"] == "accuracy"
+    rows = ROWS if metric == "f1" else SAVED / "rows.libsvm"
+    assert local_cli("evaluate", model, rows, "--json").report["metric"] == metric
+    assert local_cli(*TRAIN, "--out", model).status == 0
+    assert sparkcm.load(model).report.to_dict()["metric"] == "accuracy"
+    assert not list(model.glob("next-*"))
 
 
-@slow
-def test_a_train_killed_as_it_replaces_the_model_leaves_the_new_one_whole(cli, tmp_path):
-    model = shutil.copytree(SAVED / "dense-1", tmp_path / "model")
-    killed("after 1 sparkcm.io.staging _exchanged", *TRAIN, "--out", model)
-    assert cli("evaluate", model, SAVED / "rows.libsvm", "--json").report["metric"] == "accuracy"
-
-
-@slow
-@pytest.mark.parametrize(
-    ("name", "point"),
-    [
-        ("out.csv", "after 1 sparkcm.io.outputs _write_lines"),
-        ("out.csv", "before 1 sparkcm.io.outputs swap"),
-        ("out.parquet", "before 1 sparkcm.io.outputs swap"),
-    ],
-)
-def test_a_killed_predict_leaves_the_old_output(cli, tmp_path, name, point):
+@pytest.mark.parametrize("engine_name", ["local", pytest.param("spark", marks=slow)], indirect=True)
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_a_killed_predict_leaves_the_old_output(cli, engine_name, tmp_path, name):
     assert cli(*PREDICT, "--out", tmp_path / name, "--prediction-col", "old").status == 0
     before, command = contents(tmp_path / name), [*PREDICT, "--out", tmp_path / name]
-    killed(point, *command, "--mode", "overwrite")
+    point = "before 1 sparkcm.engines.writing swap"
+    killed(point, *command, "--mode", "overwrite", "--engine", engine_name)
     assert contents(tmp_path / name) == before
     assert cli(*command, "--mode", "overwrite").status == 0
     assert contents(tmp_path / name) != before
 
 
-def test_a_killed_append_does_not_pass_for_whole_and_is_not_counted_twice(cli, tmp_path):
+def test_a_killed_append_adds_no_row(local_cli, tmp_path):
     command = [*PREDICT, "--mode", "append", "--out", out := tmp_path / "out.parquet"]
-    assert cli(*command).status == 0
-    killed("after 2 sparkcm.io.files.Location move", *command)
-    assert not (out / "_SUCCESS").exists()
-    assert "cut off" in cli("evaluate", SAVED / "scores-1", out).err
-    assert cli(*command).status == 0
+    assert local_cli(*command).status == 0
+    killed("before 1 sparkcm.files.locations.LocalLocation rename", *command)
+    assert len(pd.read_parquet(out)) == len(pd.read_csv(ROWS))
+    assert local_cli(*command).status == 0
     assert len(pd.read_parquet(out)) == 2 * len(pd.read_csv(ROWS))
 
 
@@ -110,10 +100,9 @@ def test_a_full_disk_is_named_and_loses_nothing(cli, small_disk, command, name):
 _INTERRUPTED_CALL = """
 import signal, threading
 from concurrent.futures import ThreadPoolExecutor
-from sparkcm.cli.session import session
-from sparkcm.cli.terminal import Terminal
+from sparkcm.engines.spark.session import command_session
 
-with Terminal() as terminal, session(terminal, False) as spark, ThreadPoolExecutor(1) as other:
+with command_session(False, True, print) as spark, ThreadPoolExecutor(1) as other:
     threads = spark._jvm.Thread
 
     def connection():  # each has a thread of its own in the JVM
@@ -133,12 +122,17 @@ def test_ctrl_c_breaks_no_connection_but_the_one_that_it_interrupts():
     assert outcome.stdout == "True 3\n", outcome.stderr
 
 
-def test_ctrl_c_stops_spark_and_leaves_nothing(tmp_path):
+@pytest.mark.parametrize("name", ["local", "spark"])
+def test_ctrl_c_stops_the_job_and_leaves_nothing(tmp_path, name):
     command = [sys.executable, "-m", "sparkcm", "generate", "kddb", "--out", tmp_path / "a.libsvm"]
     job = psutil.Popen(
-        command, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True, start_new_session=True
+        [*command, "--engine", name],
+        env=ENVIRONMENT,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
     )
-    while not list(tmp_path.rglob("part-*")):
+    while not list(tmp_path.rglob("part-*" if name == "spark" else "new")):
         with pytest.raises(psutil.TimeoutExpired):
             job.wait(0.2)
     children = job.children(recursive=True)

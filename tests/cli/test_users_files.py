@@ -5,7 +5,7 @@ import pytest
 
 from sparkcm.cli.arguments import parse
 from sparkcm.core.errors import SparkcmError
-from sparkcm.io.costs import read_costs
+from sparkcm.pipeline.costs import read_costs
 from tests.test_saved import SAVED
 
 
@@ -30,10 +30,10 @@ def test_columns_may_be_named_like_ours_and_a_test_file_must_have_them(cli, tmp_
     assert cli(*command, "--json").report["features"] == ["probability", "prediction"]
 
 
-def test_a_table_that_cannot_last_is_reported(cli):
+def test_a_table_that_cannot_last_is_reported(spark_cli):
     command = ["predict", SAVED / "scores-1", SAVED / "rows.csv", "--out"]
-    assert "no metastore" in cli(*command, "table:fleeting").err
-    assert "database does not exist" in cli(*command, "table:absent.decided").err
+    assert "no metastore" in spark_cli(*command, "table:fleeting").err
+    assert "database does not exist" in spark_cli(*command, "table:absent.decided").err
 
 
 @pytest.mark.parametrize(
@@ -43,16 +43,16 @@ def test_a_table_that_cannot_last_is_reported(cli):
         ("true;predicted;cost\ncafé;b;1.000\n".encode("cp1252"), ","),
     ],
 )
-def test_a_costs_file_is_read_like_any_other(spark, tmp_path, content, decimal):
+def test_a_costs_file_is_read_like_any_other(engine, tmp_path, content, decimal):
     (tmp_path / "costs.csv").write_bytes(content)
-    assert read_costs(spark, str(tmp_path / "costs.csv"), decimal) == {"café": {"b": 1_000}}
+    assert read_costs(engine, str(tmp_path / "costs.csv"), decimal) == {"café": {"b": 1_000}}
 
 
 @pytest.mark.parametrize(("rows", "message"), [("a,b,\n", "no cost"), ("a,b,2\n" * 2, "two rows")])
-def test_a_missing_or_repeated_cost_is_named(spark, tmp_path, rows, message):
+def test_a_missing_or_repeated_cost_is_named(engine, tmp_path, rows, message):
     (tmp_path / "costs.csv").write_text("true,predicted,cost\nb,a,1\n" + rows)
     with pytest.raises(SparkcmError, match=f"{message} for true 'a' and predicted 'b'"):
-        read_costs(spark, str(tmp_path / "costs.csv"))
+        read_costs(engine, str(tmp_path / "costs.csv"))
 
 
 @pytest.mark.parametrize("command", [("train",), ("tune", "--scores", "x")])

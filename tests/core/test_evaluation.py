@@ -2,14 +2,11 @@ import numpy as np
 import pytest
 
 import sparkcm
-from sparkcm.core.reports.evaluation import Evaluation
-from sparkcm.core.in_memory import read_arrays
-from tests.problems import bound, calibrated, count, expected_counts
+from tests.problems import calibrated, count, expected_counts
 
 
 def evaluated(rule, name, probabilities, labels, weights=None):
-    scores = read_arrays(probabilities, labels, weights, given=rule.classes)
-    return Evaluation.of_rule(scores, rule, bound(name, len(rule.classes)), seed=0).to_dict()
+    return rule.evaluate(probabilities, labels, name, weights=weights).to_dict()["test"]
 
 
 def test_both_matrices_equal_a_plain_count():

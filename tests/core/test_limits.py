@@ -32,7 +32,7 @@ def test_a_deeply_nested_rule_is_refused(depth):
 
 
 def test_a_huge_rule_is_refused_before_it_is_parsed(monkeypatch):
-    monkeypatch.setattr("sparkcm.core.rules.format.MAX_CHARACTERS", 10)
+    monkeypatch.setattr("sparkcm.core.rules.saved_form.MAX_CHARACTERS", 10)
     with pytest.raises(SparkcmError, match="the limit is 10"):
         Rule.from_json("not even JSON")
 

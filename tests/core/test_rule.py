@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from sparkcm import Rule, SparkcmError
 from sparkcm.core.rules.atoms import ClassWeights, LossMatrix, Threshold, loss_of, plug_in
+from sparkcm.core.rules.rule import policy_of
 from tests.problems import calibrated
 
 SAMPLE = Path(__file__).parent.parent / "saved" / "rule-1.json"
@@ -35,7 +36,7 @@ def test_ties_go_to_the_smaller_index():
 def test_a_score_at_the_threshold_is_positive():
     rule = Rule.from_threshold(0.5, classes=["yes", "no"])
     assert rule.predict([0.5, 0.4999]).tolist() == ["yes", "no"]
-    assert rule._mixtures[0].atoms == (Threshold(0.5, scored=0),)
+    assert policy_of(rule).mixtures[0].atoms == (Threshold(0.5, scored=0),)
     assert str(rule) == "Predict yes if its score is at least 0.5, else no."
 
 

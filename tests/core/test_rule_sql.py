@@ -6,24 +6,28 @@ import pandas as pd
 import pytest
 
 import sparkcm
-from sparkcm.core.rules.atoms import Mixture, Threshold
 from sparkcm.core.labels import Classes
-from tests.engine.test_decisions import rule_of
+from sparkcm.core.rules.atoms import Mixture, Threshold
+from sparkcm.core.rules.policy import Policy
+from sparkcm.core.rules.rule import policy_of
+from tests.engines.spark.test_decisions import rule_of
 
 AWKWARD = ["it's", 'a "b" `c`', "back\\slash ${x}", "two words.dotted"]
+
+
+def rule_of(*parts):
+    return sparkcm.Rule(Policy(*parts))
 
 
 def awkward(rule):
     """The same rule for classes with awkward names, and other rules in two awkward groups."""
     labels = tuple(f"{AWKWARD[i % 4]}{i}" for i in range(len(rule.classes)))
-    (mixture,) = rule._mixtures
-    return sparkcm.Rule(
-        Classes(labels), (mixture, Mixture(mixture.atoms[-1:])), tuple(AWKWARD[1:3])
-    )
+    (mixture,) = policy_of(rule).mixtures
+    return rule_of(Classes(labels), (mixture, Mixture(mixture.atoms[-1:])), tuple(AWKWARD[1:3]))
 
 
 RULES = {
-    "threshold": sparkcm.Rule(Classes((False, True)), (Mixture((Threshold(0.3, 1),)),)),
+    "threshold": rule_of(Classes((False, True)), (Mixture((Threshold(0.3, 1),)),)),
     "weights": rule_of("weights", 4, 1),
     "loss": rule_of("loss", 4, 1),
     "mixture": rule_of("offsets", 3, 3),

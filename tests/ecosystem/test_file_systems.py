@@ -6,7 +6,9 @@ import pandas as pd
 import pytest
 
 import sparkcm
-from sparkcm.io.tables import read_table
+from sparkcm.engines.reading import read_table
+from sparkcm.engines.spark.engine import SparkEngine
+from tests.frames import whole
 from tests.test_saved import SAVED
 
 ROWS = pd.read_csv(SAVED / "rows.csv")
@@ -24,18 +26,20 @@ def root(request, spark, tmp_path):
     return f"viewfs://{table}/data"
 
 
-def test_a_model_is_written_replaced_and_read_by_its_uri(cli, root):
+def test_a_model_is_written_replaced_and_read_by_its_uri(spark_cli, root):
     command = ["tune", f"{root}/rows.csv", "--scores", "score", "--out", f"{root}/model", "--json"]
-    assert cli(*command, "--metric", "accuracy").status == 0
-    rule = cli(*command, "--metric", "f1", "--overwrite").report["rule"]
-    assert cli("export", f"{root}/model").report == rule
+    assert spark_cli(*command, "--metric", "accuracy").status == 0
+    rule = spark_cli(*command, "--metric", "f1", "--overwrite").report["rule"]
+    assert spark_cli("export", f"{root}/model").report == rule
     assert sparkcm.load(f"{root}/model").report.to_dict()["metric"] == "f1"
 
 
-def check_modes(cli, spark, source, target):
+def check_modes(spark_cli, spark, source, target):
     def written(*mode):
-        status = cli("predict", SAVED / "scores-1", source, "--out", target, *mode).status
-        return status, read_table(spark, target).frame.where("prediction IS NOT NULL").count()
+        status = spark_cli("predict", SAVED / "scores-1", source, "--out", target, *mode).status
+        return status, len(
+            whole(read_table(SparkEngine(spark, 0), target).rows)["prediction"].drop_null()
+        )
 
     assert written() == (0, len(ROWS))
     assert written("--mode", "error") == (2, len(ROWS))
@@ -44,10 +48,10 @@ def check_modes(cli, spark, source, target):
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
-def test_each_mode_works_on_a_uri(cli, spark, root, name):
-    check_modes(cli, spark, f"{root}/rows.csv", f"{root}/{name}")
+def test_each_mode_works_on_a_uri(spark_cli, spark, root, name):
+    check_modes(spark_cli, spark, f"{root}/rows.csv", f"{root}/{name}")
 
 
-def test_each_mode_works_from_table_to_table(cli, spark):
+def test_each_mode_works_from_table_to_table(spark_cli, spark):
     spark.createDataFrame(ROWS[["score"]]).write.saveAsTable("scores")
-    check_modes(cli, spark, "table:scores", "table:decisions")
+    check_modes(spark_cli, spark, "table:scores", "table:decisions")

@@ -8,7 +8,7 @@ from sklearn.metrics import confusion_matrix
 
 import sparkcm
 from sparkcm import DecisionTuner, TunedClassifier, TunedClassifierModel
-from sparkcm.engine.passes import Passes
+from sparkcm.engines.spark.passes import Passes
 from tests.frames import predictions, scored, sparse_frame
 from tests.problems import calibrated
 from tests.processes import running

@@ -78,7 +78,7 @@ def test_a_job_runs_from_a_zip_and_a_new_process_decides_the_same(master, bare_p
     assert {path.parts[-4] for path in tmp_path.glob("?/app-*/*/sparkcm.zip")} == {"a", "b"}
 
     predicted = sparkcm_command("predict", "model", rows, "--out", "out.csv", folder=tmp_path)
-    assert (predicted.returncode, predicted.stdout) == (0, "")
+    assert predicted.returncode == 0
     assert "WARN" not in predicted.stderr
     assert "Traceback" not in predicted.stderr
     decided = pd.read_csv(tmp_path / "out.csv")

@@ -5,8 +5,7 @@ from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.functions import array_to_vector
 
 from sparkcm import SparkcmError, TunedClassifier, TunedClassifierModel
-from sparkcm.engine.versions import from_arrow
-from tests.frames import predictions, sparse_frame
+from tests.frames import from_arrow, predictions, sparse_frame
 from tests.ml.test_classifier import probabilities
 
 RANDOM = np.random.default_rng(0)
@@ -21,7 +20,7 @@ def frame_of(spark, features, labels):
 
 @pytest.fixture(autouse=True)
 def few_trees(monkeypatch):
-    monkeypatch.setattr("sparkcm.learners.trees._SETTINGS", {"maxIter": 3})
+    monkeypatch.setattr("sparkcm.engines.spark.classifiers._TREES", {"maxIter": 3})
 
 
 @pytest.mark.parametrize(
@@ -59,7 +58,7 @@ def test_a_missing_extra_gets_the_install_command(spark, monkeypatch):
 
 
 def test_weighted_refit_decides_by_the_sign_of_a_weighted_fit(spark, monkeypatch):
-    monkeypatch.setattr("sparkcm.ml.contest._REFITS", 3)
+    monkeypatch.setattr("sparkcm.pipeline.select._REFITS", 3)
     labels = (X[:, 0] + X[:, 1] ** 2 + RANDOM.normal(0, 0.4, 1_200) > 1.1) * 1
     rows = frame_of(spark, X, labels)
     model = TunedClassifier(metric="hmean", solver="weighted_refit", regParam=0.001).fit(rows)
@@ -82,5 +81,5 @@ def test_auto_keeps_logistic_regression_unless_trees_are_a_standard_error_better
     spark, monkeypatch
 ):
     rows, estimator = frame_of(spark, X, RINGS), TunedClassifier(metric="gmean", learner="auto")
-    monkeypatch.setattr("sparkcm.ml.contest.Entry.standard_error", lambda *_: 1.0)
+    monkeypatch.setattr("sparkcm.pipeline.select.Candidate.standard_error", lambda *_: 1.0)
     assert estimator.fit(rows).report.to_dict()["learner"]["name"] == "logistic"

@@ -16,8 +16,8 @@ from sparkcm import (
     TunedClassifierModel,
     confusion_matrix,
 )
-from sparkcm.engine.versions import from_arrow
-from tests.frames import predictions, sparse_frame
+from sparkcm.engines.spark import mllib
+from tests.frames import from_arrow, predictions, sparse_frame
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(1_500, 3))
@@ -115,7 +115,7 @@ def test_sparse_features_are_compacted_and_saved(spark, tmp_path, monkeypatch):
     rows = spark.createDataFrame(
         [(i, i % 2, vector(i)) for i in range(300)], ["id", "label", "features"]
     )
-    monkeypatch.setattr("sparkcm.learners.logistic.feature_limit", lambda _: (50, "to test."))
+    monkeypatch.setattr("sparkcm.learners.logistic._feature_limit", lambda _: (50, "to test."))
     TunedClassifier(metric="f1", holdout=0.5).fit(rows).save(str(tmp_path / "model"))
     loaded = TunedClassifierModel.load(str(tmp_path / "model"))
     report = loaded.report.to_dict()
@@ -132,7 +132,7 @@ def test_sparse_features_are_compacted_and_saved(spark, tmp_path, monkeypatch):
 
 
 def test_a_problem_too_big_for_the_memory_is_refused_with_the_setting(frame, monkeypatch):
-    monkeypatch.setattr("sparkcm.learners.memory._driver_heap", lambda _: 1_000)
+    monkeypatch.setattr("sparkcm.engines.spark.engine.SparkEngine._driver_heap", lambda _: 1_000)
     with pytest.raises(SparkcmError, match=r"spark\.driver\.memory"):
         TunedClassifier(metric="gmean").fit(frame)
 
@@ -185,7 +185,7 @@ def test_a_users_classifier_takes_wide_sparse_rows_and_nulls(spark):
 
 
 def test_slow_sparse_fits_hold_out_once_and_refit(spark, monkeypatch):
-    monkeypatch.setattr("sparkcm.learners.schedule._SLOW_SPARSE_WORK", 0)
+    monkeypatch.setattr("sparkcm.pipeline.schedule._SLOW_SPARSE_WORK", 0)
     rows = sparse_frame(spark, [{i % 2: 1, 9 + i: 1} for i in range(400)], np.arange(400) % 2)
     report = TunedClassifier(metric="f1").fit(rows).report.to_dict()
     assert (report["tuning"]["rows"], report["learner"]["features_seen"]) == (100, 402)
@@ -193,5 +193,7 @@ def test_slow_sparse_fits_hold_out_once_and_refit(spark, monkeypatch):
 
 def test_a_dense_fit_is_never_cut_short_for_its_size(frame, monkeypatch):
     monkeypatch.setattr("sparkcm.learners.logistic._WORK", 1)
-    model = TunedClassifier(metric="gmean", holdout=0.5, regParam=0.01).fit(frame)
-    assert model._scorer.model.getMaxIter() == 100
+    fits, fit = [], mllib.fit_logistic
+    monkeypatch.setattr(mllib, "fit_logistic", lambda *given: fits.append(given[1]) or fit(*given))
+    TunedClassifier(metric="gmean", holdout=0.5, regParam=0.01).fit(frame)
+    assert [each.iterations for each in fits] == [100]

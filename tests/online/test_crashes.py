@@ -16,19 +16,21 @@ def state_of(model):
     "point",
     [
         pytest.param("after 2 sparkcm.learners.adagrad.Coefficients plus", marks=pytest.mark.slow),
-        pytest.param("after 2 sparkcm.io.model_folder.SavedModel _write", marks=pytest.mark.slow),
+        pytest.param("after 2 sparkcm.online.folder write_model", marks=pytest.mark.slow),
         "after 2 sparkcm.online.folder.StreamFolder commit",
     ],
     ids=["while learning", "in the middle of a save", "before Spark's own commit"],
 )
-def test_after_a_kill_the_state_is_that_of_an_unbroken_run(cli, tmp_path, point):
+def test_after_a_kill_the_state_is_that_of_an_unbroken_run(spark_cli, tmp_path, point):
     for number in range(2):
         arrive(tmp_path / "in", number, shoppers(list(COLOURS), number))
     command = ["stream", tmp_path / "in", "--metric", "gmean", "--once", "--json", "--out"]
     killed(point, *command, tmp_path / "broken")
-    assert cli("evaluate", tmp_path / "broken", tmp_path / "in").status == 0
+    assert spark_cli("evaluate", tmp_path / "broken", tmp_path / "in").status == 0
 
-    resumed, unbroken = (cli(*command, tmp_path / name).report for name in ("broken", "unbroken"))
+    resumed, unbroken = (
+        spark_cli(*command, tmp_path / name).report for name in ("broken", "unbroken")
+    )
     assert resumed["test"]["rows"] == 600
     assert resumed == unbroken
     assert state_of(tmp_path / "broken") == state_of(tmp_path / "unbroken")

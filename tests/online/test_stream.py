@@ -30,7 +30,7 @@ def shoppers(colours, seed):
     return rows.assign(label=rows["colour"].map(COLOURS))
 
 
-def test_a_stream_takes_new_classes_and_categories_and_survives_a_bad_file(cli, tmp_path):
+def test_a_stream_takes_new_classes_and_categories_and_survives_a_bad_file(spark_cli, tmp_path):
     source, model = tmp_path / "in", tmp_path / "model"
     command = [
         "stream",
@@ -46,7 +46,7 @@ def test_a_stream_takes_new_classes_and_categories_and_survives_a_bad_file(cli, 
     arrive(source, 1, shoppers(["red"], 1))
     arrive(source, 2, shoppers(["red", "green"], 2))
     bad = arrive(source, 3, "amount,colour,label\n1,red,ok\n2,red,\n")
-    stopped = cli(*command)
+    stopped = spark_cli(*command)
     assert stopped.status == 2
     assert f"stopped at '{bad}'. The label is missing" in stopped.err
     assert "Batch 2: 600 rows so far" in stopped.err
@@ -54,27 +54,28 @@ def test_a_stream_takes_new_classes_and_categories_and_survives_a_bad_file(cli, 
     last = shoppers(list(COLOURS), 3)
     arrive(source, 3, last.rename(columns=str.upper))
     before = np.array(json.loads((model / "report.json").read_text())["test"]["confusion"])
-    assert cli("predict", model, bad, "--out", tmp_path / "then.csv").status == 0
-    report = cli(*command).report
+    assert spark_cli("predict", model, bad, "--out", tmp_path / "then.csv").status == 0
+    report = spark_cli(*command).report
     assert report["classes"] == ["fraud", "late", "ok"]
     then = pd.read_csv(tmp_path / "then.csv")
     added = pd.crosstab(then["LABEL"], then["prediction"]).reindex(
         columns=report["classes"], fill_value=0
     )
     assert (np.pad(before, (1, 0)) + added.to_numpy()).tolist() == report["test"]["confusion"]
-    assert cli("evaluate", model, bad, "--json").report["test"]["value"] == 1
-    assert cli(*command).report == report
+    assert spark_cli("evaluate", model, bad, "--json").report["test"]["value"] == 1
+    assert spark_cli(*command).report == report
 
-    assert "metric was 'balanced_accuracy'" in cli(*command, "--metric", "gmean").err
+    assert "metric was 'balanced_accuracy'" in spark_cli(*command, "--metric", "gmean").err
     arrive(source, 4, last.rename(columns={"colour": "hue"}))
     assert (
-        "columns differ from those that the stream began with, in colour, hue" in cli(*command).err
+        "columns differ from those that the stream began with, in colour, hue"
+        in spark_cli(*command).err
     )
     shutil.move(model / "checkpoint", tmp_path)
-    assert "counted twice" in cli(*command).err
+    assert "counted twice" in spark_cli(*command).err
     state = model / "batch-000000003" / "state.npz"
     state.write_bytes(state.read_bytes()[:-99])
-    assert "is damaged" in cli(*command).err
+    assert "is damaged" in spark_cli(*command).err
 
 
 def follow(spark, stage, source, model, **options):
@@ -114,8 +115,8 @@ def test_with_a_half_life_a_stream_follows_a_change(spark, tmp_path):
 def test_the_online_learner_is_not_ruined_by_rows_sorted_by_class(
     spark, monkeypatch, ordered_entries
 ):
-    monkeypatch.setattr("sparkcm.ml.examples._ORDERED_ENTRIES", ordered_entries)
-    monkeypatch.setattr("sparkcm.engine.splits.STRATIFIED_ROWS", 0)
+    monkeypatch.setattr("sparkcm.pipeline.examples._SORTED_ENTRIES", ordered_entries)
+    monkeypatch.setattr("sparkcm.pipeline.split.STRATIFIED_ROWS", 0)
     monkeypatch.setattr("sparkcm.learners.online._FEWEST_ROWS_A_TASK", 1_000)
     rows = spark.range(0, 30_000, 1, 2).selectExpr("int(id / 10000) AS label")
     rows = rows.selectExpr("label", "array(1000 + 2 * label + randn(0), randn(1)) AS features")
@@ -124,14 +125,14 @@ def test_the_online_learner_is_not_ruined_by_rows_sorted_by_class(
     assert report.metrics()["tuning_baseline"] == pytest.approx(best, abs=0.015)
 
 
-def test_two_files_that_a_crash_left_in_one_batch_are_both_taken_in(cli, tmp_path):
+def test_two_files_that_a_crash_left_in_one_batch_are_both_taken_in(spark_cli, tmp_path):
     source, model = tmp_path / "in", tmp_path / "model"
     command = ["stream", source, "--scores", "score", "--metric", "f1", "--out", model, "--once"]
     arrive(source, 0, "score,label\n0.9,1\n0.2,0\n")
-    assert cli(*command).status == 0
+    assert spark_cli(*command).status == 0
     for undone in ("batch-000000000", "checkpoint/offsets", "checkpoint/commits"):
         shutil.rmtree(model / undone)  # as if killed once the file was listed
     arrive(source, 1, "score,label\n0.8,1\n0.1,0\n0.3,0\n")
-    assert cli(*command, "--json").report["test"]["rows"] == 5
+    assert spark_cli(*command, "--json").report["test"]["rows"] == 5
     command[1] = source.rename(tmp_path / "moved")
-    assert "source was" in cli(*command).err
+    assert "source was" in spark_cli(*command).err

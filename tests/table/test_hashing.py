@@ -1,0 +1,45 @@
+"""Saved mixtures were drawn with Spark's `xxhash64`, so ours must equal it to the bit."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from sparkcm.table import cells, draws, hashing
+from tests.frames import from_arrow
+
+RANDOM = np.random.default_rng(0)
+COLUMNS = {
+    "text": ["".join(RANDOM.choice(list("aé😀 "), size)) for size in range(100)],
+    "long": RANDOM.integers(-(2**63), 2**63, 100),
+    "double": np.r_[0.0, -0.0, RANDOM.normal(size=98) * 10.0 ** RANDOM.integers(-9, 12, 98)],
+    "list": [RANDOM.normal(size=size % 5).tolist() for size in range(100)],
+}
+
+
+@pytest.fixture(scope="module")
+def frame(spark):
+    return from_arrow(spark, pa.table(COLUMNS))
+
+
+def test_hashes_are_sparks(frame):
+    theirs = np.array(frame.selectExpr(*(f"xxhash64({name})" for name in COLUMNS)).collect())
+    lists, start = pa.array(COLUMNS["list"]), hashing.start()
+    ours = [
+        hashing.hashed_texts(pa.array(COLUMNS["text"])),
+        hashing.hashed(COLUMNS["long"], start),
+        hashing.hashed(COLUMNS["double"], start),
+        hashing.hashed_lists(lists.offsets.to_numpy(), lists.values.to_numpy(), start),
+    ]
+    np.testing.assert_array_equal(np.array(ours).view(np.int64).T, theirs)
+
+
+def test_numbers_become_the_text_that_spark_gives_them(frame):
+    theirs = [row[0] for row in frame.selectExpr("string(double)").collect()]
+    assert cells.as_text(pa.array(COLUMNS["double"])).to_pylist() == theirs
+
+
+def test_draws_are_uniform_and_ignore_the_type_of_the_id():
+    ids, scores = pa.array(range(20_000)), np.zeros((20_000, 1))
+    long, *others = (draws.of_scores(0, scores, ids.cast(x)) for x in ("int64", "int32", "string"))
+    assert all((each == long).all() for each in others)
+    assert np.histogram(long, 10, (0, 1))[0] == pytest.approx([2_000] * 10, abs=170)
