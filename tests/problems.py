@@ -4,6 +4,7 @@ import json
 from itertools import product
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 
 from sparkcm.core.labels import Classes
@@ -42,6 +43,20 @@ def calibrated(rows, classes, seed, spread=1.5):
     probabilities = softmax(margins, axis=1)
     labels = (probabilities.cumsum(axis=1)[:, :-1] < random.random((rows, 1))).sum(axis=1)
     return probabilities, labels
+
+
+def loans(rows, seed):
+    random = np.random.default_rng(seed)
+    income, region = random.normal(50, 15, rows).round(1), random.choice(["north", "south"], rows)
+    risk = 1 / (1 + np.exp((income - 30) / 8 - 2 * (region == "south")))
+    return pd.DataFrame(
+        {
+            "account": [f"{i:05}" for i in range(rows)],
+            "income.k": np.where(random.random(rows) < 0.05, np.nan, income),
+            "features": region,
+            "late": np.where(random.random(rows) < risk, "yes", "no"),
+        }
+    )
 
 
 def finite_space(seed, points=5, classes=3):

@@ -2,14 +2,20 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import sparkcm
+from sparkcm.engines.local.engine import LocalEngine
 from sparkcm.engines.spark.compat import SPARK
 from sparkcm.learners.booster_scorer import installed_release
+from sparkcm.online.job import StreamJob
 from sparkcm.online.state import State
+from sparkcm.online.step import advance
+from sparkcm.pipeline.spec import Spec
 from tests.conftest import ROOT
+from tests.frames import table_of
 
 SAVED = ROOT / "tests" / "saved"
 FROM_SPARK_4 = pytest.mark.skipif(SPARK < (4, 0), reason="Spark 3.5 cannot read Spark 4's trees")
@@ -78,3 +84,13 @@ def test_a_saved_stream_opens_with_all_that_it_had_learned(spark):
     assert state.learned.coefficients.as_linear()[0].shape == (2, 2)
     rows = spark.createDataFrame([([3.0, 0.0],), ([-3.0, 0.0],)], "features array<double>")
     assert [row.prediction for row in model.transform(rows).collect()] == [True, False]
+
+
+def test_a_saved_stream_goes_on_from_its_state():
+    state = State.from_bytes((SAVED / "stream-1/batch-000000000/state.npz").read_bytes(), "")
+    job = StreamJob(Spec(learns=True, metric="f1"), ("features",))
+    assert job.settings == state.settings
+    rows = {"features": [[3.0, 0.0], [-3.0, 0.0]] * 5, "label": [True, False] * 5}
+    report = job.report(advance(job, state, table_of(LocalEngine(), rows, "table")))
+    before = json.loads((SAVED / "stream-1" / "report.json").read_text())["test"]["confusion"]
+    assert report["test"]["confusion"] == (before + 5 * np.eye(2)).tolist()

@@ -1,6 +1,5 @@
 """A job file: TOML whose keys are the flags of `train` or `tune`."""
 
-import codecs
 import csv
 import io
 import sys
@@ -17,11 +16,14 @@ else:
 
 def read_job_file(path: str, known: Sequence[str], switches: set[str]) -> list[str]:
     """The file's settings as command-line arguments, so that one parser checks both."""
+    from sparkcm.files.text import decode
+
     try:
-        settings = tomllib.loads(_decoded(Path(path).read_bytes()))
+        text, _ = decode(Path(path).read_bytes(), True, None, path)
+        settings = tomllib.loads(text)
     except OSError as error:
         raise FileError(f"Cannot read the job file '{path}': {error.strerror}.") from error
-    except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise OptionError(f"The job file '{path}' is not TOML: {error}.") from error
     flags, data = [], []
     for key, value in settings.items():
@@ -44,16 +46,6 @@ def read_job_file(path: str, known: Sequence[str], switches: set[str]) -> list[s
         else:
             flags.append(f"{flag}={_joined(value) if isinstance(value, list) else value}")
     return flags + data
-
-
-def _decoded(content: bytes) -> str:
-    """Windows editors add a byte-order mark, or save as UTF-16 or Windows-1252."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252")
 
 
 def _joined(values: Sequence[object]) -> str:

@@ -24,7 +24,7 @@ from sparkcm.pipeline.inputs import (
 )
 from sparkcm.table import cells
 from sparkcm.table.columns import with_columns
-from sparkcm.table.encoder import Encoder, Feature
+from sparkcm.table.encoder import Feature
 from sparkcm.table.inference import MAX_CATEGORIES, most_categories
 from sparkcm.table.schema import InputSchema
 from sparkcm.table.survey import WEIGHTLESS, Survey
@@ -68,7 +68,7 @@ def with_new_features(
         with suppress(DataError):  # none of them can
             found, _ = fit_encoder(table, learned.waiting, chosen=bool(job.inputs), may_vary=True)
             features += found.features
-    new = Encoder(tuple(features))
+    new = replace(old, features=tuple(features))
     if places := {name: at for at, name in enumerate(new.layout)}:
         coefficients = coefficients.renumbered(np.array([places[name] for name in old.layout]))
     schema, waiting = replace(learned.schema, encoder=new), still_empty(table, learned.waiting)

@@ -119,7 +119,7 @@ class Decider:
     def _draws(self, batch: pa.RecordBatch, scores: Floats) -> Floats:
         ids = column_of(batch, self.id_column, "id") if self.id_column else None
         if encoder := self.schema.encoder:
-            return draws.of_features(self.seed, batch[FEATURES], encoder.is_assembled, ids)
+            return draws.of_features(self.seed, batch[FEATURES], encoder, ids)
         return draws.of_scores(self.seed, scores, ids)
 
 

@@ -83,6 +83,8 @@ def load(path: str | PathLike[str]) -> Model:
         metadata = parse_json(text, what)
         params = {key: restored(key, value) for key, value in metadata["paramMap"].items()}
         spec = Spec.of_params(params, learns=schema.encoder is not None)
+        if schema.encoder and metadata.get("sparkVersion", "").startswith(("3.", "4.0.")):
+            schema = replace(schema, encoder=replace(schema.encoder, before_spark_4_1=True))
         stage = f"{files.folder}/{STAGE}"
         if is_local(stage) and LocalLocation.of(stage).exists():
             stage = LocalLocation.of(stage).pattern

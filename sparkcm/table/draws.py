@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from sparkcm.core.arrays import Flags, Floats
 from sparkcm.table import cells
+from sparkcm.table.encoder import Encoder
 from sparkcm.table.hashing import (
     DRAW,
     Hashes,
@@ -35,10 +36,13 @@ def of_scores(seed: int, scores: Floats, ids: pa.Array | None) -> Floats:
 
 
 def of_features(
-    seed: int, vectors: pa.StructArray, is_assembled: bool, ids: pa.Array | None
+    seed: int, vectors: pa.StructArray, encoder: Encoder, ids: pa.Array | None
 ) -> Floats:
-    """`is_assembled` vectors are hashed in the storage that `VectorAssembler` gives each row."""
-    hashes = _assembled_hashes(vectors) if is_assembled else _stored_hashes(vectors)
+    """Assembled vectors are hashed in the storage that `VectorAssembler` gives each row."""
+    if encoder.is_assembled:
+        hashes = _assembled_hashes(vectors, encoder.before_spark_4_1)
+    else:
+        hashes = _stored_hashes(vectors)
     if ids is None:
         return uniform(hashed(hashes, salted(seed, DRAW)))
     return _of_ids(seed, ids, hashed(hashes, start()))
@@ -57,9 +61,9 @@ def _stored_hashes(vectors: pa.StructArray) -> Hashes:
     return hashed_lists(offsets_of(values), cells.doubles(values.flatten()), hashes)
 
 
-def _assembled_hashes(vectors: pa.StructArray) -> Hashes:
+def _assembled_hashes(vectors: pa.StructArray, before_spark_4_1: bool) -> Hashes:
     rows, width = SparseRows.from_arrow(vectors), int(widths_of(vectors).max(initial=0))
-    is_dense = 1.5 * (np.diff(rows.offsets) + 1) >= width
+    is_dense = 12 * np.diff(rows.offsets) + (12 if before_spark_4_1 else 16) >= 8 * width  # bytes
     hashes = _stored_hashes(with_nulls(rows.to_arrow(width), is_dense))
     matrix = SparseRows.from_arrow(vectors.filter(is_dense)).to_matrix(width)
     headers = _headers(np.full(len(matrix), False), np.zeros(len(matrix), np.int32))

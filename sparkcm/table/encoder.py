@@ -81,6 +81,7 @@ class Encoder:
     """
 
     features: tuple[Feature, ...]
+    before_spark_4_1: bool = False  # such a Spark stored more rows sparse, and draws depend on it
 
     @property
     def columns(self) -> list[str]:
@@ -150,12 +151,12 @@ class Encoder:
 
     def to_dict(self) -> dict[str, Any]:
         features = [asdict(f) | {"categories": list(f.categories)} for f in self.features]
-        return {"features": features}
+        return {"features": features, "before_spark_4_1": self.before_spark_4_1}
 
     @staticmethod
     def from_dict(saved: Mapping[str, Any]) -> "Encoder":
         features = (f | {"categories": tuple(f["categories"])} for f in saved["features"])
-        return Encoder(tuple(Feature(**each) for each in features))
+        return Encoder(tuple(Feature(**x) for x in features), bool(saved.get("before_spark_4_1")))
 
     def _of(self, kind: str) -> list[Feature]:
         return [feature for feature in self.features if feature.kind == kind]

@@ -36,9 +36,10 @@ def test_the_demo_runs_and_leaves_a_session_that_it_did_not_start(
     assert spark.range(3).count() == 3
 
 
-def test_executors_need_no_scipy(tmp_path):
+def test_executors_need_only_numpy_pandas_and_pyarrow(tmp_path):
     modules = "sparkcm.engines.spark.tasks, sparkcm.pipeline.train, sparkcm.pipeline.predict"
-    program = f"import sys, {modules}; sys.exit('scipy' in sys.modules)"
+    others = {"scipy", "jinja2", "rich", "clevercsv", "charset_normalizer"}
+    program = f"import sys, {modules}; sys.exit(bool({others} & set(sys.modules)))"
     assert run(sys.executable, "-c", program, folder=tmp_path).returncode == 0
 
 

@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import f1_score
 
 import sparkcm
 from tests.problems import awkward_scores, calibrated, finite_space
@@ -131,3 +132,14 @@ def test_predict_notices_columns_in_another_order():
 
 def test_a_rule_says_whose_score_its_threshold_is_for():
     assert sparkcm.tune([[0.8, 0.2], [0.3, 0.7]], ["fraud", "ok"], "gmean").positive_label == "ok"
+
+
+def test_a_rule_reports_on_its_own_rows_and_on_new_ones_without_tuning_again():
+    rule, (fresh, labels) = sparkcm.tune(P, Y, "macro_f1"), calibrated(500, 3, seed=1)
+    tuning = rule.report.to_dict()["tuning"]
+    assert tuning["value"] == pytest.approx(f1_score(Y, rule.predict(P), average="macro"))
+    weights = np.arange(500) % 3
+    test = rule.evaluate(fresh, labels, "accuracy", weights=weights).to_dict()["test"]
+    for name, decided in (("value", rule.predict(fresh)), ("baseline", fresh.argmax(axis=1))):
+        assert test[name] == pytest.approx(np.average(decided == labels, weights=weights))
+    assert "macro_f1" in rule.report.to_html()

@@ -3,9 +3,17 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from pyspark.ml.feature import VectorAssembler
+from pyspark.ml.linalg import Vectors
 
+import sparkcm
+from sparkcm.engines.spark.compat import SPARK
+from sparkcm.pipeline import saving
 from sparkcm.table import cells, draws, hashing
+from sparkcm.table.encoder import Encoder, Feature
+from sparkcm.table.vectors import dense_vectors
 from tests.frames import from_arrow
+from tests.test_saved import SAVED
 
 RANDOM = np.random.default_rng(0)
 COLUMNS = {
@@ -43,3 +51,20 @@ def test_draws_are_uniform_and_ignore_the_type_of_the_id():
     long, *others = (draws.of_scores(0, scores, ids.cast(x)) for x in ("int64", "int32", "string"))
     assert all((each == long).all() for each in others)
     assert np.histogram(long, 10, (0, 1))[0] == pytest.approx([2_000] * 10, abs=170)
+
+
+@pytest.mark.parametrize("width", [4, 5, 8])
+def test_assembled_features_draw_by_the_storage_that_this_spark_gives_them(spark, width):
+    matrix = np.tril(RANDOM.normal(size=(width + 1, width)), -1)
+    rows = spark.createDataFrame([(Vectors.dense(row),) for row in matrix], ["parts"])
+    assembled = VectorAssembler(inputCols=["parts"], outputCol="v").transform(rows)
+    theirs = assembled.selectExpr(f"shiftrightunsigned(xxhash64(7L, {hashing.DRAW}, v), 11)")
+    encoder = Encoder((Feature("shop", "category"),), before_spark_4_1=SPARK < (4, 1))
+    ours = draws.of_features(7, dense_vectors(matrix), encoder, None)
+    assert (ours * 2**53).tolist() == [row[0] for row in theirs.collect()]
+
+
+def test_a_model_remembers_that_an_older_spark_saved_it(tmp_path):
+    for name, is_older in (("spark35-1", True), ("dense-1", False)):
+        sparkcm.load(SAVED / name).save(tmp_path / name)
+        assert saving.load(tmp_path / name).schema.encoder.before_spark_4_1 == is_older

@@ -1,0 +1,36 @@
+import pytest
+
+from sparkcm import SparkcmError
+from sparkcm.engines import choice, machine
+from sparkcm.engines.choice import choose_engine
+
+
+@pytest.fixture
+def small(tmp_path, monkeypatch):
+    """A file of a thousand bytes, outside any Spark session."""
+    monkeypatch.setattr(choice, "is_on_spark", lambda: False)
+    (tmp_path / "rows.csv").write_text("x" * 1_000)
+    return str(tmp_path / "rows.csv")
+
+
+def test_a_file_stays_local_while_it_fits_in_half_the_memory(small, monkeypatch):
+    monkeypatch.setattr(machine, "memory", lambda: 8_000)
+    assert choose_engine("auto", [small]).name == "local"
+    assert "goes to Spark" in choose_engine("auto", [small, small]).reason
+    assert choose_engine("local", [small, small]).name == "local"
+
+
+@pytest.mark.parametrize("path", ["table:loans", "s3a://bucket/rows.csv"])
+def test_a_table_or_a_remote_path_needs_spark_as_input_or_output(small, path):
+    assert choose_engine("auto", [path]).name == "spark"
+    assert choose_engine("auto", [small], [path]).name == "spark"
+    with pytest.raises(SparkcmError, match="needs Spark"):
+        choose_engine("local", [small], [path])
+
+
+def test_spark_submit_and_an_active_session_keep_to_spark(spark, tmp_path, monkeypatch):
+    assert choose_engine("auto", [str(tmp_path)]).name == "spark"
+    monkeypatch.setattr(type(spark), "getActiveSession", lambda: None)
+    assert choose_engine("auto", [str(tmp_path)]).name == "local"
+    monkeypatch.setenv("PYSPARK_GATEWAY_PORT", "1")
+    assert choose_engine("auto", [str(tmp_path)]).name == "spark"
