@@ -4,11 +4,13 @@ import ctypes
 import gc
 import os
 import platform
+import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from statistics import median
@@ -18,7 +20,11 @@ from typing import Any
 import psutil
 import pyarrow as pa
 import pyspark
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
+
+from sparkcm.engines.reading import read_table
+from sparkcm.engines.spark.engine import SparkEngine
+from sparkcm.engines.spark.mllib import on_spark
 
 DATA = Path(os.environ.get("SPARKCM_BENCHMARK_DATA", Path(__file__).parent / "data"))
 PUBLIC = Path(os.environ.get("SPARKCM_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -30,7 +36,7 @@ _REPEAT_UNDER_SECONDS = 30
 @dataclass(frozen=True)
 class Timing:
     seconds: float
-    megabytes: float  # the most by which this Python process grew
+    megabytes: float  # the most by which this process grew; or the peak of another and its children
     result: Any
 
 
@@ -48,13 +54,49 @@ def start_spark(cores: int | str = "*") -> SparkSession:
     )
 
 
+def read_libsvm(spark: SparkSession, path: str) -> DataFrame:
+    """With sparkcm's own parser."""
+    return on_spark(read_table(SparkEngine(spark, driver_rows=0), path).rows).frame()
+
+
 def measure(work: Callable[[], Any], warm_up: Callable[[], Any] | None = None) -> Timing:
     """The median of three runs, or one run of slow work. `warm_up` is the same work, but small."""
     if warm_up is not None:
         warm_up()
-    runs = [_once(work)]
+    return _median(partial(_once, work))
+
+
+def measure_process(module: str, *arguments: object) -> Timing:
+    """The same for `python -m MODULE`, from its start to its end. The result is its output."""
+    return _median(partial(run_process, module, *arguments))
+
+
+def run_process(module: str, *arguments: object) -> Timing:
+    start, command = perf_counter(), [sys.executable, "-m", module, *map(str, arguments)]
+    with (
+        psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child,
+        watched(partial(_tree_memory, child), every=0.1) as peak,
+    ):
+        output, errors = child.communicate()
+        seconds = perf_counter() - start
+    if child.returncode:
+        sys.exit(f"{command} failed with status {child.returncode}:\n{errors}")
+    return Timing(seconds, peak() / 1e6, output)
+
+
+def _tree_memory(root: psutil.Process) -> int:
+    total = 0
+    with suppress(psutil.Error):
+        for process in (root, *root.children(recursive=True)):
+            with suppress(psutil.Error):
+                total += process.memory_info().rss
+    return total
+
+
+def _median(run: Callable[[], Timing]) -> Timing:
+    runs = [run()]
     if runs[0].seconds < _REPEAT_UNDER_SECONDS:
-        runs += [_once(work), _once(work)]
+        runs += [run(), run()]
     seconds = median(run.seconds for run in runs)
     return Timing(seconds, max(run.megabytes for run in runs), runs[-1].result)
 

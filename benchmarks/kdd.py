@@ -4,52 +4,42 @@ The data is generated, unless --train and --test name the real files.
 """
 
 import json
-import subprocess
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
 from typing import Any
 
-import psutil
+import pyarrow as pa
 from pyspark.ml.functions import vector_to_array
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from sparkcm.io import synthetic
-from sparkcm.io.libsvm import read_libsvm
-from sparkcm.io.outputs import write_table
 
 import sparkcm
-from benchmarks.harness import DATA, machine, measure, print_table, start_spark, watched
+from benchmarks.harness import (
+    DATA,
+    machine,
+    measure,
+    print_table,
+    read_libsvm,
+    run_process,
+    start_spark,
+)
 from benchmarks.speed import scan
+from sparkcm.engines.local.engine import LocalEngine
+from sparkcm.engines.writing import Output
+from sparkcm.pipeline import synthetic
 
-_FRESH_ROWS = 1_000_000
+_FRESH_BLOCKS = 100  # of 10,000 rows
 _ORACLE_SOLVERS = {"f1": "bisection", "hmean": "frank_wolfe", "qmean": "frank_wolfe"}
 
 
-def run(*arguments: object) -> tuple[list[str], Any]:
-    """A Python process: its seconds and the peak memory of its whole tree, and its JSON output."""
-    start = perf_counter()
-    with (
-        psutil.Popen([sys.executable, "-m", *map(str, arguments)], stdout=subprocess.PIPE) as child,
-        watched(lambda: _tree_memory(child), every=0.5) as peak,
-    ):
-        output, _ = child.communicate()
-    if child.returncode:
-        sys.exit(f"{arguments} failed with status {child.returncode}")
-    return [f"{perf_counter() - start:.0f}", f"{peak() / 1e9:.1f}"], output and json.loads(output)
-
-
-def _tree_memory(root: psutil.Process) -> int:
-    total = 0
-    with suppress(psutil.Error):
-        for process in (root, *root.children(recursive=True)):
-            with suppress(psutil.Error):
-                total += process.memory_info().rss
-    return total
+def run(module: str, *arguments: object) -> tuple[list[str], Any]:
+    """Its seconds and peak gigabytes, and its JSON output."""
+    timing = run_process(module, *arguments)
+    report = json.loads(timing.result) if timing.result.startswith("{") else None
+    return [f"{timing.seconds:.0f}", f"{timing.megabytes / 1e3:.1f}"], report
 
 
 def generate(args: Namespace) -> None:
@@ -60,9 +50,10 @@ def generate(args: Namespace) -> None:
         size = ["--rows", args.rows] if args.rows else []
         run("sparkcm", "generate", args.name, "--out", args.train, *size)
     if not args.test.exists():
-        spark = start_spark()
-        rows = synthetic.kdd(spark, args.name, args.rows, seed=1)
-        write_table(rows.coalesce(1).limit(_FRESH_ROWS), str(args.test))
+        engine = LocalEngine()
+        batches = synthetic.kdd(engine, args.name, args.rows, seed=1).batches()  # type: ignore[attr-defined]
+        fresh = pa.Table.from_batches(islice(batches, _FRESH_BLOCKS))
+        Output(engine, str(args.test)).write(engine.rows_of(fresh))
 
 
 def whole_jobs(args: Namespace, folder: Path) -> Iterator[list[str]]:
@@ -87,7 +78,7 @@ def whole_jobs(args: Namespace, folder: Path) -> Iterator[list[str]]:
 def scored(spark: SparkSession, args: Namespace, folder: Path) -> DataFrame:
     """The fresh rows' labels and scores, and which half each is in."""
     model = sparkcm.TunedClassifierModel.load(str(folder / "model" / "spark"))
-    rows = model.setFeaturesCol("features").transform(read_libsvm(spark, [str(args.test)]))
+    rows = model.setFeaturesCol("features").transform(read_libsvm(spark, str(args.test)))
     rows.select(
         (F.col("label") > 0).alias("label"),
         vector_to_array(F.col("probability"))[1].alias("probability"),
@@ -109,7 +100,7 @@ def solvers(scores: DataFrame) -> Iterator[list[str]]:
 
 def parsing(spark: SparkSession, path: str) -> str:
     """Spark's reader is told the width, which spares it a pass."""
-    ours = measure(lambda: scan(read_libsvm(spark, [path])))
+    ours = measure(lambda: scan(read_libsvm(spark, path)))
     theirs = measure(lambda: scan(spark.read.load(path, "libsvm", numFeatures=2**31 - 2)))
     return (
         f"Parsing the fresh rows: {ours.seconds:.1f} s; with Spark's reader {theirs.seconds:.1f} s"

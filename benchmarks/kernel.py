@@ -8,12 +8,12 @@ import warnings
 
 import numpy as np
 from sklearn.linear_model import SGDClassifier
-from sparkcm.learners.sparse_rows import SparseRows
 
 import sparkcm
 from benchmarks.harness import measure, print_table
 from benchmarks.liblinear import read
 from sparkcm.learners.adagrad import Coefficients, Learning
+from sparkcm.table.sparse_rows import SparseRows
 
 
 def main(path: str) -> None:

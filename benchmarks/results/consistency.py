@@ -13,7 +13,8 @@ from benchmarks.harness import DOCS, table
 from benchmarks.results.fits import value
 from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.labels import Classes
-from sparkcm.core.rules.atoms import Mixture, most_probable
+from sparkcm.core.rules.policy import Policy
+from sparkcm.core.rules.rule import policy_of
 
 _PRIORS, _MEANS = np.array([0.85, 0.1, 0.05]), np.array([[1, 1], [0, 0], [-1, -1]])
 _COVARIANCE = np.array([[5, 1], [1, 5]])
@@ -38,12 +39,12 @@ def regrets(rows: int, seed: int, grid: Floats, masses: Floats) -> Iterator[floa
     model = LogisticRegression().fit(points[: rows // 2], labels[: rows // 2])
     scores, everywhere = model.predict_proba(points[rows // 2 :]), model.predict_proba(grid)
     for metric, solver in _CASES:
-        rule = sparkcm.Rule(Classes((0, 1, 2)), (Mixture((most_probable(3),)),))
+        rule = sparkcm.Rule(Policy.most_probable(Classes((0, 1, 2))))
         if solver:
             rule = sparkcm.tune(
                 scores, labels[rows // 2 :], metric, solver=solver, classes=[0, 1, 2]
             )
-        (mixture,) = rule._mixtures
+        (mixture,) = policy_of(rule).mixtures
         counts = [
             [tally(decided, mass, 3) for mass in masses]
             for decided in (a.decide(everywhere) for a in mixture.atoms)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from threading import get_ident
 from time import perf_counter
 from typing import Any
 from unittest.mock import patch
@@ -18,20 +19,27 @@ from benchmarks.harness import PUBLIC
 from sparkcm.core.arrays import Floats, Ints, tally
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.catalogue import choose_metric
+from sparkcm.core.rules.rule import policy_of
+from sparkcm.core.scores.array_scores import ArrayScores
+from sparkcm.pipeline.fit import Fitting
 
-_tuning_rows: dict[str, pa.Table] = {}
+_tuning_rows: dict[int, "Scored"] = {}  # by thread
 
 
 @contextmanager
 def keeping_tuning_rows() -> Iterator[None]:
     """The public interface does not hand them out."""
-    adopt = sparkcm.TunedClassifierModel._adopt
+    fitted = Fitting._fitted
 
-    def keep(model: Any, scores: Any, *rest: Any) -> sparkcm.Report:
-        _tuning_rows[model.uid] = scores.source.frame.toArrow()
-        return adopt(model, scores, *rest)
+    def keep(fitting: Fitting, scores: Any, tuned: Any, *rest: Any) -> Any:
+        _tuning_rows[get_ident()] = (
+            Scored(scores.scores, scores.labels)
+            if isinstance(scores, ArrayScores)
+            else Scored.of(scores.source.frame.toArrow())
+        )
+        return fitted(fitting, scores, tuned, *rest)
 
-    with patch.object(sparkcm.TunedClassifierModel, "_adopt", keep):
+    with patch.object(Fitting, "_fitted", keep):
         yield
 
 
@@ -51,7 +59,7 @@ class Scored:
 
     def expected(self, rule: sparkcm.Rule) -> Floats:
         """A mixture's matrix, from a draw in each of its atoms' ranges."""
-        shares = np.array(rule._mixtures[0].shares)
+        shares = np.array(policy_of(rule).mixtures[0].shares)
         draws = (np.cumsum(shares) - shares / 2).clip(0, 1)
         return np.tensordot(
             shares, [self.counts(rule.predict(self.scores, u).astype(int)) for u in draws], 1
@@ -72,9 +80,7 @@ class Fit:
         seconds = perf_counter() - start
         decided = model.transform(test)
         tested = decided.select("label", vector_to_array(decided["probability"]).alias("p"))
-        return Fit(
-            model, seconds, Scored.of(_tuning_rows.pop(model.uid)), Scored.of(tested.toArrow())
-        )
+        return Fit(model, seconds, _tuning_rows.pop(get_ident()), Scored.of(tested.toArrow()))
 
     def counts(self, metric: str, solver: str | None = None) -> Floats:
         """On the test rows. For another metric or solver than the fit's, the rule is tuned anew."""

@@ -15,11 +15,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, train_test_split
 from sklearn.preprocessing import StandardScaler
-from sparkcm.io.libsvm import read_libsvm
 
 from benchmarks.baselines.rates import of_decisions
 from benchmarks.baselines.tuned import BASELINES, Baseline, with_intercept
-from benchmarks.harness import PUBLIC, table
+from benchmarks.harness import PUBLIC, read_libsvm, table
 from benchmarks.results.fits import Fit, as_frame, keeping_tuning_rows, tabular, value
 
 METRICS = ("qmean", "hmean", "f1")
@@ -69,7 +68,7 @@ def sparse_parts(name: str, training_rows: int) -> Parts:
 
 def _through_file(spark: SparkSession, path: Path, features: Any, labels: Any) -> DataFrame:
     dump_svmlight_file(features, labels, str(path))
-    return read_libsvm(spark, [str(path)]).localCheckpoint()
+    return read_libsvm(spark, str(path)).localCheckpoint()
 
 
 def ours(name: str, frames: list[DataFrame], refits: bool) -> Iterator[list[str]]:

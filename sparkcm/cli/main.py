@@ -1,5 +1,6 @@
 """`sparkcm COMMAND`, and the same under `spark-submit jobs/COMMAND.py`."""
 
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ _STATUSES = {InfeasibleError: 3, MissedConstraintError: 4}
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    gc.set_threshold(50_000)  # or searching the imports for cycles takes a tenth of a short run
     with Terminal() as terminal, warnings.catch_warnings():
         terminal.show_warnings()
         try:

@@ -118,7 +118,9 @@ def decimal_mark(samples: list[Sample], file: str, usual: str | None = None) -> 
 
 
 def _likely_delimiter(text: str) -> str:
-    """By CleverCSV, which is slow enough to be given just the first lines."""
+    """By CleverCSV, which is so slow that it gets just the first lines, and only for a choice."""
+    if not any(each in text for each in _DELIMITERS[1:]):
+        return ","
     from clevercsv import Detector
 
     lines = re.findall(r"[^\r\n]*[^\s\0][^\r\n]*", text[: 32 * _SNIFFED_CHARACTERS])

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from sparkcm.core.arrays import Floats, divide, tally
-from sparkcm.engines.threads import in_threads
+from sparkcm.engines.threads import in_threads, serial_blas
 from sparkcm.learners.examples import Examples
+from sparkcm.learners.lbfgs import minimise
 
 _TYPICAL_CURVATURE = 0.1  # of the loss in a margin: p (1 − p)
 _MOST_WHITENED = 512  # features
@@ -55,6 +56,7 @@ class LogisticFit:
 class Objective:
     """The mean log loss and an L2 penalty. Each minimum starts from the last one found."""
 
+    @serial_blas()
     @np.errstate(over="ignore", invalid="ignore")
     def __init__(self, blocks: Sequence[Examples], classes: int, standardised: bool) -> None:
         self._blocks, self._total = blocks, sum(float(each.weights.sum()) for each in blocks)
@@ -73,10 +75,9 @@ class Objective:
         # The intercepts are those at the centre, where they hardly depend on the coefficients.
         self._best = Linear(np.zeros((len(intercepts), len(varies))), intercepts)
 
+    @serial_blas()
     def minimum(self, reg_param: float, iterations: int) -> Linear:
         """The search is in coordinates in which the loss curves about alike in every direction."""
-        from scipy.optimize import minimize
-
         start, steps = self._best, self._step_sizes(reg_param)
         outputs, intercept_step = len(start.intercepts), _TYPICAL_CURVATURE**-0.5
 
@@ -95,11 +96,8 @@ class Objective:
             gradient = np.concatenate([intercept_step * intercept_slopes, slopes.ravel()])
             return loss + float(np.vdot(pulls, model.coefficients)) / 2, gradient
 
-        options = {"maxiter": iterations, "ftol": 1e-7, "maxcor": 6}
         origin = np.zeros(start.coefficients.size + outputs)
-        self._best = moved(
-            minimize(objective, origin, jac=True, method="L-BFGS-B", options=options).x
-        )
+        self._best = moved(minimise(objective, origin, iterations))
         return self._uncentred(self._best)
 
     def _uncentred(self, model: Linear) -> Linear:

@@ -14,7 +14,7 @@ from sparkcm.learners.scorer import unweighted
 from sparkcm.learners.training import Judge, TrainingRows
 
 # Penalties on the summed loss, as scikit-learn's 1 / C, for features of unit scale.
-_STRENGTHS, _DEFAULT_STRENGTH = 10.0 ** np.arange(2, -5, -1), 1.0
+_WEAKEST_POWER, _DEFAULT_STRENGTH = -4, 1.0
 _ENTRIES_A_BLOCK = 400_000
 
 Scaling = Literal["standard", "none", "unit_rows"]
@@ -121,7 +121,7 @@ class _PenaltyPath:
         if strength is not None:
             return trial(strength)
         trials: list[_Trial] = []
-        for each in _STRENGTHS[0 if standardised else 1 :] * self._scale:
+        for each in self._strengths:
             trials.append(trial(float(each)))
             if len(trials) > 1 and trials[-1].loss > trials[-2].loss * (1 - 2e-4):
                 break
@@ -132,12 +132,14 @@ class _PenaltyPath:
         return min(trials, key=lambda each: each.loss)
 
     @property
-    def _scale(self) -> float:
-        """The squared length of a typical row, if the penalty is on raw coefficients."""
+    def _strengths(self) -> Floats:
+        """By decades, down from about the squared length of a typical row."""
         features = self.examples.features
         if self.scaling == "standard" or not features.size:
-            return 1.0
-        return float(np.median(np.square(features.data)) * features.size / features.shape[0])
+            strongest = max(2, round(np.log10(features.shape[1]) + 0.2))
+            return 10.0 ** np.arange(strongest, _WEAKEST_POWER - 1, -1)
+        length = np.median(np.square(features.data)) * features.size / features.shape[0]
+        return length * 10.0 ** np.arange(1, _WEAKEST_POWER - 1, -1)
 
 
 def _blocks(examples: Examples) -> list[Examples]:

@@ -15,6 +15,7 @@ from sparkcm.engines.rows import Rows
 from sparkcm.learners.compaction import Compaction
 from sparkcm.learners.scorer import Scorer
 from sparkcm.table.columns import CLASS, KEY, PLACE, WEIGHT, with_columns
+from sparkcm.table.kernels import rows_at
 
 # Features are sparse if there are more than this many, and under this share of them are stored.
 NARROW, _SPARSE_DENSITY = 256, 0.1
@@ -73,7 +74,7 @@ def weighted(rows: Rows, class_weights: Floats) -> Rows:
 
 def _part(low: float, high: float, inside: bool, batch: pa.RecordBatch) -> pa.RecordBatch:
     places = batch[PLACE].to_numpy()
-    return batch.filter(((places >= low) & (places < high)) == inside)
+    return rows_at(batch, np.flatnonzero(((places >= low) & (places < high)) == inside))
 
 
 def _weighted(class_weights: Floats, batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -63,8 +63,14 @@ def plots(report: ReportData) -> Iterator[Plot]:
 def _plot(caption: str, draw: Callable[..., None], *data: object) -> Plot:
     with rc_context(_STYLE), catch_warnings():  # type: ignore[arg-type]
         simplefilter("ignore")  # of glyphs that Matplotlib's own font lacks
-        figure, image = Figure((4.6, 3.7), layout="constrained"), BytesIO()
-        draw(figure.subplots(), *data)
+        figure, image = Figure((4.6, 3.7)), BytesIO()
+        draw(axes := figure.subplots(), *data)
+        # Margins by the length of the names, since a layout engine draws everything twice more.
+        down, across = (
+            max((len(tick.get_text()) for tick in ticks if tick.get_rotation() == slant), default=0)
+            for ticks, slant in ((axes.get_yticklabels(), 0), (axes.get_xticklabels(), 45))
+        )
+        figure.subplots_adjust(0.1 + 0.018 * min(down, 20), 0.14 + 0.016 * across, 0.97, 0.91)
         figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
     return Plot(caption, "data:image/svg+xml;base64," + b64encode(image.getvalue()).decode())
 

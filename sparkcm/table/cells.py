@@ -1,10 +1,14 @@
 """What a cell means, as text, as a number or as true and false. Nothing here raises."""
 
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Flags, Floats
 
@@ -13,6 +17,7 @@ MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n",
 
 SPACES = " \t\r\n\u00a0\ufeff\0"
 _LONGEST_CATEGORY = 200
+_CELLS_A_CALL = 50_000
 _ANSWERS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
@@ -120,6 +125,31 @@ def numbers(cells: pa.Array, decimal: str, answers: bool = False) -> Floats:
     written = _written_numbers(trimmed(others.dictionary), decimal, answers)
     values[~is_plain] = written[others.indices.to_numpy()]
     return values
+
+
+def read_columns(
+    read: Callable[[pa.Array], NDArray[Any]], columns: Sequence[pa.Array]
+) -> list[NDArray[Any]]:
+    """`read` takes each cell by itself. Calls to Arrow are dear, so short columns share one."""
+    alike = defaultdict(list)
+    for at, column in enumerate(columns):
+        # Words are kept apart from numbers, which are read far more quickly without them.
+        first = len(column) and column.type == pa.string() and column[0].as_py()
+        alike[column.type, bool(first and first[-1].isalpha())].append(at)
+    results: dict[int, NDArray[Any]] = {}
+    for places in alike.values():
+        rows = len(columns[places[0]])
+        for start in range(0, len(places), step := max(_CELLS_A_CALL // max(rows, 1), 1)):
+            chosen = places[start : start + step]
+            parts = [columns[at] for at in chosen]
+            joined = pa.concat_arrays(parts) if len(parts) > 1 else parts[0]
+            results.update(zip(chosen, read(joined).reshape(len(chosen), rows), strict=True))
+    return [results[at] for at in range(len(columns))]
+
+
+def number_columns(columns: Sequence[pa.Array], decimal: str) -> list[Floats]:
+    """As features take them, with true and yes as 1."""
+    return read_columns(lambda column: numbers(column, decimal, answers=True), columns)
 
 
 def booleans(cells: pa.Array) -> pa.Array:

@@ -93,7 +93,9 @@ def _moments(values: pa.Array) -> Days:
 def _written_dates(texts: pa.Array) -> tuple[Days, Days, Days, Ints]:
     certain, day_first, month_first = np.full((3, len(texts)), "NaT", "M8[D]")
     unread = np.flatnonzero(cells.flags(pc.match_substring_regex(texts, r"\d{4}")))
-    for form in _FORMS if len(unread) else ():
+    if not len(unread):
+        return certain, day_first, month_first, np.full(len(texts), -1)
+    for form in _FORMS:
         parts = _extracted(texts.take(unread), form)
         matches = ~np.isnan(parts["year"])
         year, month, day = (parts[name][matches] for name in ("year", "month", "day"))

@@ -166,13 +166,13 @@ def _scalars(
     inputs: list[tuple[Feature, pa.Array]], rows: int, decimal: str
 ) -> tuple[Floats, Ints, list[int]]:
     """The numbers, filled in; the place within each one-hot block, or −1; and the blocks' sizes."""
-    numbers, years = [], []
+    numeric = [(feature, column) for feature, column in inputs if feature.kind == "number"]
+    read = cells.number_columns([column for _, column in numeric], decimal)
+    numbers, years = [(x, feature.fill) for x, (feature, _) in zip(read, numeric, strict=True)], []
     blocks: list[tuple[Ints, int]] = []
     calendars: list[tuple[Ints, int]] = []
     for feature, column in inputs:
-        if feature.kind == "number":
-            numbers.append((cells.numbers(column, decimal, answers=True), feature.fill))
-        elif feature.kind == "category":
+        if feature.kind == "category":
             blocks.append((feature.codes(column), len(feature.categories)))
         elif feature.kind == "date":
             (year, _), *parts = _date_parts(feature, column)

@@ -42,12 +42,18 @@ def merge_counts(parts: list[CellCounts]) -> CellCounts:
 
 
 def count_features(encoder: Encoder, decimal: str, batch: pa.RecordBatch) -> CellCounts:
-    counts = {ROWS: Found(len(batch))}
-    for feature, column in encoder.inputs(batch):
+    counts, inputs = {ROWS: Found(len(batch))}, encoder.inputs(batch)
+    numbers = iter(cells.number_columns([x for f, x in inputs if f.kind == "number"], decimal))
+    for feature, column in inputs:
         name = feature.column
         if feature.kind == "category":
             counts |= found("unseen", name, column, feature.codes(column) < 0)
-        elif feature.kind != "vector" and not (is_read := _is_read(feature, column, decimal)).all():
+        if feature.kind in ("category", "vector"):
+            continue
+        values = (
+            next(numbers) if feature.kind == "number" else read_dates(column).under(feature.order)
+        )
+        if not (is_read := np.isfinite(values)).all():
             unread = column.filter(~is_read)
             is_missing = cells.is_missing(unread)
             counts["missing", name] = Found(int(is_missing.sum()))
@@ -91,9 +97,3 @@ def stray_notice(feature: Feature, count: int, example: str | None) -> Notice:
         f"Column '{feature.column}' holds {noun}, but has {counted(count, 'other cell')}{such_as}. "
         "They count as empty.",
     )
-
-
-def _is_read(feature: Feature, column: pa.Array, decimal: str) -> Flags:
-    if feature.kind == "number":
-        return np.isfinite(cells.numbers(column, decimal, answers=True))
-    return ~np.isnat(read_dates(column).under(feature.order))

@@ -1,14 +1,18 @@
 """The two shapes of work on rows: one batch to another, and batches to a summary."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkcm.core.arrays import Ints
+
 T = TypeVar("T")
+Batch = TypeVar("Batch", pa.RecordBatch, pa.Table)
 
 Kernel = Callable[[pa.RecordBatch], pa.RecordBatch]
 """It must take a batch of no rows too, which is how an engine learns the columns that it gives."""
@@ -60,6 +64,17 @@ def first_rows(by: list[str], most: int) -> Summary[pa.Table]:
     return Summary(lambda batch: first([pa.table(batch)]), first)
 
 
+def rows_at(rows: Batch, positions: Ints) -> Batch:
+    """Arrow is slow to copy vectors, so a run of rows is only sliced."""
+    if (np.diff(positions) == 1).all():
+        return rows.slice(positions[0] if len(positions) else 0, len(positions))
+    return rows.take(positions)
+
+
+def order_of(table: pa.Table, by: Sequence[str]) -> Ints:
+    return pc.sort_indices(table, [(name, "ascending") for name in by]).to_numpy().astype(np.intp)
+
+
 def chained(kernels: Iterable[Kernel], batch: pa.RecordBatch) -> pa.RecordBatch:
     for kernel in kernels:
         batch = kernel(batch)
@@ -76,4 +91,4 @@ def _total(values: list[Any]) -> Any:
 
 def _first(by: list[str], most: int, tables: list[pa.Table]) -> pa.Table:
     table = pa.concat_tables(tables)
-    return table.take(pc.sort_indices(table, [(name, "ascending") for name in by])[:most])
+    return rows_at(table, order_of(table, by)[:most])

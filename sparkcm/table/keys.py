@@ -1,6 +1,7 @@
 """What a row's splits are drawn from: its id, or else what its cells mean."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -30,13 +31,14 @@ def with_keys(
 
 
 def content_keys(inputs: Sequence[str], decimal: str, batch: pa.RecordBatch) -> Ints:
-    hashes = start(len(batch))
-    for column in columns_of(batch, sorted(inputs, key=str.casefold), "input"):
-        if is_vector(column.type):
-            hashes = hashed(_vector_meanings(SparseRows.from_arrow(as_vectors(column))), hashes)
-        elif cells.is_scalar(column.type) or column.type == pa.null():
-            hashes = hashed(_meanings(column, decimal), hashes)
-    return hashes.view(np.int64)
+    columns = columns_of(batch, sorted(inputs, key=str.casefold), "input")
+    scalars = [each for each in columns if cells.is_scalar(each.type) or each.type == pa.null()]
+    meanings = cells.read_columns(partial(_meanings, decimal), scalars)
+    vectors = (as_vectors(each) for each in columns if is_vector(each.type))
+    meanings += [_vector_meanings(SparseRows.from_arrow(each)) for each in vectors]
+    factors = hashed(np.arange(len(meanings)), start()) | np.uint64(1)
+    total = sum(map(np.multiply, meanings, factors), start(len(batch)))
+    return hashed(total, start()).view(np.int64)
 
 
 def _ids(column: pa.Array) -> pa.Array:
@@ -49,7 +51,7 @@ def _ids(column: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(cells.trimmed(column), r"^\+?0*(\d+)(?:[.,]0+)?$", r"\1")
 
 
-def _meanings(column: pa.Array, decimal: str) -> Hashes:
+def _meanings(decimal: str, column: pa.Array) -> Hashes:
     values = cells.numbers(column, decimal, answers=True)
     meanings = _number_bits(values)
     if (is_other := np.isnan(values)).any():

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkcm.core.arrays import Floats
 from sparkcm.table import cells
 from sparkcm.table.columns import columns_of
 from sparkcm.table.dates import calendar, read_dates
@@ -45,12 +46,12 @@ def profiles(names: Sequence[str], decimal: str) -> Summary[dict[str, Profile]]:
 
 def _of_batch(names: Sequence[str], decimal: str, batch: pa.RecordBatch) -> dict[str, Profile]:
     columns = columns_of(batch, names, "feature")
-    return {name: _profile(column, decimal) for name, column in zip(names, columns, strict=True)}
+    each = map(_profile, columns, cells.number_columns(columns, decimal))
+    return dict(zip(names, each, strict=True))
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _profile(column: pa.Array, decimal: str) -> Profile:
-    values = cells.numbers(column, decimal, answers=True)
+def _profile(column: pa.Array, values: Floats) -> Profile:
     is_finite = np.isfinite(values)
     finite = values if is_finite.all() else values[is_finite]
     profile = Profile(

@@ -15,7 +15,7 @@ from tests.engines.spark.test_decisions import rule_of
 AWKWARD = ["it's", 'a "b" `c`', "back\\slash ${x}", "two words.dotted"]
 
 
-def rule_of(*parts):
+def rule_from(*parts):
     return sparkcm.Rule(Policy(*parts))
 
 
@@ -23,11 +23,11 @@ def awkward(rule):
     """The same rule for classes with awkward names, and other rules in two awkward groups."""
     labels = tuple(f"{AWKWARD[i % 4]}{i}" for i in range(len(rule.classes)))
     (mixture,) = policy_of(rule).mixtures
-    return rule_of(Classes(labels), (mixture, Mixture(mixture.atoms[-1:])), tuple(AWKWARD[1:3]))
+    return rule_from(Classes(labels), (mixture, Mixture(mixture.atoms[-1:])), tuple(AWKWARD[1:3]))
 
 
 RULES = {
-    "threshold": rule_of(Classes((False, True)), (Mixture((Threshold(0.3, 1),)),)),
+    "threshold": rule_from(Classes((False, True)), (Mixture((Threshold(0.3, 1),)),)),
     "weights": rule_of("weights", 4, 1),
     "loss": rule_of("loss", 4, 1),
     "mixture": rule_of("offsets", 3, 3),

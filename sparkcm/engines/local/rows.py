@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sparkcm.core.progress import log
 from sparkcm.engines.local import columnar
@@ -18,7 +17,7 @@ from sparkcm.engines.local.scores import LocalScoredRows
 from sparkcm.engines.threads import in_threads
 from sparkcm.files.locations import Location
 from sparkcm.table.columns import COPY, KEY
-from sparkcm.table.kernels import Kernel, Summary, chained, merged, no_rows, unchanged
+from sparkcm.table.kernels import Kernel, Summary, chained, merged, no_rows, order_of, unchanged
 from sparkcm.table.schema import InputSchema
 from sparkcm.table.survey import Origins
 
@@ -98,11 +97,11 @@ class LocalRows:
 
     def sort(self, by: Sequence[str], tasks: int = 1) -> "LocalRows":
         table = self.table()
-        return LocalRows.of(self.engine, table.take(_order(table, by)))
+        return LocalRows.of(self.engine, table.take(order_of(table, by)))
 
     def number_copies(self, order: Sequence[str]) -> "LocalRows":
         table = self.table()
-        rows = _order(table, [KEY, *order])
+        rows = order_of(table, [KEY, *order])
         keys, copies = np.asarray(table[KEY])[rows], np.empty(len(table), np.int32)
         copies[rows] = np.arange(len(keys)) - np.searchsorted(keys, keys) + 1
         return LocalRows.of(self.engine, table.append_column(COPY, pa.array(copies)))
@@ -145,7 +144,3 @@ class LocalRows:
                 log.info("  %s rows so far", f"{rows:,}", extra={"is_update": True})
                 told = perf_counter()
             yield result
-
-
-def _order(table: pa.Table, by: Sequence[str]) -> np.ndarray:
-    return pc.sort_indices(table, [(name, "ascending") for name in by]).to_numpy().astype(np.intp)

@@ -1,0 +1,53 @@
+"""L-BFGS for a smooth convex function (Nocedal and Wright 2006, Algorithms 7.4 and 7.5).
+
+SciPy's takes longer to import than a small fit takes, and pays for bounds in every iteration.
+"""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats
+
+_MEMORY, _MOST_BACKTRACKS = 6, 20
+_SUFFICIENT_DECREASE, _LEAST_GAIN = 1e-4, 1e-7
+
+
+def minimise(
+    objective: Callable[[Floats], tuple[float, Floats]], point: Floats, iterations: int
+) -> Floats:
+    """`objective` gives its value and its gradient. Its curvature should be about 1."""
+    value, gradient = objective(point)
+    history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
+    for _ in range(iterations):
+        step = _newton_step(gradient, history)
+        for _ in range(_MOST_BACKTRACKS):
+            slope, (new_value, new_gradient) = gradient @ step, objective(point + step)
+            if new_value <= value + _SUFFICIENT_DECREASE * slope:
+                break
+            vertex = slope / (2 * (value + slope - new_value))  # of the parabola through both
+            step = step * np.clip(np.nan_to_num(vertex), 0.1, 0.5)
+        else:
+            break
+        change, gain = new_gradient - gradient, value - new_value
+        point, value, gradient = point + step, new_value, new_gradient
+        if gain <= _LEAST_GAIN * max(abs(value), 1):
+            break
+        if (curvature := float(step @ change)) > 0:
+            history.append((step, change, curvature))
+    return point
+
+
+def _newton_step(gradient: Floats, history: deque[tuple[Floats, Floats, float]]) -> Floats:
+    """The two-loop recursion, over past steps and the changes that they made to the gradient."""
+    direction, sizes = -gradient, []
+    for step, change, curvature in reversed(history):
+        sizes.append(step @ direction / curvature)
+        direction -= sizes[-1] * change
+    if history:
+        _, change, curvature = history[-1]
+        direction *= curvature / (change @ change)
+    for (step, change, curvature), size in zip(history, reversed(sizes), strict=True):
+        direction += (size - change @ direction / curvature) * step
+    return direction
