@@ -31,9 +31,8 @@ def usual_type(kind: pa.DataType) -> pa.DataType:
 
 
 def with_usual_types(columns: list[pa.Array], names: list[str]) -> pa.RecordBatch:
-    usual = [
-        each if each.type in _SPARK_NAMES else each.cast(usual_type(each.type)) for each in columns
-    ]
+    kinds = ((each, usual_type(each.type)) for each in columns)
+    usual = [each if kind == each.type else each.cast(kind) for each, kind in kinds]
     return pa.RecordBatch.from_arrays(usual, names)
 
 

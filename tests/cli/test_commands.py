@@ -118,17 +118,19 @@ def test_the_split_does_not_depend_on_the_files_format(cli, folder, tmp_path):
     assert first | {"calibration": None} == second | {"calibration": None}  # its sums are floats
 
 
-def test_generated_rows_give_the_known_optima(local_cli, spark, tmp_path):
+def test_generated_rows_give_the_known_optima(local_cli, tmp_path):
     paths = [tmp_path / "tune.parquet", tmp_path / "fresh.parquet"]
     for seed, path in enumerate(paths):
         assert (
             local_cli("generate", "gaussian", "--rows", 10**6, "--seed", seed, "--out", path).status
             == 0
         )
-    tuning, fresh = (spark.read.parquet(str(path)) for path in paths)
+    tuning, fresh = map(pd.read_parquet, paths)
+    scores = ["p0", "p1", "p2"]
     for metric, best in GAUSSIAN_OPTIMA.items():
-        model = sparkcm.DecisionTuner(metric=metric, probabilityCols=["p0", "p1", "p2"]).fit(tuning)
-        assert model.evaluate(fresh).metrics()["test_value"] == pytest.approx(best, abs=0.005)
+        rule = sparkcm.tune(tuning[scores], tuning["label"], metric)
+        report = rule.evaluate(fresh[scores], fresh["label"], metric)
+        assert report.metrics()["test_value"] == pytest.approx(best, abs=0.005)
 
 
 def test_kdd_shaped_data_goes_from_text_to_predictions(cli, tmp_path):

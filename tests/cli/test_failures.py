@@ -28,9 +28,9 @@ def contents(path):
 @pytest.mark.parametrize(
     ("point", "metric"),
     [
-        ("after 1 sparkcm.pipeline.select.ModelSelection run", "f1"),
-        ("before 1 sparkcm.files.model_folder write_manifest", "f1"),
-        ("before 1 sparkcm.files.model_folder point_at", "f1"),
+        ("after 1 sparkcm.pipeline.select.ModelSelection run", "gmean"),
+        ("before 1 sparkcm.files.model_folder write_manifest", "gmean"),
+        ("before 1 sparkcm.files.model_folder point_at", "gmean"),
         ("after 1 sparkcm.files.model_folder point_at", "accuracy"),
         ("after 3 sparkcm.files.model_folder swap", "accuracy"),
     ],
@@ -38,7 +38,7 @@ def contents(path):
 def test_a_killed_train_leaves_one_whole_model_or_the_other(local_cli, tmp_path, point, metric):
     model = shutil.copytree(SAVED / "dense-1", tmp_path / "model")
     killed(point, *TRAIN, "--out", model)
-    rows = ROWS if metric == "f1" else SAVED / "rows.libsvm"
+    rows = ROWS if metric == "gmean" else SAVED / "rows.libsvm"
     assert local_cli("evaluate", model, rows, "--json").report["metric"] == metric
     assert local_cli(*TRAIN, "--out", model).status == 0
     assert sparkcm.load(model).report.to_dict()["metric"] == "accuracy"

@@ -127,3 +127,26 @@ def test_predict_is_one_action_that_scans_its_input_once(spark_cli, actions, tmp
     assert spark_cli(*command).status == 0
     (plan,) = actions()
     assert plan.count("rows.csv") == 1
+
+
+def test_columns_of_every_type_pass_through_spark_unchanged(spark, spark_cli, local_cli, tmp_path):
+    cells = [
+        "timestamp'2024-03-31 01:30:00Z'",
+        "timestamp_ntz'2024-03-31 01:30:00'",
+        "date'2024-02-29'",
+        "array(timestamp'2024-03-31 01:30:00Z')",
+        "named_struct('at', timestamp'2024-03-31 01:30:00Z', 'tags', map('a', 1))",
+        "map('a', array(1.5D))",
+        "1.25BD",
+        "1Y",
+        "X'00ff'",
+    ]
+    columns = (f"IF(id = 0, NULL, {each}) AS c{at}" for at, each in enumerate(cells))
+    rows = spark.range(0, 40, 1, 1).selectExpr("id / 40 AS p", "id > 29 AS label", *columns)
+    data, model = tmp_path / "rows.parquet", tmp_path / "model"
+    rows.write.parquet(str(data))
+    assert spark_cli("tune", data, "--scores", "p", "--metric", "f1", "--out", model).status == 0
+    for name, cli in (("spark.parquet", spark_cli), ("local.parquet", local_cli)):
+        assert cli("predict", model, data, "--out", tmp_path / name).status == 0
+        decided = spark.read.parquet(str(tmp_path / name))
+        assert decided.collect() == rows.selectExpr("*", "label").collect()

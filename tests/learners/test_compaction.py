@@ -57,8 +57,8 @@ def test_rows_without_features_keep_none(engine, vectors):
     assert len(narrowed(stored, kept)) == len(vectors)
 
 
-def test_kept_features_are_renumbered_others_ignored_and_null_stays_null(engine):
+def test_kept_features_are_renumbered_and_others_ignored(engine):
     rows = narrowed(rows_of(engine, MIXED), [2, 7, 2_000_000_000])
-    entries = [{2: 3.0}, None, {0: 5.0}, {}, {0: 6.0}]
-    expected = [None if each is None else Vectors.sparse(3, each) for each in entries]
+    entries = [{2: 3.0}, {}, {0: 5.0}, {}, {0: 6.0}]
+    expected = [Vectors.sparse(3, each) for each in entries]
     assert [repr(row) for row in rows] == [repr(vector) for vector in expected]

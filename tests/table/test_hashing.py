@@ -58,7 +58,8 @@ def test_assembled_features_draw_by_the_storage_that_this_spark_gives_them(spark
     matrix = np.tril(RANDOM.normal(size=(width + 1, width)), -1)
     rows = spark.createDataFrame([(Vectors.dense(row),) for row in matrix], ["parts"])
     assembled = VectorAssembler(inputCols=["parts"], outputCol="v").transform(rows)
-    theirs = assembled.selectExpr(f"shiftrightunsigned(xxhash64(7L, {hashing.DRAW}, v), 11)")
+    hashed = f"xxhash64(7L, {hashing.DRAW}, xxhash64(v))"
+    theirs = assembled.selectExpr(f"shiftrightunsigned({hashed}, 11)")
     encoder = Encoder((Feature("shop", "category"),), before_spark_4_1=SPARK < (4, 1))
     ours = draws.of_features(7, dense_vectors(matrix), encoder, None)
     assert (ours * 2**53).tolist() == [row[0] for row in theirs.collect()]

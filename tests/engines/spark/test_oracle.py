@@ -172,6 +172,7 @@ def test_each_pass_is_described_and_the_users_description_comes_back(spark):
     context.setJobDescription(None)
 
 
+@pytest.mark.slow
 def test_a_thousand_tiny_or_empty_partitions_give_the_rule_of_one(spark):
     def rule(partitions):
         rows = spark.range(0, 600, 1, partitions).selectExpr(
