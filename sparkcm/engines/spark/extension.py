@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
 from sparkcm.engines.spark.compat import with_arrow_column
+from sparkcm.engines.spark.tasks import for_spark
 from sparkcm.engines.spark.types import arrow_schema, for_python, spark_schema
 from sparkcm.table.columns import OURS
 from sparkcm.table.kernels import Kernel, chained, no_rows
@@ -54,6 +55,4 @@ def _computed(
     kernels: tuple[Kernel, ...], names: list[str], added: list[str], inputs: pa.Array, _: pa.Array
 ) -> pa.Array:
     batch = chained(kernels, with_usual_types(inputs.flatten(), names))
-    return pa.StructArray.from_arrays(
-        [batch[name] for name in added], [f"c{at}" for at in range(len(added))]
-    )
+    return for_spark([batch[name] for name in added]).to_struct_array()

@@ -14,6 +14,7 @@ from pyspark import Accumulator, AccumulatorParam, TaskContext
 from sparkcm.files.text import JoinedStream, TextFile
 from sparkcm.table.kernels import Kernel, Summary, chained, merged
 from sparkcm.table.types import with_usual_types
+from sparkcm.table.vectors import DENSE, is_ml_vector
 
 T = TypeVar("T")
 
@@ -34,9 +35,21 @@ def named(names: list[str], batches: Batches) -> Batches:
 
 def numbered(batches: Batches) -> Batches:
     for batch in filter(len, batches):
-        yield pa.RecordBatch.from_arrays(
-            batch.columns, [f"c{at}" for at in range(batch.num_columns)]
-        )
+        yield for_spark(batch.columns)
+
+
+def for_spark(columns: list[pa.Array]) -> pa.RecordBatch:
+    """Spark refuses a vector without a `type`, even a null one."""
+
+    def typed(column: pa.Array) -> pa.Array:
+        if not (column.null_count and is_ml_vector(column.type)):
+            return column
+        kinds, *parts = column.flatten()
+        parts = [kinds.fill_null(DENSE), *parts]
+        return pa.StructArray.from_arrays(parts, fields=list(column.type), mask=column.is_null())
+
+    names = [f"c{at}" for at in range(len(columns))]
+    return pa.RecordBatch.from_arrays(list(map(typed, columns)), names)
 
 
 def packed(batches: Batches) -> Batches:
