@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from sparkcm.core import machine
 from sparkcm.core.errors import FileError, OptionError, listing, suggestion
-from sparkcm.engines import machine
 from sparkcm.files.locations import LocalLocation, compression_of, data_files, is_local
 
 NAMES = ("auto", "local", "spark")

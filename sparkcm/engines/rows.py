@@ -42,6 +42,9 @@ class Rows(Mappable, Protocol):
     def select(self, names: Sequence[str]) -> "Rows":
         """Where it can, this spares reading the other columns."""
 
+    def is_empty(self) -> bool:
+        """It stops at the first row."""
+
     def reduce(self, summary: Summary[T]) -> T:
         """One pass."""
 
@@ -149,6 +152,10 @@ class Engine(Protocol):
         """Rows of this engine that have the same columns, one after another."""
 
     def catalogue(self) -> "Catalogue": ...
+
+    @property
+    def has_own_solver(self) -> bool:
+        """Must the final logistic regression be left to `fit_logistic`?"""
 
     def coefficient_limit(self) -> tuple[int, str]:
         """The most that logistic regression has the memory for, and the way to get more."""

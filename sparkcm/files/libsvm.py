@@ -1,36 +1,32 @@
 """LIBSVM lines to arrays and back, a batch at a time.
 
-A line is `label [qid:n] index:value … [# comment]`. NumPy finds where the numbers lie in the
-batch's bytes, and Arrow converts them in place.
+A line is `label [qid:n] index:value … [# comment]`. A compiled loop reads the indices and the short
+decimals, and Arrow converts any other number in place.
 """
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sparkcm.core.arrays import Floats, Ints
 from sparkcm.core.errors import DataError
 from sparkcm.core.shortening import clipped
-from sparkcm.files.text import chunks_of
+from sparkcm.files.text import stacked
 from sparkcm.table.sparse_rows import SparseRows
+from sparkcm.table.vectors import VECTOR, ones
 
 # Every vector has the largest size that Spark allows, so all files line up without being measured.
 VECTOR_SIZE = 2**31 - 1
 MAX_LINE = 64 << 20
 
-_Number = TypeVar("_Number", np.int32, np.float64)
-
+_COLUMNS = pa.schema({"label": pa.float64(), "features": VECTOR})
 _NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)"
-_NOT_DATA = [  # a byte that gives it away, its pattern, and what is left of it
-    (b"#", rb"(?s)#.*", b""),
-    (b"\xef", rb"^\xef\xbb\xbf", b""),
-    (b"q", rb"^(\s*\S+)\s+qid:\S*", rb"\1"),
-]
+_NOT_DATA = rb"#.*|^\xef\xbb\xbf"
 
 
 @dataclass(frozen=True)
@@ -44,30 +40,30 @@ class BadLine:
 
 def parse_chunks(names: Sequence[str], batch: pa.RecordBatch) -> pa.RecordBatch:
     """Columns `label` and `features`. Indices stay as written, in vectors of `VECTOR_SIZE`."""
-    chunks = list(chunks_of(batch))
-    lines = pa.array(
-        b"\n".join(chunk for _, chunk in chunks).splitlines() or [b""], pa.large_binary()
-    )
-    if isinstance(parsed := parse(lines), BadLine):
-        raise DataError(
-            f"'{names[chunks[0][0]]}' has a line that is not LIBSVM, {parsed.text}: {parsed.fault}"
-        )
-    labels, rows = parsed
-    return pa.record_batch({"label": labels, "features": rows.to_arrow(VECTOR_SIZE)})
+    if not len(batch):
+        return pa.RecordBatch.from_pylist([], _COLUMNS)
+    parts = []
+    for number, chunk in zip(batch["file"].to_pylist(), batch["chunk"], strict=True):
+        if isinstance(parsed := parse(memoryview(chunk.as_buffer())), BadLine):
+            raise DataError(
+                f"'{names[number]}' has a line that is not LIBSVM, {parsed.text}: {parsed.fault}"
+            )
+        parts.append(pa.table([parsed[0], parsed[1].to_arrow(VECTOR_SIZE)], schema=_COLUMNS))
+    return stacked(parts, _COLUMNS)
 
 
-def parse(lines: pa.Array) -> tuple[NDArray[np.float64], SparseRows] | BadLine:
+def parse(text: bytes | memoryview) -> tuple[NDArray[np.float64], SparseRows] | BadLine:
     """The labels and rows of these lines, with indices as written, in ascending order."""
-    lines = lines.cast(pa.large_binary())
-    if (position := pc.index(pc.greater(pc.binary_length(lines), MAX_LINE), True).as_py()) >= 0:
-        start = lines[position].as_buffer()[:200].to_pybytes().decode(errors="replace")
-        fault = f"it is longer than the limit of {MAX_LINE >> 20} MiB. Check the file's line ends."
-        return BadLine(position, _shown(start), fault)
+    for position, line in enumerate(bytes(text).splitlines() if len(text) > MAX_LINE else ()):
+        if len(line) > MAX_LINE:
+            limit = f"it is longer than the limit of {MAX_LINE >> 20} MiB."
+            start = _shown(line[:200].decode(errors="replace"))
+            return BadLine(position, start, f"{limit} Check the file's line ends.")
     try:
-        return _parse(lines)
+        return _parse(text)
     except ValueError:
-        position = _first_bad(lines)
-    words = [word.decode(errors="replace") for word in _words(lines.slice(position, 1))]
+        position = _first_bad(lines := bytes(text).splitlines())
+    words = [word.decode(errors="replace") for word in _words(lines[position])]
     return BadLine(position, _shown(" ".join(words)), _fault(words))
 
 
@@ -81,46 +77,28 @@ def unparse(labels: pa.Array, rows: SparseRows) -> pa.Array:
     return pc.ascii_rtrim(pc.binary_join_element_wise(labels.cast(pa.string()), joined, " "), " ")
 
 
-def _parse(lines: pa.Array) -> tuple[NDArray[np.float64], SparseRows]:
-    text, line_starts = _data(lines)
-    blank = text <= ord(" ")
-    edges = np.flatnonzero(blank[1:] != blank[:-1]) + 1
-    starts, ends = edges[::2], edges[1::2]
+def _parse(data: bytes | memoryview) -> tuple[NDArray[np.float64], SparseRows]:
+    from sparkcm.files.libsvm_kernel import most_rows_and_entries, scan
 
-    # A blank line shares its first word with the next line, so it falls out here.
-    firsts = np.unique(starts.searchsorted(line_starts))
-    label_words = firsts[:-1]
-    labels = _numbers(text, starts[label_words], ends[label_words], np.float64)
-
-    starts, ends = np.delete(starts, label_words), np.delete(ends, label_words)
-    colons = np.flatnonzero(text == ord(":"))
-    if len(colons) != len(starts) or not ((starts < colons) & (colons < ends)).all():
-        raise ValueError("a word without exactly one colon")
-    indices = _numbers(text, starts, colons, np.int32)
-    if len(indices) and not 0 <= indices.min() <= indices.max() < VECTOR_SIZE:
-        raise ValueError("an index out of range")
-    values = _numbers(text, colons + 1, ends, np.float64)
-    return labels, _ascending(SparseRows(firsts - np.arange(len(firsts)), indices, values))
+    text = np.frombuffer(data if bytes(data[-1:]) == b"\n" else bytes(data) + b"\n", np.uint8)
+    text.flags.writeable = False  # or the loops would be compiled for both kinds
+    lines, colons = most_rows_and_entries(text)
+    labels, offsets = np.empty(lines), np.zeros(lines + 1, np.int32)
+    indices, values = np.empty(colons, np.int32), np.empty(colons)
+    left = np.empty((lines + colons, 3), np.int64)
+    rows, others, are_ones, ascend = scan(text, labels, offsets, indices, values, left)
+    if others:
+        starts, ends, places = left[:others].T
+        numbers, is_label = _numbers(text, starts, ends), places < 0
+        labels[~places[is_label]], values[places[~is_label]] = numbers[is_label], numbers[~is_label]
+    entries = offsets[rows]
+    values = ones(entries) if are_ones else values[:entries]
+    parsed = SparseRows(offsets[: rows + 1], indices[:entries], values)
+    return labels[:rows], parsed if ascend else _ascending(parsed)
 
 
-def _data(lines: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """The lines' bytes without comments and the like, between spaces; and where each starts."""
-    space, nothing = pa.scalar(b" ", lines.type), pa.scalar(b"", lines.type)
-    raw = lines.buffers()[2].to_pybytes()
-    for sign, pattern, rest in _NOT_DATA:
-        if sign in raw:
-            lines = pc.replace_substring_regex(lines, pattern, rest)
-    _, offsets, data = pc.binary_join_element_wise(nothing, lines, nothing, space).buffers()
-    line_starts = np.frombuffer(offsets, np.int64, len(lines) + 1)
-    return np.frombuffer(data, np.uint8, line_starts[-1]), line_starts
-
-
-def _numbers(
-    text: NDArray[np.uint8], starts: NDArray[np.intp], ends: NDArray[np.intp], dtype: type[_Number]
-) -> NDArray[_Number]:
+def _numbers(text: NDArray[np.uint8], starts: Ints, ends: Ints) -> Floats:
     """The numbers written in these stretches of the text."""
-    if not len(starts):
-        return np.empty(0, dtype)
     offsets = np.empty(2 * len(starts), np.int64)
     offsets[::2], offsets[1::2] = starts, ends
     # Arrow refuses a plus sign, as in the label +1.
@@ -130,35 +108,34 @@ def _numbers(
     every_other = np.full(len(offsets) // 8 + 1, 0b01010101, np.uint8)
     buffers = [pa.py_buffer(each) for each in (every_other, offsets, text)]
     strings = pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
-    numbers = strings.cast(pa.from_numpy_dtype(dtype))
-    return np.frombuffer(numbers.buffers()[1], dtype, len(numbers))[::2].copy()
+    numbers = strings.cast(pa.float64())
+    return np.frombuffer(numbers.buffers()[1], np.float64, len(numbers))[::2]
 
 
 def _ascending(rows: SparseRows) -> SparseRows:
     keys = rows.row_numbers() * VECTOR_SIZE + rows.indices
-    if (keys[1:] > keys[:-1]).all():
-        return rows
     order = np.argsort(keys)
     if not np.diff(keys[order]).all():
         raise ValueError("a repeated index")
     return SparseRows(rows.offsets, rows.indices[order], rows.values[order])
 
 
-def _first_bad(lines: pa.Array) -> int:
+def _first_bad(lines: list[bytes]) -> int:
     """Bisect, so that the parser itself stays the only judge of a line."""
     low, high = 0, len(lines)
     while high - low > 1:
         middle = (low + high) // 2
         try:
-            _parse(lines[low:middle])
+            _parse(b"\n".join(lines[low:middle]))
             low = middle
         except ValueError:
             high = middle
     return low
 
 
-def _words(line: pa.Array) -> list[bytes]:
-    return re.findall(rb"[^\x00- ]+", _data(line)[0].tobytes())
+def _words(line: bytes) -> list[bytes]:
+    label, *pairs = re.findall(rb"[^\x00- ]+", re.sub(_NOT_DATA, b"", line))
+    return [label, *pairs[bool(pairs) and pairs[0].startswith(b"qid:") :]]
 
 
 def _fault(words: list[str]) -> str:

@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 
 from sparkcm.core.errors import FileError, OptionError
 from sparkcm.files.locations import Location, compression_of, decompressed, reporting
 
 CHUNKS = pa.schema({"file": pa.int32(), "chunk": pa.large_binary()})
-CHUNK_BYTES = 2 << 20
+CHUNK_BYTES, _LARGEST_CHUNK = 2 << 20, 16 << 20
+_USUAL_LINE = 64 << 10
 
-Cut = Callable[[IO[bytes]], Iterator[bytes]]
+Cut = Callable[[IO[bytes]], Iterator[bytes | pa.Buffer]]
 
 _ENCODINGS = ("utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252")
 
@@ -43,7 +45,9 @@ class TextFile:
         """A batch of `CHUNKS` for each. A raw stream is yet to be decompressed."""
         with reporting(self.name, "read"):
             for chunk in self.cut(decompressed(stream, self.name) if is_raw else stream):
-                yield pa.record_batch([[number], [chunk]], CHUNKS)
+                buffers = [None, pa.py_buffer(np.array([0, len(chunk)])), pa.py_buffer(chunk)]
+                uncopied = pa.Array.from_buffers(pa.large_binary(), 1, buffers)
+                yield pa.record_batch([[number], uncopied], CHUNKS)
 
 
 class JoinedStream(io.RawIOBase):
@@ -65,9 +69,21 @@ class JoinedStream(io.RawIOBase):
         return size
 
 
-def whole_lines(stream: IO[bytes]) -> Iterator[bytes]:
-    while chunk := stream.read(CHUNK_BYTES) + stream.readline():
+def whole_lines(stream: IO[bytes]) -> Iterator[pa.Buffer]:
+    """The chunks grow, so that a short file has several and a long one not too many.
+
+    They come from Arrow's pool, since fresh memory takes longer to touch than the bytes to read.
+    """
+    size = CHUNK_BYTES
+    while True:
+        chunk = pa.allocate_buffer(size + _USUAL_LINE, resizable=True)
+        if not (filled := stream.readinto(memoryview(chunk).cast("B")[:size])):  # type: ignore[attr-defined]
+            return
+        rest = stream.readline()
+        chunk.resize(filled + len(rest))
+        memoryview(chunk).cast("B")[filled:] = rest
         yield chunk
+        size = min(size + size // 8, _LARGEST_CHUNK)
 
 
 def chunks_of(batch: pa.RecordBatch) -> Iterator[tuple[int, bytes]]:

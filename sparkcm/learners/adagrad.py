@@ -2,16 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from sparkcm.core.arrays import Floats, Ints, divide, tally
 from sparkcm.table.sparse_rows import SparseRows
 
 # An index is taken modulo the number of slots, so any may arrive at any time.
-_MOST_SLOTS, _MOST_WEIGHTS = 2**22, 2**27
+_USUAL_SLOTS, _MOST_WEIGHTS = 2**22, 2**27
 _MOST_CENTRED = 2_000
+
+
+def most_slots(outputs: int) -> int:
+    """A power of two, as the number of slots must be."""
+    return 1 << (_MOST_WEIGHTS // outputs).bit_length() - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +32,9 @@ class Coefficients:
     sizes: Floats
 
     @staticmethod
-    def blank(outputs: int, sample: SparseRows | None) -> "Coefficients":
+    def blank(outputs: int, sample: SparseRows | None, slots: int = _USUAL_SLOTS) -> "Coefficients":
         """Features that most of the sample's rows have are standardised by that sample."""
-        slots = min(_MOST_SLOTS, 1 << (_MOST_WEIGHTS // outputs).bit_length() - 1)
+        slots = min(slots, most_slots(outputs))
         centring = np.zeros((0, 3))
         if sample is not None and len(sample) > 1:
             used, places = np.unique(sample.indices & (slots - 1), return_inverse=True)
@@ -50,26 +56,33 @@ class Coefficients:
     def as_linear(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Weights for the raw features in `kept`, a row for each output; and intercepts."""
         weights = self.table[:, : self.outputs].T.astype(np.float64)
-        centred = np.searchsorted(self.kept, self.centring[:, 0])
+        centred = np.searchsorted(self.kept, self.centring[:, 0].astype(np.int32))
         weights[:, centred] /= self.centring[:, 2]
         return weights, self.intercepts[0] - weights[:, centred] @ self.centring[:, 1]
 
-    def plus(self, update: "Update") -> "Coefficients":
-        """Each weight moves by the learners' mean step, weighted by how much each learned of it."""
-        outputs = self.outputs
-        kept = np.union1d(self.kept, update.slots).astype(np.int32)
+    def merged(self, learners: Sequence["Coefficients"]) -> "Coefficients":
+        """They all began from here. Their steps are averaged, by how much each learned of each."""
+        if len(learners) == 1:
+            return learners[0]
+        outputs, is_kept = self.outputs, np.full(self.slots, False)
+        for each in learners:
+            is_kept[each.kept] = True
+        kept, rows = np.flatnonzero(is_kept).astype(np.int32), np.cumsum(is_kept) - 1
         table = np.zeros((len(kept), 2 * outputs + 2), np.float32)
-        table[np.searchsorted(kept, self.kept)] = self.table
-        rows = np.searchsorted(kept, update.slots)
-        steps, squares, scales = np.split(update.sums, [outputs, 2 * outputs], axis=1)
-        table[rows, :outputs] += divide(steps, squares)
-        table[rows, outputs:-2] += squares
-        table[rows, -2] = scales[:, 0]
-        steps, squares = update.intercepts
-        intercepts = self.intercepts + np.array([divide(steps, squares), squares])
-        return Coefficients(
-            self.slots, kept, table, intercepts, self.centring, self.sizes + update.sizes
-        )
+        table[rows[self.kept]] = self.table
+        sums, scales = np.zeros((2, len(kept), outputs), np.float32), np.zeros(len(kept), "f4")
+        for each in learners:
+            own = rows[each.kept]
+            steps, squares = np.split((each.table - table[own])[:, :-2], 2, axis=1)
+            sums[0, own] += steps * squares
+            sums[1, own] += squares
+            scales[own] = np.maximum(scales[own], each.table[:, -2])
+        table[:, :-2] += np.hstack([divide(*sums), sums[1]])
+        table[:, -2] = scales
+        steps, squares = np.stack([each.intercepts - self.intercepts for each in learners], axis=1)
+        moved = divide((steps * squares).sum(axis=0), squares.sum(axis=0)), squares.sum(axis=0)
+        sizes = self.sizes + np.sum([each.sizes - self.sizes for each in learners], axis=0)
+        return Coefficients(self.slots, kept, table, self.intercepts + moved, self.centring, sizes)
 
     def faded(self, factor: float) -> "Coefficients":
         learning = Learning(self)
@@ -93,27 +106,6 @@ class Coefficients:
         return replace(self, kept=kept[order], table=self.table[order], centring=centring)
 
 
-@dataclass(frozen=True, eq=False)
-class Update:
-    """What one learner or several have changed, in a form that adds up."""
-
-    slots: NDArray[np.int32]
-    sums: Floats  # for each slot: step × new squares, the new squares, and the greatest scale
-    intercepts: Floats  # the first two of those
-    sizes: Floats
-
-    @staticmethod
-    def merged(updates: Sequence["Update"]) -> "Update":
-        slots = np.concatenate([each.slots for each in updates])
-        order = np.argsort(slots, kind="stable")
-        slots, firsts = np.unique(slots[order], return_index=True)
-        stacked = np.concatenate([each.sums for each in updates])[order]
-        sums = np.add.reduceat(stacked, firsts)
-        sums[:, -1] = np.maximum.reduceat(stacked[:, -1], firsts)
-        intercepts = np.sum([each.intercepts for each in updates], axis=0)
-        return Update(slots, sums, intercepts, np.sum([each.sizes for each in updates], axis=0))
-
-
 class Learning:
     """A learner at work. Its table's pages cost memory only once they are touched."""
 
@@ -132,9 +124,7 @@ class Learning:
             # Each new combination of types would be compiled anew.
             kinds = "i8", "i4", "f8", "i4", "f8"
             given = rows.offsets, rows.indices, rows.values, labels, weights
-            arrays = [
-                np.require(each, kind, ["C", "W"]) for each, kind in zip(given, kinds, strict=True)
-            ]
+            arrays = list(map(_read_only, given, kinds))
             state = self._table, self._intercepts, self._start.centring.copy(), self._sizes
             learn(*arrays, *state, scores)
             self._reach = max(self._reach, int(rows.indices.max(initial=-1)) + 1)
@@ -147,16 +137,13 @@ class Learning:
         self._intercepts[1] *= factor
 
     def coefficients(self) -> Coefficients:
-        kept = np.flatnonzero(self._table[: self._reach, -2]).astype(np.int32)
+        kept = np.flatnonzero(self._table[: self._reach, -2] != 0).astype(np.int32)
         state = {"intercepts": self._intercepts.copy(), "sizes": self._sizes.copy()}
-        return replace(self._start, kept=kept, table=self._table[kept], **state)  # type: ignore[arg-type]
+        return replace(self._start, kept=kept, table=self._table.take(kept, axis=0), **state)  # type: ignore[arg-type]
 
-    def update(self) -> Update:
-        start, now, outputs = self._start, self.coefficients(), self._start.outputs
-        sums = now.table[:, :-1].copy()
-        sums[np.searchsorted(now.kept, start.kept), :-1] -= start.table[:, :-2]
-        sums[:, :outputs] *= sums[:, outputs:-1]
-        changed = sums[:, outputs:-1].any(axis=1)
-        steps, squares = now.intercepts - start.intercepts
-        intercepts = np.array([steps * squares, squares])
-        return Update(now.kept[changed], sums[changed], intercepts, now.sizes - start.sizes)
+
+def _read_only(values: ArrayLike, kind: str) -> NDArray[Any]:
+    """As Arrow's arrays are, which then need no copy."""
+    view = np.ascontiguousarray(values, kind).view()
+    view.flags.writeable = False
+    return view

@@ -4,30 +4,20 @@ The table has a row for each feature: its weights, their sums of squared gradien
 size that it has lately had (0 if never seen), and its place among the centred features (0 if none).
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-from numba import njit
 
 from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.compiling import compiled, prefetch
 
 _RATE = 0.7
 _DAMPING = 1.0  # in typical squared values; it keeps a feature's first steps modest
 _INTERCEPT_RATE, _INTERCEPT_DAMPING = 0.2, 0.1
 _OUTLIER = 8.0  # in standard deviations; a centred value learns as if it were no further out
 _RELAXATION = 0.999  # of a feature's scale at each use, so that one outlier does not freeze it
+_AHEAD = 64  # entries
 
 
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    options: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
-    try:
-        return njit(cache=True, **options)(function)
-    except RuntimeError:  # there is nowhere to keep the compiled code
-        return njit(**options)(function)
-
-
-@_compiled
+@compiled(fastmath=True)
 def learn(
     offsets: Ints,
     indices: Ints,
@@ -46,6 +36,7 @@ def learn(
     of the rows, their entries and their squared lengths, which set the step.
     """
     outputs, centred = intercepts.shape[1], len(centring)
+    mask, last = len(table) - 1, len(indices) - 1
     room = centred + np.max(offsets[1:] - offsets[:-1])
     slots, xs = np.empty(room, np.uint64), np.empty(room)  # unsigned indices need no sign check
     slots[:centred] = centring[:, 0]
@@ -55,7 +46,8 @@ def learn(
             xs[at] = -centring[at, 1] / centring[at, 2]
         used = centred
         for entry in range(offsets[row], offsets[row + 1]):
-            slot = indices[entry] & (len(table) - 1)
+            prefetch(table, indices[min(entry + _AHEAD, last)] & mask)
+            slot = indices[entry] & mask
             place = int(table[slot, -1]) - 1 if centred else -1
             if place >= 0:
                 xs[place] += values[entry] / centring[place, 2]
@@ -63,7 +55,7 @@ def learn(
                 slots[used], xs[used] = slot, values[entry]
                 used += 1
 
-        for k in range(outputs):  # a loop this short waits for all of a row's cache misses at once
+        for k in range(outputs):
             margin = intercepts[0, k]
             for at in range(used):
                 margin += table[slots[at], k] * xs[at]
@@ -109,7 +101,7 @@ def learn(
                 table[slot, k] -= rate * shrinks[at] * slope / spread
 
 
-@_compiled
+@compiled(fastmath=True)
 def step_threshold(
     scores: Floats, decisions: Ints, cut: float, by_tp: float, by_tn: float, seen: float
 ) -> float:

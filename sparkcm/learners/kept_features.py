@@ -20,7 +20,7 @@ class KeptFeatures:
 
     kept: NDArray[np.int32]
     unit_rows: bool = False  # rows are then scaled to length 1
-    slots: int | None = None  # indices are first taken modulo this
+    slots: int | None = None  # indices are first taken modulo this power of two
 
     @property
     def width(self) -> int:
@@ -28,7 +28,7 @@ class KeptFeatures:
 
     def rows(self, vectors: pa.StructArray) -> SparseRows:
         rows = SparseRows.from_arrow(vectors)
-        places = self._places(rows.indices % self.slots if self.slots else rows.indices)
+        places = self._places(rows.indices & (self.slots - 1) if self.slots else rows.indices)
         rows = replace(rows, indices=places).where(places >= 0)
         return rows.with_unit_length() if self.unit_rows else rows
 
@@ -49,7 +49,7 @@ class KeptFeatures:
 
     @cached_property
     def _table(self) -> NDArray[np.int32]:
-        low = self.kept[self.kept < _LARGEST_TABLE]
+        low = self.kept[: np.searchsorted(self.kept, np.int32(_LARGEST_TABLE))]
         table = np.full(low.max(initial=0) + 2, -1, np.int32)
-        table[low] = np.arange(len(low))
+        table[low] = np.arange(len(low), dtype=np.int32)
         return table

@@ -11,6 +11,7 @@ from sparkcm.learners.compaction import fit_compaction
 from sparkcm.learners.kept_features import KeptFeatures
 from sparkcm.learners.linear import LinearScorer, without_class_weights
 from sparkcm.learners.logistic_solver import LogisticFit
+from sparkcm.learners.method import one_pass_if_enough
 from sparkcm.learners.penalty_path import Scaling, choose_settings
 from sparkcm.learners.training import NARROW, Judge, Recipe, TrainingRows, between, weighted
 
@@ -26,6 +27,8 @@ _MANY_ENTRIES, _COEFFICIENTS_FOR_MANY_ENTRIES = 50_000_000, 1_000_000
 
 def logistic(training: TrainingRows, share: float, judge: Judge, reg_param: float | None) -> Recipe:
     """`share` of the rows are for learning."""
+    if reg_param is None and (recipe := one_pass_if_enough(training, share, judge)):
+        return recipe
     (limit, why_limited), count = _feature_limit(training), share * training.count
     compaction = None
     if training.is_sparse:
@@ -64,11 +67,12 @@ def logistic(training: TrainingRows, share: float, judge: Judge, reg_param: floa
 
     choices: dict[str, Any] = {
         "name": "logistic",
+        "method": "l-bfgs",
         "reg_param": wanted.reg_param,
         "balanced": settings.balanced,
         "scaling": settings.scaling,
     }
-    summary = f"logistic regression, regParam {wanted.reg_param:.2g}"
+    summary = f"logistic regression by L-BFGS, regParam {wanted.reg_param:.2g}"
     if settings.balanced:
         summary += ", balanced class weights"
     if settings.scaling == "unit_rows":
@@ -79,7 +83,7 @@ def logistic(training: TrainingRows, share: float, judge: Judge, reg_param: floa
 
 def _feature_limit(training: TrainingRows) -> tuple[int, str]:
     """The most features to keep, and why. A problem that cannot be cut to fit is refused."""
-    outputs = 1 if training.classes == 2 else training.classes
+    outputs = training.outputs
     coefficients, way_out = training.rows.engine.coefficient_limit()
     limit = coefficients // outputs
     fewest = _FEWEST_FEATURES if training.is_sparse else training.width

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparkcm.core.arrays import Floats, divide, tally
-from sparkcm.engines.threads import in_threads, serial_blas
+from sparkcm.core.threads import in_threads, serial_blas
 from sparkcm.learners.examples import Examples
 from sparkcm.learners.lbfgs import minimise
 

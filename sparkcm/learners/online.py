@@ -1,6 +1,7 @@
 """Logistic regression in one pass: each task learns its rows, and their updates are merged."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -10,28 +11,58 @@ from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.reservoir import thinned
 from sparkcm.engines.rows import Rows
-from sparkcm.learners.adagrad import Coefficients, Learning, Update
+from sparkcm.learners.adagrad import Coefficients, Learning
 from sparkcm.learners.linear import LinearScorer, without_class_weights
 from sparkcm.learners.training import FIXED_ORDER, Judge, Recipe, TrainingRows, between, weighted
 from sparkcm.table.columns import CLASS, FEATURES, PLACE, WEIGHT
-from sparkcm.table.kernels import added, first_rows
+from sparkcm.table.kernels import Summary, added, first_rows, together
 from sparkcm.table.sparse_rows import SparseRows
 
 _CENTRING_ROWS = 2_000
 _FEWEST_ROWS_A_TASK = 100_000  # averaging the work of tasks with fewer would waste their rows
 _STRETCH, _SORTED = 1_000, 0.02
 
-Learned = tuple[Update, list[Block]]
+Learned = tuple[Coefficients, list[Block]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What one pass needs to know of the rows beforehand."""
+
+    is_by_class: bool  # a row's position tells much of its class, so the last would be learned last
+    highest: int  # of the features' indices
+
+    @staticmethod
+    def of(training: TrainingRows) -> "Layout":
+        summary = together(added(_squared_means), Summary[int](_highest_index, max))
+        squares, highest = training.rows.reduce(summary)
+        labels, shares = np.arange(training.classes), training.class_counts.rows / training.count
+        mean = shares @ labels
+        variance, between_stretches = (
+            x - mean**2 for x in (shares @ labels**2, squares / training.count)
+        )
+        return Layout(bool(between_stretches > _SORTED * variance), highest)
+
+    @property
+    def slots(self) -> int:
+        """Enough for each feature to have its own."""
+        return 1 << self.highest.bit_length()
 
 
 def online(training: TrainingRows, share: float, judge: Judge) -> Recipe:
-    tasks = min(training.rows.engine.cores, training.count // _FEWEST_ROWS_A_TASK + 1)
-    must_shuffle = not training.is_sorted and _is_sorted_by_class(training)
+    must_shuffle = not training.is_sorted and Layout.of(training).is_by_class
     sample = None
     if training.driver_rows and (training.is_sorted or not training.is_sparse):  # worth a pass
         early = between(training.rows, 0, min(share, 2 * _CENTRING_ROWS / training.count))
         sample = centring_rows(early, training.driver_rows)
-    blank = Coefficients.blank(1 if training.classes == 2 else training.classes, sample)
+    blank = Coefficients.blank(training.outputs, sample)
+    return one_pass(training, blank, must_shuffle, judge.favours_balance)
+
+
+def one_pass(
+    training: TrainingRows, blank: Coefficients, must_shuffle: bool, balanced: bool
+) -> Recipe:
+    tasks = min(training.rows.engine.cores, training.count // _FEWEST_ROWS_A_TASK + 1)
 
     def fit(rows: Rows, class_weights: Floats) -> LinearScorer:
         rows = weighted(rows.nearest(), class_weights)
@@ -40,11 +71,9 @@ def online(training: TrainingRows, share: float, judge: Judge) -> Recipe:
         )
         return as_scorer(learned, None if training.is_sparse else training.width, class_weights)
 
-    summary = "logistic regression in one pass of AdaGrad"
-    if judge.favours_balance:
-        summary += ", balanced class weights"
-    choices = {"name": "online", "balanced": judge.favours_balance}
-    return Recipe(fit, training.class_weights(judge.favours_balance), summary, choices)
+    summary = "logistic regression in one pass of AdaGrad" + ", balanced class weights" * balanced
+    choices = {"name": "online", "method": "adagrad", "balanced": balanced}
+    return Recipe(fit, training.class_weights(balanced), summary, choices)
 
 
 def learn_once(
@@ -55,8 +84,7 @@ def learn_once(
     Each task also keeps up to `a_class` rows of each class, with the scores that they had before
     they were learned from. Later rows weigh more, since their scores are more like the last.
     """
-    update, samples = rows.fold(partial(_learn, start, a_class, seed), _merged, tasks=tasks)
-    return start.plus(update), samples
+    return rows.fold(partial(_learn, start, a_class, seed), partial(_merged, start), tasks=tasks)
 
 
 def as_scorer(
@@ -93,22 +121,18 @@ def _learn(
             )
             sample = [thinned([*sample, fresh], a_class, random_for(batch, seed))]
         seen += len(batch)
-    return learning.update(), sample
+    return learning.coefficients(), sample
 
 
-def _merged(parts: list[Learned]) -> Learned:
-    updates, samples = zip(*parts, strict=True)
-    return Update.merged(updates), [block for each in samples for block in each]
+def _merged(start: Coefficients, parts: list[Learned]) -> Learned:
+    learners, samples = zip(*parts, strict=True)
+    return start.merged(learners), [block for each in samples for block in each]
 
 
-def _is_sorted_by_class(training: TrainingRows) -> bool:
-    """Does a row's position tell much of its class? Then the last class would be learned last."""
+def _squared_means(batch: pa.RecordBatch) -> float:
+    stretches = np.arange(len(batch)) // _STRETCH
+    return float((tally(stretches, batch[CLASS]) ** 2 / tally(stretches, None)).sum())
 
-    def squared_means(batch: pa.RecordBatch) -> float:
-        stretches = np.arange(len(batch)) // _STRETCH
-        return float((tally(stretches, batch[CLASS]) ** 2 / tally(stretches, None)).sum())
 
-    labels, shares = np.arange(training.classes), training.class_counts.rows / training.count
-    between_stretches = training.rows.reduce(added(squared_means)) / training.count
-    mean = shares @ labels
-    return bool(between_stretches - mean**2 > _SORTED * (shares @ labels**2 - mean**2))
+def _highest_index(batch: pa.RecordBatch) -> int:
+    return int(SparseRows.from_arrow(batch[FEATURES]).indices.max(initial=0))

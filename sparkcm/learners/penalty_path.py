@@ -54,6 +54,18 @@ def choose_settings(
     return Settings(best.strength, balanced, path.scaling)
 
 
+def best_loss(pilot: Pilot, class_weights: Floats) -> float:
+    """On sparse features, under the best penalty and scaling."""
+    usual = _PenaltyPath(pilot, pilot.examples, "none")
+    return min(each.best_trial(class_weights).loss for each in (usual, *usual.rescalings()))
+
+
+def held_out_loss(log_probabilities: Floats, labels: Ints, weights: Floats) -> float:
+    """The floor keeps one row of a class that its fold never saw from deciding."""
+    losses = -np.maximum(log_probabilities[labels, np.arange(len(labels))], np.log(1e-5))
+    return float(np.average(losses, weights=weights))
+
+
 @dataclass(frozen=True, eq=False)
 class _Trial:
     """Held-out probabilities under one penalty."""
@@ -111,9 +123,7 @@ class _PenaltyPath:
                     for objective, held_out in fits
                 ]
             )
-            # The floor keeps one row of a class that its fold never saw from deciding.
-            losses = -np.maximum(logs[labels, np.arange(len(labels))], np.log(1e-5))
-            loss = float(np.average(losses, weights=weights * class_weights[labels]))
+            loss = held_out_loss(logs, labels, weights * class_weights[labels])
             return _Trial(
                 strength, loss, unweighted(np.exp(logs.T), class_weights), labels, weights
             )

@@ -20,14 +20,20 @@ class Pilot:
     examples: Examples  # if they are sparse, with a column for each feature that occurs here
     folds: Ints
     classes: int
+    most_folds: int
 
     @staticmethod
-    def draw(training: TrainingRows, learning_share: float) -> "Pilot | None":
+    def draw(
+        training: TrainingRows,
+        learning_share: float,
+        entries: int = _MOST_ENTRIES,
+        most_folds: int = _FOLDS,
+    ) -> "Pilot | None":
         """From the rows with a place below `learning_share`; None if too few may be fetched."""
         count = training.count
         per_row = max(training.entries / count if training.is_sparse else training.width, 1)
         affordable = max(_WORK / per_row / (training.classes - 1), _ENOUGH_ROWS)
-        most = int(min(training.driver_rows, _MOST_ROWS, _MOST_ENTRIES / per_row, affordable))
+        most = int(min(training.driver_rows, _MOST_ROWS, entries / per_row, affordable))
         share = min(learning_share, 0.95 * most / count if count > most else 1)
         if share * count < _FEWEST_ROWS:
             return None
@@ -44,9 +50,9 @@ class Pilot:
             shape = len(examples), max(len(used), 1)
             narrowed = type(stored)((stored.data, indices.astype(np.int32), stored.indptr), shape)
             examples = replace(examples, features=narrowed)
-        return Pilot(examples, ranks * _FOLDS // len(places), training.classes)
+        return Pilot(examples, ranks * _FOLDS // len(places), training.classes, most_folds)
 
     def held_out(self, dearness: int = 1) -> list[Flags]:
         """As many folds as can be afforded, for a learner so many times as dear as a linear one."""
         work = max(self.examples.features.size * (self.classes - 1) * dearness, 1)
-        return [self.folds == k for k in range(int(np.clip(_WORK // work, 1, _FOLDS)))]
+        return [self.folds == k for k in range(int(np.clip(_WORK // work, 1, self.most_folds)))]

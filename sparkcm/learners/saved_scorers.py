@@ -80,5 +80,7 @@ def _checksum(scorer: PlainScorer) -> str:
     digest = sha256()
     for value in scorer.__getstate__().values():
         is_array = isinstance(value, np.ndarray | bytes)
-        digest.update(memoryview(value).tobytes() if is_array else json.dumps(value).encode())
+        digest.update(
+            np.ascontiguousarray(memoryview(value)) if is_array else json.dumps(value).encode()
+        )
     return digest.hexdigest()

@@ -13,6 +13,7 @@ from sparkcm.core.notices import Notice
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.engines.rows import Rows
 from sparkcm.learners.compaction import Compaction
+from sparkcm.learners.linear import LinearScorer
 from sparkcm.learners.scorer import Scorer
 from sparkcm.table.columns import CLASS, KEY, PLACE, WEIGHT, with_columns
 from sparkcm.table.kernels import rows_at
@@ -46,6 +47,11 @@ class TrainingRows:
     @property
     def classes(self) -> int:
         return len(self.class_counts.rows)
+
+    @property
+    def outputs(self) -> int:
+        """Of a linear model: two classes need only the log-odds of the second."""
+        return 1 if self.classes == 2 else self.classes
 
     @property
     def is_sparse(self) -> bool:
@@ -91,22 +97,32 @@ class Recipe:
     choices: dict[str, Any]
     notices: tuple[Notice, ...] = ()
     needs_jvm: bool = False  # even for a fold of rows that the driver has a copy of
+    keeps_all_features: bool = False  # of sparse rows; only the fit finds how many they are
+
+    def of_model(self, scorer: Scorer) -> "Recipe":
+        """The same recipe, saying what its final model came to."""
+        if not (self.keeps_all_features and isinstance(scorer, LinearScorer)):
+            return self
+        return self._keeping(len(scorer.kept), len(scorer.kept))
 
     def after(self, compaction: Compaction | None, why_limited: str) -> "Recipe":
         """The same recipe, saying which sparse features it kept."""
         if compaction is None:
             return self
-        seen, kept = compaction.seen, len(compaction.kept)
+        seen = compaction.seen
         dropped = Notice(
             "dropped_features",
             f"Left out the {compaction.dropped:,} rarest of {seen:,} features, each in at most "
             f"{compaction.cutoff:,} rows, {why_limited}",
         )
+        recipe = self._keeping(len(compaction.kept), seen)
+        return replace(recipe, notices=(dropped,) if compaction.dropped else ())
+
+    def _keeping(self, kept: int, seen: int) -> "Recipe":
         return replace(
             self,
             summary=f"{self.summary}, on {kept:,} of the {seen:,} features seen",
             choices=self.choices | {"features_seen": seen, "features_kept": kept},
-            notices=(dropped,) if compaction.dropped else (),
         )
 
 

@@ -93,6 +93,7 @@ class Fitting:
         if (scorer := best.scorer) is None:
             with clock.stage("learn", "Fitting on all rows"):
                 scorer = best.recipe.fit(training.rows, best.recipe.class_weights)
+        best = replace(best, recipe=best.recipe.of_model(scorer))
 
         model, account = self._fitted(best.scores, best.tuned, scorer, best.passes)
         notices = [*account.notices, *best.recipe.notices]

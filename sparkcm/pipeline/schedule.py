@@ -10,7 +10,6 @@ from sparkcm.learners.scorer import Scorer
 from sparkcm.learners.training import Recipe, TrainingRows, between
 from sparkcm.pipeline.spec import Spec
 from sparkcm.table.columns import FEATURES
-from sparkcm.table.kernels import added
 
 _CROSS_FIT_ROWS = 100_000
 _CROSS_FIT_ROWS_IF_RARE, _RARE_TUNING_ROWS = 2_000_000, 100
@@ -73,7 +72,7 @@ class Schedule:
             ranges = [(k / self.folds, (k + 1) / self.folds) for k in range(self.folds)]
         parts = []
         for low, high in ranges:
-            if not between(near, low, high, inside=False).reduce(added(len)):
+            if between(near, low, high, inside=False).is_empty():
                 raise DataError(
                     f"After the split of {counted(training.count, 'row')}, none is left to learn "
                     "from. Add rows that differ in their features or in idCol, or lower holdout."

@@ -20,7 +20,6 @@ from sparkcm.learners.training import Recipe
 from sparkcm.pipeline.examples import Examples
 from sparkcm.pipeline.scores import Surveyed
 from sparkcm.table.columns import CLASS, GROUP, LABEL, SCORES, WEIGHT, with_columns
-from sparkcm.table.kernels import added
 from sparkcm.table.survey import Origins
 
 _REFITS = 9
@@ -102,7 +101,7 @@ class ModelSelection:
             rows, scorer = examples.schedule.tuning_rows(recipe, training)
         with self.clock.stage("score", "Scoring the tuning rows"):
             rows = rows.map(partial(_labelled, classes, training.class_counts.is_weighted)).cache()
-            if not rows.reduce(added(len)):
+            if rows.is_empty():
                 raise DataError("No row is left to tune on. Add rows, or raise holdout.")
         with self.clock.stage("tune", "Tuning the rule"):
             group = self.origins.group if examples.groups else None

@@ -45,7 +45,7 @@ def split_at(rows: Rows, name: str, moment: str) -> tuple[Rows, Rows]:
     sides = []
     for is_after, when in ((False, "at or before"), (True, "after")):
         sides.append(rows.map(partial(_side, epoch_seconds(moment), is_after)))
-        if not sides[-1].reduce(added(len)):
+        if sides[-1].is_empty():
             raise DataError(f"No row of column '{name}' is {when} {moment}. Move --test-after.")
     return sides[0], sides[1]
 

@@ -162,7 +162,7 @@ def _split_by_key(job: Job, parts: _Parts) -> _Parts:
         table.rows.map(with_classes)
     )
     training, test = (between(rows, 1 - share, 1, inside) for inside in (False, True))
-    if not test.reduce(added(len)):
+    if test.is_empty():
         raise DataError(
             f"{rows.reduce(added(len)):,} rows are too few to keep {share:.0%} for a test. "
             "Add rows, or pass --test-fraction 0."

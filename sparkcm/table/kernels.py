@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkcm.core.arrays import Ints
+from sparkcm.table.vectors import VECTOR, vectors_at
 
 T = TypeVar("T")
 Batch = TypeVar("Batch", pa.RecordBatch, pa.Table)
@@ -65,10 +66,16 @@ def first_rows(by: list[str], most: int) -> Summary[pa.Table]:
 
 
 def rows_at(rows: Batch, positions: Ints) -> Batch:
-    """Arrow is slow to copy vectors, so a run of rows is only sliced."""
+    """A run of rows is only sliced."""
     if (np.diff(positions) == 1).all():
         return rows.slice(positions[0] if len(positions) else 0, len(positions))
-    return rows.take(positions)
+    if isinstance(rows, pa.Table) or VECTOR not in rows.schema.types:
+        return rows.take(positions)
+    columns = [
+        vectors_at(each, positions) if each.type == VECTOR else each.take(positions)
+        for each in rows.columns
+    ]
+    return pa.RecordBatch.from_arrays(columns, rows.schema.names)
 
 
 def order_of(table: pa.Table, by: Sequence[str]) -> Ints:

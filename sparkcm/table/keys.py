@@ -13,9 +13,10 @@ from sparkcm.table.columns import KEY, column_of, columns_of, with_columns
 from sparkcm.table.dates import calendar, read_dates
 from sparkcm.table.hashing import Hashes, hashed, hashed_texts, start
 from sparkcm.table.sparse_rows import SparseRows
-from sparkcm.table.vectors import as_vectors, is_vector
+from sparkcm.table.vectors import are_shared_ones, as_vectors, is_vector
 
-_MISSING = np.uint64(2**64 - 1)
+_MISSING, _MIXER = np.uint64(2**64 - 1), np.uint64(0x9E3779B97F4A7C15)
+_PIECE = 100_000  # entries
 
 
 def with_keys(
@@ -83,6 +84,20 @@ def _other_meanings(column: pa.Array) -> Hashes:
 
 def _vector_meanings(rows: SparseRows) -> Hashes:
     """A sum over the non-zero entries, so that dense and sparse storage agree."""
-    entries = _number_bits(rows.values) | rows.indices.astype(np.uint64) << np.uint64(32)
-    totals = np.concatenate([start(), hashed(entries, start())]).cumsum()
-    return np.diff(totals[rows.offsets])
+    sums, is_binary = np.zeros(len(rows), np.uint64), are_shared_ones(rows.values)
+    filled = np.flatnonzero(np.diff(rows.offsets))
+    # A piece at a time, which stays in the processor's cache.
+    for piece in filter(len, np.array_split(filled, len(rows.indices) // _PIECE + 1)):
+        span = slice(rows.offsets[piece[0]], rows.offsets[piece[-1] + 1])
+        terms = rows.indices[span].astype(np.uint64) + np.uint64(1)
+        terms *= _MIXER
+        terms ^= terms >> np.uint64(32)
+        if not is_binary:
+            terms *= _odd_bits(rows.values[span])
+        sums[piece] = np.add.reduceat(terms, rows.offsets[piece] - span.start)
+    return sums * _odd_bits(np.ones(1)) if is_binary else sums
+
+
+def _odd_bits(values: Floats) -> Hashes:
+    """An odd factor loses none of the other's bits."""
+    return _number_bits(values) * np.uint64(2) + np.uint64(1)

@@ -9,7 +9,15 @@ from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Flags, Floats
 from sparkcm.table import cells
-from sparkcm.table.vectors import SPARSE, VECTOR, is_sparse, lists, offsets_of
+from sparkcm.table.vectors import (
+    SPARSE,
+    VECTOR,
+    are_shared_ones,
+    is_sparse,
+    lists,
+    offsets_of,
+    ones,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +40,8 @@ class SparseRows:
             positions = (np.arange(len(values)) - np.repeat(offsets[:-1], lengths)).astype(np.int32)
             positions[np.repeat(is_sparse(vectors), lengths)] = indices
             indices = positions
-        return SparseRows(offsets, indices, values).where(values != 0)
+        rows = SparseRows(offsets, indices, values)
+        return rows if are_shared_ones(values) else rows.where(values != 0)
 
     @staticmethod
     def of_slots(indices: NDArray[np.integer], values: Floats) -> "SparseRows":
@@ -88,4 +97,5 @@ class SparseRows:
         if keep.all():
             return self
         kept = np.flatnonzero(keep)
-        return SparseRows(kept.searchsorted(self.offsets), self.indices[kept], self.values[kept])
+        values = ones(len(kept)) if are_shared_ones(self.values) else self.values[kept]
+        return SparseRows(kept.searchsorted(self.offsets), self.indices[kept], values)

@@ -27,7 +27,7 @@ from sparkcm.table.columns import (
     WEIGHT,
     with_columns,
 )
-from sparkcm.table.kernels import Summary
+from sparkcm.table.kernels import Summary, rows_at
 from sparkcm.table.labels import indices_among
 from sparkcm.table.scores import are_valid, is_one_score, score_widths
 
@@ -150,7 +150,7 @@ def valid_rows(classes: Classes, batch: pa.RecordBatch, least: int = 0) -> pa.Re
     indices = indices_among(batch[LABEL], classes.labels)
     keep = (statuses(batch) >= least) & (indices >= 0)
     batch = with_columns(batch, {CLASS: indices, WEIGHT: weights_of(batch)}).drop_columns([LABEL])
-    return batch if keep.all() else batch.filter(keep)
+    return batch if keep.all() else rows_at(batch, np.flatnonzero(keep))
 
 
 def weights_of(batch: pa.RecordBatch | pa.Table) -> Floats:

@@ -1,5 +1,7 @@
 """Columns of vectors, in the form in which Spark stores an ML vector. A row is dense or sparse."""
 
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +19,17 @@ VECTOR = pa.struct(
         "values": pa.list_(pa.float64()),
     }
 )
+
+_SHARED_ONES = 1 << 22
+
+
+def ones(count: int) -> Floats:
+    """Values for binary features. All batches share them, so they take no memory or time."""
+    return _shared_ones()[:count] if count <= _SHARED_ONES else np.ones(count)
+
+
+def are_shared_ones(values: Floats) -> bool:
+    return bool(_shared_ones.cache_info().currsize) and np.may_share_memory(values, _shared_ones())
 
 
 def is_ml_vector(kind: pa.DataType) -> bool:
@@ -83,8 +96,8 @@ def widths_of(vectors: pa.StructArray) -> Ints:
 def are_finite(vectors: pa.StructArray) -> Flags:
     """False for a null vector, and for one that holds NaN or an infinity."""
     values, present = stored_values(vectors), cells.flags(vectors.is_valid())
-    is_finite = np.isfinite(cells.doubles(values.flatten()))
-    if is_finite.all():
+    numbers = cells.doubles(values.flatten())
+    if are_shared_ones(numbers) or (is_finite := np.isfinite(numbers)).all():
         return present
     owners = np.repeat(np.arange(len(values)), lengths_of(values))
     return present & (tally(owners, ~is_finite, len(values)) == 0)
@@ -102,6 +115,38 @@ def as_matrix(vectors: pa.StructArray) -> Floats | None:
 def with_nulls(column: pa.Array, null: Flags) -> pa.Array:
     """The column, with these rows null."""
     return column.take(pa.array(np.arange(len(column)), mask=null)) if null.any() else column
+
+
+def vectors_at(vectors: pa.StructArray, positions: Ints) -> pa.StructArray:
+    """Arrow's own `take` copies a list number by number, and would not share the ones."""
+    kinds, sizes, indices, values = vectors.flatten()
+    if indices.null_count or values.flatten().null_count:
+        return vectors.take(positions)
+    index_lists, numbers = _lists_at(indices, positions), values.flatten().to_numpy()
+    if are_shared_ones(numbers):
+        offsets = index_lists.offsets.to_numpy()
+        value_lists = lists(offsets, ones(offsets[-1]))
+    else:
+        value_lists = _lists_at(values, positions)
+    parts = [kinds.take(positions), sizes.take(positions), index_lists, value_lists]
+    return pa.StructArray.from_arrays(parts, fields=list(VECTOR))
+
+
+def _lists_at(column: pa.ListArray, positions: Ints) -> pa.ListArray:
+    """By way of a string of bytes for each."""
+    numbers = column.flatten().to_numpy()
+    buffers = [None, *map(pa.py_buffer, (offsets_of(column) * numbers.itemsize, numbers))]
+    taken = pa.Array.from_buffers(pa.large_binary(), len(column), buffers).take(positions)
+    _, bounds, data = taken.buffers()
+    offsets = np.frombuffer(bounds, np.int64, len(positions) + 1) // numbers.itemsize
+    return lists(offsets, np.frombuffer(data, numbers.dtype, offsets[-1]))
+
+
+@cache
+def _shared_ones() -> Floats:
+    values = np.ones(_SHARED_ONES)
+    values.flags.writeable = False
+    return values
 
 
 def _dense(values: pa.ListArray, null: pa.BooleanArray | None) -> pa.StructArray:

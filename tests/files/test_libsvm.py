@@ -10,12 +10,8 @@ from sklearn.datasets import load_svmlight_file
 from sparkcm.files.libsvm import BadLine, parse, unparse
 
 
-def parsed(text):
-    return parse(pa.array(text.split(b"\n"), pa.binary()))
-
-
 def assert_read_as_by_scikit_learn(text, reference=None):
-    labels, rows = parsed(text)
+    labels, rows = parse(text)
     matrix, expected = load_svmlight_file(io.BytesIO(reference or text), zero_based=True)
     np.testing.assert_array_equal(labels, expected)
     np.testing.assert_array_equal(rows.offsets, matrix.indptr)
@@ -77,7 +73,7 @@ def test_indices_are_sorted_and_a_byte_order_mark_is_skipped():
     ids=lambda value: value[:20],
 )
 def test_the_first_bad_line_is_found_and_explained(line, fault):
-    bad = parsed(b"1 1:1\n\n" * 20 + line + b"\n1 1:1\nalso bad")
+    bad = parse(b"1 1:1\n\n" * 20 + line + b"\n1 1:1\nalso bad")
     assert bad.position == 40
     assert fault in bad.fault
     assert len(bad.text) < 70
@@ -90,22 +86,40 @@ PIECES = [*b"1 -1 +1 0 2:1 7:-.5 3:1e3 0:0 qid:1 : # , . + - e nan x \xff \t \r 
 @given(st.lists(st.tuples(st.sampled_from(PIECES), st.sampled_from([b"", b" ", b" "])), max_size=8))
 def test_any_text_is_refused_or_read_and_never_against_scikit_learn(pieces):
     text = b"".join(piece + gap for piece, gap in pieces)
-    result = parsed(text)
+    result = parse(text)
     try:
-        load_svmlight_file(io.BytesIO(text), zero_based=True)
+        load_svmlight_file(io.BytesIO(text.replace(b"\r", b"\n")), zero_based=True)
     except (ValueError, IndexError):
-        assert isinstance(result, BadLine | tuple)
+        # We read more than it does: indices in any order.
+        assert isinstance(result, BadLine) or text.count(b":") > 1
     else:
-        assert_read_as_by_scikit_learn(text)
+        assert_read_as_by_scikit_learn(text, text.replace(b"\r", b"\n"))
+
+
+NUMBERS = st.from_regex(
+    r"[-+]?(1|[0-9]{1,18}(\.[0-9]{0,18})?|\.[0-9]{1,18})([eE]-?[0-9]{1,3})?", fullmatch=True
+)
+ROWS = st.tuples(NUMBERS, st.dictionaries(st.integers(0, 2**31 - 2), NUMBERS, max_size=4))
+
+
+@settings(max_examples=200)
+@given(
+    st.lists(ROWS, max_size=3),
+    st.sampled_from([" ", "\t", "  "]),
+    st.sampled_from(["\n", "\r\n", " #:\n"]),
+)
+def test_numbers_in_any_spelling_have_the_bits_that_scikit_learn_gives(rows, gap, end):
+    lines = ([label, *(f"{i}:{x}" for i, x in sorted(pairs.items()))] for label, pairs in rows)
+    assert_read_as_by_scikit_learn(end.join(map(gap.join, lines)).encode())
 
 
 @given(st.lists(st.floats(allow_nan=False), min_size=1, max_size=5))
 def test_written_numbers_read_back_exactly(numbers):
-    labels, rows = parsed("\n".join(f"{each!r} 3:{each!r}" for each in numbers).encode())
-    labels, rows = parse(unparse(pa.array(labels), rows))
+    labels, rows = parse("\n".join(f"{each!r} 3:{each!r}" for each in numbers).encode())
+    labels, rows = parse("\n".join(unparse(pa.array(labels), rows).to_pylist()).encode())
     assert labels.tolist() == rows.values.tolist() == numbers
 
 
 def test_a_line_past_the_limit_is_refused():
-    refused = parse(pa.array([b"1 2:3", b"1" + b" 2:3" * 2**24]))
+    refused = parse(b"1 2:3\n1" + b" 2:3" * 2**24)
     assert (refused.position, "64 MiB" in refused.fault) == (1, True)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 import pyarrow as pa
 
+from sparkcm.core import machine
 from sparkcm.core.errors import OptionError
-from sparkcm.engines import machine
 from sparkcm.engines.local.columnar import ColumnarFiles
 from sparkcm.engines.local.rows import LocalRows
 from sparkcm.engines.rows import Rows, Table
@@ -23,6 +23,7 @@ _BYTES_A_COEFFICIENT = 300  # L-BFGS keeps some twenty copies of each, and works
 
 class LocalEngine:
     name = "local"
+    has_own_solver = False
 
     @property
     def cores(self) -> int:

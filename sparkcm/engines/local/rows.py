@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from sparkcm.core.progress import log
+from sparkcm.core.threads import in_threads
 from sparkcm.engines.local import columnar
 from sparkcm.engines.local.scores import LocalScoredRows
-from sparkcm.engines.threads import in_threads
 from sparkcm.files.locations import Location
 from sparkcm.table.columns import COPY, KEY
 from sparkcm.table.kernels import Kernel, Summary, chained, merged, no_rows, order_of, unchanged
@@ -71,6 +71,9 @@ class LocalRows:
     def batches(self) -> Iterator[pa.RecordBatch]:
         """In order, without those of no rows."""
         return filter(len, self._each(lambda batch: batch))
+
+    def is_empty(self) -> bool:
+        return next(self.batches(), None) is None
 
     def reduce(self, summary: Summary[T]) -> T:
         return self._finished(summary, merged(self._each(summary.of), summary.merge))
@@ -132,13 +135,15 @@ class LocalRows:
         return summary.finish(totals[0] if totals else summary.of(no_rows(self.schema)))
 
     def _each(self, last: Callable[[pa.RecordBatch], T]) -> Iterator[T]:
-        def work(kernels: Kernel, batch: pa.RecordBatch) -> tuple[int, T]:
-            batch = kernels(batch)
-            return len(batch), last(batch)
+        def work(batch: pa.RecordBatch) -> tuple[int, T]:
+            most = len(batch)  # text comes and goes as one cell for many rows
+            for kernel in self.kernels:
+                most = max(most, len(batch := kernel(batch)))
+            return most, last(batch)
 
         rows, told = 0, perf_counter()
         batches = self.source(self.source_schema.names)
-        for size, result in in_threads(partial(work, partial(chained, self.kernels)), batches):
+        for size, result in in_threads(work, batches):
             rows += size
             if perf_counter() - told > _SECONDS_BETWEEN_UPDATES:
                 log.info("  %s rows so far", f"{rows:,}", extra={"is_update": True})

@@ -34,6 +34,7 @@ class SparkEngine:
     """A context for one job. Leaving it releases what it cached."""
 
     name = "spark"
+    has_own_solver = True
 
     def __init__(self, spark: SparkSession, driver_rows: int) -> None:
         self.spark, self.driver_rows, self.passes = spark, driver_rows, Passes()

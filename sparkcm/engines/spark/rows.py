@@ -15,6 +15,7 @@ from sparkcm.engines.local.engine import LocalEngine
 from sparkcm.engines.local.rows import LocalRows
 from sparkcm.engines.rows import Rows, ScoredRows
 from sparkcm.engines.spark import tasks
+from sparkcm.engines.spark.failures import explained
 from sparkcm.engines.spark.scores import SparkScoredRows
 from sparkcm.engines.spark.sql import column
 from sparkcm.engines.spark.types import arrow_schema, for_python, spark_schema
@@ -80,6 +81,12 @@ class SparkRows:
     def map(self, kernel: Kernel) -> "SparkRows":
         copy = self.copy and self.copy.map(kernel)
         return replace(self, kernels=(*self.kernels, kernel), copy=copy)
+
+    def is_empty(self) -> bool:
+        if self.copy:
+            return self.copy.is_empty()
+        with explained():
+            return self._run(tasks.sizes, "rows long").isEmpty()
 
     def reduce(self, summary: Summary[T]) -> T:
         if self.copy:

@@ -52,6 +52,10 @@ def for_spark(columns: list[pa.Array]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(list(map(typed, columns)), names)
 
 
+def sizes(batches: Batches) -> Batches:
+    return (_row(rows=[len(batch)]) for batch in filter(len, batches))
+
+
 def packed(batches: Batches) -> Batches:
     for batch in filter(len, batches):
         cell = as_cell(batch)

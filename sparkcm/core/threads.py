@@ -8,7 +8,7 @@ from functools import cache
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-from sparkcm.engines import machine
+from sparkcm.core import machine
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
