@@ -11,7 +11,15 @@ import numpy as np
 import pandas as pd
 
 import sparkcm
-from benchmarks.harness import DATA, Timing, machine, measure, measure_process, print_table
+from benchmarks.harness import (
+    COMPARISON,
+    DATA,
+    compared,
+    machine,
+    measure,
+    measure_process,
+    print_table,
+)
 
 CASES = {
     "local": ("local", 100_000, 20),
@@ -21,7 +29,6 @@ CASES = {
 }
 _RIVALS = {"local": "benchmarks.by_scikit_learn", "spark": "benchmarks.by_pyspark"}
 _REQUESTS = 300
-_HEADER = ["work", "seconds", "rival's", "times as fast", "peak GB", "rival's", "F1", "rival's"]
 
 
 def csv_file(rows: int, columns: int) -> Path:
@@ -46,16 +53,16 @@ def lines(case: str, folder: Path) -> Iterator[list[str]]:
         f"{rows:,} × {columns:,}, {engine}",
     )
     model, rivals_model = folder / "model", folder / "rival"
-    flags = "--metric", "f1", "--out", model, "--overwrite", "--json", "--engine", engine
+    flags = ["--metric", "f1", "--out", model, "--overwrite", "--json", "--engine", engine]
     ours = measure_process("sparkcm", "train", data, *flags)
     theirs = measure_process(rival, "train", data, rivals_model)
-    values = (f"{json.loads(each.result)['test']['value']:.3f}" for each in (ours, theirs))
-    yield [f"`train`, {work}", *_compared(ours, theirs), *values]
+    values = (json.loads(each.result)["test"]["value"] for each in (ours, theirs))
+    yield compared(f"`train`, {work}", ours, theirs, *values)
 
-    flags = "--out", folder / "out.csv", "--mode", "overwrite", "--engine", engine
+    flags = ["--out", folder / "out.csv", "--mode", "overwrite", "--engine", engine]
     ours = measure_process("sparkcm", "predict", model, data, *flags)
     theirs = measure_process(rival, "predict", rivals_model, data, folder / "rival.csv")
-    yield [f"`predict`, {work}", *_compared(ours, theirs), "", ""]
+    yield compared(f"`predict`, {work}", ours, theirs)
 
     if case == "local":
         requests = pd.read_csv(data, nrows=_REQUESTS).to_dict("records")
@@ -63,12 +70,7 @@ def lines(case: str, folder: Path) -> Iterator[list[str]]:
         ours = measure(lambda: [loaded.predict([row]) for row in requests])
         frames = [pd.DataFrame([row]) for row in requests]  # made off the clock
         theirs = measure(lambda: [pipeline.predict(frame) for frame in frames])
-        yield [f"{_REQUESTS} requests of one row", *_compared(ours, theirs)[:3], "", "", "", ""]
-
-
-def _compared(ours: Timing, theirs: Timing) -> list[str]:
-    figures = ours.seconds, theirs.seconds, theirs.seconds / ours.seconds
-    return [f"{x:.2f}" for x in (*figures, ours.megabytes / 1e3, theirs.megabytes / 1e3)]
+        yield compared(f"{_REQUESTS} requests of one row", ours, theirs)
 
 
 def all_lines(cases: list[str]) -> Iterator[list[str]]:
@@ -79,4 +81,4 @@ def all_lines(cases: list[str]) -> Iterator[list[str]]:
 
 if __name__ == "__main__":
     print(machine() + "\n")
-    print_table(_HEADER, all_lines(sys.argv[1:] or list(CASES)))
+    print_table(COMPARISON, all_lines(sys.argv[1:] or list(CASES)))

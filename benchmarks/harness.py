@@ -30,6 +30,8 @@ DATA = Path(os.environ.get("SPARKCM_BENCHMARK_DATA", Path(__file__).parent / "da
 PUBLIC = Path(os.environ.get("SPARKCM_DATA", Path(__file__).parents[2] / "shared" / "data"))
 DOCS = Path(__file__).parents[1] / "docs"
 
+COMPARISON = ["work", "seconds", "rival's", "times as fast", "GB", "rival's", "metric", "rival's"]
+
 _REPEAT_UNDER_SECONDS = 30
 
 
@@ -136,6 +138,13 @@ def _return_free_memory() -> None:
     pa.default_memory_pool().release_unused()
     with suppress(OSError, AttributeError):
         ctypes.CDLL("libc.so.6").malloc_trim(0)
+
+
+def compared(work: str, ours: Timing, theirs: Timing, *metrics: float) -> list[str]:
+    """A line under `COMPARISON`."""
+    times = ours.seconds, theirs.seconds, theirs.seconds / ours.seconds
+    figures = [f"{x:.2f}" for x in (*times, ours.megabytes / 1e3, theirs.megabytes / 1e3)]
+    return [work, *figures, *[*(f"{x:.4f}" for x in metrics), "", ""][:2]]
 
 
 def print_table(header: list[str], rows: Iterable[list[str]]) -> None:

@@ -1,4 +1,4 @@
-"""Array types, and two pieces of arithmetic that are wanted everywhere."""
+"""Array types, and the few operations on them that are wanted everywhere."""
 
 from typing import Any
 
@@ -19,3 +19,10 @@ def divide(top: ArrayLike, bottom: ArrayLike) -> Floats:
 def tally(cells: ArrayLike, weights: ArrayLike | None, size: int = 0) -> Floats:
     """The sum of the weights in each cell; without weights, the count."""
     return np.bincount(cells, weights, size).astype(np.float64, copy=False)
+
+
+def read_only(values: ArrayLike, kind: str) -> NDArray[Any]:
+    """For a compiled loop, which would be compiled anew for each type. Arrow's need no copy."""
+    view = np.ascontiguousarray(values, kind).view()
+    view.flags.writeable = False
+    return view

@@ -19,7 +19,8 @@ from sparkcm.table.survey import GroupCounts, Origins, Survey
 
 if TYPE_CHECKING:
     from sparkcm.learners.boosting import BoosterFit
-    from sparkcm.learners.logistic_solver import Linear, LogisticFit
+    from sparkcm.learners.linear import Linear
+    from sparkcm.learners.logistic_solver import LogisticFit
 
 T = TypeVar("T")
 Mapped = TypeVar("Mapped", bound="Mappable")

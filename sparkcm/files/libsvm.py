@@ -87,6 +87,8 @@ def _parse(data: bytes | memoryview) -> tuple[NDArray[np.float64], SparseRows]:
     indices, values = np.empty(colons, np.int32), np.empty(colons)
     left = np.empty((lines + colons, 3), np.int64)
     rows, others, are_ones, ascend = scan(text, labels, offsets, indices, values, left)
+    if rows < 0:
+        raise ValueError("a word without an index")
     if others:
         starts, ends, places = left[:others].T
         numbers, is_label = _numbers(text, starts, ends), places < 0

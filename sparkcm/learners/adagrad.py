@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from sparkcm.core.arrays import Floats, Ints, divide, tally
+from sparkcm.core.arrays import Floats, Ints, divide, read_only, tally
 from sparkcm.table.sparse_rows import SparseRows
 
 # An index is taken modulo the number of slots, so any may arrive at any time.
@@ -124,7 +123,7 @@ class Learning:
             # Each new combination of types would be compiled anew.
             kinds = "i8", "i4", "f8", "i4", "f8"
             given = rows.offsets, rows.indices, rows.values, labels, weights
-            arrays = list(map(_read_only, given, kinds))
+            arrays = list(map(read_only, given, kinds))
             state = self._table, self._intercepts, self._start.centring.copy(), self._sizes
             learn(*arrays, *state, scores)
             self._reach = max(self._reach, int(rows.indices.max(initial=-1)) + 1)
@@ -140,10 +139,3 @@ class Learning:
         kept = np.flatnonzero(self._table[: self._reach, -2] != 0).astype(np.int32)
         state = {"intercepts": self._intercepts.copy(), "sizes": self._sizes.copy()}
         return replace(self._start, kept=kept, table=self._table.take(kept, axis=0), **state)  # type: ignore[arg-type]
-
-
-def _read_only(values: ArrayLike, kind: str) -> NDArray[Any]:
-    """As Arrow's arrays are, which then need no copy."""
-    view = np.ascontiguousarray(values, kind).view()
-    view.flags.writeable = False
-    return view

@@ -31,6 +31,10 @@ class BoosterScorer(PlainScorer):
     def width(self) -> int | None:
         return len(self.kept) if self.is_dense else None
 
+    @property
+    def rounds(self) -> int:
+        return self._booster.num_boosted_rounds()
+
     def probabilities(self, vectors: pa.StructArray) -> Floats:
         booster, width = self._booster, self._features.width
         if not len(vectors):

@@ -1,7 +1,7 @@
 """Training rows in memory, as NumPy and SciPy take them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -42,9 +42,14 @@ class Examples:
         else:
             from scipy.sparse import csr_array, vstack
 
-            features = csr_array(vstack([csr_array(each.features) for each in blocks], "csr"))
+            features = csr_array(vstack([each.as_sparse().features for each in blocks], "csr"))
         others = zip(*((x.labels, x.weights, x.places) for x in blocks), strict=True)
         return Examples(features, *map(np.concatenate, others))
+
+    def as_sparse(self) -> "Examples":
+        from scipy.sparse import csr_array
+
+        return replace(self, features=csr_array(self.features))
 
     @property
     def is_dense(self) -> bool:

@@ -18,6 +18,25 @@ _FEATURES_A_ROW = 65_536
 
 
 @dataclass(frozen=True, eq=False)
+class Linear:
+    """As in MLlib, two classes have one row: the first class's margin is 0."""
+
+    coefficients: Floats  # a row for each class, and a column for each feature
+    intercepts: Floats
+
+    def log_probabilities(self, features: Any) -> Floats:
+        """A row for each class, and a column for each row of `features`."""
+        margins = self.margins(features)
+        if len(margins) == 1:
+            margins = np.vstack([np.zeros_like(margins), margins])
+        margins -= margins.max(axis=0)
+        return margins - np.log(np.exp(margins).sum(axis=0))
+
+    def margins(self, features: Any) -> Floats:
+        return np.add(self.coefficients @ features.T, self.intercepts[:, None], order="C")
+
+
+@dataclass(frozen=True, eq=False)
 class LinearScorer(PlainScorer):
     """As in MLlib, a single row of coefficients is the log-odds of the second of two classes."""
 
@@ -93,6 +112,11 @@ class LinearScorer(PlainScorer):
     @cached_property
     def _features(self) -> KeptFeatures:
         return KeptFeatures(self.kept, self.unit_rows, self.slots)
+
+
+def prior_intercepts(priors: Floats) -> Floats:
+    odds = np.log(priors + 1e-9)
+    return odds[1:] - odds[0] if len(priors) == 2 else odds - odds.mean()
 
 
 def without_class_weights(intercepts: Floats, class_weights: Floats) -> Floats:

@@ -3,37 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from sparkcm.core.arrays import Floats, divide, tally
 from sparkcm.core.threads import in_threads, serial_blas
+from sparkcm.learners.dual_solver import DualObjective
 from sparkcm.learners.examples import Examples
 from sparkcm.learners.lbfgs import minimise
+from sparkcm.learners.linear import Linear, prior_intercepts
 
 _TYPICAL_CURVATURE = 0.1  # of the loss in a margin: p (1 − p)
 _MOST_WHITENED = 512  # features
 _WORTH_THREADS = 1_000_000  # stored values × outputs
-
-
-@dataclass(frozen=True, eq=False)
-class Linear:
-    """As in MLlib, two classes have one row: the first class's margin is 0."""
-
-    coefficients: Floats  # a row for each class, and a column for each feature
-    intercepts: Floats
-
-    def log_probabilities(self, features: Any) -> Floats:
-        """A row for each class, and a column for each row of `features`."""
-        margins = self.margins(features)
-        if len(margins) == 1:
-            margins = np.vstack([np.zeros_like(margins), margins])
-        margins -= margins.max(axis=0)
-        return margins - np.log(np.exp(margins).sum(axis=0))
-
-    def margins(self, features: Any) -> Floats:
-        return np.add(self.coefficients @ features.T, self.intercepts[:, None], order="C")
+_WORTH_COMPILED = 100_000
 
 
 @dataclass(frozen=True)
@@ -46,11 +29,22 @@ class LogisticFit:
     reg_param: float
     standardised: bool  # the penalty is on the coefficients of standardised features
     iterations: int
+    by_dual: bool = False  # where the engine has no solver of its own
 
     def solve(self, blocks: Sequence[Examples]) -> Linear:
-        return Objective(blocks, self.classes, self.standardised).minimum(
-            self.reg_param, self.iterations
-        )
+        objective = objective_of(blocks, self.classes, self.standardised, self.by_dual)
+        return objective.minimum(self.reg_param, self.iterations)
+
+
+def objective_of(
+    blocks: Sequence[Examples], classes: int, standardised: bool, by_dual: bool
+) -> "Objective | DualObjective":
+    return DualObjective(blocks, classes) if by_dual else Objective(blocks, classes, standardised)
+
+
+def suits_dual(rows: float, features: int, entries: float, classes: int) -> bool:
+    """For sparse features that are not standardised. Little work is not worth loading Numba for."""
+    return features > rows / 2 and entries * (classes - 1) > _WORTH_COMPILED
 
 
 class Objective:
@@ -70,8 +64,7 @@ class Objective:
         self._correlations = self._correlated() if standardised else None
 
         sizes = sum(tally(each.labels, each.weights, classes) for each in blocks)
-        odds = np.log(sizes / self._total + 1e-9)
-        intercepts = odds[1:] - odds[0] if classes == 2 else odds - odds.mean()
+        intercepts = prior_intercepts(sizes / self._total)
         # The intercepts are those at the centre, where they hardly depend on the coefficients.
         self._best = Linear(np.zeros((len(intercepts), len(varies))), intercepts)
 

@@ -7,8 +7,7 @@ import numpy as np
 from sparkcm.core.arrays import Floats
 from sparkcm.engines.rows import Rows
 from sparkcm.learners.adagrad import Coefficients, Learning, most_slots
-from sparkcm.learners.linear import LinearScorer
-from sparkcm.learners.logistic_solver import Linear
+from sparkcm.learners.linear import Linear, LinearScorer
 from sparkcm.learners.online import Layout, one_pass
 from sparkcm.learners.penalty_path import best_loss, held_out_loss
 from sparkcm.learners.pilot import Pilot

@@ -72,7 +72,7 @@ def one_pass(
         return as_scorer(learned, None if training.is_sparse else training.width, class_weights)
 
     summary = "logistic regression in one pass of AdaGrad" + ", balanced class weights" * balanced
-    choices = {"name": "online", "method": "adagrad", "balanced": balanced}
+    choices = {"name": "online", "method": "AdaGrad", "balanced": balanced}
     return Recipe(fit, training.class_weights(balanced), summary, choices)
 
 

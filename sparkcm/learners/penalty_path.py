@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from sparkcm.core.arrays import Floats, Ints, divide, tally
+from sparkcm.core.threads import in_threads
 from sparkcm.learners.examples import Examples
-from sparkcm.learners.logistic_solver import Objective
+from sparkcm.learners.logistic_solver import objective_of, suits_dual
 from sparkcm.learners.pilot import Pilot
 from sparkcm.learners.scorer import unweighted
 from sparkcm.learners.training import Judge, TrainingRows
@@ -39,7 +40,8 @@ def choose_settings(
         return Settings(_DEFAULT_STRENGTH if strength is None else strength, balanced, scaling)
     usual = _PenaltyPath(pilot, pilot.examples, scaling)
     paths = [usual, *(usual.rescalings() if strength is None else ())]
-    trials = [each.best_trial(training.class_weights(balanced), strength) for each in paths]
+    class_weights = training.class_weights(balanced)
+    trials = list(in_threads(lambda each: each.best_trial(class_weights, strength), paths))
     path, best = min(zip(paths, trials, strict=True), key=lambda pair: pair[1].loss)
 
     sizes = training.class_counts.weights[training.class_counts.weights > 0]
@@ -106,23 +108,23 @@ class _PenaltyPath:
             self.scaling == "standard",
         )
         reweighted = replace(examples, weights=examples.weights * class_weights[examples.labels])
-        fits = [
-            (Objective(_blocks(reweighted[~rows]), classes, standardised), examples[rows])
-            for rows in self.pilot.held_out()
-        ]
+        shape = *examples.features.shape, examples.features.size, classes
+        by_dual = not (standardised or examples.is_dense or strength == 0) and suits_dual(*shape)
+        fits = []
+        for rows in self.pilot.held_out():
+            blocks = [reweighted[~rows]] if by_dual else _blocks(reweighted[~rows])
+            fits.append((objective_of(blocks, classes, standardised, by_dual), examples[rows]))
         labels = np.concatenate([held_out.labels for _, held_out in fits])
         weights = np.concatenate([held_out.weights for _, held_out in fits])
         iterations = 80 if examples.features.shape[1] * (classes - 1) < 50_000 else 25
 
         def trial(strength: float) -> _Trial:
-            logs = np.hstack(
-                [
-                    objective.minimum(
-                        strength / (len(examples) - len(held_out)), iterations
-                    ).log_probabilities(held_out.features)
-                    for objective, held_out in fits
-                ]
-            )
+            def predicted(fit: tuple[Any, Examples]) -> Floats:
+                objective, held_out = fit
+                model = objective.minimum(strength / (len(examples) - len(held_out)), iterations)
+                return model.log_probabilities(held_out.features)
+
+            logs = np.hstack(list((in_threads if by_dual else map)(predicted, fits)))
             loss = held_out_loss(logs, labels, weights * class_weights[labels])
             return _Trial(
                 strength, loss, unweighted(np.exp(logs.T), class_weights), labels, weights

@@ -41,7 +41,8 @@ def write_model(model: Model, folder: Location) -> None:
     scorer = folder / STAGE / "scorer"
 
     def write_table(table: pa.Table) -> None:
-        parquet.write_table(table, sink := pa.BufferOutputStream())
+        plain = {"use_dictionary": False, "compression": "none", "write_statistics": False}
+        parquet.write_table(table, sink := pa.BufferOutputStream(), **plain)
         (scorer / "part-00000.parquet").write([sink.getvalue().to_pybytes()])
 
     kind = "TunedClassifierModel" if model.scorer else "DecisionModel"

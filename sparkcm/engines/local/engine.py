@@ -13,7 +13,8 @@ from sparkcm.engines.rows import Rows, Table
 from sparkcm.files.locations import LocalLocation, Location, reporting
 from sparkcm.files.text import CHUNKS, TextFile
 from sparkcm.learners.examples import blocks_of
-from sparkcm.learners.logistic_solver import Linear, LogisticFit
+from sparkcm.learners.linear import Linear
+from sparkcm.learners.logistic_solver import LogisticFit
 
 if TYPE_CHECKING:
     from sparkcm.learners.boosting import BoosterFit

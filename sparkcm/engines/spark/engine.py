@@ -19,7 +19,8 @@ from sparkcm.engines.spark.passes import Passes
 from sparkcm.engines.spark.rows import SparkRows
 from sparkcm.files.locations import Location
 from sparkcm.files.text import CHUNKS, TextFile
-from sparkcm.learners.logistic_solver import Linear, LogisticFit
+from sparkcm.learners.linear import Linear
+from sparkcm.learners.logistic_solver import LogisticFit
 
 if TYPE_CHECKING:
     from sparkcm.learners.boosting import BoosterFit

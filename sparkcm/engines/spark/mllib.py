@@ -14,7 +14,8 @@ from sparkcm.engines.spark import compat
 from sparkcm.engines.spark.failures import explained
 from sparkcm.engines.spark.passes import ON_DISK, Passes
 from sparkcm.engines.spark.rows import SparkRows
-from sparkcm.learners.logistic_solver import Linear, LogisticFit
+from sparkcm.learners.linear import Linear
+from sparkcm.learners.logistic_solver import LogisticFit
 from sparkcm.learners.training import FIXED_ORDER
 from sparkcm.table.columns import CLASS, FEATURES, PLACE, WEIGHT
 

@@ -1,0 +1,57 @@
+"""Logistic regression by dual coordinate ascent (Shalev-Shwartz and Zhang 2013).
+
+It has a variable for each row and class, and so suits sparse rows that are outnumbered by their
+features. There a dozen epochs do the work of a hundred iterations of L-BFGS.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparkcm.core.arrays import read_only, tally
+from sparkcm.learners.examples import Examples
+from sparkcm.learners.linear import Linear, prior_intercepts
+
+_FEWEST_EPOCHS, _MOST_EPOCHS, _SMALL_GAP = 3, 30, 0.1
+# Under a weak penalty, equal rows of different classes keep the gap open long after the model has
+# stopped getting better.
+_STALLED = 0.85
+
+
+class DualObjective:
+    """As `Objective`, but the intercepts are drawn to the priors' by a penalty of their own."""
+
+    def __init__(self, blocks: Sequence[Examples], classes: int) -> None:
+        examples = Examples.joined(blocks).as_sparse()
+        rows = examples.features
+        given = rows.indptr, rows.indices, rows.data, examples.labels
+        self._rows = list(map(read_only, given, ("i8", "i4", "f8", "i4")))
+        self._shares = examples.weights / examples.weights.sum()
+        squares = type(rows)((rows.data**2, rows.indices, rows.indptr), rows.shape).sum(axis=1)
+        self._constant = float(squares.mean()) / 10 or 1.0
+        self._lengths = squares + self._constant
+        self._truths = np.eye(classes)[examples.labels]
+        self._priors = prior_intercepts(tally(examples.labels, self._shares, classes))
+        self._width, self._reg_param = rows.shape[1], 0.0
+
+    def minimum(self, reg_param: float, iterations: int) -> Linear:
+        """Under a weaker penalty than the last, it starts from the last minimum."""
+        from sparkcm.learners.dual_kernel import ascend
+
+        if reg_param > self._reg_param:
+            self._beliefs, self._intercepts = self._truths.copy(), self._priors.copy()
+            self._coefficients = np.zeros((self._width, len(self._priors)))
+        else:
+            kept = reg_param / self._reg_param
+            self._beliefs = kept * self._beliefs + (1 - kept) * self._truths
+        self._reg_param, random = reg_param, np.random.default_rng(0)
+        fixed = self._shares / reg_param, self._lengths, self._constant
+        gaps: list[float] = []
+        while len(gaps) < _MOST_EPOCHS:
+            model = self._beliefs, self._coefficients, self._intercepts
+            gap, loss = ascend(*self._rows, random.permutation(len(self._shares)), *fixed, *model)
+            gaps.append(gap / max(loss, 1e-300))
+            is_stalled = len(gaps) > _FEWEST_EPOCHS and gaps[-1] > _STALLED * gaps[-2]
+            if gaps[-1] < _SMALL_GAP or is_stalled:
+                break
+        return Linear(self._coefficients.T.copy(), self._intercepts.copy())
