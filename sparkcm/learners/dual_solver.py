@@ -5,10 +5,11 @@ features. There a dozen epochs do the work of a hundred iterations of L-BFGS.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from sparkcm.core.arrays import read_only, tally
+from sparkcm.core.arrays import Floats, read_only, tally
 from sparkcm.learners.examples import Examples
 from sparkcm.learners.linear import Linear, prior_intercepts
 
@@ -21,9 +22,14 @@ _STALLED = 0.85
 class DualObjective:
     """As `Objective`, but the intercepts are drawn to the priors' by a penalty of their own."""
 
-    def __init__(self, blocks: Sequence[Examples], classes: int) -> None:
+    def __init__(self, blocks: Sequence[Examples], classes: int, damped: bool) -> None:
+        """`damped` penalises common features more, much as tf-idf would."""
         examples = Examples.joined(blocks).as_sparse()
         rows = examples.features
+        self._scales = _damping(rows) if damped else np.ones(rows.shape[1])
+        if damped:
+            values = rows.data * self._scales[rows.indices]
+            rows = type(rows)((values, rows.indices, rows.indptr), rows.shape)
         given = rows.indptr, rows.indices, rows.data, examples.labels
         self._rows = list(map(read_only, given, ("i8", "i4", "f8", "i4")))
         self._shares = examples.weights / examples.weights.sum()
@@ -54,4 +60,11 @@ class DualObjective:
             is_stalled = len(gaps) > _FEWEST_EPOCHS and gaps[-1] > _STALLED * gaps[-2]
             if gaps[-1] < _SMALL_GAP or is_stalled:
                 break
-        return Linear(self._coefficients.T.copy(), self._intercepts.copy())
+        return Linear(self._coefficients.T * self._scales, self._intercepts.copy())
+
+
+def _damping(rows: Any) -> Floats:
+    """A scale for each feature, which leaves the rows' mean squared length as it was."""
+    squares = tally(rows.indices, rows.data**2, rows.shape[1])
+    scales = (squares + squares.mean() / 10) ** -0.25
+    return scales * np.sqrt(squares.sum() / (squares @ scales**2))

@@ -10,7 +10,7 @@ from sparkcm.engines.rows import Rows
 from sparkcm.learners.compaction import fit_compaction
 from sparkcm.learners.kept_features import KeptFeatures
 from sparkcm.learners.linear import LinearScorer, without_class_weights
-from sparkcm.learners.logistic_solver import LogisticFit, suits_dual
+from sparkcm.learners.logistic_solver import LogisticFit, Method, usual_method
 from sparkcm.learners.method import one_pass_if_enough
 from sparkcm.learners.penalty_path import Scaling, choose_settings
 from sparkcm.learners.training import NARROW, Judge, Recipe, TrainingRows, between, weighted
@@ -33,16 +33,20 @@ def logistic(training: TrainingRows, share: float, judge: Judge, reg_param: floa
     compaction = None
     if training.is_sparse:
         compaction = fit_compaction(between(training.rows, 0, share), limit)
-    usual: Scaling = "none" if compaction and compaction.seen > NARROW else "standard"
-    settings = choose_settings(training, share, judge, usual, reg_param and reg_param * count)
+    scaling: Scaling = "standard"
+    method: Method = "L-BFGS"
+    if compaction and compaction.seen > NARROW:
+        scaling = "none"
+        if reg_param is None and not training.rows.engine.has_own_solver:
+            method = usual_method(count, len(compaction.kept), training.entries, training.classes)
+    strength = reg_param and reg_param * count
+    settings = choose_settings(training, share, judge, scaling, strength, method)
     features = compaction and KeptFeatures(compaction.kept, settings.scaling == "unit_rows")
 
     # Sparse fits come close in a few slow iterations. Dense ones need many, which are quick.
     affordable = _WORK / max(training.entries * (training.classes - 1), 1) if features else np.inf
     width = features.width if features else training.width
     most_iterations = _WIDE_ITERATIONS if width > _WIDE else _MOST_ITERATIONS
-    is_free = features and reg_param is None and settings.scaling != "standard"
-    by_dual = bool(is_free) and suits_dual(count, width, training.entries, training.classes)
     wanted = LogisticFit(
         training.classes,
         width,
@@ -50,7 +54,7 @@ def logistic(training: TrainingRows, share: float, judge: Judge, reg_param: floa
         settings.strength / count if reg_param is None else reg_param,
         settings.scaling == "standard",
         int(np.clip(affordable, _FEWEST_ITERATIONS, most_iterations)),
-        by_dual,
+        settings.method,
     )
 
     def fit(rows: Rows, class_weights: Floats) -> LinearScorer:
@@ -68,16 +72,14 @@ def logistic(training: TrainingRows, share: float, judge: Judge, reg_param: floa
         kept = features.kept
         return LinearScorer(kept, coefficients[:, : len(kept)], intercepts, features.unit_rows)
 
-    has_own = training.rows.engine.has_own_solver
-    method = "dual coordinate ascent" if by_dual and not has_own else "L-BFGS"
     choices: dict[str, Any] = {
         "name": "logistic",
-        "method": method,
+        "method": settings.method,
         "reg_param": wanted.reg_param,
         "balanced": settings.balanced,
         "scaling": settings.scaling,
     }
-    summary = f"logistic regression by {method}, regParam {wanted.reg_param:.2g}"
+    summary = f"logistic regression by {settings.method}, regParam {wanted.reg_param:.2g}"
     if settings.balanced:
         summary += ", balanced class weights"
     if settings.scaling == "unit_rows":

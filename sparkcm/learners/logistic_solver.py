@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -18,6 +19,8 @@ _MOST_WHITENED = 512  # features
 _WORTH_THREADS = 1_000_000  # stored values × outputs
 _WORTH_COMPILED = 100_000
 
+Method = Literal["L-BFGS", "dual coordinate ascent", "damped dual coordinate ascent"]
+
 
 @dataclass(frozen=True)
 class LogisticFit:
@@ -29,22 +32,25 @@ class LogisticFit:
     reg_param: float
     standardised: bool  # the penalty is on the coefficients of standardised features
     iterations: int
-    by_dual: bool = False  # where the engine has no solver of its own
+    method: Method = "L-BFGS"
 
     def solve(self, blocks: Sequence[Examples]) -> Linear:
-        objective = objective_of(blocks, self.classes, self.standardised, self.by_dual)
+        objective = objective_of(blocks, self.classes, self.standardised, self.method)
         return objective.minimum(self.reg_param, self.iterations)
 
 
 def objective_of(
-    blocks: Sequence[Examples], classes: int, standardised: bool, by_dual: bool
+    blocks: Sequence[Examples], classes: int, standardised: bool, method: Method
 ) -> "Objective | DualObjective":
-    return DualObjective(blocks, classes) if by_dual else Objective(blocks, classes, standardised)
+    if method == "L-BFGS":
+        return Objective(blocks, classes, standardised)
+    return DualObjective(blocks, classes, damped=method == "damped dual coordinate ascent")
 
 
-def suits_dual(rows: float, features: int, entries: float, classes: int) -> bool:
+def usual_method(rows: float, features: int, entries: float, classes: int) -> Method:
     """For sparse features that are not standardised. Little work is not worth loading Numba for."""
-    return features > rows / 2 and entries * (classes - 1) > _WORTH_COMPILED
+    suits_dual = features > rows / 2 and entries * (classes - 1) > _WORTH_COMPILED
+    return "dual coordinate ascent" if suits_dual else "L-BFGS"
 
 
 class Objective:

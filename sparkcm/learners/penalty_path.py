@@ -1,6 +1,5 @@
 """Logistic regression's settings, chosen by trials on the pilot's rows."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -9,7 +8,7 @@ import numpy as np
 from sparkcm.core.arrays import Floats, Ints, divide, tally
 from sparkcm.core.threads import in_threads
 from sparkcm.learners.examples import Examples
-from sparkcm.learners.logistic_solver import objective_of, suits_dual
+from sparkcm.learners.logistic_solver import Method, objective_of, usual_method
 from sparkcm.learners.pilot import Pilot
 from sparkcm.learners.scorer import unweighted
 from sparkcm.learners.training import Judge, TrainingRows
@@ -26,20 +25,26 @@ class Settings:
     strength: float  # the penalty on the summed loss; MLlib's regParam is on the mean
     balanced: bool
     scaling: Scaling
+    method: Method = "L-BFGS"
 
 
 def choose_settings(
-    training: TrainingRows, share: float, judge: Judge, scaling: Scaling, strength: float | None
+    training: TrainingRows,
+    share: float,
+    judge: Judge,
+    scaling: Scaling,
+    strength: float | None,
+    method: Method,
 ) -> Settings:
     """The penalty and the scaling by held-out log loss; the class weights by the tuned metric.
 
-    `scaling` is the usual one for such features. A given `strength` is kept, and that scaling too.
+    `scaling` and `method` are the usual ones for such features. A given `strength` keeps them.
     """
     balanced = judge.favours_balance
     if (pilot := Pilot.draw(training, share)) is None:
         return Settings(_DEFAULT_STRENGTH if strength is None else strength, balanced, scaling)
-    usual = _PenaltyPath(pilot, pilot.examples, scaling)
-    paths = [usual, *(usual.rescalings() if strength is None else ())]
+    usual = _PenaltyPath(pilot, pilot.examples, scaling, method)
+    paths = usual.variants() if strength is None else [usual]
     class_weights = training.class_weights(balanced)
     trials = list(in_threads(lambda each: each.best_trial(class_weights, strength), paths))
     path, best = min(zip(paths, trials, strict=True), key=lambda pair: pair[1].loss)
@@ -53,13 +58,15 @@ def choose_settings(
         # The usual choice for the metric stands unless the other is better beyond the noise.
         if merits[1] > merits[0] + 0.5 * abs(merits[0]) / np.sqrt(len(best.labels)):
             best, balanced = other, not balanced
-    return Settings(best.strength, balanced, path.scaling)
+    return Settings(best.strength, balanced, path.scaling, path.method)
 
 
 def best_loss(pilot: Pilot, class_weights: Floats) -> float:
     """On sparse features, under the best penalty and scaling."""
-    usual = _PenaltyPath(pilot, pilot.examples, "none")
-    return min(each.best_trial(class_weights).loss for each in (usual, *usual.rescalings()))
+    features = pilot.examples.features
+    method = usual_method(*features.shape, features.size, pilot.classes)
+    paths = _PenaltyPath(pilot, pilot.examples, "none", method).variants()
+    return min(each.best_trial(class_weights).loss for each in paths)
 
 
 def held_out_loss(log_probabilities: Floats, labels: Ints, weights: Floats) -> float:
@@ -84,36 +91,36 @@ class _PenaltyPath:
     pilot: Pilot
     examples: Examples  # the pilot's, under this scaling
     scaling: Scaling
+    method: Method
 
-    def rescalings(self) -> Iterator["_PenaltyPath"]:
+    def variants(self) -> list["_PenaltyPath"]:
         """Sparse features are left as they are, unless these signs say to try another scaling."""
-        features = self.examples.features
+        features, paths = self.examples.features, [self]
         if self.scaling == "standard" or not features.size:
-            return
+            return paths
         lengths = np.sqrt((features * features).sum(axis=1))
         if lengths.std() > lengths.mean() / 2:  # such as word counts
             scaled = type(features)(features.multiply(divide(1, lengths)[:, None]))
-            yield _PenaltyPath(self.pilot, replace(self.examples, features=scaled), "unit_rows")
+            examples = replace(self.examples, features=scaled)
+            paths.append(replace(self, examples=examples, scaling="unit_rows"))
+        if self.method != "L-BFGS" and not (features.data % 1).any():  # counts, with no tf-idf
+            paths.append(replace(paths[-1], method="damped dual coordinate ascent"))
         sizes, filled = np.abs(features.data), tally(features.indices, None)
         common = filled > features.shape[0] / 2
         means = tally(features.indices, sizes)[common] / filled[common]
         if (np.abs(np.log10(means / np.median(sizes))) > 1.3).any():  # amounts beside one-hot
-            yield replace(self, scaling="standard")
+            paths.append(replace(self, scaling="standard", method="L-BFGS"))
+        return paths
 
     def best_trial(self, class_weights: Floats, strength: float | None = None) -> _Trial:
         """Weaken the penalty until the held-out loss stops falling; or try just `strength`."""
-        examples, classes, standardised = (
-            self.examples,
-            self.pilot.classes,
-            self.scaling == "standard",
-        )
+        examples, classes = self.examples, self.pilot.classes
+        standardised, by_dual = self.scaling == "standard", self.method != "L-BFGS"
         reweighted = replace(examples, weights=examples.weights * class_weights[examples.labels])
-        shape = *examples.features.shape, examples.features.size, classes
-        by_dual = not (standardised or examples.is_dense or strength == 0) and suits_dual(*shape)
         fits = []
         for rows in self.pilot.held_out():
             blocks = [reweighted[~rows]] if by_dual else _blocks(reweighted[~rows])
-            fits.append((objective_of(blocks, classes, standardised, by_dual), examples[rows]))
+            fits.append((objective_of(blocks, classes, standardised, self.method), examples[rows]))
         labels = np.concatenate([held_out.labels for _, held_out in fits])
         weights = np.concatenate([held_out.weights for _, held_out in fits])
         iterations = 80 if examples.features.shape[1] * (classes - 1) < 50_000 else 25
