@@ -21,6 +21,7 @@ from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.catalogue import choose_metric
 from sparkcm.core.rules.rule import policy_of
 from sparkcm.core.scores.array_scores import ArrayScores
+from sparkcm.core.scores.blocks import Block
 from sparkcm.pipeline.fit import Fitting
 
 _tuning_rows: dict[int, "Scored"] = {}  # by thread
@@ -33,7 +34,7 @@ def keeping_tuning_rows() -> Iterator[None]:
 
     def keep(fitting: Fitting, scores: Any, tuned: Any, *rest: Any) -> Any:
         _tuning_rows[get_ident()] = (
-            Scored(scores.scores, scores.labels)
+            Scored((rows := Block.joined(scores.blocks)).scores, rows.labels)
             if isinstance(scores, ArrayScores)
             else Scored.of(scores.source.frame.toArrow())
         )

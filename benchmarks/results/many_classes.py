@@ -12,9 +12,9 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.sql import SparkSession
 from sklearn.model_selection import train_test_split
 
+from benchmarks.by_xcolumns import xcolumns_mixture
 from benchmarks.harness import table
 from benchmarks.results.fits import Fit, as_frame, keeping_tuning_rows, tabular, value
-from benchmarks.rivals import xcolumns_mixture
 from sparkcm.core.arrays import Floats
 
 MEANS = {"gmean": "G", "hmean": "H", "qmean": "Q"}

@@ -236,9 +236,9 @@ class Arrays:
         if self.groups is None:
             return result
         if known_groups:
-            return replace(result, groups=tuple(known_groups), group_places=group_codes[counts])
+            return result.grouped(known_groups, group_codes[counts])
         present, places = np.unique(group_codes[counts], return_inverse=True)
-        return replace(result, groups=tuple(groups[i] for i in present), group_places=places)
+        return result.grouped([groups[i] for i in present], places)
 
 
 def _places(seen: Sequence[Label], among: Sequence[Label]) -> Ints:

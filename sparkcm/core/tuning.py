@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.constraints.constraint import Constraint
@@ -158,13 +159,14 @@ class _Run:
         exact = rough = AtomLedger(scores.oracle(many_passes), len(classes))
         rough_rows = class_counts.weights / class_counts.unit
         if sample is not None:
-            rough = AtomLedger(ArrayOracle(sample.block), len(classes))
+            rough = AtomLedger(ArrayOracle.of([sample.block]), len(classes))
         if len(classes) == 2:
             diagnosis = self._diagnose(scores.curve().coarse)
         else:
             diagnosis = diagnose_probabilities(rough.oracle, classes, class_counts.rows)
-            if sample is not None and sample.is_whole:
-                self.calibration = calibration.of_block(classes.scored, sample.block)
+            if not (is_sampled or rough.oracle.is_remote):
+                by_score = partial(calibration.of_block, classes.scored)
+                self.calibration = rough.oracle.total(by_score, "check the calibration")
         self._heed(diagnosis)
         rough.watch = self._record
         if sample is not None and is_sampled and not diagnosis.few_distinct:
@@ -178,6 +180,7 @@ class _Run:
             rough_rows=rough_rows,
             is_sampled=is_sampled,
             few_distinct=diagnosis.few_distinct,
+            may_mix=self.goal.may_mix,
             seed=self.goal.seed,
         )
 

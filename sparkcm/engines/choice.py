@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from sparkcm.core import machine
 from sparkcm.core.errors import FileError, OptionError, listing, suggestion
-from sparkcm.files.locations import LocalLocation, compression_of, data_files, is_local
+from sparkcm.files.locations import LocalLocation, Location, compression_of, data_files, is_local
 
 NAMES = ("auto", "local", "spark")
 
@@ -40,12 +40,14 @@ def choose_engine(
         if needs:
             raise OptionError(f"{needs} needs Spark, and cannot run with --engine local.")
         return Choice("local")
-    size, footprint = (None, 0) if needs else _sizes(data)
+    files = None if needs else _files(data)
+    size = None if files is None else sum(each.size() for each in files)
     if asked == "spark" or is_on_spark() or (size is None and "HADOOP_CONF_DIR" in os.environ):
         return Choice("spark", None, size)
     if needs:
         return Choice("spark", f"{needs} needs Spark")
-    if footprint > (memory := machine.memory()) / 2:
+    memory = machine.memory()
+    if (footprint := _footprint(files or (), memory / 2)) > memory / 2:
         reason = (
             f"The data would take about {footprint / 2**30:,.1f} GiB, which is over half of this "
             f"machine's {memory / 2**30:,.1f} GiB, so it goes to Spark"
@@ -66,13 +68,32 @@ def is_submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
-def _sizes(data: Sequence[str]) -> tuple[int | None, int]:
-    """On disk and in memory. Reading a path that is missing will say so."""
+def _files(data: Sequence[str]) -> list[Location] | None:
+    """Reading a path that is missing will say so."""
     with suppress(FileError):
-        files = [file for each in data for file in data_files(LocalLocation.of(each))]
-        sizes = [(file.size(), _growth(file.name)) for file in files]
-        return sum(size for size, _ in sizes), sum(size * growth for size, growth in sizes)
-    return None, 0
+        return [file for each in data for file in data_files(LocalLocation.of(each))]
+    return None
+
+
+def _footprint(files: Sequence[Location], room: float) -> int:
+    """The memory that a job takes. Parquet's footers are read only where they could decide."""
+    guesses = [file.size() * _growth(file.name) for file in files]
+    if room < sum(guesses) < room * _GROWTH_IF_COMPRESSED:
+        return sum(map(_by_footer, files, guesses))
+    return sum(guesses)
+
+
+def _by_footer(file: Location, guess: int) -> int:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    with suppress(pa.ArrowInvalid, OSError):
+        footer = parquet.read_metadata(str(file))
+        groups = map(footer.row_group, range(footer.num_row_groups))
+        chunks = (group.column(at) for group in groups for at in range(group.num_columns))
+        plain = sum(max(8 * each.num_values, each.total_uncompressed_size) for each in chunks)
+        return plain * _GROWTH_OF_TEXT
+    return guess
 
 
 def _growth(name: str) -> int:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from sparkcm.core.labels import Classes, Label
 from sparkcm.core.notices import Notice
 from sparkcm.core.scores.class_counts import ClassCounts
+from sparkcm.core.scores.sampling import Sampling
 from sparkcm.core.scores.source import Scores
 from sparkcm.files.locations import Location
 from sparkcm.files.text import TextFile
@@ -109,12 +110,6 @@ class ScoredRows(Protocol):
         groups: tuple[Label, ...],
         sampling: "Sampling",
     ) -> Scores: ...
-
-
-@dataclass(frozen=True)
-class Sampling:
-    driver_rows: int = 0  # the most that a pass may bring to the driver
-    seed: int = 0
 
 
 @dataclass(frozen=True)

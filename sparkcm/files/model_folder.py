@@ -26,6 +26,8 @@ _ATTEMPTS = 5
 ReadFiles = Callable[[str, str], dict[str, bytes]]
 """Given a folder and a name in it: that file, or all files below it, by their names from there."""
 
+_LONGEST_INDENTED = 1_000_000
+
 
 @dataclass(frozen=True)
 class ModelFiles:
@@ -78,7 +80,11 @@ def write_manifest(folder: Location) -> None:
 
 
 def as_json(data: Any) -> bytes:
-    return (json.dumps(data, indent=2, ensure_ascii=False) + "\n").encode()
+    """Indented for people to read, unless it is too long for that: indenting is slow."""
+    text = json.dumps(data, ensure_ascii=False)
+    if len(text) <= _LONGEST_INDENTED:
+        text = json.dumps(data, indent=2, ensure_ascii=False)
+    return (text + "\n").encode()
 
 
 def check_target(target: Location, overwrite: bool, inputs: Iterable[Location] = ()) -> None:

@@ -104,7 +104,7 @@ class StreamJob:
         sizes, totals, squared = (tally(true, x, len(classes)) for x in (rows, weights, squares))
         weightless = int(learned.outcomes[:, 3].sum() - rows.sum())
         outcomes = Outcomes(len(classes), true, decided, usual, weights, divide(squares, weights))
-        counts, baseline = outcomes.matrices(weights)
+        counts, baseline = outcomes.matrices(weights), outcomes.matrices(weights, of_usual=True)
         return Evaluation(
             classes,
             ClassCounts(sizes, totals, squared, weightless, skipped),

@@ -12,7 +12,8 @@ from sparkcm.core.progress import Clock
 from sparkcm.core.reports.account import Account
 from sparkcm.core.reports.data import ReportData
 from sparkcm.core.reports.evaluation import Evaluation
-from sparkcm.engines.rows import Sampling, Table
+from sparkcm.core.scores.sampling import Sampling
+from sparkcm.engines.rows import Table
 from sparkcm.pipeline.inputs import checked, indexed_by, narrowed
 from sparkcm.pipeline.model import Model
 from sparkcm.pipeline.predict import decider_of

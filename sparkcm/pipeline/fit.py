@@ -10,9 +10,10 @@ from sparkcm.core.progress import Clock
 from sparkcm.core.reports.account import Account
 from sparkcm.core.reports.evaluation import Evaluation
 from sparkcm.core.scores.class_order import LabelColumn, class_order
+from sparkcm.core.scores.sampling import Sampling
 from sparkcm.core.scores.source import Scores
 from sparkcm.core.tuning import Tuned, tune_scores
-from sparkcm.engines.rows import Rows, Sampling, Table
+from sparkcm.engines.rows import Rows, Table
 from sparkcm.learners.scorer import Scorer
 from sparkcm.pipeline.examples import Examples
 from sparkcm.pipeline.inputs import indexed_by, label_type_name, narrowed

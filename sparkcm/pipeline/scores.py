@@ -6,8 +6,9 @@ from sparkcm.core.errors import DataError
 from sparkcm.core.groups import refuse_many_groups, settle_groups
 from sparkcm.core.labels import Classes, Label
 from sparkcm.core.scores.matrix import misfit
+from sparkcm.core.scores.sampling import Sampling
 from sparkcm.core.scores.source import Scores
-from sparkcm.engines.rows import Sampling, ScoredRows
+from sparkcm.engines.rows import ScoredRows
 from sparkcm.table.labels import require_group_type
 from sparkcm.table.survey import GroupCounts, Survey
 

@@ -12,9 +12,9 @@ from sparkcm.core.goal import Goal
 from sparkcm.core.labels import Classes, refuse_one_class, spelt
 from sparkcm.core.progress import Clock
 from sparkcm.core.reports.resampling import Outcomes, intervals
+from sparkcm.core.scores.sampling import Sampling
 from sparkcm.core.scores.source import Scores
 from sparkcm.core.tuning import Tuned, tune_scores
-from sparkcm.engines.rows import Sampling
 from sparkcm.learners.scorer import Scorer
 from sparkcm.learners.training import Recipe
 from sparkcm.pipeline.examples import Examples

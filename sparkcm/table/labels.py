@@ -107,6 +107,9 @@ def plain_labels(column: pa.Array, name: str, role: str, kind: Kind | None = Non
 
 def indices_among(labels: pa.Array, known: Sequence[Label]) -> Ints:
     """The index of each plain label among the known ones, or −1. As in SQL, true is not 1."""
+    if pa.types.is_dictionary(labels.type):
+        places = np.append(indices_among(labels.dictionary, known), np.int32(-1))
+        return places.take(labels.indices.fill_null(-1).to_numpy())
     options = pa.array(known)
     if cells.is_number(options.type) and cells.is_number(labels.type):
         if options.type != labels.type:

@@ -65,6 +65,8 @@ def score_matrix(scores: pa.Array, width: int) -> Floats:
 
 def are_valid(scores: pa.Array) -> Flags:
     """Whatever their width."""
+    if is_one_score(scores.type):
+        return ~invalid_scores(score_matrix(scores, 1))
     widths, valid = score_widths(scores), np.full(len(scores), False)
     for width in np.flatnonzero(np.bincount(widths)[1:]) + 1:
         chosen = widths == width

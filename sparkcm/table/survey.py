@@ -140,9 +140,15 @@ def statuses(batch: pa.RecordBatch) -> Ints:
         valid = are_valid(batch[SCORES])
     for name in {GROUP, TIME, DECISION}.intersection(names):
         valid = valid & cells.flags(batch[name].is_valid())
-    weights, has_label = weights_of(batch), cells.flags(batch[LABEL].is_valid())
-    faults = [~has_label, ~valid, ~(np.isfinite(weights) & (weights >= 0)), weights == 0]
-    return np.select(faults, [NO_LABEL, BAD_VALUES, BAD_WEIGHT, WEIGHTLESS], 0).astype(np.int32)
+    faults = {BAD_VALUES: ~valid, NO_LABEL: cells.flags(batch[LABEL].is_null())}
+    if WEIGHT in names:
+        weights = weights_of(batch)
+        is_bad = ~(np.isfinite(weights) & (weights >= 0))
+        faults = {WEIGHTLESS: weights == 0, BAD_WEIGHT: is_bad} | faults
+    codes = np.zeros(len(batch), np.int32)
+    for code, rows in faults.items():  # the last that applies stands
+        codes[rows] = code
+    return codes
 
 
 def valid_rows(classes: Classes, batch: pa.RecordBatch, least: int = 0) -> pa.RecordBatch:
@@ -154,7 +160,8 @@ def valid_rows(classes: Classes, batch: pa.RecordBatch, least: int = 0) -> pa.Re
 
 
 def weights_of(batch: pa.RecordBatch | pa.Table) -> Floats:
-    return np.asarray(batch[WEIGHT]) if WEIGHT in batch.schema.names else np.ones(len(batch))
+    is_weighted = WEIGHT in batch.schema.names
+    return np.asarray(batch[WEIGHT]) if is_weighted else np.broadcast_to(1.0, len(batch))
 
 
 GroupCounts = tuple[Counter[Label | None], set[Label]]
@@ -189,10 +196,13 @@ def places(values: pd.Series, labels: Sequence[Label]) -> Ints:
 
 
 def _cells(most_cells: int, batch: pa.RecordBatch) -> pa.Table:
-    names, weights = batch.schema.names, weights_of(batch)
+    names, codes = batch.schema.names, statuses(batch)
+    if set(names) == {LABEL, SCORES} and _are_alike(batch[SCORES], codes):
+        return _cells_by_label(batch)[:most_cells]
+    weights = weights_of(batch)
     columns = {
-        "label": batch[LABEL],
-        "status": statuses(batch),
+        "label": _plain(batch[LABEL]),
+        "status": codes,
         "width": np.ones(len(batch), np.int32),
         "rows": np.ones(len(batch), np.int64),
         "weight": weights,
@@ -210,6 +220,28 @@ def _cells(most_cells: int, batch: pa.RecordBatch) -> pa.Table:
     elif DECISION in names:
         columns["decision"] = batch[DECISION]
     return _summed(most_cells, [pa.table(columns)])
+
+
+def _are_alike(scores: pa.Array, codes: Ints) -> bool:
+    is_even = len(scores) and (is_one_score(scores.type) or not np.ptp(score_widths(scores)))
+    return bool(is_even and not codes.any())
+
+
+def _cells_by_label(batch: pa.RecordBatch) -> pa.Table:
+    """Ten times as quick as grouping. Each cell gets the extremes of the whole batch."""
+    labels, rows = pc.value_counts(batch[LABEL]).flatten()
+    scores, weights = batch[SCORES], rows.cast(pa.float64())
+    same = {"status": np.int32(0), "width": score_widths(scores[:1])[0]}
+    columns = {"label": _plain(labels)} | {x: np.full(len(rows), same[x]) for x in same}
+    columns |= {"rows": rows, "weight": weights, "squares": weights}
+    if is_one_score(scores.type):
+        values = cells.doubles(scores)
+        columns["low"], columns["high"] = np.outer([values.min(), values.max()], np.ones(len(rows)))
+    return pa.table(columns)
+
+
+def _plain(labels: pa.Array) -> pa.Array:
+    return labels.dictionary_decode() if pa.types.is_dictionary(labels.type) else labels
 
 
 def _summed(most_cells: int, parts: list[pa.Table]) -> pa.Table:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sparkcm
-from sparkcm.core.scores.curve import ArrayCurve
+from sparkcm.core.scores.array_curve import ArrayCurve
 from sparkcm.core.solvers.threshold import between
 from tests.problems import AWKWARD_KINDS, awkward_scores, best_cut, bound, count
 

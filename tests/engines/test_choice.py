@@ -1,7 +1,8 @@
 import pytest
 
 from sparkcm import SparkcmError
-from sparkcm.engines import choice, machine
+from sparkcm.core import machine
+from sparkcm.engines import choice
 from sparkcm.engines.choice import choose_engine
 
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from sparkcm.core.arrays import Floats, divide
+from sparkcm.core.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,7 +25,8 @@ class Metric(ABC):
 
     def __call__(self, counts: Floats) -> Floats:
         """The exact value of each matrix in a stack of shape (..., true, predicted)."""
-        return self._value(divide(counts, counts.sum(axis=(-2, -1), keepdims=True)))
+        totals = counts.sum(axis=(-2, -1), keepdims=True)
+        return self._value(counts / np.where(totals == 0, np.inf, totals))
 
     def merit(self, counts: Floats) -> Floats:
         """The exact value, with its sign turned so that more is better."""

@@ -27,21 +27,26 @@ class RecallMetric(Metric):
     mean: Mean
 
     def smoothed(self, shares: Floats, smoothing: float) -> float:
-        priors = shares.sum(axis=1)
-        recalls = divide(hits(shares) + smoothing, priors + 2 * smoothing)
-        return float((self.mean.rounded or self.mean.value)(recalls[priors > 0]))
+        return self.by_hits(hits(shares), shares.sum(axis=1), smoothing)[0]
 
     def gradient(self, shares: Floats, smoothing: float) -> Floats:
-        priors = shares.sum(axis=1)
-        present = priors > 0
+        return np.diag(self.by_hits(hits(shares), shares.sum(axis=1), smoothing)[1])
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def by_hits(self, right: Floats, priors: Floats, smoothing: float) -> tuple[float, Floats]:
+        """`smoothed` and its slopes, from a matrix's diagonal and its rows' sums."""
+        present, slopes = priors > 0, np.zeros(len(priors))
         sizes = priors[present] + 2 * smoothing
-        slopes = np.zeros(len(priors))
-        slopes[present] = self.mean.slope((hits(shares)[present] + smoothing) / sizes) / sizes
-        return np.diag(slopes)
+        recalls = (right[present] + smoothing) / sizes
+        slopes[present] = self.mean.slope(recalls) / sizes
+        return float((self.mean.rounded or self.mean.value)(recalls)), slopes
+
+    def __call__(self, counts: Floats) -> Floats:
+        return self._value(counts)  # recalls have no scale
 
     def _value(self, shares: Floats) -> Floats:
         priors = shares.sum(axis=-1)
-        present = priors.reshape(-1, priors.shape[-1]).any(axis=0)
+        present = priors.reshape(-1, priors.shape[-1]).any(axis=0) | (priors.size == 0)
         return self.mean.value(divide(hits(shares), priors)[..., present])
 
 

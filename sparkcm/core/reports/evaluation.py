@@ -69,7 +69,7 @@ class Evaluation:
             scores.oracle().total(statistic, "evaluate the rule"), [-calibration.SIZE]
         )
         outcomes = Outcomes.of_comparison(sums.reshape(2, -1, len(classes), len(classes)))
-        counts, baseline = outcomes.matrices(outcomes.weights)
+        counts, baseline = (outcomes.matrices(outcomes.weights, x) for x in (False, True))
         return Evaluation(
             scores.classes,
             scores.class_counts,

@@ -7,9 +7,10 @@ import numpy as np
 
 from sparkcm.core.arrays import Floats, Ints, tally
 from sparkcm.core.metrics.base import Metric
+from sparkcm.core.threads import in_threads
 
 _DRAWS, _FEWEST_DRAWS = 2_000, 100
-_CELLS_IN_ALL, _CELLS_AT_ONCE = 2**26, 2**22
+_CELLS_IN_ALL, _CELLS_AT_ONCE = 2**23, 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,19 +44,13 @@ class Outcomes:
             parts.append((np.full(len(paired), label), decided, usual, paired, typical))
         return Outcomes(weights.shape[1], *map(np.concatenate, zip(*parts, strict=True)))
 
-    def matrices(self, weights: Floats) -> tuple[Floats, Floats]:
-        """The matrices of the rule and of the most probable class, given each kind's weight."""
-        size = self.count**2
+    def matrices(self, weights: Floats, of_usual: bool = False) -> Floats:
+        """The rule's matrix, or the most probable class's, given each kind's weight."""
+        size, column = self.count**2, self.usual if of_usual else self.decided
         starts = np.arange(weights.size // len(self.true)).reshape(*weights.shape[:-1], 1) * size
-        rule, usual = (
-            tally(
-                (starts + self.true * self.count + column).ravel(),
-                weights.ravel(),
-                starts.size * size,
-            ).reshape(*weights.shape[:-1], self.count, self.count)
-            for column in (self.decided, self.usual)
-        )
-        return rule, usual
+        cells = starts + self.true * self.count + column
+        sums = tally(cells.ravel(), weights.ravel(), starts.size * size)
+        return sums.reshape(*weights.shape[:-1], self.count, self.count)
 
 
 def _paired(first: Floats, second: Floats) -> tuple[Ints, Ints, Floats]:
@@ -77,17 +72,23 @@ def intervals(metric: Metric, outcomes: Outcomes, seed: int) -> tuple[list[float
     Each kind's weight is drawn from the gamma law with its mean and variance, so a row counts as
     one observation however many it stands for.
     """
-    random, cells = np.random.default_rng(seed), outcomes.count**2
+    cells, padded = outcomes.count**2, _with_prior(outcomes)
     draws = int(np.clip(_CELLS_IN_ALL // cells, _FEWEST_DRAWS, _DRAWS))
-    padded = _with_prior(outcomes)
-    values = []
-    for chunk in np.array_split(np.arange(draws), -(-draws * cells // _CELLS_AT_ONCE)):
-        size = (len(chunk), len(padded.weights))
-        drawn = random.gamma(padded.weights / padded.typical, padded.typical, size)
-        values.append([metric(matrices) for matrices in padded.matrices(drawn)])
-    rule, usual = np.concatenate(values, axis=1)
-    seen, seen_usual = (float(metric(each)) for each in outcomes.matrices(outcomes.weights))
-    return _central(rule, seen), _central(rule - usual, seen - seen_usual)
+    is_compared = outcomes.usual is not outcomes.decided
+
+    def values(kinds: Outcomes, weights: Floats) -> Floats:
+        rule = metric(kinds.matrices(weights))
+        usual = metric(kinds.matrices(weights, of_usual=True)) if is_compared else rule
+        return np.stack([rule, rule - usual])
+
+    def drawn(chunk: Ints) -> Floats:
+        random, size = np.random.default_rng(seed + chunk[0].item()), (len(chunk), len(padded.true))
+        return values(padded, random.gamma(padded.weights / padded.typical, padded.typical, size))
+
+    chunks = np.array_split(np.arange(draws), min(-(-draws * cells // _CELLS_AT_ONCE), draws))
+    rule, gain = np.concatenate(list(in_threads(drawn, chunks)), axis=1)
+    seen, seen_gain = values(outcomes, outcomes.weights).tolist()
+    return _central(rule, seen), _central(gain, seen_gain)
 
 
 def _with_prior(outcomes: Outcomes) -> Outcomes:

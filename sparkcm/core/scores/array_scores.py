@@ -1,6 +1,7 @@
 """Scores that are all in memory."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,24 +9,23 @@ import numpy as np
 from sparkcm.core.arrays import Floats, Ints, tally
 from sparkcm.core.labels import Classes, Label
 from sparkcm.core.rules.atoms import most_probable
-from sparkcm.core.scores.blocks import Block, confusions
+from sparkcm.core.scores.array_curve import ArrayCurve
+from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
-from sparkcm.core.scores.curve import ArrayCurve
 from sparkcm.core.scores.matrix import MAX_PROBABILITY, as_columns
 from sparkcm.core.scores.oracle import ArrayOracle
+from sparkcm.core.scores.sampling import Sample, Sampling, draw_in_memory
 
 
 @dataclass(frozen=True, eq=False)
 class ArrayScores:
-    """Valid rows of positive weight. `scores` has one column, or one for each class."""
+    """Valid rows of positive weight. The blocks' scores have one column, or one for each class."""
 
-    scores: Floats
-    labels: Ints
-    weights: Floats
+    blocks: Sequence[Block]
     classes: Classes
     class_counts: ClassCounts
     groups: tuple[Label, ...] = ()
-    group_places: Ints | None = None
+    sampling: Sampling | None = None  # without it, solvers see all rows at every step
 
     @staticmethod
     def of_valid(
@@ -40,30 +40,48 @@ class ArrayScores:
             tally(labels, each, len(classes)) for each in (None, weights, weights**2)
         )
         class_counts = ClassCounts(rows, totals, squares, weightless, skipped)
-        return ArrayScores(scores, labels, weights, classes, class_counts)
+        return ArrayScores([Block(scores, labels, weights)], classes, class_counts)
+
+    def grouped(self, groups: Sequence[Label], places: Ints) -> "ArrayScores":
+        block = replace(Block.joined(self.blocks), groups=places)
+        return replace(self, blocks=[block], groups=tuple(groups))
 
     @property
     def one_score(self) -> bool:
-        return self.scores.shape[1] == 1
+        return self.blocks[0].width == 1
 
-    @cached_property
+    @property
     def are_probabilities(self) -> bool:
-        return bool(self.scores.min() >= 0 and self.scores.max() <= MAX_PROBABILITY)
+        if not self.one_score:
+            return True
+        bins = self._curve.coarse
+        return bool(bins.low[0] >= 0 and bins.high[-1] <= MAX_PROBABILITY)
 
     def curve(self, by_group: bool = False) -> ArrayCurve:
-        scored = self.classes.scored
-        column = self.scores[:, 0 if self.one_score else scored]
-        sides = (self.labels == scored).astype(np.int16)
-        if not by_group or self.group_places is None:
-            return ArrayCurve(column, sides, self.weights, 2)
-        return ArrayCurve(column, 2 * self.group_places + sides, self.weights, 2 * len(self.groups))
+        if by_group and self.groups:
+            return ArrayCurve(self._blocks, self.classes.scored, len(self.groups))
+        return self._curve
 
     def baseline(self) -> Floats:
-        return confusions([most_probable(2)], self.oracle().block)[0]
+        if not self.one_score:
+            return self.oracle().count([most_probable(2)])[0]
+        bins, scored = self._curve.coarse, self.classes.scored
+        cut = np.count_nonzero(bins.low <= 0.5 if scored else bins.high < 0.5)
+        return bins.confusions(scored)[cut, 0]
 
-    def sample(self, by_group: bool = False) -> None:
-        return None
+    def sample(self, by_group: bool = False) -> Sample | None:
+        if self.sampling is None or by_group:
+            return None
+        return draw_in_memory(self.oracle().blocks, self.class_counts, self.sampling)
 
     def oracle(self, many_passes: bool = False) -> ArrayOracle:
-        columns = as_columns(self.scores, self.classes.scored)
-        return ArrayOracle(Block(columns, self.labels, self.weights, self.group_places))
+        scored = self.classes.scored
+        return ArrayOracle([replace(x, scores=as_columns(x.scores, scored)) for x in self._blocks])
+
+    @cached_property
+    def _blocks(self) -> Sequence[Block]:
+        return ArrayOracle.of(self.blocks).blocks
+
+    @cached_property
+    def _curve(self) -> ArrayCurve:
+        return ArrayCurve(self._blocks, self.classes.scored)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Floats, Ints, tally
 from sparkcm.core.rules.atoms import Atom, Mixture, Plan, most_probable, quick_order
@@ -25,6 +26,15 @@ class Block:
     weights: Floats
     groups: Ints | None = None
     _sharpened: dict[int, Floats] = field(default_factory=dict, init=False, repr=False)
+
+    @staticmethod
+    def joined(blocks: Sequence["Block"]) -> "Block":
+        if len(blocks) == 1:
+            return blocks[0]
+        columns = zip(*((x.scores, x.labels, x.weights) for x in blocks), strict=True)
+        scores, labels, weights = map(np.concatenate, columns)
+        groups = [each.groups for each in blocks if each.groups is not None]
+        return Block(scores, labels, weights, np.concatenate(groups) if groups else None)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -70,6 +80,16 @@ class Block:
             self._sharpened[squarings] = powers
         return self._sharpened[squarings]
 
+    def hashes(self, seed: int) -> NDArray[np.uint64]:
+        """Of each row's scores. The high bits are the well mixed ones."""
+        odd = np.random.default_rng(seed).integers(2**63, size=self.width + 1, dtype=np.uint64)
+        odd = 2 * odd + np.uint64(1)
+        bits = np.ascontiguousarray(self.scores).view(np.uint64)
+        sums = np.empty(len(self), np.uint64)
+        for rows in _pieces(self):
+            sums[rows] = (bits[rows] ^ (bits[rows] >> np.uint64(32))) @ odd[1:]
+        return (sums ^ (sums >> np.uint64(32))) * odd[0]
+
     def merged(self) -> "Block":
         """Equal rows as one, with the sum of their weights and without their groups."""
         rows = np.column_stack([self.labels, self.scores])
@@ -90,11 +110,9 @@ def confusions(atoms: Sequence[Atom], block: Block) -> Floats:
     decisions = np.empty((min(len(atoms), _MANY_ATOMS), len(block)), dtype=np.int16)
     counts = np.empty((len(atoms), width * width))
     row_starts = block.labels.astype(np.intp) * width
-    step = max(_CELLS_A_PIECE // width, 1)
     for first in range(0, len(atoms), _MANY_ATOMS):
         batch = atoms[first : first + _MANY_ATOMS]
-        for start in range(0, len(block), step):
-            piece = slice(start, start + step)
+        for piece in _pieces(block):
             scores = np.asarray(block.scores[piece], order=quick_order(width))
             for index, atom in enumerate(batch):
                 decisions[index, piece] = atom.decide(scores)
@@ -102,6 +120,11 @@ def confusions(atoms: Sequence[Atom], block: Block) -> Floats:
             cells = row_starts + decisions[index]
             counts[first + index] = np.bincount(cells, block.weights, width * width)
     return counts.reshape(-1, width, width)
+
+
+def _pieces(block: Block) -> Iterator[slice]:
+    step = max(_CELLS_A_PIECE // block.width, 1)
+    return (slice(start, start + step) for start in range(0, len(block), step))
 
 
 def group_confusions(plans: Sequence[Plan], groups: int, block: Block) -> Floats:
@@ -165,15 +188,12 @@ def score_summary(block: Block) -> Floats:
     rows that do not sum to 1; each class's rows and weight; and its two moments of the log scores.
     """
     scores, width = block.by_class.scores, block.width
-    mixed = np.random.default_rng(0).integers(2**63, size=width, dtype=np.uint64) | np.uint64(1)
-    bits = np.ascontiguousarray(scores).view(np.uint64)
-    slots = ((bits ^ (bits >> np.uint64(32))) @ mixed) >> np.uint64(64 - _SLOT_BITS)
-    logs = np.log(np.maximum(scores, 1e-9))
-    logs -= logs.mean(axis=1, keepdims=True)
+    slots = block.hashes(seed=0) >> np.uint64(64 - _SLOT_BITS)
     moments = np.zeros((2, width, width))
     for label, rows in block.spans():
-        weights = block.by_class.weights[rows]
-        moments[:, label] = weights @ logs[rows], weights @ logs[rows] ** 2
+        weights, logs = block.by_class.weights[rows], np.log(np.maximum(scores[rows], 1e-9))
+        logs -= logs.mean(axis=1, keepdims=True)
+        moments[:, label] = weights @ logs, weights @ logs**2
     return np.concatenate(
         [
             np.bincount(slots.astype(np.intp), minlength=SUMMARY_SLOTS),

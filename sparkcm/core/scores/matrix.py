@@ -45,6 +45,8 @@ def invalid_scores(scores: Floats) -> Flags:
     """One score a row may be any finite number; several must be probabilities."""
     if scores.shape[1] == 1:
         return ~np.isfinite(scores[:, 0])
+    if scores.size and scores.min() >= 0 and scores.max() <= MAX_PROBABILITY:
+        return np.full(len(scores), False)
     return np.logical_not(((scores >= 0) & (scores <= MAX_PROBABILITY)).all(axis=1))
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
+from operator import iadd
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
@@ -9,9 +11,11 @@ import numpy as np
 from sparkcm.core.arrays import Floats
 from sparkcm.core.rules.atoms import Atom
 from sparkcm.core.scores.blocks import Block, Statistic, confusions
+from sparkcm.core.threads import in_threads, serial_blas
 
 # The most numbers that one pass returns, which bounds the driver's memory with many classes.
 _CELLS_A_PASS = 2**23
+_CELLS_A_BLOCK = 2**20
 
 Key = TypeVar("Key")
 Asked = TypeVar("Asked", contravariant=True)
@@ -31,14 +35,31 @@ class Oracle(Protocol):
 
 @dataclass(frozen=True)
 class ArrayOracle:
-    block: Block
+    blocks: Sequence[Block]
     is_remote: bool = False
 
+    @staticmethod
+    def of(blocks: Sequence[Block]) -> "ArrayOracle":
+        """Cut or joined to a size that is worth a thread, and dwarfs the matrices summed."""
+        width = max(blocks[0].width, 2)
+        rows, sized, held = max(_CELLS_A_BLOCK // width, 8 * width), [], list[Block]()
+        for block in blocks:
+            step = -(-len(block) // max(len(block) // rows, 1))
+            for start in range(0, len(block), step or 1):
+                held.append(block[start : start + step])
+                if sum(map(len, held)) >= rows // 4:
+                    sized.append(Block.joined(held))
+                    held = []
+        return ArrayOracle([*sized, Block.joined(held)] if held else sized or blocks)
+
     def count(self, atoms: Sequence[Atom]) -> Floats:
-        return confusions(atoms, self.block)
+        return self.total(partial(confusions, atoms), "count")
 
     def total(self, statistic: Statistic, purpose: str) -> Floats:
-        return statistic(self.block)
+        if len(self.blocks) == 1:
+            return statistic(self.blocks[0])
+        with serial_blas():
+            return reduce(iadd, in_threads(statistic, self.blocks))
 
 
 class Counter(Protocol[Asked]):

@@ -9,8 +9,7 @@ from sparkcm.core.scores.blocks import Block
 
 def thinned(blocks: Sequence[Block], a_class: int, random: np.random.Generator) -> Block:
     """At most so many rows of each class, by priority sampling, so that sums stay unbiased."""
-    columns = zip(*((each.scores, each.labels, each.weights) for each in blocks), strict=True)
-    block = Block(*map(np.concatenate, columns))
+    block = Block.joined(blocks)
     priorities, weights = block.weights / (1 - random.random(len(block))), block.weights.copy()
     kept = np.full(len(block), True)
     for label in np.flatnonzero(np.bincount(block.labels) > a_class):

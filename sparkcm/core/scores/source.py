@@ -1,22 +1,13 @@
 """The seam between tuning and the rows, which may be in memory or on Spark."""
 
-from dataclasses import dataclass
 from typing import Protocol
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.labels import Classes, Label
-from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.curve import Curve
 from sparkcm.core.scores.oracle import Oracle
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Rows on the driver, weighted to stand for all rows."""
-
-    block: Block
-    is_whole: bool
+from sparkcm.core.scores.sampling import Sample
 
 
 class Scores(Protocol):

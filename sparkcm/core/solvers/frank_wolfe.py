@@ -14,7 +14,8 @@ from sparkcm.core.solvers.master import best_mixture
 from sparkcm.core.solvers.problem import CountedMixture, Problem
 from sparkcm.core.solvers.soft_ascent import SoftAscent, start_rules
 
-_MOST_ROUNDS = 40
+_FEWEST_ROUNDS, _MOST_ROUNDS = 4, 40
+_CELLS_IN_ALL_ROUNDS = 4_000_000
 _CLASSIC_STEPS = 200
 _SMALL_GAP = 1e-4
 _ATOMS_TO_RECOUNT = 8
@@ -78,7 +79,9 @@ def _generate_atoms(problem: Problem, ledger: AtomLedger) -> Floats:
     """Column generation, until no new atom would improve the mixture. Returns the last gradient."""
     # Few distinct scores make for few atoms, so there the search can run to the very end.
     small_gap = 1e-9 if problem.few_distinct else _SMALL_GAP
-    for _ in range(_MOST_ROUNDS):
+    # A mixture that is only a start for one rule is not worth many rounds of very large matrices.
+    affordable = max(_CELLS_IN_ALL_ROUNDS // len(problem.class_counts.rows) ** 2, _FEWEST_ROUNDS)
+    for _ in range(_MOST_ROUNDS if problem.may_mix else min(affordable, _MOST_ROUNDS)):
         mixture, gradient = best_mixture(problem, ledger)
         best = problem.best(ledger)
         ledger.keep([problem.baseline, best, *mixture.atoms, *list(ledger.counts)[-ledger.batch :]])

@@ -1,10 +1,14 @@
 """The master problem of column generation: the best mixture of the atoms counted so far."""
 
+from collections.abc import Callable
+from functools import partial, reduce
+from operator import iadd
+
 import numpy as np
 
 from sparkcm.core.arrays import Floats
-from sparkcm.core.metrics.base import hits, inner
-from sparkcm.core.metrics.recalls import is_minimum
+from sparkcm.core.metrics.base import hits
+from sparkcm.core.metrics.recalls import RecallMetric, is_minimum
 from sparkcm.core.scores.oracle import AtomLedger
 from sparkcm.core.solvers.problem import TIE, CountedMixture, Problem
 
@@ -14,30 +18,37 @@ _NEGLIGIBLE_SHARE = 1e-6
 def best_mixture(problem: Problem, ledger: AtomLedger) -> tuple[CountedMixture, Floats]:
     """The mixture, and a gradient there: the negative of the next loss matrix to try."""
     metric, atoms = problem.metric, list(ledger.counts)
-    counts = np.stack(list(ledger.counts.values()))
-    matrices = counts / counts[0].sum()
-    if is_minimum(metric):
-        shares, gradient = _max_min(matrices)
+    counts = list(ledger.counts.values())
+    # Mixing keeps clear of the edge by itself, and more smoothing would bias small problems.
+    total, smoothing = counts[0].sum(), problem.smoothing * 1e-4
+    if isinstance(metric, RecallMetric):  # with many classes, the diagonals are far less to mix
+        right, priors = np.stack(list(map(hits, counts))) / total, counts[0].sum(axis=1) / total
+        by_hits = partial(metric.by_hits, priors=priors, smoothing=smoothing)
+        shares, slopes = (
+            _max_min(right, priors) if is_minimum(metric) else _max_smooth(by_hits, right)
+        )
+        gradient = np.diag(slopes)
     else:
-        shares, gradient = _max_smooth(problem, matrices)
+        shares, gradient = _max_smooth(
+            lambda mixed: (metric.smoothed(mixed, smoothing), metric.gradient(mixed, smoothing)),
+            np.stack(counts) / total,
+        )
     kept = np.flatnonzero(shares > _NEGLIGIBLE_SHARE)
     shares = shares[kept] / shares[kept].sum()
-    mixture = CountedMixture(
-        tuple(atoms[i] for i in kept), tuple(shares.tolist()), np.tensordot(shares, counts[kept], 1)
-    )
+    mixed = reduce(iadd, (share * counts[i] for i, share in zip(kept, shares, strict=True)))
+    mixture = CountedMixture(tuple(atoms[i] for i in kept), tuple(shares.tolist()), mixed)
     best = problem.best(ledger)
     if not metric.merit(mixture.counts) > metric.merit(ledger.counts[best]) + TIE:
         mixture = CountedMixture.pure(best, ledger.counts[best])
     return mixture, gradient
 
 
-def _max_min(matrices: Floats) -> tuple[Floats, Floats]:
+def _max_min(right: Floats, priors: Floats) -> tuple[Floats, Floats]:
     """A linear programme: the greatest t below every recall. Its duals weigh the recalls."""
     from scipy.optimize import linprog
 
-    priors = matrices[0].sum(axis=1)
     present = priors > 0
-    recalls = hits(matrices)[:, present] / priors[present]
+    recalls = right[:, present] / priors[present]
     atoms, classes = recalls.shape
     result = linprog(
         np.r_[np.zeros(atoms), -1],
@@ -48,22 +59,21 @@ def _max_min(matrices: Floats) -> tuple[Floats, Floats]:
     )
     slopes = np.zeros(len(priors))
     slopes[present] = -result.ineqlin.marginals / priors[present]
-    return result.x[:-1], np.diag(slopes)
+    return result.x[:-1], slopes
 
 
-def _max_smooth(problem: Problem, matrices: Floats) -> tuple[Floats, Floats]:
-    # Mixing keeps clear of the edge by itself, and more smoothing would bias small problems.
+def _max_smooth(
+    value_and_gradient: Callable[[Floats], tuple[float, Floats]], points: Floats
+) -> tuple[Floats, Floats]:
     from scipy.optimize import minimize
-
-    metric, smoothing = problem.metric, problem.smoothing * 1e-4
 
     def loss(shares: Floats) -> tuple[float, Floats]:
         total = shares.sum()
-        mixed = np.tensordot(shares / total, matrices, 1)
-        slopes = inner(metric.gradient(mixed, smoothing), matrices)
-        return -metric.smoothed(mixed, smoothing), (slopes @ shares / total - slopes) / total
+        value, gradient = value_and_gradient(np.tensordot(shares / total, points, 1))
+        slopes = np.tensordot(points, gradient, gradient.ndim)
+        return -value, (slopes @ shares / total - slopes) / total
 
-    atoms = len(matrices)
+    atoms = len(points)
     # Shares are normalised inside `loss`, which leaves only bounds for the optimiser.
     found = minimize(
         loss,
@@ -74,4 +84,4 @@ def _max_smooth(problem: Problem, matrices: Floats) -> tuple[Floats, Floats]:
         options={"ftol": 1e-11, "gtol": 1e-8, "maxiter": 200},
     ).x
     shares = found / found.sum()
-    return shares, metric.gradient(np.tensordot(shares, matrices, 1), smoothing)
+    return shares, value_and_gradient(np.tensordot(shares, points, 1))[1]

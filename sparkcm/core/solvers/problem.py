@@ -44,6 +44,7 @@ class Problem:
     rough_rows: Floats  # by class, how many rows' worth of evidence `rough` has
     is_sampled: bool  # does `rough` lack some rows?
     few_distinct: bool
+    may_mix: bool
     seed: int
 
     @property

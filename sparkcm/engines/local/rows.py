@@ -14,7 +14,7 @@ import pyarrow as pa
 from sparkcm.core.progress import log
 from sparkcm.core.threads import in_threads
 from sparkcm.engines.local import columnar
-from sparkcm.engines.local.scores import LocalScoredRows
+from sparkcm.engines.local.scores import LocalScoredRows, with_coded_labels
 from sparkcm.files.locations import Location
 from sparkcm.table.columns import COPY, KEY
 from sparkcm.table.kernels import Kernel, Summary, chained, merged, no_rows, order_of, unchanged
@@ -111,7 +111,7 @@ class LocalRows:
 
     def scored(self, schema: InputSchema | None, origins: Origins) -> LocalScoredRows:
         typed = self.map(schema.read_labelled) if schema else self
-        return LocalScoredRows(typed.cache(), origins)
+        return LocalScoredRows(typed.map(with_coded_labels).cache(), origins)
 
     def watch(self, summary: Summary[T]) -> tuple["LocalRows", Callable[[], T]]:
         totals, lock = list[T](), Lock()

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,9 +10,11 @@ import pyarrow as pa
 from sparkcm.core.groups import MAX_GROUPS
 from sparkcm.core.labels import Classes, Label
 from sparkcm.core.scores.array_scores import ArrayScores
+from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
-from sparkcm.engines.rows import Sampling
-from sparkcm.table.columns import CLASS, GROUP, SCORES, WEIGHT, with_columns
+from sparkcm.core.scores.sampling import Sampling
+from sparkcm.core.threads import in_threads
+from sparkcm.table.columns import CLASS, GROUP, LABEL, SCORES, with_columns
 from sparkcm.table.labels import indices_among
 from sparkcm.table.scores import is_one_score, score_matrix
 from sparkcm.table.survey import (
@@ -23,6 +24,7 @@ from sparkcm.table.survey import (
     group_counts,
     survey_cells,
     valid_rows,
+    weights_of,
 )
 from sparkcm.table.vectors import with_nulls
 
@@ -65,10 +67,26 @@ class LocalScoredRows:
         groups: tuple[Label, ...],
         sampling: Sampling,
     ) -> ArrayScores:
-        batches = list(self.rows.map(partial(valid_rows, classes)).batches())
-        scores = np.concatenate([score_matrix(each[SCORES], len(classes)) for each in batches])
-        labels, weights = (np.concatenate([x[name] for x in batches]) for name in (CLASS, WEIGHT))
-        places = None
-        if groups:
-            places = np.concatenate([indices_among(each[GROUP], groups) for each in batches])
-        return ArrayScores(scores, labels, weights, classes, class_counts, groups, places)
+        is_clean = not (class_counts.skipped or class_counts.weightless)
+        smallest = np.min_scalar_type(-len(classes))
+
+        def block(batch: pa.RecordBatch) -> Block:
+            if is_clean:
+                labels = indices_among(batch[LABEL], classes.labels)
+            else:
+                labels = (batch := valid_rows(classes, batch))[CLASS].to_numpy()
+            scores = score_matrix(batch[SCORES], len(classes))
+            places = indices_among(batch[GROUP], groups) if groups else None
+            return Block(scores, labels.astype(smallest), weights_of(batch), places)
+
+        blocks = list(filter(len, in_threads(block, self.rows.batches())))
+        return ArrayScores(blocks, classes, class_counts, groups, sampling)
+
+
+def with_coded_labels(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """As a dictionary they take a byte a row, and are looked up once each."""
+    coded = batch[LABEL].dictionary_encode()
+    smallest = pa.from_numpy_dtype(np.min_scalar_type(-1 - len(coded.dictionary)))
+    codes = coded.indices.cast(smallest, safe=False)
+    labels = pa.DictionaryArray.from_arrays(codes, coded.dictionary, safe=False)
+    return with_columns(batch, {LABEL: labels})

@@ -28,7 +28,7 @@ class Layout:
     def block(self, batch: pa.RecordBatch | pa.Table) -> Block:
         scores = batch["p"].combine_chunks() if isinstance(batch, pa.Table) else batch["p"]
         values = scores.flatten() if pa.types.is_list(scores.type) else scores
-        matrix = np.asarray(values).reshape(len(batch), -1)
+        matrix = np.asarray(values).reshape(len(batch), -1 if len(batch) else self.classes)
         groups = np.asarray(batch["g"]) if "g" in batch.schema.names else None
         return Block(
             as_columns(matrix, self.scored), np.asarray(batch["y"]), _weights(batch), groups

@@ -15,8 +15,7 @@ from sparkcm.core.labels import Classes, Label
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.curve import Bins
 from sparkcm.core.scores.matrix import MAX_PROBABILITY
-from sparkcm.core.scores.source import Sample
-from sparkcm.engines.rows import Sampling
+from sparkcm.core.scores.sampling import Sample, Sampling
 from sparkcm.engines.spark.compat import is_cheap
 from sparkcm.engines.spark.counting import Layout
 from sparkcm.engines.spark.curve import SparkCurve, bin_number, grouped_bins

@@ -4,7 +4,7 @@ from scipy.stats import beta
 
 import sparkcm
 from benchmarks.confidence import simulate
-from sparkcm.core.scores.curve import ArrayCurve
+from sparkcm.core.scores.array_curve import ArrayCurve
 from tests.core.constraints.reference import two_groups
 
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
 import sparkcm
-from sparkcm.core.scores.curve import ArrayCurve
+from sparkcm.core.scores.array_curve import ArrayCurve
 from tests.core.constraints.reference import all_cuts, figures, meets, rates, two_groups
 from tests.problems import counts_by_group
 

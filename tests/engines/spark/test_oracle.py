@@ -10,7 +10,7 @@ from sparkcm import DecisionTuner, SparkcmError
 from sparkcm.core.labels import Classes
 from sparkcm.core.rules.atoms import plug_in
 from sparkcm.core.scores.blocks import confusions
-from sparkcm.engines.rows import Sampling
+from sparkcm.core.scores.sampling import Sampling
 from sparkcm.engines.spark.compat import is_cheap
 from sparkcm.engines.spark.engine import SparkEngine
 from sparkcm.engines.spark.passes import Passes

@@ -1,0 +1,83 @@
+"""The two-class curve of scores in memory. Blocks are sorted one by one, and no copy is kept."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.scores.blocks import Block
+from sparkcm.core.scores.curve import MOST_CELLS, Bins
+from sparkcm.core.threads import in_threads
+
+_SAMPLED_BLOCKS, _JOINED_BLOCKS = 8, 6
+_HALF = 0.5, np.nextafter(0.5, 1)  # ½ has a bin of its own, for the most probable class
+
+
+class ArrayCurve:
+    _COARSE_BINS = 8_192
+
+    def __init__(self, blocks: Sequence[Block], scored: int, groups: int | None = None) -> None:
+        self._blocks, self._scored, self._groups = blocks, scored, groups
+        self._width = 2 * (groups or 1)
+        edges = self._edges()
+        shape = self._width, len(edges)
+        low, high, sums = np.full(shape, np.inf), np.full(shape, -np.inf), np.zeros((2, *shape))
+        runs = (blocks[at : at + _JOINED_BLOCKS] for at in range(0, len(blocks), _JOINED_BLOCKS))
+        for more in in_threads(lambda run: self._binned(edges, run), runs):
+            low, high, sums = np.minimum(low, more[0]), np.maximum(high, more[1]), sums + more[2:]
+        used, (weights, rows) = np.nonzero(sums[1]), sums
+        self.coarse = Bins.of_cells(
+            low[used], high[used], used[0], weights[used], rows[used], self._width
+        )
+
+    def refine(self, bins: Bins) -> Bins:
+        def inside(block: Block) -> tuple[Floats, Ints, Floats]:
+            scores = self._scores(block)
+            rows = np.flatnonzero((scores >= bins.low[0]) & (scores <= bins.high[-1]))
+            block = block[rows[bins.holds(scores[rows])]]
+            return self._scores(block), self._sides(block), block.weights
+
+        parts = in_threads(inside, self._blocks)
+        return bins.split_by(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _edges(self) -> Floats:
+        """Quantiles of each side, from a few of the blocks."""
+        a_side = max(min(2 * self._COARSE_BINS, MOST_CELLS // self._width) // self._width, 1)
+        blocks = self._blocks[:: -(-len(self._blocks) // _SAMPLED_BLOCKS)]
+        runs = (scores for block in blocks for scores, _ in self._sorted_sides([block]))
+        quantiles = (each[:: len(each) * len(blocks) // a_side + 1] for each in runs)
+        return np.unique(np.concatenate([[-np.inf, *_HALF], *quantiles]))
+
+    def _binned(self, edges: Floats, blocks: Sequence[Block]) -> Floats:
+        """By side and bin: the least score, the greatest, the weight and the rows."""
+        cells = np.zeros((4, self._width, len(edges)))
+        cells[0], cells[1] = np.inf, -np.inf
+        for side, (scores, weights) in enumerate(self._sorted_sides(blocks)):
+            bounds = np.r_[np.searchsorted(scores, edges), len(scores)]
+            used = np.flatnonzero(np.diff(bounds))
+            starts, ends = bounds[used], bounds[used + 1]
+            rows = ends - starts
+            sums = np.add.reduceat(weights, starts) if weights.ndim else rows * weights
+            cells[:, side, used] = scores[starts], scores[ends - 1], sums, rows
+        return cells
+
+    def _sorted_sides(self, blocks: Sequence[Block]) -> Iterator[tuple[Floats, Floats]]:
+        """Weights that are all equal are given as one number: a sort then beats an argsort."""
+        sides, weight = list(map(self._sides, blocks)), blocks[0].weights[0]
+        are_equal = all((each.weights == weight).all() for each in blocks)
+        for side in range(self._width):
+            parts = [(x, np.flatnonzero(own == side)) for x, own in zip(blocks, sides, strict=True)]
+            scores = np.concatenate([self._scores(each).take(rows) for each, rows in parts])
+            if are_equal:
+                scores.sort()
+                yield scores, weight
+            else:
+                order = np.argsort(scores)
+                yield scores[order], np.concatenate([x.weights[rows] for x, rows in parts])[order]
+
+    def _scores(self, block: Block) -> Floats:
+        return block.scores[:, 0 if block.width == 1 else self._scored]
+
+    def _sides(self, block: Block) -> Ints:
+        sides = (block.labels == self._scored).view(np.int8)
+        return 2 * block.groups + sides if self._groups and block.groups is not None else sides
