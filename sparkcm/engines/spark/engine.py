@@ -15,6 +15,7 @@ from sparkcm.engines.spark import compat, mllib, sources, tasks
 from sparkcm.engines.spark.catalogue import SparkCatalogue
 from sparkcm.engines.spark.failures import explained
 from sparkcm.engines.spark.hadoop import location_of
+from sparkcm.engines.spark.packing import as_cell
 from sparkcm.engines.spark.passes import Passes
 from sparkcm.engines.spark.rows import SparkRows
 from sparkcm.files.locations import Location
@@ -60,7 +61,7 @@ class SparkEngine:
 
     def rows_of(self, table: pa.Table) -> SparkRows:
         """For the rows of a user who asked for Spark, and for a model's own arrays."""
-        cells = [(tasks.as_cell(batch),) for batch in table.to_batches(10_000)]
+        cells = [(as_cell(batch)[0].as_py(),) for batch in table.to_batches(10_000)]
         frame = self.spark.createDataFrame(cells, "cell binary")
         few = frame.coalesce(max(min(len(cells), self.cores), 1))
         return SparkRows(self, few, table.schema, tasks.unpacked)

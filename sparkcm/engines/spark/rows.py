@@ -15,13 +15,12 @@ from sparkcm.engines.local.engine import LocalEngine
 from sparkcm.engines.local.rows import LocalRows
 from sparkcm.engines.rows import Rows, ScoredRows
 from sparkcm.engines.spark import tasks
-from sparkcm.engines.spark.failures import explained
 from sparkcm.engines.spark.scores import SparkScoredRows
 from sparkcm.engines.spark.sql import column
 from sparkcm.engines.spark.types import arrow_schema, for_python, spark_schema
 from sparkcm.files.locations import Location
 from sparkcm.table.columns import COPY, KEY
-from sparkcm.table.kernels import Kernel, Summary, chained, merged, no_rows, unchanged
+from sparkcm.table.kernels import Kernel, Summary, added, chained, merged, no_rows, unchanged
 from sparkcm.table.schema import InputSchema
 from sparkcm.table.survey import Origins
 
@@ -85,8 +84,9 @@ class SparkRows:
     def is_empty(self) -> bool:
         if self.copy:
             return self.copy.is_empty()
-        with explained():
-            return self._run(tasks.sizes, "rows long").isEmpty()
+        # A worker that is stopped in mid-stream takes Spark longer to end than a whole pass.
+        first = self.source.limit(1)
+        return not any(x.reduce(added(len)) for x in (replace(self, source=first), self))
 
     def reduce(self, summary: Summary[T]) -> T:
         if self.copy:
@@ -115,20 +115,18 @@ class SparkRows:
         sums = "sum(rows)", "sum(bytes)", "count(DISTINCT task)"
         sizes = passes.fetch(cells.selectExpr(*sums), "read the rows").to_pylist()[0]
         rows, size, tasks_used = (each or 0 for each in sizes.values())
-        cached = self.of_packed(cells)
         if rows <= self.engine.driver_rows and size <= _MOST_DRIVER_BYTES:
             table = passes.fetch(cells.select("cell"), "fetch the rows")
             batches = list(tasks.unpacked(iter(table.to_batches())))
             whole = pa.Table.from_batches(batches).combine_chunks() if batches else None
             copy = LocalRows.of(LocalEngine(), whole or pa.table(no_rows(self.schema)))
-            return replace(cached, copy=copy)
+            return replace(self.of_packed(cells), copy=copy)
         # A compressed file is one task, which would leave the other cores idle from then on.
         wanted = max(min(self.engine.cores, size >> 22), size // _BYTES_A_TASK)
-        return (
-            self.of_packed(passes.keep(cells.repartition(wanted)))
-            if tasks_used * 2 <= wanted
-            else cached
-        )
+        if tasks_used * 2 <= wanted:
+            return self.of_packed(passes.keep(cells.repartition(wanted)))
+        # Each task pays for receiving the kernels, among which may be a wide model.
+        return self.of_packed(cells.coalesce(max(wanted, self.engine.cores)))
 
     def packed(self) -> DataFrame:
         return self._run(tasks.packed, tasks.PACKED)

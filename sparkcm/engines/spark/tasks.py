@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark import Accumulator, AccumulatorParam, TaskContext
 
+from sparkcm.engines.spark.packing import as_cell, from_cell
 from sparkcm.files.text import JoinedStream, TextFile
 from sparkcm.table.kernels import Kernel, Summary, chained, merged
 from sparkcm.table.types import with_usual_types
@@ -52,27 +53,14 @@ def for_spark(columns: list[pa.Array]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(list(map(typed, columns)), names)
 
 
-def sizes(batches: Batches) -> Batches:
-    return (_row(rows=[len(batch)]) for batch in filter(len, batches))
-
-
 def packed(batches: Batches) -> Batches:
     for batch in filter(len, batches):
         cell = as_cell(batch)
-        yield _row(cell=pa.array([cell]), rows=[len(batch)], bytes=[len(cell)], task=_task())
-
-
-def as_cell(batch: pa.RecordBatch) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
-        writer.write_batch(batch)
-    return sink.getvalue().to_pybytes()
+        yield _row(cell=cell, rows=[len(batch)], bytes=[cell.nbytes], task=_task())
 
 
 def unpacked(batches: Batches) -> Batches:
-    for batch in batches:
-        for cell in batch[0]:
-            yield from pa.ipc.open_stream(cell.as_py())
+    return (from_cell(cell) for batch in batches for cell in batch[0])
 
 
 def generated(make: Callable[[int], pa.RecordBatch], batches: Batches) -> Batches:
