@@ -32,6 +32,11 @@ from sparkcm.engines.writing import Output
 from sparkcm.pipeline import synthetic
 
 _FRESH_BLOCKS = 100  # of 10,000 rows
+_JOBS = {
+    "default": [],
+    "spark_online": ["--engine", "spark", "--learner", "online"],
+    "spark_mllib": ["--engine", "spark"],
+}
 _ORACLE_SOLVERS = {"f1": "bisection", "hmean": "frank_wolfe", "qmean": "frank_wolfe"}
 
 
@@ -49,26 +54,27 @@ def generate(args: Namespace) -> None:
     if not args.train.exists():
         size = ["--rows", args.rows] if args.rows else []
         run("sparkcm", "generate", args.name, "--out", args.train, *size)
-    if not args.test.exists():
+    if not args.test.exists() and (args.rivals or args.details):
         engine = LocalEngine()
         batches = synthetic.kdd(engine, args.name, args.rows, seed=1).batches()  # type: ignore[attr-defined]
-        fresh = pa.Table.from_batches(islice(batches, _FRESH_BLOCKS))
-        Output(engine, str(args.test)).write(engine.rows_of(fresh))
+        fresh = engine.rows_of(pa.Table.from_batches(islice(batches, _FRESH_BLOCKS)))
+        Output(engine, str(args.test)).write(fresh)
 
 
 def whole_jobs(args: Namespace, folder: Path) -> Iterator[list[str]]:
-    """The last learner's model stays in the folder."""
+    """The last job's model stays in the folder."""
     model = folder / "model"
-    command = ["sparkcm", "train", args.train, "--metric", "hmean", "--out", model, "--overwrite"]
-    for learner in args.learners:
-        cost, report = run(*command, "--json", "--learner", learner)
+    command = ["train", args.train, "--metric", "hmean", "--out", model, "--overwrite"]
+    for job in args.jobs:
+        cost, report = run("sparkcm", *command, "--json", *_JOBS[job])
         stages = ", ".join(f"{k} {v:.0f}" for k, v in report["diagnostics"]["seconds"].items())
         figures = "H-mean {value:.4f} (most probable {baseline:.4f})".format(**report["test"])
-        yield [learner, *cost, f"{stages}; {report['learner']['summary']}; {figures}"]
+        details = report["diagnostics"]["engine"], stages, report["learner"]["summary"], figures
+        yield [job, *cost, "; ".join(details)]
     for name in args.rivals:
         cost, rival = run(f"benchmarks.{name}", args.train, args.test)
         yield [name, *cost, ", ".join(f"{k} {v:.4g}" for k, v in rival.items())]
-    if not args.no_apply:
+    if args.details:
         cost, _ = run("sparkcm", "predict", model, args.train, "--out", folder / "out.parquet")
         yield ["`sparkcm predict`, all rows", *cost, ""]
         cost, report = run("sparkcm", "evaluate", model, args.train, "--json")
@@ -113,9 +119,9 @@ def main() -> None:
     parser.add_argument("--rows", type=int, help="fewer rows, and features in proportion")
     parser.add_argument("--train", type=Path, help="the real training file")
     parser.add_argument("--test", type=Path, help="the real test file")
-    parser.add_argument("--learners", nargs="+", default=["online", "logistic"])
+    parser.add_argument("--jobs", nargs="+", choices=_JOBS, default=list(_JOBS))
     parser.add_argument("--rivals", nargs="*", default=["liblinear", "vowpal"])
-    parser.add_argument("--no-apply", action="store_true", help="skip predict and evaluate")
+    parser.add_argument("--details", action="store_true", help="predict, the solvers and parsing")
     args = parser.parse_args()
     if (args.train is None) != (args.test is None):
         parser.error("give both --train and --test, or neither")
@@ -124,6 +130,8 @@ def main() -> None:
         generate(args)
     with TemporaryDirectory() as name:
         print_table(["job", "seconds", "peak GB", "details"], whole_jobs(args, Path(name)))
+        if not args.details:
+            return
         spark = start_spark()
         scores = scored(spark, args, Path(name))
         (loss,) = scores.selectExpr("avg(-ln(IF(label, probability, 1 - probability)))").head(1)[0]

@@ -53,7 +53,7 @@ def gmean_in_memory(rows: int, classes: int) -> list[str]:
     matrix = table["p"].combine_chunks().flatten().to_numpy().reshape(rows, classes)
     run = partial(sparkcm.tune, matrix, table["label"].to_numpy())
     work = f"`sparkcm.tune`, gmean, {rows:,} × {classes:,}; its own macro_f1"
-    return compared(work, *(measure(partial(run, metric)) for metric in ("gmean", "macro_f1")))
+    return compared(work, measure(partial(run, "gmean")), measure(partial(run, "macro_f1")))
 
 
 CASES: dict[str, Callable[[], list[str]]] = {

@@ -186,6 +186,14 @@ def in_memory(bench: Bench) -> Lines:
     yield line("", "scikit-learn `precision_recall_curve`", rival, ours)
 
 
+def billion(bench: Bench) -> Lines:
+    """The last file takes 8 GB."""
+    for rows in (bench.rows(size * MILLION) for size in (10, 100, 1_000)):
+        yield from bench.race(
+            f"F1, {rows:,} smooth scores", scores.two_classes(rows), tuner("f1"), {}
+        )
+
+
 def scaling(bench: Bench) -> Lines:
     """Ten times the rows for many classes; and one core against all, for two."""
     timings = [
@@ -216,6 +224,7 @@ CASES = {
         constraints,
         transform,
         in_memory,
+        billion,
         scaling,
     )
 }

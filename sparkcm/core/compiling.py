@@ -34,10 +34,12 @@ def compiled(fastmath: bool = False) -> Callable[[Loop], Loop]:
     return decorate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(_: Any, matrix: Any, row: Any) -> Any:
-    """In a compiled loop, `prefetch(matrix, row)` starts to bring that row into the cache."""
+def helper(loop: Loop) -> Loop:
+    """A function that only compiled loops call. It takes on their options."""
+    return cast(Loop, njit(loop))
 
+
+def _prefetch(_: Any, matrix: Any, row: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         array = context.make_array(matrix)(context, builder, arguments[0])
         byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
@@ -48,3 +50,7 @@ def prefetch(_: Any, matrix: Any, row: Any) -> Any:
         builder.call(function, [address, word(1), word(3), word(1)])  # to write, to keep, as data
 
     return types.void(matrix, types.intp), generate
+
+
+prefetch: Callable[[Any, int], None] = cast(Any, intrinsic)(_prefetch)
+"""In a compiled loop, `prefetch(matrix, row)` starts to bring that row into the cache."""

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from sparkcm.core.errors import SetupError
 
-_LIBRARIES = {"xgboost": ("xgboost", "sklearn"), "online": ("numba",), "plot": ("matplotlib",)}
+_LIBRARIES = {"xgboost": ("xgboost", "sklearn"), "plot": ("matplotlib",)}
 
 
 def has_extra(extra: str) -> bool:

@@ -94,8 +94,8 @@ def _parse(data: bytes | memoryview) -> tuple[NDArray[np.float64], SparseRows]:
         numbers, is_label = _numbers(text, starts, ends), places < 0
         labels[~places[is_label]], values[places[~is_label]] = numbers[is_label], numbers[~is_label]
     entries = offsets[rows]
-    values = ones(entries) if are_ones else values[:entries]
-    parsed = SparseRows(offsets[: rows + 1], indices[:entries], values)
+    stored = ones(entries) if are_ones else values[:entries]
+    parsed = SparseRows(offsets[: rows + 1], indices[:entries], stored)
     return labels[:rows], parsed if ascend else _ascending(parsed)
 
 

@@ -4,11 +4,10 @@ Positions are unsigned, since Numba checks the sign of every other index.
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Floats, Ints
-from sparkcm.core.compiling import compiled
+from sparkcm.core.compiling import compiled, helper
 
 Bytes = NDArray[np.uint8]
 Place = np.uint64
@@ -40,7 +39,7 @@ def most_rows_and_entries(text: Bytes) -> tuple[int, int]:
         for at in range(len(piece)):
             ends = np.uint8(ends + ((piece[at] == _LF) | (piece[at] == _CR)))
             colons = np.uint8(colons + (piece[at] == _COLON))
-        rows, entries = rows + np.int64(ends), entries + np.int64(colons)
+        rows, entries = rows + np.int64(ends), entries + np.int64(colons)  # type: ignore[assignment]
     return rows, entries
 
 
@@ -162,7 +161,7 @@ def scan(
     return rows, others, are_ones, ascend
 
 
-@njit
+@helper
 def _leading_digits(word: np.uint64) -> tuple[np.uint64, int]:
     """How many of eight bytes are digits before any other, and their value. It has no branch."""
     word ^= _EACH * np.uint64(_ZERO)

@@ -123,9 +123,9 @@ class Learning:
             # Each new combination of types would be compiled anew.
             kinds = "i8", "i4", "f8", "i4", "f8"
             given = rows.offsets, rows.indices, rows.values, labels, weights
-            arrays = list(map(read_only, given, kinds))
+            arrays = map(read_only, given, kinds)
             state = self._table, self._intercepts, self._start.centring.copy(), self._sizes
-            learn(*arrays, *state, scores)
+            learn(*(*arrays, *state, scores))
             self._reach = max(self._reach, int(rows.indices.max(initial=-1)) + 1)
         return scores
 

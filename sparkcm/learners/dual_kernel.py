@@ -1,10 +1,9 @@
 """One epoch of dual coordinate ascent for logistic regression, compiled by Numba."""
 
 import numpy as np
-from numba import njit
 
 from sparkcm.core.arrays import Floats, Ints
-from sparkcm.core.compiling import compiled
+from sparkcm.core.compiling import compiled, helper
 
 _MOST_STEPS, _CLOSE_ENOUGH = 30, 1e-2
 
@@ -75,7 +74,7 @@ def ascend(
     return gap, loss
 
 
-@njit(fastmath=True, error_model="numpy")
+@helper
 def _best_moves(logs: Floats, old: Floats, stiffness: float, moves: Floats) -> None:
     """To the probabilities q with log q + stiffness × (q − old) = logs + a constant.
 

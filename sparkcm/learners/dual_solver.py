@@ -30,8 +30,8 @@ class DualObjective:
         if damped:
             values = rows.data * self._scales[rows.indices]
             rows = type(rows)((values, rows.indices, rows.indptr), rows.shape)
-        given = rows.indptr, rows.indices, rows.data, examples.labels
-        self._rows = list(map(read_only, given, ("i8", "i4", "f8", "i4")))
+        entries = read_only(rows.indices, "i4"), read_only(rows.data, "f8")
+        self._rows = read_only(rows.indptr, "i8"), *entries, read_only(examples.labels, "i4")
         self._shares = examples.weights / examples.weights.sum()
         squares = type(rows)((rows.data**2, rows.indices, rows.indptr), rows.shape).sum(axis=1)
         self._constant = float(squares.mean()) / 10 or 1.0

@@ -69,7 +69,7 @@ class Objective:
         self._penalised = self._spreads**2 if standardised else np.ones(len(varies))
         self._correlations = self._correlated() if standardised else None
 
-        sizes = sum(tally(each.labels, each.weights, classes) for each in blocks)
+        sizes = np.sum([tally(each.labels, each.weights, classes) for each in blocks], axis=0)
         intercepts = prior_intercepts(sizes / self._total)
         # The intercepts are those at the centre, where they hardly depend on the coefficients.
         self._best = Linear(np.zeros((len(intercepts), len(varies))), intercepts)

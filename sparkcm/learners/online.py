@@ -92,7 +92,7 @@ def as_scorer(
 ) -> LinearScorer:
     weights, intercepts = learned.as_linear()
     if class_weights is not None:
-        intercepts = without_class_weights(intercepts, class_weights)
+        intercepts[:] = without_class_weights(intercepts, class_weights)
     return LinearScorer(learned.kept, weights, intercepts, False, learned.slots, width)
 
 

@@ -63,8 +63,8 @@ def choose_settings(
 
 def best_loss(pilot: Pilot, class_weights: Floats) -> float:
     """On sparse features, under the best penalty and scaling."""
-    features = pilot.examples.features
-    method = usual_method(*features.shape, features.size, pilot.classes)
+    (rows, width), entries = pilot.examples.features.shape, pilot.examples.features.size
+    method = usual_method(rows, width, entries, pilot.classes)
     paths = _PenaltyPath(pilot, pilot.examples, "none", method).variants()
     return min(each.best_trial(class_weights).loss for each in paths)
 

@@ -81,6 +81,6 @@ def _checksum(scorer: PlainScorer) -> str:
     for value in scorer.__getstate__().values():
         is_array = isinstance(value, np.ndarray | bytes)
         digest.update(
-            np.ascontiguousarray(memoryview(value)) if is_array else json.dumps(value).encode()
+            np.ascontiguousarray(memoryview(value)).data if is_array else json.dumps(value).encode()
         )
     return digest.hexdigest()

@@ -8,7 +8,6 @@ import numpy as np
 
 from sparkcm.core.arrays import divide, tally
 from sparkcm.core.errors import OptionError
-from sparkcm.core.extras import require_extra
 from sparkcm.core.reports.account import Account
 from sparkcm.core.reports.data import ReportData
 from sparkcm.core.reports.evaluation import Evaluation
@@ -54,7 +53,6 @@ class StreamJob:
         if spec.learns:
             if spec.learner not in (None, "online"):
                 raise OptionError("A stream learns online. Unset learner.")
-            require_extra("online", "Learning from a stream")
         elif spec.driver_rows() < 2:
             raise OptionError("A stream tunes on a sample, and maxDriverRows is too few. Unset it.")
 

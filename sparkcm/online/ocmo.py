@@ -10,7 +10,6 @@ from scipy.special import softmax
 
 from sparkcm.core.arrays import Floats, Ints, divide, tally
 from sparkcm.core.errors import DataError, OptionError, listing
-from sparkcm.core.extras import require_extra
 from sparkcm.core.labels import Classes, as_label, refuse_non_classes, refuse_one_class
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.catalogue import Costs, choose_metric
@@ -45,7 +44,6 @@ class OCMO:
         costs: Costs | None = None,
         half_life: float | None = None,
     ) -> None:
-        require_extra("online", "OCMO")
         check_half_life(half_life)
         self._choice = choose_metric(metric, costs)
         self._positive_label, self._half_life = positive_label, half_life

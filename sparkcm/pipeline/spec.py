@@ -144,7 +144,7 @@ class Spec:
             raise OptionError(
                 f"regParam is the penalty of the learner logistic, not {name}. Unset it."
             )
-        if name in ("online", "xgboost"):
+        if name == "xgboost":
             require_extra(name, f"The learner {name}")
 
     def _check_schedule(self) -> None:

@@ -1,4 +1,7 @@
+import numpy as np
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from sparkcm import SparkcmError
 from sparkcm.core import machine
@@ -35,3 +38,13 @@ def test_spark_submit_and_an_active_session_keep_to_spark(spark, tmp_path, monke
     assert choose_engine("auto", [str(tmp_path)]).name == "local"
     monkeypatch.setenv("PYSPARK_GATEWAY_PORT", "1")
     assert choose_engine("auto", [str(tmp_path)]).name == "spark"
+
+
+def test_parquet_is_judged_by_its_values_where_its_size_leaves_doubt(small, tmp_path, monkeypatch):
+    noise, bits = tmp_path / "noise.parquet", tmp_path / "bits.parquet"
+    parquet.write_table(pa.table({"p": np.random.default_rng(0).random(100_000)}), noise)
+    flags = np.random.default_rng(0).integers(2, size=8_000_000)
+    parquet.write_table(pa.table({"p": flags}), bits)
+    monkeypatch.setattr(machine, "memory", lambda: 10_000_000)
+    assert choose_engine("auto", [str(noise)]).name == "local"
+    assert choose_engine("auto", [str(bits)]).name == "spark"

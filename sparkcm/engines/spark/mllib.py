@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from sparkcm.engines.rows import Rows
 from sparkcm.engines.spark import compat
 from sparkcm.engines.spark.failures import explained
-from sparkcm.engines.spark.passes import ON_DISK, Passes
+from sparkcm.engines.spark.passes import Passes
 from sparkcm.engines.spark.rows import SparkRows
 from sparkcm.learners.linear import Linear
 from sparkcm.learners.logistic_solver import LogisticFit
@@ -35,14 +35,13 @@ def on_spark(rows: Rows) -> SparkRows:
 
 @contextmanager
 def examples_of(rows: Rows, classes: int, entries: float) -> Iterator[DataFrame]:
-    """Columns `label`, `features`, `weight` and `place`, cached while the block runs."""
+    """Columns `label`, `features`, `weight` and `place`, for as long as the block runs."""
     ours, passes = on_spark(rows.select([*FIXED_ORDER, FEATURES])), Passes()
     frame = ours.frame()
     if entries <= _ORDERED_ENTRIES:
         frame = frame.repartition(int(entries // _ENTRIES_AN_ORDERED_TASK) + 1, PLACE)
         frame = passes.keep(frame.sortWithinPartitions(*FIXED_ORDER))
-    else:  # MLlib caches its own copy in memory. Each of its tasks returns a whole dense gradient.
-        frame = passes.keep(frame, ON_DISK)
+    else:  # MLlib caches its own copy. Each of its tasks returns a whole dense gradient.
         frame = frame.coalesce(max(ours.engine.cores, int(entries // _ENTRIES_A_TASK)))
     # A fold may lack a rare class, and MLlib would then fit fewer classes.
     nominal = {"ml_attr": {"type": "nominal", "num_vals": classes}}

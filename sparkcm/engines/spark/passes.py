@@ -8,7 +8,6 @@ from uuid import uuid4
 
 import pyarrow as pa
 from py4j.protocol import Py4JJavaError
-from pyspark import StorageLevel
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -17,8 +16,6 @@ from sparkcm.core.errors import DataError
 from sparkcm.core.progress import log
 from sparkcm.engines.spark.compat import classic_context, in_callers_job_group, to_arrow
 from sparkcm.engines.spark.failures import explained
-
-IN_MEMORY, ON_DISK = StorageLevel.MEMORY_AND_DISK_DESER, StorageLevel.DISK_ONLY
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -43,19 +40,19 @@ class Passes:
         with described(frame.sparkSession, f"pass {self.count}: {purpose}"), explained():
             return to_arrow(frame if most_rows is None else frame.limit(most_rows))
 
-    def cache(self, frame: DataFrame, level: StorageLevel = IN_MEMORY) -> DataFrame | None:
+    def cache(self, frame: DataFrame) -> DataFrame | None:
         """The frame, cached; or None where the session refuses, as serverless ones do."""
         # Spark keys its cache by plan. The tag keeps ours apart from an equal plan of the user's.
         tagged = frame.withColumn("_sparkcm_cache", F.lit(uuid4().int >> 97))
         try:
-            self._cached.append(tagged.persist(level))
+            self._cached.append(tagged.persist())
         except (PySparkException, Py4JJavaError):
             return None
         return tagged.drop("_sparkcm_cache")
 
-    def keep(self, frame: DataFrame, level: StorageLevel = IN_MEMORY) -> DataFrame:
+    def keep(self, frame: DataFrame) -> DataFrame:
         """The frame, cached where that is allowed."""
-        cached = self.cache(frame, level)
+        cached = self.cache(frame)
         return frame if cached is None else cached
 
 

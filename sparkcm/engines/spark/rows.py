@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from math import ceil
 from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
@@ -126,7 +127,8 @@ class SparkRows:
         if tasks_used * 2 <= wanted:
             return self.of_packed(passes.keep(cells.repartition(wanted)))
         # Each task pays for receiving the kernels, among which may be a wide model.
-        return self.of_packed(cells.coalesce(max(wanted, self.engine.cores)))
+        waves = max(ceil(wanted / self.engine.cores), 1)
+        return self.of_packed(cells.coalesce(waves * self.engine.cores))
 
     def packed(self) -> DataFrame:
         return self._run(tasks.packed, tasks.PACKED)

@@ -1,0 +1,34 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+from pyspark.ml.linalg import Vectors
+
+from sparkcm.engines.spark.packing import as_cell, from_cell
+from sparkcm.files.libsvm import parse
+from sparkcm.table.kernels import rows_at
+from tests.frames import arrow_vectors
+
+
+def parsed(value):
+    line = b"1 " + b" ".join(b"%d:%s" % (index, value) for index in range(100))
+    return parse(b"\n".join([line, b"0", b"1 7:" + value] * 20))[1].to_arrow(100)
+
+
+@pytest.mark.parametrize(
+    "vectors",
+    [
+        parsed(b"1"),
+        parsed(b"1")[4:9],
+        parsed(b"0.5"),
+        arrow_vectors([Vectors.dense(1, 1), None, Vectors.sparse(2, {1: 1})]),
+    ],
+)
+def test_vectors_come_back_from_a_cell_whole_and_can_be_picked_from(vectors):
+    back = from_cell(as_cell(pa.record_batch({"x": vectors}))[0])
+    assert back["x"].to_pylist() == vectors.to_pylist()
+    assert rows_at(back, np.array([2, 0]))["x"].to_pylist() == vectors.take([2, 0]).to_pylist()
+
+
+def test_binary_features_take_less_than_half_the_bytes():
+    ones, halves = (as_cell(pa.record_batch({"x": parsed(x)})).nbytes for x in (b"1", b"0.5"))
+    assert ones < halves / 2

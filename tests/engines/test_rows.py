@@ -1,0 +1,22 @@
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkcm.engines.local import rows as local_rows
+from sparkcm.engines.local.engine import LocalEngine
+from sparkcm.engines.local.rows import LocalRows
+
+
+def test_rows_are_not_empty_while_any_is_left_however_late(engine):
+    rows = engine.rows_of(pa.table({"x": range(35_000)}))
+    assert not rows.map(lambda batch: batch.filter(pc.equal(batch["x"], 34_999))).is_empty()
+    assert rows.map(lambda batch: batch[:0]).is_empty()
+
+
+def test_progress_counts_the_rows_that_chunks_of_text_turn_into(monkeypatch):
+    told = []
+    monkeypatch.setattr(local_rows, "_SECONDS_BETWEEN_UPDATES", -1)
+    monkeypatch.setattr(local_rows.log, "info", lambda _, rows, extra: told.append(rows))
+    chunks = pa.table({"chunk": [0, 1]})
+    rows = LocalRows.of_batches(LocalEngine(), chunks.to_batches(1), chunks.schema)
+    list(rows.map(lambda _: pa.record_batch({"x": range(500)})).map(lambda x: x[:1]).batches())
+    assert told == ["500", "1,000"]
