@@ -48,7 +48,7 @@ def lines(name: str, folder: Path) -> Iterator[list[str]]:
     for metric in ["f1"] if len(classes) == 2 else many:
         flags = ["--metric", metric, "--out", str(folder / "model"), "--overwrite", "--json"]
         with redirect_stdout(io.StringIO()) as output:
-            sparkcm_command(["train", train, "--test", test, *flags])
+            sparkcm_command(["train", train, "--test", test, "--engine", "local", *flags])
         report = json.loads(output.getvalue())
         usual = np.array(report["test"]["baseline_confusion"])
         figures = report["test"]["baseline"], report["test"]["value"], usual.trace() / usual.sum()

@@ -33,7 +33,7 @@ def in_blocks(scores, labels, weights, count, sampling=None):
 def test_the_threshold_is_exact_and_a_half_goes_to_the_first_class(is_weighted, is_sorted):
     probabilities, labels = calibrated(5_000, 2, seed=0)
     order = np.argsort(probabilities[:, 1]) if is_sorted else slice(None)
-    scores, labels = probabilities[order, 1].round(3), labels[order]
+    scores, labels = probabilities[order, 1].round(2), labels[order]
     weights = np.random.default_rng(0).random(5_000) + 0.1 if is_weighted else np.ones(5_000)
     tuned = tune_scores(in_blocks(scores[:, None], labels, weights, 70), Goal.of("f1"), True)
     assert tuned.metric(tuned.counts) == pytest.approx(
