@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from sparkcm.core import machine
-from sparkcm.core.errors import FileError, OptionError, listing, suggestion
+from sparkcm.core.errors import FileError, OptionError, SparkcmError, listing, suggestion
 from sparkcm.files.locations import LocalLocation, Location, compression_of, data_files, is_local
 
 NAMES = ("auto", "local", "spark")
@@ -76,18 +76,23 @@ def _files(data: Sequence[str]) -> list[Location] | None:
 
 
 def _footprint(files: Sequence[Location], room: float) -> int:
-    """The memory that a job takes. Parquet's footers are read only where they could decide."""
+    """The memory that a job takes. The files are looked into only where that could decide."""
     guesses = [file.size() * _growth(file.name) for file in files]
     if room < sum(guesses) < room * _GROWTH_IF_COMPRESSED:
-        return sum(map(_by_footer, files, guesses))
+        return sum(map(_by_content, files, guesses))
     return sum(guesses)
 
 
-def _by_footer(file: Location, guess: int) -> int:
+def _by_content(file: Location, guess: int) -> int:
+    """LIBSVM's text shrinks as it is parsed, and Parquet's footer counts its values."""
     import pyarrow as pa
     from pyarrow import parquet
 
-    with suppress(pa.ArrowInvalid, OSError):
+    from sparkcm.files.formats import ReadOptions, common_format
+
+    with suppress(SparkcmError, pa.ArrowInvalid, OSError):
+        if common_format([file], ReadOptions()) == "libsvm":
+            return guess // 2
         footer = parquet.read_metadata(str(file))
         groups = map(footer.row_group, range(footer.num_row_groups))
         chunks = (group.column(at) for group in groups for at in range(group.num_columns))

@@ -8,6 +8,7 @@ import sparkcm
 from sparkcm.core.goal import Goal
 from sparkcm.core.labels import Classes
 from sparkcm.core.scores import oracle
+from sparkcm.core.scores.array_curve import ArrayCurve
 from sparkcm.core.scores.array_scores import ArrayScores
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.sampling import Sampling
@@ -18,6 +19,8 @@ from tests.problems import best_cut, calibrated
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(oracle, "_CELLS_A_BLOCK", 400)
+    monkeypatch.setattr(ArrayCurve, "_COARSE_BINS", 4)
+    monkeypatch.setattr(ArrayCurve, "_MOST_CUTS", 100)
 
 
 def in_blocks(scores, labels, weights, count, sampling=None):

@@ -48,3 +48,11 @@ def test_parquet_is_judged_by_its_values_where_its_size_leaves_doubt(small, tmp_
     monkeypatch.setattr(machine, "memory", lambda: 10_000_000)
     assert choose_engine("auto", [str(noise)]).name == "local"
     assert choose_engine("auto", [str(bits)]).name == "spark"
+
+
+def test_libsvm_stays_local_at_twice_the_size_of_other_text(small, tmp_path, monkeypatch):
+    (rows := tmp_path / "kddb").write_text("1 7:1 9:1\n" * 100)
+    monkeypatch.setattr(machine, "memory", lambda: 4_000)
+    assert choose_engine("auto", [str(rows)]).name == "local"
+    assert choose_engine("auto", [small]).name == "spark"
+    assert choose_engine("auto", [str(rows)] * 2).name == "spark"

@@ -1,6 +1,7 @@
 """The two-class curve of scores in memory. Blocks are sorted one by one, and no copy is kept."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial, reduce
 
 import numpy as np
 
@@ -10,43 +11,40 @@ from sparkcm.core.scores.curve import MOST_CELLS, Bins
 from sparkcm.core.threads import in_threads
 
 _SAMPLED_BLOCKS, _JOINED_BLOCKS = 8, 6
-_HALF = 0.5, np.nextafter(0.5, 1)  # ½ has a bin of its own, for the most probable class
+_HALF = np.array([0.5, np.nextafter(0.5, 1)])  # ½ has a bin of its own, for the most probable class
 
 
 class ArrayCurve:
-    _COARSE_BINS = 8_192
+    _COARSE_BINS, _MOST_CUTS = 8_192, 200_000
 
     def __init__(self, blocks: Sequence[Block], scored: int, groups: int | None = None) -> None:
         self._blocks, self._scored, self._groups = blocks, scored, groups
         self._width = 2 * (groups or 1)
-        edges = self._edges()
-        shape = self._width, len(edges)
-        low, high, sums = np.full(shape, np.inf), np.full(shape, -np.inf), np.zeros((2, *shape))
-        runs = (blocks[at : at + _JOINED_BLOCKS] for at in range(0, len(blocks), _JOINED_BLOCKS))
-        for more in in_threads(lambda run: self._binned(edges, run), runs):
-            low, high, sums = np.minimum(low, more[0]), np.maximum(high, more[1]), sums + more[2:]
-        used, (weights, rows) = np.nonzero(sums[1]), sums
-        self.coarse = Bins.of_cells(
-            low[used], high[used], used[0], weights[used], rows[used], self._width
-        )
+        self.coarse = self._bins(blocks, _HALF)
 
     def refine(self, bins: Bins) -> Bins:
-        def inside(block: Block) -> tuple[Floats, Ints, Floats]:
+        def inside(block: Block) -> Block:
             scores = self._scores(block)
             rows = np.flatnonzero((scores >= bins.low[0]) & (scores <= bins.high[-1]))
-            block = block[rows[bins.holds(scores[rows])]]
-            return self._scores(block), self._sides(block), block.weights
+            return block[rows[bins.holds(scores[rows])]]
 
-        parts = in_threads(inside, self._blocks)
-        return bins.split_by(*map(np.concatenate, zip(*parts, strict=True)))
+        rows = Block.joined(list(in_threads(inside, self._blocks)))
+        if len(rows) > self._MOST_CUTS:
+            return self._bins([rows], np.r_[bins.low, bins.high])
+        return bins.split_by(self._scores(rows), self._sides(rows), rows.weights)
 
-    def _edges(self) -> Floats:
-        """Quantiles of each side, from a few of the blocks."""
+    def _bins(self, blocks: Sequence[Block], starts: Floats) -> Bins:
+        """They start at these scores, and at quantiles of each side in a few of the blocks."""
         a_side = max(min(2 * self._COARSE_BINS, MOST_CELLS // self._width) // self._width, 1)
-        blocks = self._blocks[:: -(-len(self._blocks) // _SAMPLED_BLOCKS)]
-        runs = (scores for block in blocks for scores, _ in self._sorted_sides([block]))
-        quantiles = (each[:: len(each) * len(blocks) // a_side + 1] for each in runs)
-        return np.unique(np.concatenate([[-np.inf, *_HALF], *quantiles]))
+        few = blocks[:: -(-len(blocks) // _SAMPLED_BLOCKS)]
+        sides = (scores for block in few for scores, _ in self._sorted_sides([block]))
+        quantiles = (each[:: len(each) * len(few) // a_side + 1] for each in sides)
+        edges = np.unique(np.concatenate([[-np.inf], starts, *quantiles]))
+
+        runs = (blocks[at : at + _JOINED_BLOCKS] for at in range(0, len(blocks), _JOINED_BLOCKS))
+        low, high, weights, rows = reduce(_combined, in_threads(partial(self._binned, edges), runs))
+        used = np.nonzero(rows)
+        return Bins.of_cells(low[used], high[used], used[0], weights[used], rows[used], self._width)
 
     def _binned(self, edges: Floats, blocks: Sequence[Block]) -> Floats:
         """By side and bin: the least score, the greatest, the weight and the rows."""
@@ -81,3 +79,8 @@ class ArrayCurve:
     def _sides(self, block: Block) -> Ints:
         sides = (block.labels == self._scored).view(np.int8)
         return 2 * block.groups + sides if self._groups and block.groups is not None else sides
+
+
+def _combined(one: Floats, other: Floats) -> Floats:
+    extremes = np.minimum(one[0], other[0]), np.maximum(one[1], other[1])
+    return np.stack([*extremes, *(one[2:] + other[2:])])

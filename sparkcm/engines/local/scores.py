@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from sparkcm.core.arrays import Ints
 from sparkcm.core.groups import MAX_GROUPS
 from sparkcm.core.labels import Classes, Label
 from sparkcm.core.scores.array_scores import ArrayScores
@@ -30,6 +32,8 @@ from sparkcm.table.vectors import with_nulls
 
 if TYPE_CHECKING:
     from sparkcm.engines.local.rows import LocalRows
+
+_SMALL_LABELS = 128
 
 
 @dataclass(frozen=True)
@@ -85,8 +89,17 @@ class LocalScoredRows:
 
 def with_coded_labels(batch: pa.RecordBatch) -> pa.RecordBatch:
     """As a dictionary they take a byte a row, and are looked up once each."""
-    coded = batch[LABEL].dictionary_encode()
-    smallest = pa.from_numpy_dtype(np.min_scalar_type(-1 - len(coded.dictionary)))
-    codes = coded.indices.cast(smallest, safe=False)
-    labels = pa.DictionaryArray.from_arrays(codes, coded.dictionary, safe=False)
-    return with_columns(batch, {LABEL: labels})
+    labels = batch[LABEL]
+    if labels.type == pa.int64() and not labels.null_count and _are_small(labels.to_numpy()):
+        codes, distinct = labels.to_numpy(), pa.array(np.arange(_SMALL_LABELS))
+    else:
+        coded = labels.dictionary_encode()
+        codes, distinct = coded.indices, coded.dictionary
+    smallest = pa.from_numpy_dtype(np.min_scalar_type(-max(len(distinct), 1)))
+    codes = pc.cast(codes, smallest, safe=False)
+    return with_columns(batch, {LABEL: pa.DictionaryArray.from_arrays(codes, distinct, safe=False)})
+
+
+def _are_small(labels: Ints) -> bool:
+    """Such labels are their own codes, which spares hashing them."""
+    return bool(labels.view(np.uint64).max(initial=0) < _SMALL_LABELS)
