@@ -119,12 +119,21 @@ def f1_large(bench: Bench) -> Lines:
 
 def gmean(bench: Bench) -> Lines:
     rows = bench.rows(4 * MILLION)
+    others: Rivals = {"`toArrow` + `xcolumns`": partial(rivals.by_xcolumns, metric="gmean")}
+    path = scores.many_classes(rows, 10)
+    yield from bench.race(f"G-mean, {rows:,} × 10", path, tuner("gmean"), others)
+
+
+def gmean_textbook(bench: Bench) -> Lines:
+    rows = bench.rows(4 * MILLION)
     path, work = scores.many_classes(rows, 10), f"G-mean, {rows:,} × 10"
-    xcolumns = partial(rivals.by_xcolumns, metric="gmean")
     textbook = bench.textbook(rivals.textbook_frank_wolfe, path, 100)
-    others: Rivals = {"`toArrow` + `xcolumns`": xcolumns, **textbook}
-    yield from bench.race(f"{work}, arrays", path, tuner("gmean"), others)
-    others["`toArrow` + `xcolumns`"] = lambda frame: xcolumns(scores.as_arrays(frame))
+    others: Rivals = {
+        "`toArrow` + `xcolumns`": lambda frame: rivals.by_xcolumns(
+            scores.as_arrays(frame), "gmean"
+        ),
+        **textbook,
+    }
     yield from bench.race(
         f"{work}, ML vectors", scores.as_vectors(bench.spark, path), tuner("gmean"), others
     )
@@ -219,6 +228,7 @@ CASES = {
         f1_large,
         f1_mllib,
         gmean,
+        gmean_textbook,
         micro_f1,
         macro_f1,
         constraints,
