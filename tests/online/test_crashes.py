@@ -15,7 +15,9 @@ def state_of(model):
 @pytest.mark.parametrize(
     "point",
     [
-        pytest.param("after 2 sparkcm.learners.adagrad.Coefficients plus", marks=pytest.mark.slow),
+        pytest.param(
+            "after 2 sparkcm.learners.adagrad.Coefficients merged", marks=pytest.mark.slow
+        ),
         pytest.param("after 2 sparkcm.online.folder write_model", marks=pytest.mark.slow),
         "after 2 sparkcm.online.folder.StreamFolder commit",
     ],
