@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from time import perf_counter
@@ -98,7 +99,7 @@ class Terminal(logging.Handler):
         if as_json:
             print(json.dumps(report, indent=2))
         else:
-            print(render_text(report, with_warnings=False, styled=Console().is_terminal))
+            _show(render_text(report, with_warnings=False, styled=Console().is_terminal))
 
     def decisions(self, rows: Mapping[str, int], undecided: int, target: str) -> None:
         """How many rows got each class, the commonest first."""
@@ -106,10 +107,10 @@ class Terminal(logging.Handler):
         total = sum(rows.values()) + undecided
         lines = sorted(rows.items(), key=lambda each: -each[1])
         lines += [("(invalid, so none)", undecided)] * bool(undecided)
-        print(literal_text(f"Wrote {counted(total, 'row')} to {target}").plain)
+        _show(literal_text(f"Wrote {counted(total, 'row')} to {target}").plain)
         for label, count in lines:
             share = count / max(total, 1)
-            print(f"{count:>{len(f'{total:,}') + 2},}  {share:6.1%}  {literal_text(label).plain}")
+            _show(f"{count:>{len(f'{total:,}') + 2},}  {share:6.1%}  {literal_text(label).plain}")
 
     def _finish_stages(self) -> None:
         for task in self._progress.task_ids:
@@ -121,3 +122,9 @@ class Terminal(logging.Handler):
             self._progress.stop()
             for task in self._progress.task_ids:
                 self._progress.remove_task(task)
+
+
+def _show(text: str) -> None:
+    """For people to read, so a character that the terminal lacks may become a question mark."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding))

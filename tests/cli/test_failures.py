@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import sparkcm
-from tests.processes import ENVIRONMENT, killed, run, running
+from tests.processes import ENVIRONMENT, killed, run, running, sparkcm_command
 from tests.test_saved import SAVED
 
 slow = pytest.mark.slow
@@ -87,7 +87,8 @@ def test_a_full_disk_is_named_and_loses_nothing(cli, small_disk, command, name):
     command = [*command, "--out", small_disk / name]
     assert cli(*command).status == 0
     ballast, before = small_disk / "ballast", contents(small_disk / name)
-    ballast.write_bytes(b"x" * (shutil.disk_usage(small_disk).free - 4_096))
+    room = 0 if name.endswith(".parquet") else 4_096  # these rows in Parquet fit in one page
+    ballast.write_bytes(b"x" * (shutil.disk_usage(small_disk).free - room))
     outcome = cli(*command)
     assert outcome.status == 2
     assert "disk is full" in outcome.err
@@ -143,3 +144,9 @@ def test_ctrl_c_stops_the_job_and_leaves_nothing(tmp_path, name):
     _, left = psutil.wait_procs(children, timeout=20)
     assert running(left) == {}
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_report_is_shown_on_a_terminal_that_has_only_ascii(tmp_path):
+    outcome = sparkcm_command(*TRAIN, "--out", tmp_path / "model", PYTHONIOENCODING="ascii")
+    assert outcome.returncode == 0, outcome.stderr
+    assert "most probable" in outcome.stdout

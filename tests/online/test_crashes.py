@@ -15,9 +15,7 @@ def state_of(model):
 @pytest.mark.parametrize(
     "point",
     [
-        pytest.param(
-            "after 2 sparkcm.learners.adagrad.Coefficients merged", marks=pytest.mark.slow
-        ),
+        pytest.param("after 2 sparkcm.online.update learn_once", marks=pytest.mark.slow),
         pytest.param("after 2 sparkcm.online.folder write_model", marks=pytest.mark.slow),
         "after 2 sparkcm.online.folder.StreamFolder commit",
     ],
