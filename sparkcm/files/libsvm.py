@@ -7,6 +7,7 @@ decimals, and Arrow converts any other number in place.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Floats, Ints
-from sparkcm.core.errors import DataError
+from sparkcm.core.errors import DataError, SetupError
 from sparkcm.core.shortening import clipped
 from sparkcm.files.text import stacked
 from sparkcm.table.sparse_rows import SparseRows
@@ -42,6 +43,8 @@ def parse_chunks(names: Sequence[str], batch: pa.RecordBatch) -> pa.RecordBatch:
     """Columns `label` and `features`. Indices stay as written, in vectors of `VECTOR_SIZE`."""
     if not len(batch):
         return pa.RecordBatch.from_pylist([], _COLUMNS)
+    if find_spec("numba") is None:
+        raise SetupError("Reading LIBSVM needs Numba on every executor: pip install numba.")
     parts = []
     for number, chunk in zip(batch["file"].to_pylist(), batch["chunk"], strict=True):
         if isinstance(parsed := parse(memoryview(chunk.as_buffer())), BadLine):

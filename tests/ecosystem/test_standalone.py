@@ -21,14 +21,15 @@ from tests.test_saved import SAVED
 pytestmark = [pytest.mark.slow, pytest.mark.sessions("classic")]
 
 _EXECUTORS_NEED = ("numpy*", "pandas*", "pyarrow*", "dateutil", "pytz", "tzdata", "six.py")
+_LIBSVM_NEEDS = ("numba*", "llvmlite*")
 
 
 @pytest.fixture
 def bare_python(tmp_path):
-    """Has NumPy, pandas and PyArrow, and neither sparkcm nor SciPy."""
+    """Has NumPy, pandas, PyArrow and Numba, and neither sparkcm nor SciPy."""
     venv.create(tmp_path / "bare", symlinks=True)
     (packages,) = tmp_path.glob("bare/lib/*/site-packages")
-    for pattern in _EXECUTORS_NEED:
+    for pattern in (*_EXECUTORS_NEED, *_LIBSVM_NEEDS):
         for package in Path(sysconfig.get_path("purelib")).glob(pattern):
             (packages / package.name).symlink_to(package)
     return tmp_path / "bare" / "bin" / "python"

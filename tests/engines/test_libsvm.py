@@ -10,6 +10,7 @@ from sklearn.datasets import load_svmlight_file
 
 from sparkcm import SparkcmError
 from sparkcm.engines.reading import read_table
+from sparkcm.files import libsvm
 from sparkcm.files.formats import ReadOptions
 from sparkcm.files.libsvm import VECTOR_SIZE
 from sparkcm.files.lines import libsvm_lines
@@ -78,3 +79,9 @@ def lines_of(labels, vectors):
 def test_sparse_dense_and_empty_vectors_are_written_as_lines():
     vectors = Vectors.sparse(9, {1: 0.1, 8: -2}), Vectors.dense(3, 0, 1e-30), Vectors.sparse(9, {})
     assert lines_of([1, -1, 0.5], vectors) == ["1 1:0.1 8:-2", "-1 0:3 2:1e-30", "0.5"]
+
+
+def test_an_executor_without_numba_is_told_to_install_it(monkeypatch):
+    monkeypatch.setattr(libsvm, "find_spec", lambda name: None)
+    with pytest.raises(SparkcmError, match="pip install numba"):
+        libsvm.parse_chunks(["rows"], pa.record_batch({"file": [0], "chunk": [b"1 2:3"]}))
