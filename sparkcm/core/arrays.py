@@ -26,3 +26,8 @@ def read_only(values: ArrayLike, kind: str) -> NDArray[Any]:
     view = np.ascontiguousarray(values, kind).view()
     view.flags.writeable = False
     return view
+
+
+def uniform(hashes: NDArray[np.uint64]) -> Floats:
+    """A number in [0, 1) for each hash."""
+    return (hashes >> np.uint64(11)) * 2.0**-53

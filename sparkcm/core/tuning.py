@@ -23,7 +23,7 @@ from sparkcm.core.scores.diagnosis import (
     diagnose_probabilities,
     misfit_advice,
 )
-from sparkcm.core.scores.oracle import ArrayOracle, AtomLedger
+from sparkcm.core.scores.oracle import ArrayOracle, AtomLedger, resized
 from sparkcm.core.scores.source import Scores
 from sparkcm.core.solvers.choice import Solver
 from sparkcm.core.solvers.problem import CountedMixture, Problem
@@ -159,7 +159,7 @@ class _Run:
         exact = rough = AtomLedger(scores.oracle(many_passes), len(classes))
         rough_rows = class_counts.weights / class_counts.unit
         if sample is not None:
-            rough = AtomLedger(ArrayOracle.of([sample.block]), len(classes))
+            rough = AtomLedger(ArrayOracle(resized([sample.block])), len(classes))
         if len(classes) == 2:
             diagnosis = self._diagnose(scores.curve().coarse)
         else:

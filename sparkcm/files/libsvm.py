@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.arrays import Floats, Ints, read_only
 from sparkcm.core.errors import DataError, SetupError
 from sparkcm.core.shortening import clipped
 from sparkcm.files.text import stacked
@@ -83,8 +83,8 @@ def unparse(labels: pa.Array, rows: SparseRows) -> pa.Array:
 def _parse(data: bytes | memoryview) -> tuple[NDArray[np.float64], SparseRows]:
     from sparkcm.files.libsvm_kernel import most_rows_and_entries, scan
 
-    text = np.frombuffer(data if bytes(data[-1:]) == b"\n" else bytes(data) + b"\n", np.uint8)
-    text.flags.writeable = False  # or the loops would be compiled for both kinds
+    ended = data if bytes(data[-1:]) == b"\n" else bytes(data) + b"\n"
+    text = read_only(np.frombuffer(ended, np.uint8), "u1")
     lines, colons = most_rows_and_entries(text)
     labels, offsets = np.empty(lines), np.zeros(lines + 1, np.int32)
     indices, values = np.empty(colons, np.int32), np.empty(colons)

@@ -120,12 +120,10 @@ class Learning:
 
         scores = np.empty((len(rows), max(self._start.outputs, 2)))
         if len(rows):
-            # Each new combination of types would be compiled anew.
-            kinds = "i8", "i4", "f8", "i4", "f8"
-            given = rows.offsets, rows.indices, rows.values, labels, weights
-            arrays = map(read_only, given, kinds)
+            entries = read_only(rows.indices, "i4"), read_only(rows.values, "f8")
+            targets = read_only(labels, "i4"), read_only(weights, "f8")
             state = self._table, self._intercepts, self._start.centring.copy(), self._sizes
-            learn(*(*arrays, *state, scores))
+            learn(read_only(rows.offsets, "i8"), *entries, *targets, *state, scores)
             self._reach = max(self._reach, int(rows.indices.max(initial=-1)) + 1)
         return scores
 

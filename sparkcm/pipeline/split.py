@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.arrays import Floats, Ints, uniform
 from sparkcm.engines.rows import Rows
 from sparkcm.table.columns import CLASS, COPY, KEY, PLACE, with_columns
-from sparkcm.table.hashing import Hashes, hashed, salted, uniform
+from sparkcm.table.hashing import Hashes, hashed, salted
 from sparkcm.table.kernels import Summary
 
 # Up to this many rows, each class is split in exact proportion. Beyond, chance does nearly as well.

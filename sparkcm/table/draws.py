@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkcm.core.arrays import Flags, Floats
+from sparkcm.core.arrays import Flags, Floats, uniform
 from sparkcm.table import cells
 from sparkcm.table.encoder import Encoder
 from sparkcm.table.hashing import (
@@ -19,7 +19,6 @@ from sparkcm.table.hashing import (
     hashed_texts,
     salted,
     start,
-    uniform,
 )
 from sparkcm.table.sparse_rows import SparseRows
 from sparkcm.table.vectors import DENSE, SPARSE, is_sparse, offsets_of, widths_of, with_nulls

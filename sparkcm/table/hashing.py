@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.arrays import Ints
 
 Hashes = NDArray[np.uint64]
 
@@ -33,11 +33,6 @@ def start(rows: int = 1) -> Hashes:
 
 def salted(seed: int, salt: int) -> Hashes:
     return hashed(np.array([salt], np.int32), hashed(np.array([seed], np.int64), start()))
-
-
-def uniform(hashes: Hashes) -> Floats:
-    """A number in [0, 1) for each."""
-    return (hashes >> np.uint64(11)) * 2.0**-53
 
 
 def hashed(values: NDArray[Any], seeds: Hashes) -> Hashes:

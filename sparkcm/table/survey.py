@@ -228,7 +228,7 @@ def _are_alike(scores: pa.Array, codes: Ints) -> bool:
 
 
 def _cells_by_label(batch: pa.RecordBatch) -> pa.Table:
-    """Ten times as quick as grouping. Each cell gets the extremes of the whole batch."""
+    """Quicker than grouping. Each cell gets the extremes of the whole batch."""
     labels, rows = pc.value_counts(batch[LABEL]).flatten()
     scores, weights = batch[SCORES], rows.cast(pa.float64())
     same = {"status": np.int32(0), "width": score_widths(scores[:1])[0]}

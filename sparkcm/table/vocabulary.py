@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkcm.core.arrays import Flags, Ints
+from sparkcm.core.arrays import Flags, Ints, uniform
 from sparkcm.table import cells
 from sparkcm.table.columns import columns_of
-from sparkcm.table.hashing import hashed_texts, uniform
+from sparkcm.table.hashing import hashed_texts
 from sparkcm.table.kernels import Summary, added
 
 _MOST_TEXTS, _MOST_TEXTS_IN_ALL = 200_000, 4_000_000

@@ -1,10 +1,9 @@
-import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import sparkcm
+from tests.processes import run
 
 PARSE = """
 from sparkcm.files import libsvm
@@ -18,11 +17,5 @@ def test_loops_compile_from_a_zip_with_nowhere_to_keep_them(tmp_path):
     )
     nowhere = f"{archive}/home"
     settings = {"PYTHONPATH": archive, "HOME": nowhere, "XDG_CACHE_HOME": nowhere}
-    done = subprocess.run(
-        [sys.executable, "-c", PARSE],
-        cwd=tmp_path,
-        env=os.environ | settings,
-        capture_output=True,
-        text=True,
-    )
+    done = run(sys.executable, "-c", PARSE, folder=tmp_path, **settings)
     assert done.stdout.strip() == f"{archive}/sparkcm/files/libsvm.py [2.]", done.stderr

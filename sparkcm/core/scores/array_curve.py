@@ -65,7 +65,7 @@ class ArrayCurve:
         are_equal = all((each.weights == weight).all() for each in blocks)
         for side in range(self._width):
             parts = [(x, np.flatnonzero(own == side)) for x, own in zip(blocks, sides, strict=True)]
-            scores = np.concatenate([self._scores(each).take(rows) for each, rows in parts])
+            scores = np.concatenate([self._scores(each)[rows] for each, rows in parts])
             if are_equal:
                 scores.sort()
                 yield scores, weight

@@ -13,7 +13,7 @@ from sparkcm.core.scores.array_curve import ArrayCurve
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.matrix import MAX_PROBABILITY, as_columns
-from sparkcm.core.scores.oracle import ArrayOracle
+from sparkcm.core.scores.oracle import ArrayOracle, resized
 from sparkcm.core.scores.sampling import Sample, Sampling, draw_in_memory
 
 
@@ -80,7 +80,7 @@ class ArrayScores:
 
     @cached_property
     def _blocks(self) -> Sequence[Block]:
-        return ArrayOracle.of(self.blocks).blocks
+        return resized(self.blocks)
 
     @cached_property
     def _curve(self) -> ArrayCurve:

@@ -38,20 +38,6 @@ class ArrayOracle:
     blocks: Sequence[Block]
     is_remote: bool = False
 
-    @staticmethod
-    def of(blocks: Sequence[Block]) -> "ArrayOracle":
-        """Cut or joined to a size that is worth a thread, and dwarfs the matrices summed."""
-        width = max(blocks[0].width, 2)
-        rows, sized, held = max(_CELLS_A_BLOCK // width, 8 * width), [], list[Block]()
-        for block in blocks:
-            step = -(-len(block) // max(len(block) // rows, 1))
-            for start in range(0, len(block), step or 1):
-                held.append(block[start : start + step])
-                if sum(map(len, held)) >= rows // 4:
-                    sized.append(Block.joined(held))
-                    held = []
-        return ArrayOracle([*sized, Block.joined(held)] if held else sized or blocks)
-
     def count(self, atoms: Sequence[Atom]) -> Floats:
         return self.total(partial(confusions, atoms), "count")
 
@@ -60,6 +46,20 @@ class ArrayOracle:
             return statistic(self.blocks[0])
         with serial_blas():
             return reduce(iadd, in_threads(statistic, self.blocks))
+
+
+def resized(blocks: Sequence[Block]) -> Sequence[Block]:
+    """Cut or joined to a size that is worth a thread, and dwarfs the matrices summed."""
+    width = max(blocks[0].width, 2)
+    rows, sized, held = max(_CELLS_A_BLOCK // width, 8 * width), [], list[Block]()
+    for block in blocks:
+        step = -(-len(block) // max(len(block) // rows, 1))
+        for start in range(0, len(block), step or 1):
+            held.append(block[start : start + step])
+            if sum(map(len, held)) >= rows // 4:
+                sized.append(Block.joined(held))
+                held = []
+    return [*sized, Block.joined(held)] if held else sized or blocks
 
 
 class Counter(Protocol[Asked]):

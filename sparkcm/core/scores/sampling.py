@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparkcm.core.arrays import Floats, tally
+from sparkcm.core.arrays import Floats, tally, uniform
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.threads import in_threads
@@ -75,7 +75,7 @@ def draw_in_memory(
     floors = weight_floors(class_counts, most)
 
     def draw(block: Block) -> tuple[Block, Floats]:
-        draws = (block.hashes(sampling.seed) >> np.uint64(11)) * 2.0**-53
+        draws = uniform(block.hashes(sampling.seed))
         rows = np.flatnonzero(draws * floors[block.labels] < block.weights)
         return block[rows], draws[rows]
 
