@@ -2,13 +2,16 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy.optimize import minimize
 
+from benchmarks.baselines.multiclass_svmperf import most_violated_labelling, multiclass_svmperf
 from benchmarks.baselines.rates import of_decisions
 from benchmarks.baselines.svmperf import most_violated
 from benchmarks.baselines.tuned import BASELINES, with_intercept
 from tests.problems import best_cut, bound, count
 
 METRICS = ["f1", "hmean", "qmean"]
+MEANS = ["gmean", "hmean", "qmean"]
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -37,3 +40,44 @@ def test_a_baseline_comes_near_the_best_linear_rule(name, metric):
         metric, labels, features @ BASELINES[name].fit(features, labels, metric) > 0
     )
     assert reached >= best_cut(bound(metric, 2), points[:, 0].round(2), labels * 1) - 0.03
+
+
+def all_labellings(labels, metric):
+    """Each labelling of the rows, one-hot; and its loss."""
+    one_hot = np.eye(labels.max() + 1)
+    labellings = one_hot[list(product(range(len(one_hot)), repeat=len(labels)))]
+    return labellings, 1 - bound(metric, len(one_hot))(one_hot[labels].T @ labellings)
+
+
+@pytest.mark.parametrize("metric", MEANS)
+@pytest.mark.parametrize("sizes", [(5, 4), (4, 3, 2), (2, 1, 2, 2)])
+def test_the_search_over_diagonals_finds_the_labelling_of_brute_force(metric, sizes, monkeypatch):
+    monkeypatch.setattr("benchmarks.baselines.multiclass_svmperf._CELLS_AT_ONCE", 12)
+    random = np.random.default_rng(0)
+    labels = random.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    (labellings, losses), one_hot = all_labellings(labels, metric), np.eye(len(sizes))
+    for margin in np.linspace(0, 0.8, 17):  # from most rows missed to none
+        scores = random.normal(margin * one_hot[labels], 0.15)
+        best = np.argmax(losses + np.tensordot(labellings, scores))
+        labelling, loss = most_violated_labelling(scores, labels, metric)
+        assert labelling.tolist() == labellings[best].argmax(axis=1).tolist()
+        assert loss == pytest.approx(losses[best])
+
+
+@pytest.mark.parametrize("metric", MEANS)
+@pytest.mark.parametrize("strength", [1, 30])
+def test_cutting_planes_reach_the_optimum_under_every_labelling_at_once(metric, strength):
+    labels = np.array([0, 0, 1, 1, 2])
+    features = np.random.default_rng(0).normal(np.eye(3)[labels], 0.5)
+    labellings, losses = all_labellings(labels, metric)
+    planes = (features.T @ (np.eye(3)[labels] - labellings)).reshape(-1, 9) / 5
+    best = minimize(
+        lambda x: x[1:] @ x[1:] / 2 / strength + x[0],  # the slack comes first
+        np.eye(10)[0],
+        constraints={"type": "ineq", "fun": lambda x: x[0] + planes @ x[1:] - losses},
+    )
+    model, converged = multiclass_svmperf(features, labels, metric, strength, 200)
+    reached = (model**2).sum() / 2 / strength + (losses - planes @ model.ravel()).max()
+    assert converged
+    assert reached == pytest.approx(best.fun, abs=1e-3)
+    assert not multiclass_svmperf(features, labels, metric, strength, 2)[1]

@@ -1,1 +1,1 @@
-"""Linear models that are trained on the metric itself, for two classes: the papers' baselines."""
+"""Linear models that are trained on the metric itself: the papers' baselines."""

@@ -6,38 +6,25 @@ that bound most.
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import minimize
 
+from benchmarks.baselines.cutting_planes import Plane, cutting_planes
 from benchmarks.baselines.rates import of_rates
 from sparkcm.core.arrays import Flags, Floats
 
-_TOLERANCE = 1e-3
 _GRID = 200
 
 
 def svmperf(
     features: sparse.csr_array, labels: Flags, metric: str, strength: float, passes: int
 ) -> Floats:
-    """Minimises ‖w‖² / 2 + strength × slack, with at most `passes` planes."""
-    signs, model = np.where(labels, 1.0, -1.0), np.zeros(features.shape[1])
-    planes, losses, gram = (
-        np.zeros((passes + 1, len(model))),
-        np.zeros(passes + 1),
-        np.zeros((passes + 1,) * 2),
-    )
-    shares: Floats = np.ones(1)  # plane 0 is the true labelling
-    slack = 0.0
-    for count in range(1, passes + 1):
-        flipped, losses[count] = most_violated(features @ model / len(labels), labels, metric)
-        planes[count] = 2 * (signs * flipped) @ features / len(labels)
-        if losses[count] - planes[count] @ model <= slack + _TOLERANCE:
-            break
-        used = slice(count + 1)
-        gram[count, used] = gram[used, count] = planes[used] @ planes[count]
-        shares = _dual(strength * gram[used, used], losses[used], np.r_[shares, 0])
-        model = strength * shares @ planes[used]
-        slack = float((losses[used] - planes[used] @ model).max())
-    return model
+    """For two classes, with at most `passes` planes."""
+    signs = np.where(labels, 1.0, -1.0)
+
+    def worst_plane(model: Floats) -> Plane:
+        flipped, loss = most_violated(features @ model / len(labels), labels, metric)
+        return 2 * (signs * flipped) @ features / len(labels), loss
+
+    return cutting_planes(worst_plane, features.shape[1], strength, passes)[0]
 
 
 def most_violated(scores: Floats, labels: Flags, metric: str) -> tuple[Flags, float]:
@@ -67,15 +54,3 @@ def most_violated(scores: Floats, labels: Flags, metric: str) -> tuple[Flags, fl
             flipped[np.r_[orders[0][: best[0]], orders[1][: best[1]]]] = True
             return flipped, float(loss[row, column])
         low, high = np.maximum(best - 2 * steps, 0), np.minimum(best + 2 * steps, sizes)
-
-
-def _dual(gram: Floats, losses: Floats, start: Floats) -> Floats:
-    return minimize(
-        lambda shares: (shares @ gram @ shares / 2 - losses @ shares, gram @ shares - losses),
-        start,
-        jac=True,
-        method="SLSQP",
-        bounds=[(0, 1)] * len(start),
-        constraints={"type": "eq", "fun": lambda shares: shares.sum() - 1, "jac": np.ones_like},
-        options={"ftol": 1e-9, "maxiter": 60},
-    ).x
