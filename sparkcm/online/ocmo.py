@@ -1,6 +1,6 @@
 """Learn the probabilities and the rule together, in one pass over rows in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,18 +10,30 @@ from scipy.special import softmax
 
 from sparkcm.core.arrays import Floats, Ints, divide, tally
 from sparkcm.core.errors import DataError, OptionError, listing
+from sparkcm.core.goal import Goal
 from sparkcm.core.labels import Classes, as_label, refuse_non_classes, refuse_one_class
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.catalogue import Costs, choose_metric
+from sparkcm.core.metrics.recalls import RecallMetric, is_minimum, minimum
 from sparkcm.core.rules.atoms import Atom, Threshold, most_probable, plug_in
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.rules.rule import Rule
 from sparkcm.learners.adagrad import Coefficients, Learning
+from sparkcm.online.retuning import Retuning
+from sparkcm.online.sample import fading
 from sparkcm.table.sparse_rows import SparseRows
 
 # The metric's gradient is worked out afresh whenever the rows have grown by this share.
 _REFRESH, _FEWEST_ROWS = 0.01, 16
-_CENTRING_ROWS, _ROWS_AT_ONCE = 2_000, 65_536
+_CENTRING_ROWS, _FIRST_ROWS, _ROWS_AT_ONCE = 2_000, 128, 65_536
+
+
+class _Learning(Learning):
+    @property
+    def intercepts(self) -> Floats:
+        """One for each class, without the cost of `coefficients`."""
+        own = self._intercepts[0]
+        return np.r_[0, own] if len(own) == 1 else own.copy()
 
 
 class OCMO:
@@ -30,6 +42,7 @@ class OCMO:
     Each row is scored, decided and counted before it is learned from. For two classes the
     threshold takes a signed step at each row (Yan, Zhong, Koyejo and Ravikumar 2016). For more, the
     rule is the plug-in rule of the gradient at the running matrix (Kotłowski et al. 2024).
+    If a rule tuned on a sample of past scores is clearly better, `rule` and `predict` use that.
 
     >>> model = OCMO("f1").partial_fit(features, labels, classes=[0, 1])
 
@@ -47,14 +60,14 @@ class OCMO:
         check_half_life(half_life)
         self._choice = choose_metric(metric, costs)
         self._positive_label, self._half_life = positive_label, half_life
-        self._learning: Learning | None = None
+        self._learning: _Learning | None = None
         self._width: int | None = None  # of dense rows; sparse ones may grow
 
     @property
     def rule(self) -> Rule:
         """The decision rule as it stands."""
         self._started()
-        return Rule(Policy.of_atom(self._classes, self._atom))
+        return Rule(self._retuning.better or self._policy)
 
     @property
     def confusion(self) -> Floats:
@@ -89,15 +102,15 @@ class OCMO:
                 f"The labels ({listing(strangers)}) are not among the classes ({listing(known)}). "
                 "Name every class in the first call, with classes=."
             )
-        step = int(min(_ROWS_AT_ONCE, (self._half_life or np.inf) / 4 + 1))
-        for start in range(0, len(labels), step):
-            part = slice(start, start + step)
+        for part in self._parts(len(labels)):
             self._totals += [weights[part].sum(), len(weights[part])]
             relative = divide(weights[part] * self._totals[1], self._totals[0])
             scores = self._started().learn(_rows(features, part), places[part], relative)
             self._follow(scores, places[part], weights[part])
+            self._retuning.add(scores, places[part], relative, self._started().intercepts)
             if self._half_life:
-                self._started().fade(0.5 ** (len(scores) / self._half_life))
+                self._started().fade(fading(len(scores), self._half_life))
+        self._retuning.check(self._policy, self._counts.sum(axis=1), self._seen)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -119,6 +132,18 @@ class OCMO:
         """The label for each row."""
         return self.rule.predict(self.predict_proba(X))
 
+    @property
+    def _policy(self) -> Policy:
+        return Policy.of_atom(self._classes, self._atom)
+
+    def _parts(self, rows: int) -> Iterator[slice]:
+        """Short enough that neither the fading nor the intercepts move much within one."""
+        start, most = 0, min(_ROWS_AT_ONCE, (self._half_life or np.inf) / 4 + 1)
+        while start < rows:
+            part = slice(start, start + int(min(self._seen / 10 + _FIRST_ROWS, most)))
+            yield part
+            start = part.stop
+
     def _like_earlier(self, X: Any) -> sparse.csr_array:
         features = _as_matrix(X)
         if not sparse.issparse(X):
@@ -130,7 +155,7 @@ class OCMO:
                 )
         return features
 
-    def _started(self) -> Learning:
+    def _started(self) -> _Learning:
         if self._learning is None:
             raise OptionError("This OCMO has seen no rows. Call fit or partial_fit first.")
         return self._learning
@@ -145,27 +170,25 @@ class OCMO:
         self._atom: Atom = (
             Threshold(0.5, self._classes.scored) if count == 2 else most_probable(count)
         )
+        self._retuning = Retuning(Goal(self._choice), self._half_life)
         self._totals = np.zeros(2)  # of the weights and of the rows
         sample = _rows(features, slice(0, _CENTRING_ROWS))
-        self._learning = Learning(Coefficients.blank(1 if count == 2 else count, sample))
+        self._learning = _Learning(Coefficients.blank(1 if count == 2 else count, sample))
 
     def _follow(self, scores: Floats, labels: Ints, weights: Floats) -> None:
         count, start = len(self._classes), 0
         while start < len(labels):
             part = slice(start, start + max(int(self._seen * _REFRESH), _FEWEST_ROWS))
             decisions = self._decide(scores[part])
-            fading = 0.5 ** (len(decisions) / self._half_life) if self._half_life else 1.0
+            left = fading(len(decisions), self._half_life)
             added = tally(labels[part] * count + decisions, weights[part], count**2)
-            self._counts = self._counts * fading + added.reshape(count, count)
-            self._seen, start = self._seen * fading + len(decisions), part.stop
+            self._counts = self._counts * left + added.reshape(count, count)
+            self._seen, start = self._seen * left + len(decisions), part.stop
 
     def _decide(self, scores: Floats) -> Ints:
         from sparkcm.learners.adagrad_kernel import step_threshold
 
-        # A row of each kind keeps the gradient finite, and steady while the counts are few.
-        unit = self._counts.sum() / self._seen if self._counts.any() else 1.0
-        padded = self._counts + unit / len(self._counts)
-        gains = self._metric.gradient(padded / padded.sum(), unit / 2 / padded.sum())
+        gains = self._gradient()
         if not isinstance(self._atom, Threshold):
             self._atom = plug_in(-gains)
             return self._atom.decide(scores)
@@ -175,6 +198,17 @@ class OCMO:
         cut = step_threshold(scores[:, yes].copy(), reached, self._atom.value, *slopes, self._seen)
         self._atom = Threshold(cut, yes)
         return reached if yes else 1 - reached
+
+    def _gradient(self) -> Floats:
+        # A row of each kind keeps the gradient finite, and steady while the counts are few.
+        unit = self._counts.sum() / self._seen if self._counts.any() else 1.0
+        padded, metric = self._counts + unit / len(self._counts), self._metric
+        if is_minimum(metric):
+            # At a sharp kink the rule would swing to whichever class is last. So it is rounded
+            # to the noise of the rarest class's recall.
+            rarest = padded.sum(axis=1).min() / unit
+            metric = RecallMetric(name=metric.name, mean=minimum(softness=1 / np.sqrt(rarest)))
+        return metric.gradient(padded / padded.sum(), unit / 2 / padded.sum())
 
 
 def check_half_life(half_life: float | None) -> None:

@@ -7,9 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from sparkcm.core.arrays import divide, tally
 from sparkcm.core.notices import Notice
-from sparkcm.core.scores.array_scores import ArrayScores
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.matrix import MAX_PROBABILITY
@@ -19,6 +17,7 @@ from sparkcm.engines.rows import Rows
 from sparkcm.learners.online import learn_once, random_for
 from sparkcm.learners.training import FIXED_ORDER, weighted
 from sparkcm.online.job import StreamJob
+from sparkcm.online.sample import faded, fading, reweighted, rows_a_class, shifted
 from sparkcm.online.state import Learned
 from sparkcm.pipeline.split import RowSplitter, with_own_keys
 from sparkcm.table.columns import CLASS, FEATURES, SCORES, WEIGHT
@@ -27,9 +26,7 @@ from sparkcm.table.keys import with_keys
 from sparkcm.table.scores import score_matrix
 from sparkcm.table.survey import Survey, valid_rows
 
-_SAMPLE_ROWS, _SAMPLE_SCORES = 100_000, 4_000_000
 _ROWS_A_TASK = 250_000
-_FORGOTTEN = 1e-100
 _OF_THE_SCORES = ("class_order", "unnormalised_scores", "one_sided_metric")
 
 
@@ -51,7 +48,8 @@ class Update:
             rows = weighted(rows, np.full(len(classes), 1 / float(mean_weight)))
             start = start.faded(self._fading) if self.job.half_life else start
             coefficients, fresh = learn_once(rows, start, tasks, a_task, self._seed)
-            return self._retuned(replace(learned, coefficients=coefficients), fresh)
+            sample = shifted(learned.sample, coefficients.intercepts[0] - start.intercepts[0])
+            return self._retuned(replace(learned, coefficients=coefficients, sample=sample), fresh)
         cells, _ = survey.counted(classes)
         if "low" in cells and (cells["low"].min() < 0 or cells["high"].max() > MAX_PROBABILITY):
             learned = replace(learned, are_probabilities=False)
@@ -59,24 +57,19 @@ class Update:
         return self._retuned(learned, rows.fold(sampled, _joined, tasks=tasks))
 
     def _retuned(self, learned: Learned, fresh: list[Block]) -> tuple[Learned, list[Notice]]:
-        spec, old = self.job.spec, learned.sample
-        old = Block(old.scores, old.labels, old.weights * self._fading)
-        old = old[np.flatnonzero(old.weights > _FORGOTTEN)]
+        spec, old = self.job.spec, faded(learned.sample, self._fading)
         sample = thinned([old, *fresh], self._a_class, np.random.default_rng(self._seed))
         masses = learned.masses * self._fading + self.class_counts.weights
         learned = replace(learned, sample=sample, masses=masses)
-        factors = divide(masses, tally(sample.labels, sample.weights, len(masses)))
-        if np.count_nonzero(factors) < 2:
+        if (scores := reweighted(sample, masses, learned.classes)) is None:
             return learned, []
-        weights = sample.weights * factors[sample.labels]
-        scores = ArrayScores.of_valid(sample.scores, sample.labels, weights, learned.classes)
         tuned = tune_scores(scores, spec.goal, bool(spec.classes), trusted=spec.learns)
         notices = [each for each in tuned.notices if each.code in _OF_THE_SCORES]
         return replace(learned, policy=tuned.policy), notices
 
     @property
     def _fading(self) -> float:
-        return 0.5 ** float(self.class_counts.rows.sum() / (self.job.half_life or np.inf))
+        return fading(self.class_counts.rows.sum(), self.job.half_life)
 
     @property
     def _seed(self) -> int:
@@ -85,10 +78,7 @@ class Update:
 
     @property
     def _a_class(self) -> int:
-        """How many rows of each class the sample keeps."""
-        classes = len(self.learned.classes)
-        rows = min(self.job.spec.driver_rows(), _SAMPLE_ROWS, _SAMPLE_SCORES // classes)
-        return max(rows // classes, 1)
+        return rows_a_class(len(self.learned.classes), self.job.spec.driver_rows())
 
 
 def with_places(rows: Rows, seed: int) -> Rows:

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -11,6 +13,7 @@ import sparkcm
 from sparkcm import OCMO
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.reservoir import thinned
+from sparkcm.online import retuning
 from tests.problems import GAUSSIAN_OPTIMA, best_cut, bound, count, gaussian
 
 
@@ -47,6 +50,80 @@ def test_many_classes_come_within_a_hundredth_of_the_known_optimum(metric):
     model = OCMO(metric).fit(np.log(train[:, 1:] / train[:, :1]), labels)
     decided = model.predict(np.log(test[:, 1:] / test[:, :1]))
     assert bound(metric, 3)(count(truth, decided, 3)) > GAUSSIAN_OPTIMA[metric] - 0.01
+
+
+def axis_rows(rows, priors, seed):
+    random = np.random.default_rng(seed)
+    labels = random.choice(len(priors), rows, p=np.divide(priors, np.sum(priors)))
+    return random.normal(1.5 * np.eye(len(priors))[labels]), labels
+
+
+def beside_batch_tuning(metric, priors, batches):
+    """The test values of OCMO and of `tune` on its final scores; and its running value."""
+    (features, labels), (test, truth) = axis_rows(20_000, priors, 0), axis_rows(100_000, priors, 1)
+    model, measure = OCMO(metric), bound(metric, len(priors))
+    for part in np.array_split(np.arange(20_000), batches):
+        model.partial_fit(features[part], labels[part], classes=range(len(priors)))
+    rule = sparkcm.tune(model.predict_proba(features), labels, metric)
+    decisions = model.predict(test), rule.predict(model.predict_proba(test))
+    online, batch = (measure(count(truth, each, len(priors))) for each in decisions)
+    return online, batch, measure(model.confusion)
+
+
+@pytest.mark.parametrize("batches", [1, 200])
+@pytest.mark.parametrize("priors", [(98, 2), (80, 15, 5), (94, 4, 2), 0.75 ** np.arange(10)])
+def test_the_least_recall_keeps_up_with_batch_tuning_as_it_runs_and_after(priors, batches):
+    online, batch, running = beside_batch_tuning("min_recall", priors, batches)
+    assert min(online, running) > batch - 0.04
+
+
+def weakest_figure(shares):
+    return (shares.diagonal() / np.maximum(shares.sum(axis=0), shares.sum(axis=1))).min()
+
+
+@pytest.mark.parametrize("batches", [1, 200])
+@pytest.mark.parametrize(
+    ("metric", "priors"),
+    [("f1", (99, 1)), ("mcc", (99, 1)), (sparkcm.metrics.custom(weakest_figure), (80, 15, 5))],
+)
+def test_a_tuned_rule_takes_over_for_a_very_rare_class_or_a_users_kink(metric, priors, batches):
+    online, batch, _ = beside_batch_tuning(metric, priors, batches)
+    assert online > batch - 0.04
+
+
+def test_the_gradients_rule_stays_where_tuning_gains_only_noise():
+    model = OCMO("hmean").fit(*axis_rows(5_000, (90, 10), 0))
+    recalls = model.confusion.diagonal() / model.confusion.sum(axis=1)
+    weights = 1 / (recalls**2 * model.confusion.sum(axis=1))  # H-mean's gradient
+    assert model.rule.threshold == pytest.approx(weights[0] / weights.sum(), abs=0.004)
+
+
+def test_predicting_after_each_row_seldom_tunes_and_changes_nothing(monkeypatch):
+    tune = Mock(wraps=retuning.tune_scores)
+    monkeypatch.setattr(retuning, "tune_scores", tune)
+    features, labels = axis_rows(3_000, (98, 2), 0)
+    asked, silent = (OCMO("f1").fit(features[:2_500], labels[:2_500]) for _ in range(2))
+    for row in range(2_500, 3_000):
+        for model in (asked, silent):
+            model.partial_fit(features[[row]], labels[[row]])
+        rule = asked.rule
+    assert tune.call_count == 2
+    assert rule == silent.rule
+
+
+def test_with_a_half_life_the_tuned_rule_forgets_too():
+    metric, priors = sparkcm.metrics.custom(weakest_figure), (90, 10)
+    model = OCMO(metric, half_life=2_000).fit(*axis_rows(40_000, priors[::-1], 0))
+    model.partial_fit(*axis_rows(20_000, priors, 1))
+    test, truth = axis_rows(50_000, priors, 2)
+    best = best_cut(metric, (test[:, 1] - test[:, 0]).round(1), truth)
+    assert metric(count(truth, model.predict(test), 2)) > best - 0.04
+
+
+def test_rows_of_one_class_or_of_no_weight_leave_a_rule():
+    model = OCMO("f1").partial_fit([[1.0], [2.0]], [0, 1], sample_weight=[0, 0])
+    assert model.predict([[1.0]]).shape == (1,)
+    assert model.partial_fit(np.ones((50, 1)), [1] * 50).predict([[1.0]]).tolist() == [1]
 
 
 def test_with_a_half_life_it_recovers_after_the_class_shares_shift():
