@@ -214,7 +214,12 @@ def _fit_flags(parser: ArgumentParser, default_test: str) -> Any:
 def _learner_flags(parser: ArgumentParser) -> None:
     learner = parser.add_argument_group("the learner")
     learner.add_argument(
-        "--learner", metavar="L", help="logistic (the default), gbt, xgboost, online or auto"
+        "--learner",
+        metavar="L",
+        help="linear, additive, gbt, xgboost, online or auto; default: the better of the first two",
+    )
+    learner.add_argument(
+        "--categorical", type=_names, metavar="COL,…", help="these columns' numbers are codes"
     )
     plan = learner.add_mutually_exclusive_group()
     plan.add_argument("--holdout", type=_share, metavar="S", help="the share kept for tuning")

@@ -57,6 +57,7 @@ def job_of(args: Namespace) -> Job:
         spec=spec,
         features=flags.get("features"),
         ignore=flags.get("ignore"),
+        categorical=flags.get("categorical"),
         has_test_table=bool(args.test),
         test_fraction=args.test_fraction,
         test_after=args.test_after,

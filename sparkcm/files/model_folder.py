@@ -17,7 +17,7 @@ from sparkcm.core.saved import check_version, missing_model, parse_json, reading
 from sparkcm.files.locations import Location
 from sparkcm.files.staging import is_taken, protect, replace_file, swap, workspace_for
 
-VERSION = 2
+VERSION = 3
 INPUT, RULE, REPORT, PAGE = "input.json", "rule.json", "report.json", "report.html"
 MANIFEST, STAGE = "manifest.json", "spark"
 

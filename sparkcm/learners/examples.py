@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Flags, Floats, Ints
 from sparkcm.table.columns import CLASS, FEATURES, PLACE, WEIGHT
@@ -45,6 +46,16 @@ class Examples:
             features = csr_array(vstack([each.as_sparse().features for each in blocks], "csr"))
         others = zip(*((x.labels, x.weights, x.places) for x in blocks), strict=True)
         return Examples(features, *map(np.concatenate, others))
+
+    def narrowed(self) -> tuple["Examples", NDArray[np.int32]]:
+        """Sparse rows keep a column only for each feature that occurs. And the features kept."""
+        stored = self.features
+        if self.is_dense:
+            return self, np.arange(stored.shape[1], dtype=np.int32)
+        kept, indices = np.unique(stored.indices, return_inverse=True)
+        shape = len(self), max(len(kept), 1)
+        features = type(stored)((stored.data, indices.astype(np.int32), stored.indptr), shape)
+        return replace(self, features=features), kept
 
     def as_sparse(self) -> "Examples":
         from scipy.sparse import csr_array

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -70,12 +71,6 @@ class LinearScorer(PlainScorer):
         return (odds / np.cumsum(odds, axis=0)[-1]).T
 
     def saved(self) -> tuple[dict[str, Any], pa.Table]:
-        """Each row of the table is a run of features and their coefficients, feature by feature."""
-        bounds = np.r_[np.arange(0, len(self.kept), _FEATURES_A_ROW), len(self.kept)]
-        runs = {
-            "features": lists(bounds, self.kept),
-            "coefficients": lists(bounds * len(self.intercepts), self.coefficients.T.ravel()),
-        }
         state = {
             "kind": "linear",
             "features": len(self.kept),
@@ -84,14 +79,11 @@ class LinearScorer(PlainScorer):
             "slots": self.slots,
             "width": self.dense_width,
         }
-        return state, pa.table(runs)
+        return state, as_runs({"features": self.kept, "coefficients": self.coefficients.T})
 
     @staticmethod
     def restored(state: Mapping[str, Any], runs: pa.Table) -> "LinearScorer":
-        kept, coefficients = (
-            runs[name].combine_chunks().flatten().to_numpy()
-            for name in ("features", "coefficients")
-        )
+        kept, coefficients = from_runs(runs, "features", "coefficients")
         if len(kept) != state["features"]:
             raise ValueError(f"it has {len(kept):,} of its {state['features']:,} features")
         intercepts, order = np.array(state["intercepts"], dtype=float), np.argsort(kept)
@@ -112,6 +104,20 @@ class LinearScorer(PlainScorer):
     @cached_property
     def _features(self) -> KeptFeatures:
         return KeptFeatures(self.kept, self.unit_rows, self.slots)
+
+
+def as_runs(arrays: Mapping[str, NDArray[Any]]) -> pa.Table:
+    """Each array has a row for each feature. A row of the table has a run of those, flattened."""
+    count = len(arrays["features"])
+    bounds = np.r_[np.arange(0, count, _FEATURES_A_ROW), count]
+    return pa.table(
+        {name: lists(bounds * prod(x.shape[1:]), x.ravel()) for name, x in arrays.items()}
+    )
+
+
+def from_runs(runs: pa.Table, *names: str) -> list[NDArray[Any]]:
+    """Flat, and in the order of the table's rows, which Spark may have changed."""
+    return [runs[name].combine_chunks().flatten().to_numpy() for name in names]
 
 
 def prior_intercepts(priors: Floats) -> Floats:

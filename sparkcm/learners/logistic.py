@@ -1,5 +1,6 @@
 """Logistic regression, fitted by whichever engine has the rows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,57 +8,67 @@ import numpy as np
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import SetupError
 from sparkcm.engines.rows import Rows
+from sparkcm.learners.additive import AdditiveScorer, Basis
 from sparkcm.learners.compaction import fit_compaction
 from sparkcm.learners.kept_features import KeptFeatures
+from sparkcm.learners.knots import PIECES
 from sparkcm.learners.linear import LinearScorer, without_class_weights
-from sparkcm.learners.logistic_solver import LogisticFit, Method, usual_method
+from sparkcm.learners.logistic_solver import LogisticFit, usual_method
 from sparkcm.learners.method import one_pass_if_enough
-from sparkcm.learners.penalty_path import Scaling, choose_settings
+from sparkcm.learners.penalty_path import Settings, choose_settings
 from sparkcm.learners.training import NARROW, Judge, Recipe, TrainingRows, between, weighted
 
 _MOST_ITERATIONS, _FEWEST_ITERATIONS = 100, 10
 _WORK = 2e9  # stored values × classes × iterations, within those bounds
 _WIDE, _WIDE_ITERATIONS = 500_000, 40  # features; past them, moving the coefficients is the cost
 _FEWEST_FEATURES = 10_000
+_DEFAULT_STRENGTH = 1.0  # where there is no pilot
 
 # Where iterations are slow already, the features past the first million cost minutes, and are too
 # rare to move the loss.
 _MANY_ENTRIES, _COEFFICIENTS_FOR_MANY_ENTRIES = 50_000_000, 1_000_000
 
 
-def logistic(training: TrainingRows, share: float, judge: Judge, reg_param: float | None) -> Recipe:
-    """`share` of the rows are for learning."""
-    if reg_param is None and (recipe := one_pass_if_enough(training, share, judge)):
-        return recipe
-    (limit, why_limited), count = _feature_limit(training), share * training.count
-    compaction = None
+def logistic(
+    training: TrainingRows, share: float, judge: Judge, reg_param: float | None, name: str | None
+) -> Recipe:
+    """`share` of the rows are for learning. With no `name`, it is linear or additive by trial."""
+    additive = None if name is None and reg_param is None else name == "additive"
+    if reg_param is None and not additive and (one := one_pass_if_enough(training, share, judge)):
+        return replace(one, choices=one.choices | {"name": name or "linear"})
+    limit, why_limited = _feature_limit(training, PIECES if additive else 1)
+    count, compaction = share * training.count, None
     if training.is_sparse:
         compaction = fit_compaction(between(training.rows, 0, share), limit)
-    scaling: Scaling = "standard"
-    method: Method = "L-BFGS"
+    usual = Settings(reg_param and reg_param * count, judge.favours_balance, "standard")
     if compaction and compaction.seen > NARROW:
-        scaling = "none"
+        usual = replace(usual, scaling="none")
         if reg_param is None and not training.rows.engine.has_own_solver:
             method = usual_method(count, len(compaction.kept), training.entries, training.classes)
-    strength = reg_param and reg_param * count
-    settings = choose_settings(training, share, judge, scaling, strength, method)
-    features = compaction and KeptFeatures(compaction.kept, settings.scaling == "unit_rows")
+            usual = replace(usual, method=method)
+    settings = choose_settings(training, share, judge, usual, additive)
+    features: KeptFeatures | Basis | None = None
+    if settings.knots is not None:
+        kept = compaction.kept if compaction else np.arange(training.width, dtype=np.int32)
+        features = Basis.of(kept, settings.knots)
+    elif compaction:
+        features = KeptFeatures(compaction.kept, settings.scaling == "unit_rows")
 
     # Sparse fits come close in a few slow iterations. Dense ones need many, which are quick.
-    affordable = _WORK / max(training.entries * (training.classes - 1), 1) if features else np.inf
+    affordable = _WORK / max(training.entries * (training.classes - 1), 1) if compaction else np.inf
     width = features.width if features else training.width
     most_iterations = _WIDE_ITERATIONS if width > _WIDE else _MOST_ITERATIONS
     wanted = LogisticFit(
         training.classes,
         width,
-        training.entries,
-        settings.strength / count if reg_param is None else reg_param,
+        training.entries + training.count * (PIECES - 1) * len(settings.knots or ()),
+        (settings.strength or _DEFAULT_STRENGTH) / count if reg_param is None else reg_param,
         settings.scaling == "standard",
         int(np.clip(affordable, _FEWEST_ITERATIONS, most_iterations)),
         settings.method,
     )
 
-    def fit(rows: Rows, class_weights: Floats) -> LinearScorer:
+    def fit(rows: Rows, class_weights: Floats) -> LinearScorer | AdditiveScorer:
         rows = weighted(rows.map(features.narrow) if features else rows, class_weights)
         model = rows.engine.fit_logistic(rows, wanted)
         coefficients, intercepts = model.coefficients, model.intercepts
@@ -67,19 +78,29 @@ def logistic(training: TrainingRows, share: float, judge: Judge, reg_param: floa
             coefficients = np.zeros_like(coefficients)
             intercepts = without_class_weights(np.zeros(len(intercepts)), 1 / shares)
         intercepts = without_class_weights(intercepts, class_weights)
+        if isinstance(features, Basis):
+            return AdditiveScorer(
+                features.features,
+                features.lows,
+                features.highs,
+                coefficients[:, : len(features.features)],
+                intercepts,
+                None if compaction else training.width,
+            )
         if not features:
             return LinearScorer.of_dense(coefficients, intercepts)
         kept = features.kept
         return LinearScorer(kept, coefficients[:, : len(kept)], intercepts, features.unit_rows)
 
+    form = "linear" if settings.knots is None else "additive"
     choices: dict[str, Any] = {
-        "name": "logistic",
+        "name": name or form,
         "method": settings.method,
         "reg_param": wanted.reg_param,
         "balanced": settings.balanced,
         "scaling": settings.scaling,
     }
-    summary = f"logistic regression by {settings.method}, regParam {wanted.reg_param:.2g}"
+    summary = f"{form} logistic regression by {settings.method}, regParam {wanted.reg_param:.2g}"
     if settings.balanced:
         summary += ", balanced class weights"
     if settings.scaling == "unit_rows":
@@ -88,9 +109,9 @@ def logistic(training: TrainingRows, share: float, judge: Judge, reg_param: floa
     return recipe.after(compaction, why_limited)
 
 
-def _feature_limit(training: TrainingRows) -> tuple[int, str]:
+def _feature_limit(training: TrainingRows, terms_a_feature: int) -> tuple[int, str]:
     """The most features to keep, and why. A problem that cannot be cut to fit is refused."""
-    outputs = training.outputs
+    outputs = training.outputs * (1 if training.is_sparse else terms_a_feature)
     coefficients, way_out = training.rows.engine.coefficient_limit()
     limit = coefficients // outputs
     fewest = _FEWEST_FEATURES if training.is_sparse else training.width

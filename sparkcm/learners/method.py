@@ -42,7 +42,7 @@ def one_pass_if_enough(training: TrainingRows, share: float, judge: Judge) -> Re
         assert isinstance(scorer, LinearScorer)
         return replace(scorer, slots=None)
 
-    choices = recipe.choices | {"name": "logistic", "reg_param": 0.0, "scaling": "none"}
+    choices = recipe.choices | {"reg_param": 0.0, "scaling": "none"}
     return replace(recipe, fit=fit, choices=choices, keeps_all_features=True)
 
 

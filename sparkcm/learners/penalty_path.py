@@ -5,60 +5,91 @@ from typing import Any, Literal
 
 import numpy as np
 
+from sparkcm.core import machine
 from sparkcm.core.arrays import Floats, Ints, divide, tally
 from sparkcm.core.threads import in_threads
+from sparkcm.learners.additive import Basis, Knots
 from sparkcm.learners.examples import Examples
+from sparkcm.learners.knots import PIECES, fetch_knots, find_knots
 from sparkcm.learners.logistic_solver import Method, objective_of, usual_method
 from sparkcm.learners.pilot import Pilot
 from sparkcm.learners.scorer import unweighted
-from sparkcm.learners.training import Judge, TrainingRows
+from sparkcm.learners.training import NARROW, Judge, TrainingRows
 
 # Penalties on the summed loss, as scikit-learn's 1 / C, for features of unit scale.
-_WEAKEST_POWER, _DEFAULT_STRENGTH = -4, 1.0
+_WEAKEST_POWER = -4
 _ENTRIES_A_BLOCK = 400_000
+_ROWS_A_TERM, _SCREENED_ROWS, _FALSE_ALARMS = 2, 10_000, 0.1
 
 Scaling = Literal["standard", "none", "unit_rows"]
 
 
 @dataclass(frozen=True)
 class Settings:
-    strength: float  # the penalty on the summed loss; MLlib's regParam is on the mean
+    strength: float | None  # the penalty on the summed loss; MLlib's regParam is on the mean
     balanced: bool
     scaling: Scaling
     method: Method = "L-BFGS"
+    knots: Knots | None = None  # None: the model is linear
 
 
 def choose_settings(
-    training: TrainingRows,
-    share: float,
-    judge: Judge,
-    scaling: Scaling,
-    strength: float | None,
-    method: Method,
+    training: TrainingRows, share: float, judge: Judge, usual: Settings, additive: bool | None
 ) -> Settings:
-    """The penalty and the scaling by held-out log loss; the class weights by the tuned metric.
+    """The basis, penalty and scaling by held-out log loss; the class weights by the tuned metric.
 
-    `scaling` and `method` are the usual ones for such features. A given `strength` keeps them.
+    `usual` are the settings for such features. If it has a strength, its scaling and method stay.
     """
-    balanced = judge.favours_balance
+    balanced, strength = usual.balanced, usual.strength
     if (pilot := Pilot.draw(training, share)) is None:
-        return Settings(_DEFAULT_STRENGTH if strength is None else strength, balanced, scaling)
-    usual = _PenaltyPath(pilot, pilot.examples, scaling, method)
-    paths = usual.variants() if strength is None else [usual]
+        knots = fetch_knots(training, share) if additive else None
+        return replace(usual, method="L-BFGS", knots=knots)
     class_weights = training.class_weights(balanced)
+    linear = _PenaltyPath(pilot, pilot.examples, usual.scaling, usual.method)
+    paths = linear.variants() if strength is None else [linear]
+    if additive:
+        paths = [linear.with_knots(find_knots(training, pilot.examples, pilot.kept))]
     trials = list(in_threads(lambda each: each.best_trial(class_weights, strength), paths))
     path, best = min(zip(paths, trials, strict=True), key=lambda pair: pair[1].loss)
+    if additive is None and (knots := _promising_knots(training, pilot, best)):
+        bent = linear.with_knots(knots)
+        if (trial := bent.best_trial(class_weights)).loss < best.loss:
+            path, best = bent, trial
 
     sizes = training.class_counts.weights[training.class_counts.weights > 0]
     if sizes.max() > 1.5 * sizes.min():
         # On sparse features a second path of penalties would cost more than it gains.
-        strength = strength if scaling == "standard" else best.strength
+        strength = strength if usual.scaling == "standard" else best.strength
         other = path.best_trial(training.class_weights(not balanced), strength)
         merits = [judge.merit(t.probabilities, t.labels, t.weights) for t in (best, other)]
         # The usual choice for the metric stands unless the other is better beyond the noise.
         if merits[1] > merits[0] + 0.5 * abs(merits[0]) / np.sqrt(len(best.labels)):
             best, balanced = other, not balanced
-    return Settings(best.strength, balanced, path.scaling, path.method)
+    return Settings(best.strength, balanced, path.scaling, path.method, path.knots)
+
+
+def _promising_knots(training: TrainingRows, pilot: Pilot, linear: "_Trial") -> Knots:
+    """None where the additive model cannot pay for its trial."""
+    most = min(NARROW, len(pilot.examples) / PIECES / _ROWS_A_TERM)
+    knots = find_knots(training, pilot.examples, pilot.kept, most)
+    if all(len(each) <= 2 for each in knots.values()):
+        return {}
+    size = 8 * training.count * (training.entries_a_row + (PIECES - 1) * len(knots))
+    if not training.rows.engine.has_own_solver and size > machine.memory() / 4:
+        return {}
+    if len(pilot.examples) < _SCREENED_ROWS:
+        return knots
+    # A score test: does any ramp correlate with the linear model's held-out residuals?
+    held_out = np.concatenate([np.flatnonzero(rows) for rows in pilot.held_out()])
+    numeric = np.array(sorted(knots), np.int32)
+    features = pilot.examples.features[held_out][:, pilot.kept.searchsorted(numeric)]
+    ramps = Basis.of(numeric, knots).matrix(features)
+    ramps = ramps if pilot.examples.is_dense else ramps.toarray()
+    ramps -= ramps.mean(axis=0)
+    residuals = (np.eye(pilot.classes)[linear.labels] - linear.probabilities).T * linear.weights
+    squared_scores = divide((residuals @ ramps) ** 2, residuals**2 @ ramps**2)
+    by_chance = 2 * np.log(training.outputs * ramps.shape[1] / _FALSE_ALARMS)
+    return knots if squared_scores.max() > by_chance else {}
 
 
 def best_loss(pilot: Pilot, class_weights: Floats) -> float:
@@ -92,6 +123,11 @@ class _PenaltyPath:
     examples: Examples  # the pilot's, under this scaling
     scaling: Scaling
     method: Method
+    knots: Knots | None = None
+
+    def with_knots(self, knots: Knots) -> "_PenaltyPath":
+        terms = Basis.of(self.pilot.kept, knots).matrix(self.examples.features)
+        return replace(self, examples=replace(self.examples, features=terms), knots=knots)
 
     def variants(self) -> list["_PenaltyPath"]:
         """Sparse features are left as they are, unless these signs say to try another scaling."""

@@ -1,8 +1,9 @@
 """A bounded part of the training rows in memory, on which a learner tries out its settings."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Flags, Ints
 from sparkcm.learners.examples import Examples
@@ -17,7 +18,8 @@ _FOLDS = 5
 
 @dataclass(frozen=True, eq=False)
 class Pilot:
-    examples: Examples  # if they are sparse, with a column for each feature that occurs here
+    examples: Examples
+    kept: NDArray[np.int32]  # the feature in each column; of sparse rows, those that occur here
     folds: Ints
     classes: int
     most_folds: int
@@ -30,8 +32,7 @@ class Pilot:
         most_folds: int = _FOLDS,
     ) -> "Pilot | None":
         """From the rows with a place below `learning_share`; None if too few may be fetched."""
-        count = training.count
-        per_row = max(training.entries / count if training.is_sparse else training.width, 1)
+        count, per_row = training.count, training.entries_a_row
         affordable = max(_WORK / per_row / (training.classes - 1), _ENOUGH_ROWS)
         most = int(min(training.driver_rows, _MOST_ROWS, entries / per_row, affordable))
         share = min(learning_share, 0.95 * most / count if count > most else 1)
@@ -44,13 +45,8 @@ class Pilot:
         places, ranks = np.unique(examples.places, return_inverse=True)
         if len(places) < _FOLDS:
             return None
-        if not examples.is_dense:
-            stored = examples.features
-            used, indices = np.unique(stored.indices, return_inverse=True)
-            shape = len(examples), max(len(used), 1)
-            narrowed = type(stored)((stored.data, indices.astype(np.int32), stored.indptr), shape)
-            examples = replace(examples, features=narrowed)
-        return Pilot(examples, ranks * _FOLDS // len(places), training.classes, most_folds)
+        folds = ranks * _FOLDS // len(places)
+        return Pilot(*examples.narrowed(), folds, training.classes, most_folds)
 
     def held_out(self, dearness: int = 1) -> list[Flags]:
         """As many folds as can be afforded, for a learner so many times as dear as a linear one."""

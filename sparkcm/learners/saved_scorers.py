@@ -11,12 +11,17 @@ from pyarrow import parquet
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.saved import reading
+from sparkcm.learners.additive import AdditiveScorer
 from sparkcm.learners.booster_scorer import BoosterScorer
 from sparkcm.learners.linear import LinearScorer, without_class_weights
 from sparkcm.learners.scorer import PlainScorer
 from sparkcm.table.sparse_rows import SparseRows
 
-_KINDS = {"linear": LinearScorer.restored, "booster": BoosterScorer.restored}
+_KINDS = {
+    "linear": LinearScorer.restored,
+    "additive": AdditiveScorer.restored,
+    "booster": BoosterScorer.restored,
+}
 _MLLIB_LOGISTIC = "org.apache.spark.ml.classification.LogisticRegressionModel"
 
 

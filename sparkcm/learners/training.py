@@ -58,6 +58,10 @@ class TrainingRows:
         density = self.entries / self.count / max(self.width, 1)
         return self.width > NARROW and density < _SPARSE_DENSITY
 
+    @property
+    def entries_a_row(self) -> float:
+        return max(self.entries / self.count if self.is_sparse else self.width, 1)
+
     def class_weights(self, balanced: bool) -> Floats:
         """What each class's rows are multiplied by; scaled so that the mean weight is 1."""
         totals = self.class_counts.weights

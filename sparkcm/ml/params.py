@@ -207,7 +207,7 @@ class TunerParams(TuningParams):
 class ClassifierParams(TuningParams):
     featuresCol = _text("featuresCol", "the column of features: an ML vector or an array")
     learner = _text(
-        "learner", "what estimates the probabilities: logistic, gbt, xgboost, online or auto"
+        "learner", "linear, additive, gbt, xgboost, online or auto; unset, one of the first two"
     )
     regParam = _real(
         "regParam",
@@ -241,4 +241,4 @@ class ClassifierParams(TuningParams):
 
     def __init__(self) -> None:
         super().__init__()
-        self._setDefault(featuresCol="features", learner="logistic")
+        self._setDefault(featuresCol="features")

@@ -35,6 +35,7 @@ def train(
     label: str = "label",
     features: Sequence[str] | None = None,
     ignore: Sequence[str] | None = None,
+    categorical: Sequence[str] | None = None,
     weight: str | None = None,
     id: str | None = None,
     group: str | None = None,
@@ -78,6 +79,8 @@ def train(
         The column of true classes.
     features, ignore : list of str
         Learn from only these columns, or from all but these.
+    categorical : list of str
+        Columns whose numbers are codes, and so are learned as categories.
     weight, id, group : str
         The columns of: how many rows each row stands for; what keeps rows in one split, such as a
         customer; and the groups for the report and for group constraints.
@@ -88,7 +91,7 @@ def train(
     costs : dict or path
         `{true label: {predicted label: amount}}`, or a file with columns true, predicted and cost.
     learner : str
-        logistic (the default), xgboost, online, gbt or auto.
+        linear, additive, xgboost, online, gbt or auto. By default, the better of the first two.
     holdout : float, or folds : int
         Tune on this share of the rows; or on scores cross-fitted in so many folds, and then refit.
         With neither, it chooses by size.
@@ -152,6 +155,7 @@ def train(
         spec=spec,
         features=_as_list(features),
         ignore=_as_list(ignore),
+        categorical=_as_list(categorical),
         has_test_table=test is not None,
         test_fraction=test_fraction,
         test_after=None if test_after is None else iso_time(test_after),

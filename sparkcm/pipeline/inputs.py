@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -10,7 +11,7 @@ from sparkcm.core.labels import Classes
 from sparkcm.core.notices import Notice
 from sparkcm.engines.rows import Rows, Table
 from sparkcm.table import cells, inference
-from sparkcm.table.columns import OURS, positions, spelt_as_in
+from sparkcm.table.columns import OURS, positions, spelt_as_in, with_columns
 from sparkcm.table.encoder import Encoder, Feature
 from sparkcm.table.kernels import Summary, added, together
 from sparkcm.table.labels import (
@@ -90,15 +91,21 @@ def with_scores(schema: InputSchema, table: Table, names: Sequence[str]) -> Inpu
 
 
 def fit_encoder(
-    table: Table, names: Sequence[str], chosen: bool = False, may_vary: bool = False
+    table: Table,
+    names: Sequence[str],
+    chosen: bool = False,
+    may_vary: bool = False,
+    codes: Sequence[str] = (),
 ) -> tuple[Encoder, list[Notice]]:
-    """See `inference.infer` for `chosen` and `may_vary`."""
+    """See `inference.infer` for `chosen`, `may_vary` and `codes`."""
     rows, schema = table.rows, table.rows.schema
     fields = [schema.field(at) for at in positions(schema.names, names, "feature")]
     profiled = profile(table, [each.name for each in fields if cells.is_scalar(each.type)])
     doubtful = [x for x, each in profiled.items() if inference.needs_vocabulary(x, each, chosen)]
-    words = vocabularies(rows, doubtful, inference.most_categories(len(doubtful)))
-    features, notices = inference.infer(fields, profiled, words, chosen, may_vary)
+    doubtful = list(dict.fromkeys([*doubtful, *codes]))
+    spelt = rows.map(partial(_with_codes, codes, table.decimal or ".")) if codes else rows
+    words = vocabularies(spelt, doubtful, inference.most_categories(len(doubtful)))
+    features, notices = inference.infer(fields, profiled, words, chosen, may_vary, codes)
     if not features:
         reasons = "".join(f" {notice.message}" for notice in notices)
         raise DataError(f"No column can serve as a feature.{reasons} Add columns that vary.")
@@ -123,6 +130,10 @@ def vocabularies(rows: Rows, names: Sequence[str], most: int) -> dict[str, Vocab
         for name, each in rows.reduce(text_counts(large, buckets)).items():
             words[name] = replace(words[name], commonest=each.vocabulary(most, total).commonest)
     return words
+
+
+def _with_codes(names: Sequence[str], decimal: str, batch: pa.RecordBatch) -> pa.RecordBatch:
+    return with_columns(batch, {name: cells.codes(batch[name], decimal) for name in names})
 
 
 def _sized(rows: Rows, feature: Feature) -> Feature:

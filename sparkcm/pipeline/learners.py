@@ -14,13 +14,13 @@ from sparkcm.core.tuning import tune_scores
 from sparkcm.learners.logistic import logistic
 from sparkcm.learners.online import online
 from sparkcm.learners.training import Judge, Learner
-from sparkcm.pipeline.spec import Spec
+from sparkcm.pipeline.spec import LOGISTIC, Spec
 
 
-def learner_of(name: str, spec: Spec) -> Learner:
+def learner_of(name: str | None, spec: Spec) -> Learner:
     """XGBoost and Spark are imported only for the learners that need them."""
-    if name == "logistic":
-        return partial(logistic, reg_param=spec.reg_param)
+    if name is None or name in LOGISTIC:
+        return partial(logistic, reg_param=spec.reg_param, name=name)
     if name == "online":
         return online
     if name == "xgboost":

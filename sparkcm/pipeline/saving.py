@@ -27,7 +27,7 @@ from sparkcm.pipeline.model import Model, typed_schema
 from sparkcm.pipeline.spec import Spec, restored
 from sparkcm.table.schema import InputSchema
 
-STAGE_VERSION = 1
+STAGE_VERSION = 2
 
 
 def save(model: Model, target: Location, overwrite: bool) -> None:

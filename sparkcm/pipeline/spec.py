@@ -17,7 +17,8 @@ from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.catalogue import Costs
 from sparkcm.core.metrics.custom import custom
 
-LEARNERS = ("logistic", "gbt", "xgboost", "online", "auto")
+LOGISTIC = ("linear", "additive", "logistic")  # the last is another name for the first
+LEARNERS = (*LOGISTIC, "gbt", "xgboost", "online", "auto")
 DRIVER_ROWS = 200_000
 
 _DRIVER_SCORES = 20_000_000  # with many classes, the default is as many rows as hold these
@@ -31,7 +32,6 @@ _OF_LEARNING = (
     "time_col",
 )
 _SHOWN_IF_UNSET = {
-    "learner": "logistic",
     "max_driver_rows": DRIVER_ROWS,
     "probability_col": "probability",
 }
@@ -109,12 +109,12 @@ class Spec:
         ).check(has_groups=bool(self.group_col), has_learner=self.learns)
 
     @property
-    def learners(self) -> tuple[str, ...]:
-        """Those that are tried, the simplest first."""
+    def learners(self) -> tuple[str | None, ...]:
+        """Those that are tried, the simplest first. None is the better of linear and additive."""
         if self.learner != "auto":
-            return ("classifier",) if self.classifier is not None else (self.learner or "logistic",)
+            return ("classifier",) if self.classifier is not None else (self.learner,)
         # MLlib's trees are the same kind of model as XGBoost's, and many times as slow.
-        return "logistic", "xgboost" if has_extra("xgboost") else "gbt"
+        return None, "xgboost" if has_extra("xgboost") else "gbt"
 
     def driver_rows(self, classes: int = 2) -> int:
         if self.max_driver_rows is not None:
@@ -132,7 +132,7 @@ class Spec:
         return self
 
     def _check_learner(self) -> None:
-        name = self.learner or "logistic"
+        name = self.learner or "linear"
         if self.classifier is not None and (self.learner or self.reg_param is not None):
             raise OptionError("`classifier` takes the place of learner and regParam. Unset them.")
         if name not in LEARNERS:
@@ -140,9 +140,9 @@ class Spec:
                 f"There is no learner '{name}'.{suggestion(str(name), LEARNERS)} "
                 f"The learners are: {listing(LEARNERS)}."
             )
-        if self.reg_param is not None and name not in ("logistic", "auto"):
+        if self.reg_param is not None and name not in (*LOGISTIC, "auto"):
             raise OptionError(
-                f"regParam is the penalty of the learner logistic, not {name}. Unset it."
+                f"regParam is the penalty of logistic regression, not of {name}. Unset it."
             )
         if name == "xgboost":
             require_extra(name, f"The learner {name}")
@@ -171,6 +171,7 @@ class Job:
     spec: Spec
     features: Sequence[str] | None = None
     ignore: Sequence[str] | None = None
+    categorical: Sequence[str] | None = None
     has_test_table: bool = False
     test_fraction: float | None = None
     test_after: str | None = None  # in ISO 8601; it goes with `spec.time_col`

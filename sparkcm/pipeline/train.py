@@ -6,7 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from sparkcm.core.errors import DataError, SparkcmError, counted
+from sparkcm.core.errors import DataError, OptionError, SparkcmError, counted
 from sparkcm.core.labels import Classes, refuse_non_classes, refuse_one_class
 from sparkcm.core.notices import Notice
 from sparkcm.core.progress import Clock
@@ -27,6 +27,7 @@ from sparkcm.pipeline.model import Model
 from sparkcm.pipeline.spec import Job
 from sparkcm.pipeline.split import RowSplitter
 from sparkcm.pipeline.times import settle_missing_times, split_at, with_times
+from sparkcm.table.cells import is_scalar
 from sparkcm.table.columns import CLASS, input_columns, spelt_as_in, with_columns
 from sparkcm.table.hashing import TEST
 from sparkcm.table.kernels import added, together
@@ -127,6 +128,12 @@ def _with_keys(job: Job, table: Table) -> tuple[Table, list[str]]:
         inputs = input_columns(names, job.features, "feature", [*others, *(job.ignore or ())])
     else:
         inputs = input_columns(names, spec.score_cols, "score")
+    for name in spelt_as_in(names, job.categorical or (), "categorical"):
+        if name not in inputs or not is_scalar(field_of(table, name, "categorical").type):
+            raise OptionError(
+                f"Column '{name}' is named as categorical, but is not a feature with one value in "
+                "each row. Take it out of categorical, or see to features and ignore."
+            )
     rows = table.rows.select(list(dict.fromkeys([*others, *inputs])))
     if needs_keys := spec.learns or job.test_share:
         rows = rows.map(partial(with_keys, inputs, spec.id_col, table.decimal or "."))
@@ -182,7 +189,8 @@ def _fit(job: Job, parts: _Parts, clock: Clock, notices: list[Notice]) -> tuple[
     if indexed_by(table, spec.label_col) is None:  # a mistake in the goal shows before more passes
         spec.goal.resolve(parts.classes.with_positive(spec.positive_label))
     with clock.stage("read", "Choosing the features"):
-        encoder, doubts = fit_encoder(table, parts.inputs, chosen=bool(job.features))
+        codes = spelt_as_in(parts.inputs, job.categorical or (), "categorical")
+        encoder, doubts = fit_encoder(table, parts.inputs, bool(job.features), codes=codes)
         notices += doubts
         schema = replace(parts.schema, encoder=encoder)
         rows = table.rows.map(schema.read_labelled)

@@ -87,6 +87,20 @@ def categories(cells: pa.Array) -> pa.Array:
     return pc.utf8_slice_codeunits(trimmed(cells), 0, _LONGEST_CATEGORY)
 
 
+def codes(cells: pa.Array, decimal: str) -> pa.Array:
+    """As `categories`, with one spelling for each number: 7, 7.0 and 007 are all 7."""
+    distinct = (
+        cells.dictionary_encode(null_encoding="encode") if cells.type == pa.string() else None
+    )
+    column = cells if distinct is None else distinct.dictionary
+    values = numbers(column, decimal)
+    is_exact = np.abs(values) < 2**53  # longer codes would lose digits
+    whole = pa.array(np.where(is_exact, values, 0).astype(np.int64)).cast(pa.string())
+    spelt = pc.if_else(values == np.rint(values), whole, as_text(pa.array(values)))
+    text = pc.if_else(is_missing(column), "", pc.if_else(is_exact, spelt, categories(column)))
+    return text if distinct is None else text.take(distinct.indices)
+
+
 def is_missing(cells: pa.Array) -> Flags:
     if is_number(cells.type):
         return np.isnan(doubles(cells))

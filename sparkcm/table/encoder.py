@@ -34,6 +34,7 @@ class Feature:
     order: DateOrder | None = None
     timed: bool = False
     size: int | None = None  # of a vector that is joined to other features
+    is_code: bool = False  # a category whose numbers match however they are spelt
 
     def recomposed(self) -> dict[str, str]:
         """The categories by their other encoding: é may be one character, or e and an accent."""
@@ -44,9 +45,11 @@ class Feature:
             for other in {normalize("NFC", text), normalize("NFD", text)} - known
         }
 
-    def codes(self, column: pa.Array) -> Ints:
+    def codes(self, column: pa.Array, decimal: str = ".") -> Ints:
         """Each cell's place among the categories, or −1."""
-        if cells.is_number(column.type) or column.type == pa.bool_():
+        if self.is_code:
+            column = cells.codes(column, decimal)
+        elif cells.is_number(column.type) or column.type == pa.bool_():
             column = self._as_spelt_in_training(column)
         texts, places = self._lookup
         found = pc.index_in(cells.categories(column), texts)
@@ -173,7 +176,7 @@ def _scalars(
     calendars: list[tuple[Ints, int]] = []
     for feature, column in inputs:
         if feature.kind == "category":
-            blocks.append((feature.codes(column), len(feature.categories)))
+            blocks.append((feature.codes(column, decimal), len(feature.categories)))
         elif feature.kind == "date":
             (year, _), *parts = _date_parts(feature, column)
             years.append((np.where(year >= 0, year, np.nan), feature.fill))

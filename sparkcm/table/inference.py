@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,18 +60,22 @@ def infer(
     vocabularies: Mapping[str, Vocabulary],
     chosen: bool,
     may_vary: bool = False,
+    codes: Collection[str] = (),
 ) -> tuple[list[Feature], list[Notice]]:
     """The features among these columns, and what the user should know about the others.
 
     If the user has `chosen` the columns, no number is taken for an id. With `may_vary`, more rows
-    are to come, so a column of one value is a feature too.
+    are to come, so a column of one value is a feature too. The `codes` are categories, whatever
+    they look like.
     """
     features: list[Feature] = []
     notices: list[Notice] = []
     left_out: dict[_LeftOut, list[str]] = {}
     for each in fields:
         name = each.name
-        if name in profiles:
+        if name in codes:
+            verdict = _as_codes(name, vocabularies[name])
+        elif name in profiles:
             verdict = _judge(name, profiles[name], vocabularies.get(name), chosen, may_vary)
         elif is_vector(each.type):
             verdict = Feature(name, "vector")
@@ -141,6 +145,12 @@ def _judge(
     if words.distinct > max(_FEW, profile.filled / 2):
         return _ID
     return Feature(name, "category", categories=tuple(words.commonest))
+
+
+def _as_codes(name: str, words: Vocabulary) -> Feature | _LeftOut:
+    if words.distinct == 1:
+        return _EMPTY if words.commonest == [""] else _CONSTANT
+    return Feature(name, "category", categories=tuple(words.commonest), is_code=True)
 
 
 def _may_be_id(name: str, profile: Profile) -> bool:

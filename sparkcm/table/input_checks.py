@@ -47,7 +47,7 @@ def count_features(encoder: Encoder, decimal: str, batch: pa.RecordBatch) -> Cel
     for feature, column in inputs:
         name = feature.column
         if feature.kind == "category":
-            counts |= found("unseen", name, column, feature.codes(column) < 0)
+            counts |= found("unseen", name, column, feature.codes(column, decimal) < 0)
         if feature.kind in ("category", "vector"):
             continue
         values = (

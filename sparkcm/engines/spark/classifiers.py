@@ -28,7 +28,7 @@ def gbt(training: TrainingRows, share: float, judge: Judge) -> Recipe:
     if classes > _MOST_CLASSES:
         raise OptionError(
             f"The learner gbt fits a model for each class, and takes at most {_MOST_CLASSES}. "
-            f"For {classes:,} classes, use logistic or xgboost."
+            f"For {classes:,} classes, use the default learner or xgboost."
         )
     if training.is_sparse:
         compaction = fit_compaction(between(training.rows, 0, share), _MOST_SPARSE_FEATURES)

@@ -48,7 +48,7 @@ class MllibScorer:
         if not isinstance(rows, SparkRows | Extension):
             raise OptionError(
                 "This model is one of MLlib's, which only Spark can run. Pass a Spark DataFrame to "
-                "`transform` or `evaluate`, or train with the learner logistic or xgboost."
+                "`transform` or `evaluate`, or train with the default learner or xgboost."
             )
         prepared = rows.map(partial(_prepared, self.kept, self.width, self.input_width))
         finish = partial(_finished, self.width, self.count, self.class_weights)
