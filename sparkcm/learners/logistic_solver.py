@@ -1,8 +1,8 @@
 """MLlib's objective for logistic regression, minimised by L-BFGS over blocks of rows in memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ from sparkcm.core.arrays import Floats, divide, tally
 from sparkcm.core.threads import in_threads, serial_blas
 from sparkcm.learners.dual_solver import DualObjective
 from sparkcm.learners.examples import Examples
+from sparkcm.learners.hessian import hessian_period, rough_hessian, sample_of
 from sparkcm.learners.lbfgs import minimise
 from sparkcm.learners.linear import Linear, prior_intercepts
 
@@ -95,9 +96,21 @@ class Objective:
             gradient = np.concatenate([intercept_step * intercept_slopes, slopes.ravel()])
             return loss + float(np.vdot(pulls, model.coefficients)) / 2, gradient
 
-        origin = np.zeros(start.coefficients.size + outputs)
-        self._best = moved(minimise(objective, origin, iterations))
+        def hessian(point: Floats) -> Floats:
+            sample, penalty = self._sample, (steps * reg_param * self._penalised) @ steps.T
+            logs = self._uncentred(moved(point)).log_probabilities(sample.features)[-outputs:]
+            whitened = replace(sample, features=(sample.features - self._centre) @ steps.T)
+            return rough_hessian(whitened, intercept_step, np.exp(logs), penalty)
+
+        origin, period = np.zeros(start.coefficients.size + outputs), iterations
+        if steps.ndim == 2:
+            period = hessian_period(sum(map(len, self._blocks)), len(origin))
+        self._best = moved(minimise(objective, origin, iterations, hessian, period))
         return self._uncentred(self._best)
+
+    @cached_property
+    def _sample(self) -> Examples:
+        return sample_of(self._blocks, self._total)
 
     def _uncentred(self, model: Linear) -> Linear:
         return Linear(model.coefficients, model.intercepts - model.coefficients @ self._centre)

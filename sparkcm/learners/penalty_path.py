@@ -1,6 +1,7 @@
 """Logistic regression's settings, chosen by trials on the pilot's rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -53,13 +54,14 @@ def choose_settings(
     path, best = min(zip(paths, trials, strict=True), key=lambda pair: pair[1].loss)
     if additive is None and (knots := _promising_knots(training, pilot, best)):
         bent = linear.with_knots(knots)
-        if (trial := bent.best_trial(class_weights)).loss < best.loss:
+        trial = bent.best_trial(class_weights)
+        if trial.loss < best.loss_of_first(len(trial.labels)):
             path, best = bent, trial
 
     sizes = training.class_counts.weights[training.class_counts.weights > 0]
     if sizes.max() > 1.5 * sizes.min():
-        # On sparse features a second path of penalties would cost more than it gains.
-        strength = strength if usual.scaling == "standard" else best.strength
+        # On sparse features or ramps, a second path of penalties would cost more than it gains.
+        strength = strength if usual.scaling == "standard" and not path.knots else best.strength
         other = path.best_trial(training.class_weights(not balanced), strength)
         merits = [judge.merit(t.probabilities, t.labels, t.weights) for t in (best, other)]
         # The usual choice for the metric stands unless the other is better beyond the noise.
@@ -111,10 +113,22 @@ class _Trial:
     """Held-out probabilities under one penalty."""
 
     strength: float
-    loss: float
-    probabilities: Floats
+    logs: Floats  # under the class weights; a column for each row, fold after fold
     labels: Ints
     weights: Floats
+    class_weights: Floats
+
+    @cached_property
+    def loss(self) -> float:
+        return self.loss_of_first(len(self.labels))
+
+    def loss_of_first(self, rows: int) -> float:
+        labels = self.labels[:rows]
+        return held_out_loss(self.logs, labels, self.weights[:rows] * self.class_weights[labels])
+
+    @property
+    def probabilities(self) -> Floats:
+        return unweighted(np.exp(self.logs.T), self.class_weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,12 +168,13 @@ class _PenaltyPath:
         standardised, by_dual = self.scaling == "standard", self.method != "L-BFGS"
         reweighted = replace(examples, weights=examples.weights * class_weights[examples.labels])
         fits = []
-        for rows in self.pilot.held_out():
+        for rows in self.pilot.held_out(dearness=2 if self.knots else 1):
             blocks = [reweighted[~rows]] if by_dual else _blocks(reweighted[~rows])
             fits.append((objective_of(blocks, classes, standardised, self.method), examples[rows]))
         labels = np.concatenate([held_out.labels for _, held_out in fits])
         weights = np.concatenate([held_out.weights for _, held_out in fits])
         iterations = 80 if examples.features.shape[1] * (classes - 1) < 50_000 else 25
+        iterations //= 2 if self.knots else 1
 
         def trial(strength: float) -> _Trial:
             def predicted(fit: tuple[Any, Examples]) -> Floats:
@@ -168,10 +183,7 @@ class _PenaltyPath:
                 return model.log_probabilities(held_out.features)
 
             logs = np.hstack(list((in_threads if by_dual else map)(predicted, fits)))
-            loss = held_out_loss(logs, labels, weights * class_weights[labels])
-            return _Trial(
-                strength, loss, unweighted(np.exp(logs.T), class_weights), labels, weights
-            )
+            return _Trial(strength, logs, labels, weights, class_weights)
 
         if strength is not None:
             return trial(strength)
