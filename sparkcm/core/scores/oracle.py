@@ -9,6 +9,7 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from sparkcm.core.arrays import Floats
+from sparkcm.core.gathering import gathered
 from sparkcm.core.rules.atoms import Atom
 from sparkcm.core.scores.blocks import Block, Statistic, confusions
 from sparkcm.core.threads import in_threads, serial_blas
@@ -51,15 +52,11 @@ class ArrayOracle:
 def resized(blocks: Sequence[Block]) -> Sequence[Block]:
     """Cut or joined to a size that is worth a thread, and dwarfs the matrices summed."""
     width = max(blocks[0].width, 2)
-    rows, sized, held = max(_CELLS_A_BLOCK // width, 8 * width), [], list[Block]()
+    rows, pieces = max(_CELLS_A_BLOCK // width, 8 * width), list[Block]()
     for block in blocks:
         step = -(-len(block) // max(len(block) // rows, 1))
-        for start in range(0, len(block), step or 1):
-            held.append(block[start : start + step])
-            if sum(map(len, held)) >= rows // 4:
-                sized.append(Block.joined(held))
-                held = []
-    return [*sized, Block.joined(held)] if held else sized or blocks
+        pieces += [block[start : start + step] for start in range(0, len(block), step or 1)]
+    return list(map(Block.joined, gathered(pieces, len, rows // 4))) or blocks
 
 
 class Counter(Protocol[Asked]):

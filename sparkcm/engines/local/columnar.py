@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from sparkcm.core.errors import DataError
+from sparkcm.core.gathering import gathered
 from sparkcm.files.locations import Location, damaged, partition_keys, reporting
 from sparkcm.table.types import usual_type
 from sparkcm.table.vectors import is_ml_vector
@@ -87,14 +88,8 @@ def write_parquet(batches: Iterator[pa.RecordBatch], schema: pa.Schema, folder: 
     path = str(folder / "part-00000.parquet")
     options = {"coerce_timestamps": "us", "allow_truncated_timestamps": True}  # as Spark has them
     with reporting(folder, "write"), parquet.ParquetWriter(path, schema, **options) as writer:
-        held: list[pa.RecordBatch] = []
-        for batch in batches:
-            held.append(batch)
-            if sum(each.nbytes for each in held) > _ROW_GROUP_BYTES:
-                writer.write_table(pa.Table.from_batches(held))
-                held = []
-        if held:
-            writer.write_table(pa.Table.from_batches(held))
+        for run in gathered(batches, lambda batch: batch.nbytes, _ROW_GROUP_BYTES):
+            writer.write_table(pa.Table.from_batches(run))
     (folder / "_SUCCESS").write([])
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from sparkcm.core.arrays import Floats, Ints, tally
+from sparkcm.core.gathering import gathered
 from sparkcm.core.scores.blocks import Block, Statistic
 from sparkcm.core.scores.matrix import as_columns
 
@@ -36,14 +37,9 @@ class Layout:
 
     def blocks(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
         """Arrow's batches are small, so several make a block."""
-        held: list[pa.RecordBatch] = []
-        for batch in filter(len, batches):
-            held.append(batch)
-            if sum(map(len, held)) * self.classes >= max(_CELLS_A_BLOCK, 4 * self.classes**2):
-                yield self.block(pa.Table.from_batches(held))
-                held = []
-        if held:
-            yield self.block(pa.Table.from_batches(held))
+        rows = max(_CELLS_A_BLOCK / self.classes, 4 * self.classes)
+        for run in gathered(filter(len, batches), len, rows):
+            yield self.block(pa.Table.from_batches(run))
 
 
 def sum_rows(
