@@ -168,7 +168,11 @@ def test_an_error_of_ours_in_a_python_worker_comes_back_as_itself(spark):
     assert explain_failure(ValueError("a bug")) is None
 
 
-def test_a_large_file_is_split_between_tasks_and_chunks_and_loses_no_row(read, spark, monkeypatch):
+@pytest.mark.parametrize("reader", ["sources._SMALL_BYTES", "stretches._FEWEST_BYTES"])
+def test_a_large_file_is_split_between_tasks_and_chunks_and_loses_no_row(
+    read, spark, monkeypatch, reader
+):
+    monkeypatch.setattr(f"sparkcm.engines.spark.{reader}", 10_000)
     monkeypatch.setattr("sparkcm.engines.reading._WORTH_SPLITTING", 0)
     monkeypatch.setattr("sparkcm.files.csv.CHUNK_BYTES", 40_000)
     spark.conf.set("spark.sql.files.maxPartitionBytes", "200000")

@@ -18,6 +18,7 @@ from sparkcm.engines.spark.hadoop import location_of
 from sparkcm.engines.spark.packing import as_cell
 from sparkcm.engines.spark.passes import Passes
 from sparkcm.engines.spark.rows import SparkRows
+from sparkcm.engines.spark.stretches import stretches_of
 from sparkcm.files.locations import Location
 from sparkcm.files.text import CHUNKS, TextFile
 from sparkcm.learners.linear import Linear
@@ -64,9 +65,13 @@ class SparkEngine:
         cells = [(as_cell(batch)[0].as_py(),) for batch in table.to_batches(10_000)]
         frame = self.spark.createDataFrame(cells, "cell binary")
         few = frame.coalesce(max(min(len(cells), self.cores), 1))
-        return SparkRows(self, few, table.schema, tasks.unpacked)
+        return SparkRows(self, few, table.schema, partial(tasks.unpacked, range(table.num_columns)))
 
     def read_chunks(self, files: Sequence[TextFile]) -> SparkRows:
+        # Behind Spark Connect, the workers may be barred from files that the JVM can read.
+        if compat.classic_context(self.spark) and (stretches := stretches_of(files, self.cores)):
+            numbers = self.spark.range(0, len(stretches), 1, len(stretches))
+            return SparkRows(self, numbers, CHUNKS, partial(tasks.stretched, files, stretches))
         frame = sources.text_frame(self.spark, files)
         return SparkRows(self, frame, CHUNKS, partial(tasks.chunked, files))
 

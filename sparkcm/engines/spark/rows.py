@@ -24,6 +24,7 @@ from sparkcm.table.columns import COPY, KEY
 from sparkcm.table.kernels import Kernel, Summary, added, chained, merged, no_rows, unchanged
 from sparkcm.table.schema import InputSchema
 from sparkcm.table.survey import Origins
+from sparkcm.table.vectors import is_vector
 
 if TYPE_CHECKING:
     from sparkcm.engines.spark.engine import SparkEngine
@@ -43,6 +44,7 @@ class SparkRows:
     kernels: tuple[Kernel, ...] = ()
     copy: LocalRows | None = None  # on the driver, where it answers all that it can
     fields: Mapping[str, StructField] = field(default_factory=dict)  # as Spark first had them
+    scalars: "SparkRows | None" = None  # without the vectors, where those are cached apart
 
     @staticmethod
     def of(engine: "SparkEngine", frame: DataFrame) -> "SparkRows":
@@ -73,6 +75,8 @@ class SparkRows:
         return SparkRows.of(self.engine, step(self.frame()))
 
     def select(self, names: Sequence[str]) -> "SparkRows":
+        if self.scalars and set(names) <= set(self.scalars.schema.names):
+            return self.scalars.select(names)
         if not self.is_plain:
             return self.map(lambda batch: batch.select(names))
         chosen = SparkRows.of(self.engine, self.source.select(*map(column, names)))
@@ -80,7 +84,7 @@ class SparkRows:
 
     def map(self, kernel: Kernel) -> "SparkRows":
         copy = self.copy and self.copy.map(kernel)
-        return replace(self, kernels=(*self.kernels, kernel), copy=copy)
+        return replace(self, kernels=(*self.kernels, kernel), copy=copy, scalars=None)
 
     def is_empty(self) -> bool:
         if self.copy:
@@ -117,11 +121,13 @@ class SparkRows:
         sizes = passes.fetch(cells.selectExpr(*sums), "read the rows").to_pylist()[0]
         rows, size, tasks_used = (each or 0 for each in sizes.values())
         if rows <= self.engine.driver_rows and size <= _MOST_DRIVER_BYTES:
-            table = passes.fetch(cells.select("cell"), "fetch the rows")
-            batches = list(tasks.unpacked(iter(table.to_batches())))
+            cached = self.of_packed(cells)
+            assert cached.decode is not None
+            table = passes.fetch(cached.source, "fetch the rows")
+            batches = list(cached.decode(iter(table.to_batches())))
             whole = pa.Table.from_batches(batches).combine_chunks() if batches else None
             copy = LocalRows.of(LocalEngine(), whole or pa.table(no_rows(self.schema)))
-            return replace(self.of_packed(cells), copy=copy)
+            return replace(cached, copy=copy, scalars=None)
         # A compressed file is one task, which would leave the other cores idle from then on.
         wanted = max(min(self.engine.cores, size >> 22), size // _BYTES_A_TASK)
         if tasks_used * 2 <= wanted:
@@ -131,11 +137,19 @@ class SparkRows:
         return self.of_packed(cells.coalesce(waves * self.engine.cores))
 
     def packed(self) -> DataFrame:
-        return self._run(tasks.packed, tasks.PACKED)
+        return self._run(partial(tasks.packed, *self._halves), tasks.PACKED)
 
     def of_packed(self, cells: DataFrame) -> "SparkRows":
-        source = cells.select("cell")
-        return SparkRows(self.engine, source, self.schema, tasks.unpacked, fields=self.fields)
+        def rows(positions: list[int], *columns: str) -> SparkRows:
+            schema = pa.schema(map(self.schema.field, sorted(positions)))
+            decode = partial(tasks.unpacked, positions)
+            return SparkRows(
+                self.engine, cells.select(*columns), schema, decode, fields=self.fields
+            )
+
+        scalars, vectors = self._halves
+        narrow = rows(scalars, "cell") if vectors else None
+        return replace(rows(scalars + vectors, "cell", "vectors"), scalars=narrow)
 
     def nearest(self) -> Rows:
         return self.copy or self
@@ -186,6 +200,12 @@ class SparkRows:
                 written.frame().coalesce(1).write.parquet(folder.uri)
             elif one_file:
                 first.rename(folder)
+
+    @property
+    def _halves(self) -> tuple[list[int], list[int]]:
+        """Where the other columns and the vectors stand. Some passes need none of the vectors."""
+        vectors = [at for at, each in enumerate(self.schema) if is_vector(each.type)]
+        return [at for at in range(len(self.schema)) if at not in vectors], vectors
 
     def _totals(
         self,

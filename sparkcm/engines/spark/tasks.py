@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from pyspark import Accumulator, AccumulatorParam, TaskContext
 
 from sparkcm.engines.spark.packing import as_cell, from_cell
+from sparkcm.engines.spark.stretches import Stretch, lines_between
 from sparkcm.files.text import JoinedStream, TextFile
 from sparkcm.table.kernels import Kernel, Summary, chained, merged
 from sparkcm.table.types import with_usual_types
@@ -22,7 +23,7 @@ T = TypeVar("T")
 Batches = Iterator[pa.RecordBatch]
 Decode = Callable[[Batches], Batches]
 
-PACKED = "cell binary, rows long, bytes long, task int"
+PACKED = "cell binary, vectors binary, rows long, bytes long, task int"
 FOLDED = "task int, value binary"
 
 
@@ -53,14 +54,22 @@ def for_spark(columns: list[pa.Array]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(list(map(typed, columns)), names)
 
 
-def packed(batches: Batches) -> Batches:
+def packed(scalars: list[int], vectors: list[int], batches: Batches) -> Batches:
+    """The columns at these positions make a cell each."""
     for batch in filter(len, batches):
-        cell = as_cell(batch)
-        yield _row(cell=cell, rows=[len(batch)], bytes=[cell.nbytes], task=_task())
+        cell, wide = as_cell(batch.select(scalars)), as_cell(batch.select(vectors))
+        size = cell.nbytes + wide.nbytes
+        yield _row(cell=cell, vectors=wide, rows=[len(batch)], bytes=[size], task=_task())
 
 
-def unpacked(batches: Batches) -> Batches:
-    return (from_cell(cell) for batch in batches for cell in batch[0])
+def unpacked(positions: Sequence[int], batches: Batches) -> Batches:
+    """A row's cells side by side make a batch, whose columns then go to these positions."""
+    order = sorted(range(len(positions)), key=positions.__getitem__)
+    for cells in (row for batch in batches for row in zip(*batch.columns, strict=True)):
+        parts = list(map(from_cell, cells))
+        columns = [column for part in parts for column in part.columns]
+        names = [name for part in parts for name in part.schema.names]
+        yield pa.RecordBatch.from_arrays(columns, names).select(order)
 
 
 def generated(make: Callable[[int], pa.RecordBatch], batches: Batches) -> Batches:
@@ -85,6 +94,14 @@ def chunked(files: Sequence[TextFile], batches: Batches) -> Batches:
     for (number, is_whole), group in groupby(pieces(), lambda piece: piece[0]):
         stream = BufferedReader(JoinedStream(content for _, content in group))
         yield from files[number].chunks(number, stream, is_raw=is_whole)
+
+
+def stretched(files: Sequence[TextFile], stretches: Sequence[Stretch], batches: Batches) -> Batches:
+    """From a column of numbers, each that of a stretch which the worker reads for itself."""
+    for at in (each for batch in batches for each in batch[0].to_pylist()):
+        number, start, end = stretches[at]
+        stream = BufferedReader(JoinedStream(lines_between(files[number].name, start, end)))
+        yield from files[number].chunks(number, stream, is_raw=False)
 
 
 def summarised(summary: Summary[T], nothing: pa.RecordBatch, batches: Batches) -> T:

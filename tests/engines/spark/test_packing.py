@@ -3,6 +3,8 @@ import pyarrow as pa
 import pytest
 from pyspark.ml.linalg import Vectors
 
+from sparkcm.engines.rows import collect
+from sparkcm.engines.spark.engine import SparkEngine
 from sparkcm.engines.spark.packing import as_cell, from_cell
 from sparkcm.files.libsvm import parse
 from sparkcm.table.kernels import rows_at
@@ -32,3 +34,14 @@ def test_vectors_come_back_from_a_cell_whole_and_can_be_picked_from(vectors):
 def test_binary_features_take_less_than_half_the_bytes():
     ones, halves = (as_cell(pa.record_batch({"x": parsed(x)})).nbytes for x in (b"1", b"0.5"))
     assert ones < halves / 2
+
+
+def test_cached_vectors_stay_in_the_jvm_when_only_other_columns_are_wanted(spark):
+    table = pa.table({"a": range(60), "x": parsed(b"0.5"), "b": ["text"] * 60})
+    with SparkEngine(spark, driver_rows=0) as engine:
+        rows = engine.rows_of(table).cache()
+        assert collect(rows, 60).to_pylist() == table.to_pylist()
+        assert collect(narrow := rows.select(["b", "a"]), 60) == table.select(["b", "a"])
+        assert narrow.source.columns == ["cell"]
+        later = rows.map(lambda batch: batch[:5]).select(["a"])
+        assert collect(later, 60) == table.select(["a"])[:5]
