@@ -10,8 +10,9 @@ from sparkcm.core.arrays import Floats, Ints, divide, read_only, tally
 from sparkcm.table.sparse_rows import SparseRows
 
 # An index is taken modulo the number of slots, so any may arrive at any time.
-_USUAL_SLOTS, _MOST_WEIGHTS = 2**22, 2**27
+USUAL_SLOTS, _MOST_WEIGHTS = 2**22, 2**27
 _MOST_CENTRED = 2_000
+_PRIOR = 2  # in typical squared values, as a sum of squared gradients is
 
 
 def most_slots(outputs: int) -> int:
@@ -31,7 +32,7 @@ class Coefficients:
     sizes: Floats
 
     @staticmethod
-    def blank(outputs: int, sample: SparseRows | None, slots: int = _USUAL_SLOTS) -> "Coefficients":
+    def blank(outputs: int, sample: SparseRows | None, slots: int = USUAL_SLOTS) -> "Coefficients":
         """Features that most of the sample's rows have are standardised by that sample."""
         slots = min(slots, most_slots(outputs))
         centring = np.zeros((0, 3))
@@ -60,28 +61,44 @@ class Coefficients:
         return weights, self.intercepts[0] - weights[:, centred] @ self.centring[:, 1]
 
     def merged(self, learners: Sequence["Coefficients"]) -> "Coefficients":
-        """They all began from here. Their steps are averaged, by how much each learned of each."""
+        """They all began from here. Their steps are averaged, by how much each learned of each.
+
+        Each step was held back by the same prior, which must count only once. So the steps of a
+        rare feature add up, as they would have in a single learner.
+        """
         if len(learners) == 1:
             return learners[0]
         outputs, is_kept = self.outputs, np.full(self.slots, False)
         for each in learners:
             is_kept[each.kept] = True
-        kept, rows = np.flatnonzero(is_kept).astype(np.int32), np.cumsum(is_kept) - 1
+        kept, rows = np.flatnonzero(is_kept).astype(np.int32), np.empty(self.slots, np.int32)
+        rows[kept] = np.arange(len(kept), dtype=np.int32)
         table = np.zeros((len(kept), 2 * outputs + 2), np.float32)
         table[rows[self.kept]] = self.table
         sums, scales = np.zeros((2, len(kept), outputs), np.float32), np.zeros(len(kept), "f4")
+        sizes = self.sizes + np.sum([each.sizes - self.sizes for each in learners], axis=0)
+        prior = np.float32(_PRIOR * sizes[2] / max(sizes[1], 1))
         for each in learners:
             own = rows[each.kept]
-            steps, squares = np.split((each.table - table[own])[:, :-2], 2, axis=1)
-            sums[0, own] += steps * squares
+            steps, squares = np.split((each.table - table.take(own, axis=0))[:, :-2], 2, axis=1)
+            sums[0, own] += steps * (squares + prior)
             sums[1, own] += squares
             scales[own] = np.maximum(scales[own], each.table[:, -2])
-        table[:, :-2] += np.hstack([divide(*sums), sums[1]])
+        table[:, :-2] += np.hstack([divide(sums[0], sums[1] + prior), sums[1]])
         table[:, -2] = scales
         steps, squares = np.stack([each.intercepts - self.intercepts for each in learners], axis=1)
         moved = divide((steps * squares).sum(axis=0), squares.sum(axis=0)), squares.sum(axis=0)
-        sizes = self.sizes + np.sum([each.sizes - self.sizes for each in learners], axis=0)
         return Coefficients(self.slots, kept, table, self.intercepts + moved, self.centring, sizes)
+
+    def strongest(self, most: int) -> "Coefficients":
+        """With only the features whose weights, if set to 0, would add most to the loss."""
+        if len(self.kept) <= most:
+            return self
+        weights, squares = np.split(self.table[:, :-2], 2, axis=1)
+        worth = np.einsum("ij,ij,ij->i", weights, weights, squares)
+        worth[self.table[:, -1] > 0] = np.inf  # the centred ones
+        rows = np.flatnonzero(worth > np.partition(worth, -most - 1)[-most - 1])
+        return replace(self, kept=self.kept[rows], table=self.table.take(rows, axis=0))
 
     def faded(self, factor: float) -> "Coefficients":
         learning = Learning(self)

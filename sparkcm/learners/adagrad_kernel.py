@@ -37,9 +37,12 @@ def learn(
     """
     outputs, centred = intercepts.shape[1], len(centring)
     mask, last = len(table) - 1, len(indices) - 1
-    room = centred + np.max(offsets[1:] - offsets[:-1])
+    room = centred  # loops, here and below, compile in half the time that array expressions do
+    for row in range(len(labels)):
+        room = max(room, centred + offsets[row + 1] - offsets[row])
     slots, xs = np.empty(room, np.uint64), np.empty(room)  # unsigned indices need no sign check
-    slots[:centred] = centring[:, 0]
+    for at in range(centred):
+        slots[at] = centring[at, 0]
     errors, shrinks = np.empty(outputs), np.ones(room)
     for row in range(len(labels)):
         for at in range(centred):

@@ -11,7 +11,7 @@ from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.reservoir import thinned
 from sparkcm.engines.rows import Rows
-from sparkcm.learners.adagrad import Coefficients, Learning
+from sparkcm.learners.adagrad import USUAL_SLOTS, Coefficients, Learning
 from sparkcm.learners.linear import LinearScorer, without_class_weights
 from sparkcm.learners.training import FIXED_ORDER, Judge, Recipe, TrainingRows, between, weighted
 from sparkcm.table.columns import CLASS, FEATURES, PLACE, WEIGHT
@@ -21,6 +21,8 @@ from sparkcm.table.sparse_rows import SparseRows
 _CENTRING_ROWS = 2_000
 _FEWEST_ROWS_A_TASK = 100_000  # averaging the work of tasks with fewer would waste their rows
 _STRETCH, _SORTED = 1_000, 0.02
+# Many features are learned in slots of their own, but only the strongest travel and are saved.
+_MOST_SLOTS, _MOST_KEPT = 2**25, 2**22
 
 Learned = tuple[Coefficients, list[Block]]
 
@@ -50,25 +52,25 @@ class Layout:
 
 
 def online(training: TrainingRows, share: float, judge: Judge) -> Recipe:
-    must_shuffle = not training.is_sorted and Layout.of(training).is_by_class
+    layout = Layout(False, 0) if training.is_sorted else Layout.of(training)
     sample = None
     if training.driver_rows and (training.is_sorted or not training.is_sparse):  # worth a pass
         early = between(training.rows, 0, min(share, 2 * _CENTRING_ROWS / training.count))
         sample = centring_rows(early, training.driver_rows)
-    blank = Coefficients.blank(training.outputs, sample)
-    return one_pass(training, blank, must_shuffle, judge.favours_balance)
+    slots = min(max(layout.slots, USUAL_SLOTS), _MOST_SLOTS)
+    blank = Coefficients.blank(training.outputs, sample, slots)
+    return one_pass(training, blank, layout.is_by_class, judge.favours_balance, _MOST_KEPT)
 
 
 def one_pass(
-    training: TrainingRows, blank: Coefficients, must_shuffle: bool, balanced: bool
+    training: TrainingRows, blank: Coefficients, must_shuffle: bool, balanced: bool, most: int = 0
 ) -> Recipe:
     tasks = min(training.rows.engine.cores, training.count // _FEWEST_ROWS_A_TASK + 1)
 
     def fit(rows: Rows, class_weights: Floats) -> LinearScorer:
         rows = weighted(rows.nearest(), class_weights)
-        learned, _ = learn_once(
-            rows.sort(FIXED_ORDER, tasks) if must_shuffle else rows, blank, tasks
-        )
+        rows = rows.sort(FIXED_ORDER, tasks) if must_shuffle else rows
+        learned, _ = learn_once(rows, blank, tasks, most=most)
         return as_scorer(learned, None if training.is_sparse else training.width, class_weights)
 
     summary = "logistic regression in one pass of AdaGrad" + ", balanced class weights" * balanced
@@ -77,14 +79,17 @@ def one_pass(
 
 
 def learn_once(
-    rows: Rows, start: Coefficients, tasks: int, a_class: int = 0, seed: int = 0
+    rows: Rows, start: Coefficients, tasks: int, a_class: int = 0, seed: int = 0, most: int = 0
 ) -> tuple[Coefficients, list[Block]]:
     """Over `CLASS`, `FEATURES`, `WEIGHT` and `PLACE`.
 
     Each task also keeps up to `a_class` rows of each class, with the scores that they had before
     they were learned from. Later rows weigh more, since their scores are more like the last.
+    With `most`, no more features than that are kept.
     """
-    return rows.fold(partial(_learn, start, a_class, seed), partial(_merged, start), tasks=tasks)
+    most = most or start.slots
+    learn, merge = partial(_learn, start, a_class, seed, most), partial(_merged, start, most)
+    return rows.fold(learn, merge, tasks=tasks)
 
 
 def as_scorer(
@@ -108,7 +113,7 @@ def random_for(batch: pa.RecordBatch, seed: int) -> np.random.Generator:
 
 
 def _learn(
-    start: Coefficients, a_class: int, seed: int, batches: Iterator[pa.RecordBatch]
+    start: Coefficients, a_class: int, seed: int, most: int, batches: Iterator[pa.RecordBatch]
 ) -> Learned:
     learning, seen = Learning(start), 0
     sample: list[Block] = []
@@ -121,12 +126,12 @@ def _learn(
             )
             sample = [thinned([*sample, fresh], a_class, random_for(batch, seed))]
         seen += len(batch)
-    return learning.coefficients(), sample
+    return learning.coefficients().strongest(most), sample
 
 
-def _merged(start: Coefficients, parts: list[Learned]) -> Learned:
+def _merged(start: Coefficients, most: int, parts: list[Learned]) -> Learned:
     learners, samples = zip(*parts, strict=True)
-    return start.merged(learners), [block for each in samples for block in each]
+    return start.merged(learners).strongest(most), [block for each in samples for block in each]
 
 
 def _squared_means(batch: pa.RecordBatch) -> float:
