@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Floats, Ints, tally
 from sparkcm.core.rules.atoms import Atom, Mixture, Plan, most_probable, quick_order
+from sparkcm.core.scores.shortlist import Shortlist
 
 # Counting goes piece by piece, so that every candidate finds the scores in the processor's cache.
 _CELLS_A_PIECE = 2**16
@@ -107,19 +108,24 @@ def confusions(atoms: Sequence[Atom], block: Block) -> Floats:
     if len(atoms) >= _MANY_ATOMS:
         block = block.merged()  # such batches are asked for when few rows are distinct
     width = block.width
-    decisions = np.empty((min(len(atoms), _MANY_ATOMS), len(block)), dtype=np.int16)
     counts = np.empty((len(atoms), width * width))
     row_starts = block.labels.astype(np.intp) * width
     for first in range(0, len(atoms), _MANY_ATOMS):
         batch = atoms[first : first + _MANY_ATOMS]
-        for piece in _pieces(block):
-            scores = np.asarray(block.scores[piece], order=quick_order(width))
-            for index, atom in enumerate(batch):
-                decisions[index, piece] = atom.decide(scores)
-        for index in range(len(batch)):
-            cells = row_starts + decisions[index]
-            counts[first + index] = np.bincount(cells, block.weights, width * width)
+        for index, decided in enumerate(_decisions(batch, block), first):
+            counts[index] = np.bincount(row_starts + decided, block.weights, width * width)
     return counts.reshape(-1, width, width)
+
+
+def _decisions(atoms: Sequence[Atom], block: Block) -> Ints:
+    if shortlist := Shortlist.of(atoms, block.scores):
+        return shortlist.decide(block.scores)
+    decisions = np.empty((len(atoms), len(block)), dtype=np.int16)
+    for piece in _pieces(block):
+        scores = np.asarray(block.scores[piece], order=quick_order(block.width))
+        for index, atom in enumerate(atoms):
+            decisions[index, piece] = atom.decide(scores)
+    return decisions
 
 
 def _pieces(block: Block) -> Iterator[slice]:
