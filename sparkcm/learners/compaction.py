@@ -11,12 +11,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from sparkcm.core.gathering import gathered
 from sparkcm.engines.rows import Rows
 from sparkcm.table.columns import FEATURES
 from sparkcm.table.sparse_rows import SparseRows
 
 _ENTRIES_AT_ONCE = 1 << 24  # the longer a run, the more repeats it folds: 64 MB
-_LOW_INDICES = 1 << 22  # these are counted in a table: 32 MB
+_LOW_INDICES = 1 << 25  # these are counted in a table, of 128 MB if all its pages are touched
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,21 +44,24 @@ def fit_compaction(rows: Rows, limit: int) -> Compaction:
 
 
 def _counted(batches: Iterator[pa.RecordBatch]) -> Compaction:
-    total, held = _tally(np.zeros(0, np.int32)), []
-    for batch in batches:
-        held.append(SparseRows.from_arrow(batch[FEATURES]).indices.copy())
-        if sum(map(len, held)) >= _ENTRIES_AT_ONCE:
-            total, held = _merged([total, _tally(np.concatenate(held))]), []
-    return _merged([total, _tally(np.concatenate(held))]) if held else total
+    """Only the high indices pay for a sort."""
+    table, reach = np.zeros(_LOW_INDICES, np.uint32), 0
 
+    def high_ones(batch: pa.RecordBatch) -> NDArray[np.int32]:
+        nonlocal reach
+        indices = SparseRows.from_arrow(batch[FEATURES]).indices
+        reach, is_high = max(reach, int(indices.max(initial=0)) + 1), indices >= _LOW_INDICES
+        np.add.at(table, indices[~is_high] if is_high.any() else indices, np.uint32(1))
+        return indices[is_high]
 
-def _tally(entries: NDArray[np.int32]) -> Compaction:
-    """As `np.unique` with counts, but only the high indices pay for a sort."""
-    is_low = entries < _LOW_INDICES
-    table = np.bincount(entries[is_low])
-    low = np.flatnonzero(table).astype(np.int32)
-    high, counts = np.unique(entries[~is_low], return_counts=True)
-    return Compaction(np.append(low, high), np.append(table[low], counts), len(low) + len(high))
+    parts: list[Compaction] = []
+    for run in gathered(map(high_ones, batches), len, _ENTRIES_AT_ONCE):
+        high, counts = np.unique(np.concatenate(run), return_counts=True)
+        parts = [_merged([*parts, Compaction(high, counts, len(high))])]
+    low = np.flatnonzero(table[:reach] != 0).astype(np.int32)
+    kept = np.concatenate([low, *(part.kept for part in parts)])
+    counts = np.concatenate([table[low], *(part.counts for part in parts)], dtype=np.int64)
+    return Compaction(kept, counts, len(kept))
 
 
 def _merged(parts: list[Compaction]) -> Compaction:
