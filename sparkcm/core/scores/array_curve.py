@@ -1,6 +1,6 @@
 """The two-class curve of scores in memory. Blocks are sorted one by one, and no copy is kept."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial, reduce
 
 import numpy as np
@@ -12,6 +12,9 @@ from sparkcm.core.threads import in_threads
 
 _SAMPLED_BLOCKS, _JOINED_BLOCKS = 8, 6
 _HALF = np.array([0.5, np.nextafter(0.5, 1)])  # ½ has a bin of its own, for the most probable class
+
+Side = tuple[Floats, Floats]
+"""The scores of one class in one group, ascending, and their weights."""
 
 
 class ArrayCurve:
@@ -35,22 +38,27 @@ class ArrayCurve:
 
     def _bins(self, blocks: Sequence[Block], starts: Floats) -> Bins:
         """They start at these scores, and at quantiles of each side in a few of the blocks."""
+        runs = [blocks[at : at + _JOINED_BLOCKS] for at in range(0, len(blocks), _JOINED_BLOCKS)]
+        sides: list[Iterable[Side]] = list(map(self._sorted_sides, runs))
+        if len(runs) == 1:  # one sort then serves for the edges too
+            few = sides = [list(sides[0])]
+        else:
+            few = [self._sorted_sides([x]) for x in blocks[:: -(-len(blocks) // _SAMPLED_BLOCKS)]]
         a_side = max(min(2 * self._COARSE_BINS, MOST_CELLS // self._width) // self._width, 1)
-        few = blocks[:: -(-len(blocks) // _SAMPLED_BLOCKS)]
-        sides = (scores for block in few for scores, _ in self._sorted_sides([block]))
-        quantiles = (each[:: len(each) * len(few) // a_side + 1] for each in sides)
+        quantiles = (x[:: len(x) * len(few) // a_side + 1].copy() for each in few for x, _ in each)
         edges = np.unique(np.concatenate([[-np.inf], starts, *quantiles]))
 
-        runs = (blocks[at : at + _JOINED_BLOCKS] for at in range(0, len(blocks), _JOINED_BLOCKS))
-        low, high, weights, rows = reduce(_combined, in_threads(partial(self._binned, edges), runs))
+        low, high, weights, rows = reduce(
+            _combined, in_threads(partial(self._binned, edges), sides)
+        )
         used = np.nonzero(rows)
         return Bins.of_cells(low[used], high[used], used[0], weights[used], rows[used], self._width)
 
-    def _binned(self, edges: Floats, blocks: Sequence[Block]) -> Floats:
+    def _binned(self, edges: Floats, sides: Iterable[Side]) -> Floats:
         """By side and bin: the least score, the greatest, the weight and the rows."""
         cells = np.zeros((4, self._width, len(edges)))
         cells[0], cells[1] = np.inf, -np.inf
-        for side, (scores, weights) in enumerate(self._sorted_sides(blocks)):
+        for side, (scores, weights) in enumerate(sides):
             bounds = np.r_[np.searchsorted(scores, edges), len(scores)]
             used = np.flatnonzero(np.diff(bounds))
             starts, ends = bounds[used], bounds[used + 1]
@@ -59,19 +67,20 @@ class ArrayCurve:
             cells[:, side, used] = scores[starts], scores[ends - 1], sums, rows
         return cells
 
-    def _sorted_sides(self, blocks: Sequence[Block]) -> Iterator[tuple[Floats, Floats]]:
+    def _sorted_sides(self, blocks: Sequence[Block]) -> Iterator[Side]:
         """Weights that are all equal are given as one number: a sort then beats an argsort."""
         sides, weight = list(map(self._sides, blocks)), blocks[0].weights[0]
         are_equal = all((each.weights == weight).all() for each in blocks)
         for side in range(self._width):
-            parts = [(x, np.flatnonzero(own == side)) for x, own in zip(blocks, sides, strict=True)]
-            scores = np.concatenate([self._scores(each)[rows] for each, rows in parts])
+            parts = [(x, own == side) for x, own in zip(blocks, sides, strict=True)]
+            scores = np.concatenate([self._scores(each).compress(rows) for each, rows in parts])
             if are_equal:
                 scores.sort()
                 yield scores, weight
             else:
                 order = np.argsort(scores)
-                yield scores[order], np.concatenate([x.weights[rows] for x, rows in parts])[order]
+                weights = np.concatenate([each.weights.compress(rows) for each, rows in parts])
+                yield scores[order], weights[order]
 
     def _scores(self, block: Block) -> Floats:
         return block.scores[:, 0 if block.width == 1 else self._scored]

@@ -77,11 +77,13 @@ class LocalScoredRows:
         def block(batch: pa.RecordBatch) -> Block:
             if is_clean:
                 labels = indices_among(batch[LABEL], classes.labels)
+                codes = batch[LABEL].indices.to_numpy()
+                labels = codes if np.array_equal(codes, labels) else labels  # spares a copy
             else:
                 labels = (batch := valid_rows(classes, batch))[CLASS].to_numpy()
             scores = score_matrix(batch[SCORES], len(classes))
             places = indices_among(batch[GROUP], groups) if groups else None
-            return Block(scores, labels.astype(smallest), weights_of(batch), places)
+            return Block(scores, labels.astype(smallest, copy=False), weights_of(batch), places)
 
         blocks = list(filter(len, in_threads(block, self.rows.batches())))
         return ArrayScores(blocks, classes, class_counts, groups, sampling)
