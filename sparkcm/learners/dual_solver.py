@@ -41,7 +41,7 @@ class DualObjective:
         self._width, self._reg_param = rows.shape[1], 0.0
 
     def minimum(self, reg_param: float, iterations: int) -> Linear:
-        """Under a weaker penalty than the last, it starts from the last minimum."""
+        """An iteration is an epoch. Under a weaker penalty, it starts from the last minimum."""
         from sparkcm.learners.dual_kernel import ascend
 
         if reg_param > self._reg_param:
@@ -53,7 +53,7 @@ class DualObjective:
         self._reg_param, random = reg_param, np.random.default_rng(0)
         fixed = self._shares / reg_param, self._lengths, self._constant
         gaps: list[float] = []
-        while len(gaps) < _MOST_EPOCHS:
+        while len(gaps) < min(iterations, _MOST_EPOCHS):
             model = self._beliefs, self._coefficients, self._intercepts
             gap, loss = ascend(*self._rows, random.permutation(len(self._shares)), *fixed, *model)
             gaps.append(gap / max(loss, 1e-300))
