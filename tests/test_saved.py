@@ -29,6 +29,7 @@ FROM_XGBOOST_3_2 = pytest.mark.skipif(installed_release() < (3, 2), reason="an o
         *((f"{kind}-2", "rows.csv") for kind in ("dense", "scores")),
         pytest.param("xgboost-2", "rows.csv", marks=FROM_XGBOOST_3_2),
         ("additive-3", "rows.csv"),
+        pytest.param("average-3", "rows.csv", marks=FROM_XGBOOST_3_2),
         ("sparse-2", "rows.libsvm"),
         pytest.param("xgboost-1", "rows.csv", marks=FROM_XGBOOST_3_2),
         ("sparse-1", "rows.libsvm"),

@@ -4,13 +4,14 @@ import re
 import warnings
 from argparse import ArgumentParser
 
-from benchmarks.harness import DOCS, start_spark
-from benchmarks.results import consistency, many_classes, online, sparse_sets, two_classes
+from benchmarks.harness import DOCS
+from benchmarks.results import consistency, many_classes, online, savings, sparse_sets, two_classes
 
 SECTIONS = {
     "many_classes": many_classes.tables,
     "sparse": sparse_sets.tables,
     "credit_default": two_classes.credit_default,
+    "savings": savings.tables,
     "news20_binary": two_classes.news20_binary,
     "online": online.tables,
     "consistency": consistency.tables,
@@ -33,10 +34,8 @@ def main() -> None:
     if unknown := set(chosen) - set(SECTIONS):
         parser.error(f"unknown sections: {sorted(unknown)}")
     warnings.simplefilter("ignore")
-    spark = start_spark()
-    spark.conf.set("spark.sql.shuffle.partitions", 4)
     for section in chosen:
-        for name, text in SECTIONS[section](spark):
+        for name, text in SECTIONS[section]():
             print(text, end="\n\n", flush=True)
             write(name, text)
 

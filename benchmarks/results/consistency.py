@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.figure import Figure
-from pyspark.sql import SparkSession
 from scipy.stats import multivariate_normal
 from sklearn.linear_model import LogisticRegression
 
@@ -52,7 +51,7 @@ def regrets(rows: int, seed: int, grid: Floats, masses: Floats) -> Iterator[floa
         yield _BEST[metric] - value(metric, np.tensordot(mixture.shares, counts, 1))
 
 
-def tables(spark: SparkSession) -> Iterator[tuple[str, str]]:
+def tables() -> Iterator[tuple[str, str]]:
     # Jitter keeps the grid's diagonals from lying along the rules' boundaries.
     grid = np.mgrid[-12:13:0.04, -12:13:0.04].reshape(2, -1).T
     grid += np.random.default_rng(0).uniform(-0.02, 0.02, grid.shape)

@@ -1,18 +1,13 @@
-"""A `TunedClassifier` fit with the scores that it tuned on, so that other rules can share them."""
+"""A fit on the local engine with the scores that it tuned on, for other rules to share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from threading import get_ident
-from time import perf_counter
+from time import process_time
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyspark.ml.functions import vector_to_array
-from pyspark.sql import DataFrame, SparkSession
 
 import sparkcm
 from benchmarks.harness import PUBLIC
@@ -20,39 +15,18 @@ from sparkcm.core.arrays import Floats, Ints, tally
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.catalogue import choose_metric
 from sparkcm.core.rules.rule import policy_of
-from sparkcm.core.scores.array_scores import ArrayScores
 from sparkcm.core.scores.blocks import Block
 from sparkcm.pipeline.fit import Fitting
+from sparkcm.table.sparse_rows import SparseRows
+from sparkcm.table.vectors import dense_vectors
 
-_tuning_rows: dict[int, "Scored"] = {}  # by thread
-
-
-@contextmanager
-def keeping_tuning_rows() -> Iterator[None]:
-    """The public interface does not hand them out."""
-    fitted = Fitting._fitted
-
-    def keep(fitting: Fitting, scores: Any, tuned: Any, *rest: Any) -> Any:
-        _tuning_rows[get_ident()] = (
-            Scored((rows := Block.joined(scores.blocks)).scores, rows.labels)
-            if isinstance(scores, ArrayScores)
-            else Scored.of(scores.source.frame.toArrow())
-        )
-        return fitted(fitting, scores, tuned, *rest)
-
-    with patch.object(Fitting, "_fitted", keep):
-        yield
+Parts = list[Any]  # training features, test features, training labels, test labels
 
 
 @dataclass(frozen=True)
 class Scored:
     scores: Floats
     labels: Ints
-
-    @staticmethod
-    def of(rows: pa.Table) -> "Scored":
-        scores = rows["p"].combine_chunks().flatten().to_numpy().reshape(len(rows), -1)
-        return Scored(scores, rows["label"].to_numpy().astype(int))
 
     def counts(self, decisions: Ints) -> Floats:
         count = self.scores.shape[1]
@@ -69,24 +43,33 @@ class Scored:
 
 @dataclass(frozen=True)
 class Fit:
-    model: sparkcm.TunedClassifierModel
-    seconds: float
+    rule: sparkcm.Rule
+    learner: str
+    metric: str
+    solver: str
+    seconds: float  # of the CPU
     tuning: Scored
     test: Scored
 
     @staticmethod
-    def of(train: DataFrame, test: DataFrame, **params: Any) -> "Fit":
-        start = perf_counter()
-        model = sparkcm.TunedClassifier(**params).fit(train)
-        seconds = perf_counter() - start
-        decided = model.transform(test)
-        tested = decided.select("label", vector_to_array(decided["probability"]).alias("p"))
-        return Fit(model, seconds, _tuning_rows.pop(get_ident()), Scored.of(tested.toArrow()))
+    def of(parts: Parts, metric: str, solver: str = "auto", **options: Any) -> "Fit":
+        train, test = (_rows(parts[side], parts[2 + side]) for side in (0, 1))
+        start = process_time()
+        # The public interface does not hand out the tuning rows.
+        with patch.object(Fitting, "_fitted", autospec=True, side_effect=Fitting._fitted) as spy:
+            model = sparkcm.train(train, metric, solver=solver, test_fraction=0, **options)
+        seconds, rows = process_time() - start, Block.joined(spy.call_args.args[1].blocks)
+        tuning = Scored(rows.scores, rows.labels.astype(int))
+        tested, learner = (
+            Scored(model.predict_proba(test), parts[3]),
+            model.report.to_dict()["learner"],
+        )
+        return Fit(model.rule, learner["name"], metric, solver, seconds, tuning, tested)
 
     def counts(self, metric: str, solver: str | None = None) -> Floats:
         """On the test rows. For another metric or solver than the fit's, the rule is tuned anew."""
-        rule, solver = self.model.rule, solver or self.model.getSolver()
-        if (metric, solver) != (self.model.getMetric(), self.model.getSolver()):
+        rule, solver = self.rule, solver or self.solver
+        if (metric, solver) != (self.metric, self.solver):
             rule = sparkcm.tune(
                 self.tuning.scores, self.tuning.labels, metric, solver=solver, classes=rule.classes
             )
@@ -108,9 +91,8 @@ def tabular(name: str) -> tuple[Floats, Ints]:
     return pd.get_dummies(rows).to_numpy(float), pd.factorize(labels, sort=True)[0]
 
 
-def as_frame(spark: SparkSession, features: Floats, labels: Ints) -> DataFrame:
-    offsets = np.arange(len(labels) + 1, dtype=np.int32) * features.shape[1]
-    rows = pa.table(
-        {"label": labels, "features": pa.ListArray.from_arrays(offsets, features.ravel())}
-    )
-    return spark.createDataFrame(rows).coalesce(1 + (len(labels) > 50_000)).localCheckpoint()
+def _rows(features: Any, labels: Ints) -> pa.Table:
+    if isinstance(features, np.ndarray):
+        return pa.table({"label": labels, "features": dense_vectors(features)})
+    rows = SparseRows(features.indptr, features.indices, features.data)
+    return pa.table({"label": labels, "features": rows.to_arrow(features.shape[1])})

@@ -2,19 +2,15 @@
 
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from time import perf_counter
+from time import process_time
 
 import numpy as np
-from pyspark.ml.classification import LogisticRegression
-from pyspark.ml.functions import array_to_vector
-from pyspark.sql import SparkSession
 from sklearn.model_selection import train_test_split
 
 from benchmarks.by_xcolumns import xcolumns_mixture
 from benchmarks.harness import table
-from benchmarks.results.fits import Fit, as_frame, keeping_tuning_rows, tabular, value
+from benchmarks.results.fits import Fit, tabular, value
 from sparkcm.core.arrays import Floats
 
 MEANS = {"gmean": "G", "hmean": "H", "qmean": "Q"}
@@ -29,7 +25,7 @@ PAPER = {
     "abalone": (0.223, 0.197, 0.247),
     "covtype": (0.695, 0.686, 0.685),
 }
-_METHODS = ("paper's method", "default", "`auto`", "`xcolumns`", "most probable")
+_METHODS = ("paper's method", "`linear`", "default", "`auto`", "`xcolumns`", "most probable")
 _MACRO_METHODS = ("default", "`xcolumns`", "most probable")
 
 
@@ -39,21 +35,21 @@ class Split:
     seconds: list[float]
 
 
-def run_split(spark: SparkSession, name: str, seed: int) -> Split:
+def run_split(name: str, seed: int) -> Split:
     features, labels = tabular(name)
     parts = train_test_split(features, labels, test_size=0.2, stratify=labels, random_state=seed)
-    frames = [as_frame(spark, parts[side], parts[2 + side]) for side in (0, 1)]
     fits = {
         "paper's method": Fit.of(
-            *frames, metric="gmean", solver="frank_wolfe_classic", holdout=0.5
+            parts, "gmean", "frank_wolfe_classic", learner="linear", holdout=0.5
         ),
-        "default": Fit.of(*frames, metric="gmean"),
-        "`auto`": Fit.of(*frames, metric="gmean", learner="auto"),
+        "`linear`": Fit.of(parts, "gmean", learner="linear"),
+        "default": Fit.of(parts, "gmean"),
+        "`auto`": Fit.of(parts, "gmean", learner="auto"),
     }
     counts = {(method, m): fit.counts(m) for method, fit in fits.items() for m in MEANS}
-    macro = Fit.of(*frames, metric="macro_f1")
+    macro = Fit.of(parts, "macro_f1")
     counts["default", "macro_f1"] = macro.counts("macro_f1")
-    start = perf_counter()
+    start = process_time()
     for metric in (*MEANS, "macro_f1"):
         fit = macro if metric == "macro_f1" else fits["default"]
         (shares, slopes, offsets), _ = xcolumns_mixture(
@@ -64,31 +60,23 @@ def run_split(spark: SparkSession, name: str, seed: int) -> Split:
         )
         counts["`xcolumns`", metric] = np.tensordot(shares, list(map(fit.test.counts, rules)), 1)
         counts["most probable", metric] = macro.test.counts(macro.test.scores.argmax(axis=1))
-    seconds = [*(fit.seconds for fit in fits.values()), (perf_counter() - start) / 4]
-    start = perf_counter()
-    LogisticRegression(regParam=1e-4).fit(
-        frames[0].withColumn("features", array_to_vector(frames[0]["features"]))
-    )
-    seconds.append(perf_counter() - start)
+    seconds = [*(fit.seconds for fit in fits.values()), (process_time() - start) / 4]
     print(
         name,
         seed,
         [round(value("gmean", counts[m, "gmean"]), 3) for m in _METHODS],
+        [fit.learner for fit in fits.values()],
         np.round(seconds),
         file=sys.stderr,
     )
     return Split(counts, seconds)
 
 
-def tables(spark: SparkSession) -> Iterator[tuple[str, str]]:
-    with keeping_tuning_rows(), ThreadPoolExecutor(3) as pool:
-        jobs = {
-            name: [pool.submit(run_split, spark, name, s) for s in range(5)]
-            for name in PAPER
-            if name != "covtype"
-        }
-        splits = {name: [job.result() for job in each] for name, each in jobs.items()}
-        splits["covtype"] = [run_split(spark, "covtype", 0)]
+def tables() -> Iterator[tuple[str, str]]:
+    splits = {
+        name: [run_split(name, seed) for seed in range(1 if name == "covtype" else 5)]
+        for name in PAPER
+    }
 
     def spread(name: str, method: str, metric: str) -> str:
         values = [value(metric, split.counts[method, metric]) for split in splits[name]]
@@ -121,7 +109,7 @@ def tables(spark: SparkSession) -> Iterator[tuple[str, str]]:
     times = ([name, *(f"{each:.1f}" for each in seconds[name])] for name in PAPER)
     yield (
         "seconds",
-        table(["data", *_METHODS[:3], "`xcolumns`, tuning alone", "one MLlib fit"], times),
+        table(["data", *_METHODS[:4], "`xcolumns`, tuning alone"], times),
     )
     macros = ([n, *(spread(n, each, "macro_f1") for each in _MACRO_METHODS)] for n in PAPER)
     yield "macro_f1", table(["data", *_MACRO_METHODS], macros)

@@ -6,7 +6,6 @@ from time import perf_counter
 from typing import Any
 
 from matplotlib.figure import Figure
-from pyspark.sql import SparkSession
 
 import sparkcm
 from benchmarks.baselines.rates import of_decisions
@@ -46,7 +45,7 @@ def curves(metric: str) -> Iterator[tuple[str, Points]]:
             )
 
 
-def tables(spark: SparkSession) -> Iterator[tuple[str, str]]:
+def tables() -> Iterator[tuple[str, str]]:
     results = {metric: dict(curves(metric)) for metric in METRICS}
     names = ["OCMO", *BASELINES]
     figure = Figure((8, 3), layout="constrained")

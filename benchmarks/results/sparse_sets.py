@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from pyspark.sql import SparkSession
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.linear_model import LogisticRegression
 
@@ -57,7 +56,7 @@ def lines(name: str, folder: Path) -> Iterator[list[str]]:
         yield [name, f"`{metric}`", *(f"{each:.4f}" for each in (*figures, reference)), seconds]
 
 
-def tables(spark: SparkSession) -> Iterator[tuple[str, str]]:
+def tables() -> Iterator[tuple[str, str]]:
     header = ["data", "metric", "most probable", "tuned", "accuracy", "scikit-learn's", "seconds"]
     with TemporaryDirectory() as folder:
         yield "sparse", table(header, (row for name in NAMES for row in lines(name, Path(folder))))

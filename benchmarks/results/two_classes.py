@@ -3,14 +3,11 @@
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from time import perf_counter
+from time import process_time
 from typing import Any
 
 import numpy as np
-from pyspark.sql import DataFrame, SparkSession
-from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, train_test_split
@@ -18,46 +15,34 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.baselines.rates import of_decisions
 from benchmarks.baselines.tuned import BASELINES, Baseline, with_intercept
-from benchmarks.harness import PUBLIC, read_libsvm, table
-from benchmarks.results.fits import Fit, as_frame, keeping_tuning_rows, tabular, value
+from benchmarks.harness import PUBLIC, table
+from benchmarks.results.fits import Fit, Parts, tabular, value
 
 METRICS = ("qmean", "hmean", "f1")
 
 _HEADER = ["method", "Q-mean", "H-mean", "F1", "seconds", "the talk"]
 _TALK = {
-    ("credit_default", "logistic", "threshold"): ".664 / .665 / .503",
-    ("credit_default", "logistic", "gradient"): ".667 / .668 / .497",
+    ("credit_default", "linear", "threshold"): ".664 / .665 / .503",
+    ("credit_default", "linear", "gradient"): ".667 / .668 / .497",
     ("credit_default", "xgboost", "threshold"): ".688 / .693 / .538",
     ("credit_default", "xgboost", "gradient"): ".701 / .708 / .538",
-    ("news20_binary", "logistic", "threshold"): "about .95",
+    ("news20_binary", "linear", "threshold"): "about .95",
     ("news20_binary", "xgboost", "threshold"): "about .87",
 }
 
-Parts = list[Any]  # training features, test features, training labels, test labels
 
-
-def credit_default(spark: SparkSession) -> Iterator[tuple[str, str]]:
+def credit_default() -> Iterator[tuple[str, str]]:
     features, labels = tabular("credit_default")
     parts = train_test_split(features, labels, train_size=21_000, random_state=0)
-    frames = [as_frame(spark, parts[side], parts[2 + side]) for side in (0, 1)]
+    lines = list(ours("credit_default", parts, ("linear", "additive", "xgboost"), refits=True))
     parts[:2] = map(StandardScaler().fit(parts[0]).transform, parts[:2])
-    yield (
-        "credit_default",
-        table(_HEADER, [*ours("credit_default", frames, refits=True), *theirs(parts)]),
-    )
+    yield "credit_default", table(_HEADER, [*lines, *theirs(parts)])
 
 
-def news20_binary(spark: SparkSession) -> Iterator[tuple[str, str]]:
+def news20_binary() -> Iterator[tuple[str, str]]:
     parts = sparse_parts("news20_binary", 15_000)
-    with TemporaryDirectory() as folder:
-        frames = [
-            _through_file(spark, Path(folder, f"{s}.libsvm"), parts[s], parts[2 + s])
-            for s in (0, 1)
-        ]
-        yield (
-            "news20_binary",
-            table(_HEADER, [*ours("news20_binary", frames, refits=False), *theirs(parts)]),
-        )
+    lines = ours("news20_binary", parts, ("linear", "xgboost"), refits=False)
+    yield "news20_binary", table(_HEADER, [*lines, *theirs(parts)])
 
 
 def sparse_parts(name: str, training_rows: int) -> Parts:
@@ -66,30 +51,17 @@ def sparse_parts(name: str, training_rows: int) -> Parts:
     return train_test_split(features, 1 * (labels > 0), train_size=training_rows, random_state=0)
 
 
-def _through_file(spark: SparkSession, path: Path, features: Any, labels: Any) -> DataFrame:
-    dump_svmlight_file(features, labels, str(path))
-    return read_libsvm(spark, str(path)).localCheckpoint()
-
-
-def ours(name: str, frames: list[DataFrame], refits: bool) -> Iterator[list[str]]:
-    with keeping_tuning_rows():
-        for learner in ("logistic", "xgboost"):
-            fit = Fit.of(*frames, metric="f1", learner=learner, solver="threshold")
-            for solver in ("threshold", "gradient"):
-                values = {m: value(m, fit.counts(m, solver)) for m in METRICS}
-                yield _line(
-                    f"{learner}, `{solver}`",
-                    values,
-                    fit.seconds,
-                    _TALK.get((name, learner, solver), ""),
-                )
-            if refits:
-                fits = {
-                    m: Fit.of(*frames, metric=m, learner=learner, solver="weighted_refit")
-                    for m in METRICS
-                }
-                values = {m: value(m, each.counts(m)) for m, each in fits.items()}
-                yield _line(f"{learner}, `weighted_refit`", values, fits["f1"].seconds)
+def ours(name: str, parts: Parts, learners: tuple[str, ...], refits: bool) -> Iterator[list[str]]:
+    for learner in learners:
+        fit = Fit.of(parts, "f1", "threshold", learner=learner)
+        for solver in ("threshold", "gradient"):
+            values = {m: value(m, fit.counts(m, solver)) for m in METRICS}
+            published = _TALK.get((name, learner, solver), "")
+            yield _line(f"{learner}, `{solver}`", values, fit.seconds, published)
+        if refits:
+            fits = {m: Fit.of(parts, m, "weighted_refit", learner=learner) for m in METRICS}
+            values = {m: value(m, each.counts(m)) for m, each in fits.items()}
+            yield _line(f"{learner}, `weighted_refit`", values, fits["f1"].seconds)
 
 
 def theirs(parts: Parts) -> Iterator[list[str]]:
@@ -98,9 +70,9 @@ def theirs(parts: Parts) -> Iterator[list[str]]:
     }
     methods["`TunedThresholdClassifierCV`"] = _by_scikit_learn, METRICS
     for name, (decide, metrics) in methods.items():
-        start = perf_counter()
+        start = process_time()
         values = {m: of_decisions(m, parts[3] == 1, decide(parts, m)) for m in metrics}
-        yield _line(name, values, (perf_counter() - start) / len(metrics))
+        yield _line(name, values, (process_time() - start) / len(metrics))
 
 
 def _by_baseline(baseline: Baseline, parts: Parts, metric: str) -> Any:

@@ -24,7 +24,7 @@ _LARGEST = 1e300  # so that the distance between two knots is finite
 def find_knots(
     training: TrainingRows, examples: Examples, kept: NDArray[np.int32], most: float = inf
 ) -> Knots:
-    """`examples` have a column for each `kept` feature. None at all if over `most` are numeric."""
+    """`examples` have a column for each `kept` feature. Empty if over `most` are numeric."""
     return _knots(_class_weights(training), most, examples[: _rows(training)], kept)
 
 

@@ -14,7 +14,7 @@ from sparkcm.learners.examples import Examples
 from sparkcm.learners.knots import PIECES, fetch_knots, find_knots
 from sparkcm.learners.logistic_solver import Method, objective_of, usual_method
 from sparkcm.learners.pilot import Pilot
-from sparkcm.learners.scorer import unweighted
+from sparkcm.learners.scorer import log_losses, unweighted
 from sparkcm.learners.training import NARROW, Judge, TrainingRows
 
 # Penalties on the summed loss, as scikit-learn's 1 / C, for features of unit scale.
@@ -54,8 +54,7 @@ def choose_settings(
     path, best = min(zip(paths, trials, strict=True), key=lambda pair: pair[1].loss)
     if additive is None and (knots := _promising_knots(training, pilot, best)):
         bent = linear.with_knots(knots)
-        trial = bent.best_trial(class_weights)
-        if trial.loss < best.loss_of_first(len(trial.labels)):
+        if (trial := bent.best_trial(class_weights)).beats(best):
             path, best = bent, trial
 
     sizes = training.class_counts.weights[training.class_counts.weights > 0]
@@ -71,7 +70,7 @@ def choose_settings(
 
 
 def _promising_knots(training: TrainingRows, pilot: Pilot, linear: "_Trial") -> Knots:
-    """None where the additive model cannot pay for its trial."""
+    """Empty where the additive model cannot pay for its trial."""
     most = min(NARROW, len(pilot.examples) / PIECES / _ROWS_A_TERM)
     knots = find_knots(training, pilot.examples, pilot.kept, most)
     if all(len(each) <= 2 for each in knots.values()):
@@ -79,19 +78,24 @@ def _promising_knots(training: TrainingRows, pilot: Pilot, linear: "_Trial") -> 
     size = 8 * training.count * (training.entries_a_row + (PIECES - 1) * len(knots))
     if not training.rows.engine.has_own_solver and size > machine.memory() / 4:
         return {}
-    if len(pilot.examples) < _SCREENED_ROWS:
-        return knots
-    # A score test: does any ramp correlate with the linear model's held-out residuals?
+    is_quick = len(pilot.examples) < _SCREENED_ROWS
+    return knots if is_quick or _misses_a_bend(pilot, linear, knots) else {}
+
+
+def _misses_a_bend(pilot: Pilot, linear: "_Trial", knots: Knots) -> bool:
+    """A score test: does any ramp correlate with the held-out residuals beyond chance?"""
     held_out = np.concatenate([np.flatnonzero(rows) for rows in pilot.held_out()])
     numeric = np.array(sorted(knots), np.int32)
     features = pilot.examples.features[held_out][:, pilot.kept.searchsorted(numeric)]
     ramps = Basis.of(numeric, knots).matrix(features)
     ramps = ramps if pilot.examples.is_dense else ramps.toarray()
     ramps -= ramps.mean(axis=0)
-    residuals = (np.eye(pilot.classes)[linear.labels] - linear.probabilities).T * linear.weights
-    squared_scores = divide((residuals @ ramps) ** 2, residuals**2 @ ramps**2)
-    by_chance = 2 * np.log(training.outputs * ramps.shape[1] / _FALSE_ALARMS)
-    return knots if squared_scores.max() > by_chance else {}
+    expected, weights = linear.probabilities.T, linear.weights / linear.weights.max()
+    residuals = (np.arange(pilot.classes)[:, None] == linear.labels) - expected
+    variances = expected * (1 - expected) * weights**2 @ ramps**2
+    tests = variances.size if pilot.classes > 2 else ramps.shape[1]
+    by_chance = 2 * np.log(tests / _FALSE_ALARMS) * variances
+    return bool(((residuals * weights @ ramps) ** 2 > by_chance).any())
 
 
 def best_loss(pilot: Pilot, class_weights: Floats) -> float:
@@ -103,9 +107,7 @@ def best_loss(pilot: Pilot, class_weights: Floats) -> float:
 
 
 def held_out_loss(log_probabilities: Floats, labels: Ints, weights: Floats) -> float:
-    """The floor keeps one row of a class that its fold never saw from deciding."""
-    losses = -np.maximum(log_probabilities[labels, np.arange(len(labels))], np.log(1e-5))
-    return float(np.average(losses, weights=weights))
+    return float(np.average(log_losses(log_probabilities, labels), weights=weights))
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,11 +122,14 @@ class _Trial:
 
     @cached_property
     def loss(self) -> float:
-        return self.loss_of_first(len(self.labels))
+        return held_out_loss(self.logs, self.labels, self.weights * self.class_weights[self.labels])
 
-    def loss_of_first(self, rows: int) -> float:
-        labels = self.labels[:rows]
-        return held_out_loss(self.logs, labels, self.weights[:rows] * self.class_weights[labels])
+    def beats(self, other: "_Trial") -> bool:
+        """By a standard error, row for row. The other may have had more folds."""
+        gains = log_losses(other.logs, self.labels) - log_losses(self.logs, self.labels)
+        weights = self.weights * self.class_weights[self.labels]
+        deviations = weights * (gains - np.average(gains, weights=weights))
+        return bool(weights @ gains > np.linalg.norm(deviations))
 
     @property
     def probabilities(self) -> Floats:

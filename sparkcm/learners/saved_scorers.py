@@ -1,7 +1,7 @@
 """A saved scorer: some plain data, and Parquet files. Opening one needs no JVM."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from hashlib import sha256
 from typing import Any
 
@@ -12,16 +12,12 @@ from pyarrow import parquet
 from sparkcm.core.arrays import Floats
 from sparkcm.core.saved import reading
 from sparkcm.learners.additive import AdditiveScorer
+from sparkcm.learners.average import AverageScorer
 from sparkcm.learners.booster_scorer import BoosterScorer
 from sparkcm.learners.linear import LinearScorer, without_class_weights
 from sparkcm.learners.scorer import PlainScorer
 from sparkcm.table.sparse_rows import SparseRows
 
-_KINDS = {
-    "linear": LinearScorer.restored,
-    "additive": AdditiveScorer.restored,
-    "booster": BoosterScorer.restored,
-}
 _MLLIB_LOGISTIC = "org.apache.spark.ml.classification.LogisticRegressionModel"
 
 
@@ -56,6 +52,22 @@ def restored(state: Mapping[str, Any], files: Mapping[str, bytes]) -> PlainScore
         return LinearScorer.of_dense(coefficients, intercepts)
 
 
+def _average(state: Mapping[str, Any], table: pa.Table) -> AverageScorer:
+    first, second = (
+        _KINDS[part["kind"]](part, table.filter(table["part"].to_numpy() == at))
+        for at, part in enumerate(state["parts"])
+    )
+    return AverageScorer(first, second, state["share"])
+
+
+_KINDS: dict[str, Callable[[Mapping[str, Any], pa.Table], PlainScorer]] = {
+    "linear": LinearScorer.restored,
+    "additive": AdditiveScorer.restored,
+    "booster": BoosterScorer.restored,
+    "average": _average,
+}
+
+
 def _table(files: Mapping[str, bytes]) -> pa.Table:
     tables = []
     for name, content in sorted(files.items()):
@@ -84,6 +96,9 @@ def _checksum(scorer: PlainScorer) -> str:
     """Of what it holds, since the bytes of its files depend on who wrote them."""
     digest = sha256()
     for value in scorer.__getstate__().values():
+        if isinstance(value, PlainScorer):
+            digest.update(_checksum(value).encode())
+            continue
         is_array = isinstance(value, np.ndarray | bytes)
         digest.update(
             np.ascontiguousarray(memoryview(value)).data if is_array else json.dumps(value).encode()

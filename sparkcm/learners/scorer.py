@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
-from sparkcm.core.arrays import Flags, Floats, divide
+from sparkcm.core.arrays import Flags, Floats, Ints, divide
 from sparkcm.engines.rows import Mapped
 from sparkcm.table.columns import FEATURES, SCORES, with_columns
 from sparkcm.table.vectors import are_finite, matrix_lists, widths_of, with_nulls
@@ -53,6 +53,11 @@ class PlainScorer(ABC):
 def are_invalid(vectors: pa.StructArray, width: int | None) -> Flags:
     valid = are_finite(vectors)
     return ~(valid if width is None else valid & (widths_of(vectors) == width))
+
+
+def log_losses(log_probabilities: Floats, labels: Ints) -> Floats:
+    """From a column for each row. The floor keeps a class that a fold never saw from deciding."""
+    return -np.maximum(log_probabilities[labels, np.arange(len(labels))], np.log(1e-5))
 
 
 def unweighted(probabilities: Floats, class_weights: Floats) -> Floats:

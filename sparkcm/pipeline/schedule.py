@@ -60,25 +60,39 @@ class Schedule:
         held_out = f"tuned on the {100 * (self.holdout or 0):.3g}% of rows that were held out"
         return f"{held_out}, then refitted on all rows" if self.refit else held_out
 
-    def tuning_rows(self, recipe: Recipe, training: TrainingRows) -> tuple[Rows, Scorer | None]:
-        """With `SCORES` from models that never saw them; and the final model, unless it refits.
+    def fit(self, recipe: Recipe, training: TrainingRows) -> list[Scorer]:
+        """A model for each part of `held_out`, which it never saw.
 
         Where the driver has a copy of the rows, only the final model is fitted on the cluster.
         """
-        refits = self.learning_share == 1
-        near = training.rows if recipe.needs_jvm else training.rows.nearest()
-        ranges = [(1 - (self.holdout or 0), 1.0)]
-        if self.folds:
-            ranges = [(k / self.folds, (k + 1) / self.folds) for k in range(self.folds)]
-        parts = []
-        for low, high in ranges:
+        near, scorers = _near(recipe, training), []
+        for low, high in self._ranges:
             if between(near, low, high, inside=False).is_empty():
                 raise DataError(
                     f"After the split of {counted(training.count, 'row')}, none is left to learn "
                     "from. Add rows that differ in their features or in idCol, or lower holdout."
                 )
-            learning = between(near if refits else training.rows, low, high, inside=False)
-            scorer = recipe.fit(learning, recipe.class_weights)
-            scored = scorer.score_rows(between(near, low, high))
-            parts.append(scored.map(lambda batch: batch.drop_columns([FEATURES])))
-        return parts[0].engine.stack(parts), None if refits else scorer
+            rows = near if self.learning_share == 1 else training.rows
+            scorers.append(recipe.fit(between(rows, low, high, inside=False), recipe.class_weights))
+        return scorers
+
+    def held_out(self, recipe: Recipe, training: TrainingRows) -> list[Rows]:
+        return [between(_near(recipe, training), low, high) for low, high in self._ranges]
+
+    def tuning_rows(self, recipe: Recipe, scorers: list[Scorer], training: TrainingRows) -> Rows:
+        """The held-out rows, with `SCORES` from the models that `fit` gave."""
+        parts = [
+            scorer.score_rows(rows).map(lambda batch: batch.drop_columns([FEATURES]))
+            for scorer, rows in zip(scorers, self.held_out(recipe, training), strict=True)
+        ]
+        return parts[0].engine.stack(parts)
+
+    @property
+    def _ranges(self) -> list[tuple[float, float]]:
+        if self.folds:
+            return [(k / self.folds, (k + 1) / self.folds) for k in range(self.folds)]
+        return [(1 - (self.holdout or 0), 1.0)]
+
+
+def _near(recipe: Recipe, training: TrainingRows) -> Rows:
+    return training.rows if recipe.needs_jvm else training.rows.nearest()

@@ -15,6 +15,7 @@ from sparkcm.core.reports.resampling import Outcomes, intervals
 from sparkcm.core.scores.sampling import Sampling
 from sparkcm.core.scores.source import Scores
 from sparkcm.core.tuning import Tuned, tune_scores
+from sparkcm.learners.average import AverageScorer, averaged, best_share
 from sparkcm.learners.scorer import Scorer
 from sparkcm.learners.training import Recipe
 from sparkcm.pipeline.examples import Examples
@@ -48,6 +49,14 @@ class Candidate:
 
 
 @dataclass(frozen=True, eq=False)
+class _Contender:
+    recipe: Recipe
+    scorers: list[Scorer]  # one for each part of the held-out rows
+    cut: float | None = None
+    is_doubted: bool = False  # it is then chosen only if it is a standard error better
+
+
+@dataclass(frozen=True, eq=False)
 class ModelSelection:
     examples: Examples
     goal: Goal
@@ -56,26 +65,48 @@ class ModelSelection:
     clock: Clock
 
     def run(self, recipes: Sequence[Recipe]) -> list[Candidate]:
-        """Those that meet the constraints, the best first.
-
-        The first recipe is the simplest, and is chosen unless another is a standard error better.
-        """
+        """Those that meet the constraints, the best first."""
         ranked: list[tuple[float, Candidate]] = []
         refusals, goal = [], self.goal
         if goal.confidence is not None:  # whichever is chosen, its bounds must hold
             goal = replace(goal, confidence=1 - (1 - goal.confidence) / len(recipes))
-        for recipe in recipes:
-            for variant, cut in self._variants(recipe):
-                try:
-                    candidate = self._tuned(variant, replace(goal, cut=cut))
-                except InfeasibleError as error:
-                    refusals.append(error)
-                    continue
-                handicap = 0 if recipe is recipes[0] else candidate.standard_error(goal.seed)
-                ranked.append((candidate.merit - handicap, candidate))
+        for each in self._contenders(recipes):
+            try:
+                candidate = self._tuned(each.recipe, each.scorers, replace(goal, cut=each.cut))
+            except InfeasibleError as error:
+                refusals.append(error)
+                continue
+            handicap = candidate.standard_error(goal.seed) if each.is_doubted else 0
+            ranked.append((candidate.merit - handicap, candidate))
         if not ranked:
             raise refusals[-1]
         return [candidate for _, candidate in sorted(ranked, key=lambda pair: -pair[0])]
+
+    def _contenders(self, recipes: Sequence[Recipe]) -> Iterator[_Contender]:
+        """The first recipe is the simplest, and any other is doubted."""
+        simplest = None
+        for recipe in recipes:
+            for variant, cut in self._variants(recipe):
+                with self.clock.stage("learn", f"Fitting {variant.summary}"):
+                    scorers = self.examples.schedule.fit(variant, self.examples.training)
+                contender = _Contender(variant, scorers, cut, recipe is not recipes[0])
+                # A bound with confidence holds only if the tuning rows had no say in the scores.
+                may_average = cut is None and self.goal.confidence is None and not recipe.needs_jvm
+                if simplest and may_average:
+                    contender = self._averaged(simplest, contender)
+                simplest = simplest or contender
+                yield contender
+
+    def _averaged(self, first: _Contender, second: _Contender) -> _Contender:
+        """The second, or an average with it. If that has the least log loss, it is not doubted."""
+        folds = self.examples.schedule.held_out(second.recipe, self.examples.training)
+        with self.clock.stage("score", "Weighing the learners"):
+            share = best_share(folds, first.scorers, second.scorers, second.recipe.class_weights)
+        if share in (0, 1):
+            return replace(second, is_doubted=share == 0)
+        pairs = zip(first.scorers, second.scorers, strict=True)
+        scorers: list[Scorer] = [AverageScorer.of(*pair, share) for pair in pairs]
+        return _Contender(averaged(first.recipe, second.recipe, share), scorers)
 
     def _variants(self, recipe: Recipe) -> Iterator[tuple[Recipe, float | None]]:
         """For `weighted_refit`: positives weigh 1 − δ and negatives δ, and the sign decides.
@@ -95,11 +126,10 @@ class ModelSelection:
             summary += f", positives weighted {1 - cut:.3g} to {cut:.3g}"
             yield replace(recipe, class_weights=weights, summary=summary), cut
 
-    def _tuned(self, recipe: Recipe, goal: Goal) -> Candidate:
+    def _tuned(self, recipe: Recipe, scorers: list[Scorer], goal: Goal) -> Candidate:
         examples, training, classes = self.examples, self.examples.training, self.examples.classes
-        with self.clock.stage("learn", f"Fitting {recipe.summary}"):
-            rows, scorer = examples.schedule.tuning_rows(recipe, training)
         with self.clock.stage("score", "Scoring the tuning rows"):
+            rows = examples.schedule.tuning_rows(recipe, scorers, training)
             rows = rows.map(partial(_labelled, classes, training.class_counts.is_weighted)).cache()
             if rows.is_empty():
                 raise DataError("No row is left to tune on. Add rows, or raise holdout.")
@@ -114,6 +144,7 @@ class ModelSelection:
                     "would have no rule. Merge small groups, or set folds."
                 )
             tuned = tune_scores(scores, goal, order_given=True, trusted=True)
+        scorer = None if examples.schedule.learning_share == 1 else scorers[0]
         return Candidate(recipe, scorer, scores, tuned, surveyed.rows.passes)
 
 

@@ -27,7 +27,7 @@ def few_trees(monkeypatch):
     ("params", "chosen"),
     [
         ({"learner": "gbt", "holdout": 0.3}, "gbt"),
-        ({"learner": "auto"}, "xgboost"),
+        ({"learner": "auto"}, "average"),
         ({"learner": "xgboost", "maxDriverRows": 0, "holdout": 0.3}, "xgboost"),
     ],
 )
@@ -77,9 +77,10 @@ def test_folds_rehearsed_on_the_driver_score_as_mllibs_do(spark):
     assert here == pytest.approx(there, abs=0.005)
 
 
-def test_auto_keeps_logistic_regression_unless_trees_are_a_standard_error_better(
+def test_auto_keeps_the_default_against_doubted_trees_that_are_not_a_standard_error_better(
     spark, monkeypatch
 ):
     rows, estimator = frame_of(spark, X, RINGS), TunedClassifier(metric="gmean", learner="auto")
+    monkeypatch.setattr("sparkcm.pipeline.select.best_share", lambda *_: 0)
     monkeypatch.setattr("sparkcm.pipeline.select.Candidate.standard_error", lambda *_: 1.0)
     assert estimator.fit(rows).report.to_dict()["learner"]["name"] == "additive"

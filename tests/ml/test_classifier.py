@@ -115,7 +115,7 @@ def test_sparse_features_are_compacted_and_saved(spark, tmp_path, monkeypatch):
     rows = spark.createDataFrame(
         [(i, i % 2, vector(i)) for i in range(300)], ["id", "label", "features"]
     )
-    monkeypatch.setattr("sparkcm.learners.logistic._feature_limit", lambda _: (50, "to test."))
+    monkeypatch.setattr("sparkcm.learners.logistic._feature_limit", lambda *_: (50, "to test."))
     TunedClassifier(metric="f1", holdout=0.5).fit(rows).save(str(tmp_path / "model"))
     loaded = TunedClassifierModel.load(str(tmp_path / "model"))
     report = loaded.report.to_dict()

@@ -1,0 +1,90 @@
+"""Two learners as one: the weighted geometric mean of their probabilities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparkcm.core.arrays import Floats
+from sparkcm.engines.rows import Rows
+from sparkcm.learners.scorer import PlainScorer, Scorer, log_losses
+from sparkcm.learners.training import Recipe
+from sparkcm.table.columns import CLASS, FEATURES, WEIGHT
+from sparkcm.table.kernels import added
+
+_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
+_FLOOR = 1e-12  # so that neither part can rule a class out
+
+
+@dataclass(frozen=True, eq=False)
+class AverageScorer(PlainScorer):
+    first: PlainScorer
+    second: PlainScorer
+    share: float  # of the second
+
+    @staticmethod
+    def of(first: Scorer, second: Scorer, share: float) -> "AverageScorer":
+        assert isinstance(first, PlainScorer)
+        assert isinstance(second, PlainScorer)
+        return AverageScorer(first, second, share)
+
+    @property
+    def width(self) -> int | None:
+        return self.first.width
+
+    def probabilities(self, vectors: pa.StructArray) -> Floats:
+        parts = (each.probabilities(vectors) for each in (self.first, self.second))
+        return _mean(list(parts), self.share)
+
+    def saved(self) -> tuple[dict[str, Any], pa.Table]:
+        """The table has the rows of both parts' tables, each with the number of its `part`."""
+        parts = self.first.saved(), self.second.saved()
+        numbered = [
+            table.append_column("part", pa.array(np.full(len(table), at)))
+            for at, (_, table) in enumerate(parts)
+        ]
+        state = {"kind": "average", "share": self.share, "parts": [each for each, _ in parts]}
+        return state, pa.concat_tables(numbered, promote_options="default")
+
+
+def averaged(first: Recipe, second: Recipe, share: float) -> Recipe:
+    """Each part keeps its own class weights."""
+
+    def fit(rows: Rows, _: Floats) -> AverageScorer:
+        one, other = (each.fit(rows, each.class_weights) for each in (first, second))
+        return AverageScorer.of(one, other, share)
+
+    summary = f"an average of {1 - share:.0%} {first.summary}, and {share:.0%} {second.summary}"
+    parts = [first.choices | {"share": 1 - share}, second.choices | {"share": share}]
+    choices = {"name": "average", "parts": parts}
+    return Recipe(fit, first.class_weights, summary, choices, first.notices + second.notices)
+
+
+def best_share(
+    folds: Sequence[Rows], firsts: Sequence[Scorer], seconds: Sequence[Scorer], weights: Floats
+) -> float:
+    """The second learner's share with the least log loss, under these class weights.
+
+    Each fold's rows are held out from its two scorers.
+    """
+    losses = [
+        rows.reduce(added(partial(_losses, AverageScorer.of(first, second, 0), weights)))
+        for rows, first, second in zip(folds, firsts, seconds, strict=True)
+    ]
+    return _SHARES[np.sum(losses, axis=0).argmin()]
+
+
+def _losses(scorer: AverageScorer, class_weights: Floats, batch: pa.RecordBatch) -> Floats:
+    parts = [each.probabilities(batch[FEATURES]) for each in (scorer.first, scorer.second)]
+    labels = batch[CLASS].to_numpy()
+    weights = batch[WEIGHT].to_numpy() * class_weights[labels]
+    means = (_mean(parts, share, class_weights + _FLOOR) for share in _SHARES)
+    return np.array([weights @ log_losses(np.log(each.T), labels) for each in means])
+
+
+def _mean(parts: Sequence[Floats], share: float, class_weights: Floats | float = 1) -> Floats:
+    products = (parts[0] + _FLOOR) ** (1 - share) * (parts[1] + _FLOOR) ** share * class_weights
+    return products / np.cumsum(products, axis=1)[:, -1:]  # added in a fixed order
