@@ -21,6 +21,7 @@ class Choice:
     name: str
     reason: str | None = None  # why Spark, if the user may not expect it
     size: int | None = None  # of the data, in bytes, if it is in local files
+    is_text: bool = False  # as far as the names of such files tell
 
 
 def choose_engine(
@@ -42,8 +43,9 @@ def choose_engine(
         return Choice("local")
     files = None if needs else _files(data)
     size = None if files is None else sum(each.size() for each in files)
+    is_text = files is not None and not any(_is_columnar(each.name) for each in files)
     if asked == "spark" or is_on_spark() or (size is None and "HADOOP_CONF_DIR" in os.environ):
-        return Choice("spark", None, size)
+        return Choice("spark", None, size, is_text)
     if needs:
         return Choice("spark", f"{needs} needs Spark")
     memory = machine.memory()
@@ -52,7 +54,7 @@ def choose_engine(
             f"The data would take about {footprint / 2**30:,.1f} GiB, which is over half of this "
             f"machine's {memory / 2**30:,.1f} GiB, so it goes to Spark"
         )
-        return Choice("spark", reason, size)
+        return Choice("spark", reason, size, is_text)
     return Choice("local")
 
 
@@ -102,5 +104,9 @@ def _by_content(file: Location, guess: int) -> int:
 
 
 def _growth(name: str) -> int:
-    is_compressed = compression_of(name) or name.lower().endswith((".parquet", ".orc"))
+    is_compressed = compression_of(name) or _is_columnar(name)
     return _GROWTH_IF_COMPRESSED if is_compressed else _GROWTH_OF_TEXT
+
+
+def _is_columnar(name: str) -> bool:
+    return name.lower().endswith((".parquet", ".orc"))

@@ -34,7 +34,9 @@ _GET_JAVA = (
 )
 
 
-def start_session(verbose: bool = False, is_small: bool = False) -> SparkSession:
+def start_session(
+    verbose: bool = False, is_small: bool = False, is_text: bool = False
+) -> SparkSession:
     """The active one, or a new one. It never sets a master."""
     if (active := SparkSession.getActiveSession()) is not None:
         return active
@@ -43,7 +45,7 @@ def start_session(verbose: bool = False, is_small: bool = False) -> SparkSession
         if not (is_submitted() or compat.has_jvm()):
             check_java()
             log.info("Starting Spark")
-            _launch(verbose, is_small)
+            _launch(verbose, _local_settings(is_small, is_text))
         builder = builder.config("spark.log.level", "INFO" if verbose else "OFF")
         builder = builder.config("spark.sql.variable.substitute", "false")  # for a column ${x}
     return builder.getOrCreate()
@@ -51,14 +53,17 @@ def start_session(verbose: bool = False, is_small: bool = False) -> SparkSession
 
 @contextmanager
 def command_session(
-    verbose: bool, is_small: bool, redirect: Callable[[Callable[[str], None]], None]
+    verbose: bool,
+    is_small: bool,
+    redirect: Callable[[Callable[[str], None]], None],
+    is_text: bool = False,
 ) -> Iterator[SparkSession]:
     """Stops only a session that it started. `redirect` gets another way to standard error."""
     is_new = SparkSession.getActiveSession() is None
     is_ours = is_new and not compat.has_context()
     if is_ours and not verbose:  # or Py4J would log a stack trace for Ctrl-C
         logging.getLogger().addHandler(logging.NullHandler())
-    spark = start_session(verbose, is_small)
+    spark = start_session(verbose, is_small, is_text)
     if is_ours and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, partial(_interrupt, spark.sparkContext))
     if is_new and is_submitted():  # spark-submit pours Python's standard error into its output
@@ -94,10 +99,10 @@ def check_java() -> None:
         raise SetupError(f"Spark needs Java 17 or newer, and {java} {found}. {_GET_JAVA}")
 
 
-def _launch(verbose: bool, is_small: bool) -> None:
+def _launch(verbose: bool, settings: dict[str, str]) -> None:
     """Start the JVM. It writes to the terminal before any log level can be set, unless kept off."""
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    conf = SparkConf(loadDefaults=False).setAll(list(_local_settings(is_small).items()))
+    conf = SparkConf(loadDefaults=False).setAll(list(settings.items()))
     with TemporaryFile("w+") as output:
         streams = {"stdout": sys.stderr} if verbose else {"stdout": output, "stderr": output}
         try:
@@ -107,7 +112,7 @@ def _launch(verbose: bool, is_small: bool) -> None:
             raise SetupError(f"Spark did not start. {output.read()[-600:].strip()}") from error
 
 
-def _local_settings(is_small: bool) -> dict[str, str]:
+def _local_settings(is_small: bool, is_text: bool) -> dict[str, str]:
     """Settings for one machine, where the user's own configuration makes none."""
     heap = f"{max(int(machine.memory() * _HEAP_SHARE) >> 20, 1024)}m"
     settings = {
@@ -119,6 +124,8 @@ def _local_settings(is_small: bool) -> dict[str, str]:
     }
     if is_small:
         settings["spark.driver.defaultJavaOptions"] = QUICK_START
+    if is_text:  # its rows travel as cells, quicker one by one; wide Parquet needs large batches
+        settings["spark.sql.execution.arrow.maxBytesPerBatch"] = "4m"
     if sys.platform == "linux":
         # Over TCP, a worker that reads and writes gigabytes at once can stall for good.
         settings["spark.python.unix.domain.socket.enabled"] = "true"
