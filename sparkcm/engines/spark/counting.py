@@ -26,8 +26,9 @@ class Layout:
     classes: int
     scored: int
 
-    def block(self, batch: pa.RecordBatch | pa.Table) -> Block:
-        scores = batch["p"].combine_chunks() if isinstance(batch, pa.Table) else batch["p"]
+    def block(self, batch: pa.Table) -> Block:
+        chunks = batch["p"]
+        scores = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
         values = scores.flatten() if pa.types.is_list(scores.type) else scores
         matrix = np.asarray(values).reshape(len(batch), -1 if len(batch) else self.classes)
         groups = np.asarray(batch["g"]) if "g" in batch.schema.names else None
@@ -81,7 +82,7 @@ def _sums(statistic: Statistic, blocks: Iterable[Block]) -> dict[str, Ints | Flo
     for block in blocks:
         weights = tally(block.labels, block.weights, block.width)
         sums = np.concatenate([weights, statistic(block).ravel()])
-        total = total + sums if len(total) else sums
+        total = np.add(total, sums, out=sums) if len(total) else sums
     cells = np.flatnonzero(total)
     return {"cell": cells.astype(np.int32), "value": total[cells]}
 
