@@ -82,13 +82,17 @@ class Problem:
         propose: Callable[[], Iterable[Atom]],
         result: Callable[[], CountedMixture],
     ) -> CountedMixture:
-        """Count what the sample found on all rows, and go on until a pass gains next to nothing."""
+        """Count what the sample found on all rows, and go on until a pass gains next to nothing.
+
+        A gain is also too small if it is within the standard error of a share of the rows.
+        """
+        worthwhile = max(_WORTH_A_PASS, 0.5 / np.sqrt(self.class_counts.rows.sum()))
         self.exact.count([self.baseline, *found])
         reached = result()
         for _ in range(_MOST_PASSES if self.is_sampled else 0):
             before = self.metric.merit(reached.counts)
             self.exact.count(propose())
             reached = result()
-            if not self.metric.merit(reached.counts) > before + _WORTH_A_PASS:
+            if not self.metric.merit(reached.counts) > before + worthwhile:
                 break
         return reached
