@@ -40,7 +40,7 @@ def open_engine(
         log.info(choice.reason)
     is_small = args.command == "demo" or 0 < (choice.size or 0) < _SMALL_BYTES
     with (
-        command_session(args.verbose, is_small, terminal.redirect) as spark,
+        command_session(args.verbose, is_small, terminal.redirect, choice.is_text) as spark,
         SparkEngine(spark, DRIVER_ROWS) as engine,
     ):
         yield engine

@@ -29,8 +29,6 @@ from sparkcm.core.solvers.choice import Solver
 from sparkcm.core.solvers.problem import CountedMixture, Problem
 from sparkcm.core.solvers.threshold import threshold
 
-_MANY_CLASSES = 50
-
 
 @dataclass(frozen=True, eq=False)
 class Tuned:
@@ -154,9 +152,7 @@ class _Run:
         classes, class_counts = scores.classes, scores.class_counts
         sample = scores.sample(self.goal.by_group)
         is_sampled = sample is not None and not sample.is_whole
-        # With many classes a sample has few rows of each, and leaves more for the passes to do.
-        many_passes = sample is None or (is_sampled and len(classes) > _MANY_CLASSES)
-        exact = rough = AtomLedger(scores.oracle(many_passes), len(classes))
+        exact = rough = AtomLedger(scores.oracle(many_passes=sample is None), len(classes))
         rough_rows = class_counts.weights / class_counts.unit
         if sample is not None:
             rough = AtomLedger(ArrayOracle(resized([sample.block])), len(classes))

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Flags, Floats, Ints
+from sparkcm.core.gathering import gathered
 from sparkcm.table.columns import CLASS, FEATURES, PLACE, WEIGHT
 from sparkcm.table.sparse_rows import SparseRows
 from sparkcm.table.vectors import as_matrix
@@ -76,10 +77,6 @@ class Examples:
 
 
 def blocks_of(batches: Iterable[pa.RecordBatch], width: int) -> list[Examples]:
-    blocks, held = [], []
-    for batch in batches:
-        held.append(Examples.of(batch, width))
-        if sum(each.features.size for each in held) >= _ENTRIES_A_FEATURE * width:
-            blocks.append(Examples.joined(held))
-            held = []
-    return [*blocks, Examples.joined(held)] if held else blocks
+    examples = (Examples.of(batch, width) for batch in batches)
+    runs = gathered(examples, lambda each: each.features.size, _ENTRIES_A_FEATURE * width)
+    return list(map(Examples.joined, runs))

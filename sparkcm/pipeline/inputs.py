@@ -76,7 +76,7 @@ def fit_labels(
         column = field_of(table, name, role)
         kind = kind_of(column.type)
         if kind == "string" or table.is_text:
-            texts = table.rows.reduce(spellings(name, role))
+            texts = table.rows.select([column.name]).reduce(spellings(name, role))
             kind = kind_of_spellings(texts, decimal) if table.is_text else kind
             notices.extend(doubts_about(column.name, role, texts) if kind == "string" else ())
         return LabelType(column.name, kind, role)

@@ -30,15 +30,18 @@ class RowSplitter:
     by_id: bool
     order: Sequence[str] = ()  # further columns in which copies of a row may differ
 
-    def place(self, rows: Rows) -> Rows:
-        """Rows with one id share a place. Equal rows without an id do so unless they are common."""
+    def place(self, rows: Rows, keys: Rows | None = None) -> Rows:
+        """Rows with one id share a place. Equal rows without an id do so unless they are common.
+
+        `keys` are the same rows with fewer columns, which are quicker to read.
+        """
         seeds = salted(self.seed, self.salt)
         if self.by_id:
             return rows.map(partial(_with_places, seeds, None))
         summary = Summary(
             partial(_drawn, seeds, STRATIFIED_ROWS), partial(_merged, STRATIFIED_ROWS)
         )
-        drawn = rows.reduce(summary)
+        drawn = (keys or rows).reduce(summary)
         if drawn.most_copies > max(_COMMON_COPIES, _COMMON_SHARE * drawn.loads.sum()):
             rows = with_own_keys(rows, [CLASS, *self.order]).cache()
             drawn = rows.reduce(summary)

@@ -21,6 +21,7 @@ from sparkcm.pipeline.inputs import (
     fit_encoder,
     fit_labels,
     indexed_by,
+    narrowed,
     with_scores,
 )
 from sparkcm.pipeline.model import Model
@@ -149,7 +150,7 @@ def _label_survey(table: Table, schema: InputSchema) -> Survey:
         return summary.of(bare.read_labelled(batch))
 
     checks = schema.cell_counts(labelled=True, grouped=True)
-    counts, cells = table.rows.reduce(together(checks, replace(summary, of=of)))
+    counts, cells = narrowed(table, schema).rows.reduce(together(checks, replace(summary, of=of)))
     schema.judge(counts)
     return Survey.of(cells, schema.origins)
 
@@ -165,9 +166,8 @@ def _split_by_key(job: Job, parts: _Parts) -> _Parts:
     order = spelt_as_in(
         table.rows.schema.names, filter(None, (spec.weight_col, spec.group_col)), ""
     )
-    rows = RowSplitter(spec.seed, TEST, bool(spec.id_col), order).place(
-        table.rows.map(with_classes)
-    )
+    rows, keys = (each.rows.map(with_classes) for each in (table, narrowed(table, schema)))
+    rows = RowSplitter(spec.seed, TEST, bool(spec.id_col), order).place(rows, keys)
     training, test = (between(rows, 1 - share, 1, inside) for inside in (False, True))
     if test.is_empty():
         raise DataError(
