@@ -11,7 +11,8 @@ from sparkcm.core.constraints.parsing import ConstraintChoice, choose_constraint
 from sparkcm.core.errors import OptionError
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.metrics.catalogue import Costs, MetricChoice, choose_metric, takes_costs
+from sparkcm.core.metrics.catalogue import Costs, MetricChoice, choose_metric, require_costs_for_all, takes_costs
+from sparkcm.core.metrics.expression import parse_call
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.solvers.choice import Solver, check_solver_name, choose_solver
 
@@ -27,6 +28,7 @@ class Goal:
     group_rule: str | None = None
     confidence: float | None = None
     seed: int = 0
+    costs: Costs | None = None
     cut: float | None = None  # for `weighted_refit`: the δ that these scores were fitted for
 
     @staticmethod
@@ -36,9 +38,8 @@ class Goal:
         constraints: Iterable[str] | None = None,
     ) -> "Goal":
         chosen = tuple(choose_constraints(constraints, costs))
-        if any(each.costs is not None for each in chosen) and not takes_costs(metric):
-            costs = None
-        return Goal(choose_metric(metric, costs), chosen)
+        only_bounded = any(each.costs is not None for each in chosen) and not takes_costs(metric)
+        return Goal(choose_metric(metric, None if only_bounded else costs), chosen, costs=costs)
 
     @property
     def per_group(self) -> bool:
@@ -93,6 +94,10 @@ class Goal:
         """With constraints, the solver is the one for the unconstrained optimum."""
         metric = self.metric.bind(classes)
         constraints = [each.bind(classes) for each in self.constraints]
+        if self.costs:
+            names = [each.name for each in self.constraints if each.costs] or [self.metric.text]
+            are_gains = parse_call(names[0])[0] == "utility"
+            require_costs_for_all(self.costs, classes, are_gains)
         if self.confidence is not None:
             if len(classes) > 2:
                 raise OptionError(

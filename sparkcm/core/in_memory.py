@@ -30,7 +30,7 @@ from sparkcm.core.rules.policy import Policy
 from sparkcm.core.rules.rule import Rule
 from sparkcm.core.scores.array_scores import ArrayScores
 from sparkcm.core.scores.class_order import LabelColumn, class_order, require_named_order
-from sparkcm.core.scores.matrix import SCORE_FAULT, as_scores, column_names, invalid_scores, misfit
+from sparkcm.core.scores.matrix import SCORE_FAULT, as_numbers, as_scores, column_names, invalid_scores, misfit
 from sparkcm.core.tuning import tune_scores
 
 _LABELS, _SCORES, _GROUPS = "`labels`", "`probabilities`", "`groups`"
@@ -249,7 +249,7 @@ def _places(seen: Sequence[Label], among: Sequence[Label]) -> Ints:
 
 def _as_weights(weights: ArrayLike | None, rows: int) -> Floats:
     try:
-        amounts = np.ones(rows) if weights is None else np.asarray(weights, dtype=np.float64)
+        amounts = np.ones(rows) if weights is None else as_numbers(weights)
     except (TypeError, ValueError) as error:
         raise DataError(f"The weights must be numbers ({error}).") from error
     if amounts.shape != (rows,):

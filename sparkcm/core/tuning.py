@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
+
 from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.delivery import Delivery
 from sparkcm.core.errors import DataError, OptionError
 from sparkcm.core.goal import Goal
+from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.notices import Notice
 from sparkcm.core.reports.data import Findings
@@ -80,7 +83,7 @@ def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = F
         baseline,
         run.calibration if scores.are_probabilities else None,
         findings,
-        (*scores.class_counts.notices(classes, "tuning"), *_advice(goal), *run.notices),
+        (*scores.class_counts.notices(classes, "tuning"), *_advice(goal, classes, found.counts), *run.notices),
     )
 
 
@@ -181,7 +184,14 @@ class _Run:
         )
 
 
-def _advice(goal: Goal) -> Iterator[Notice]:
+def _advice(goal: Goal, classes: Classes, counts: Floats) -> Iterator[Notice]:
+    if len(decided := np.flatnonzero(counts.any(axis=0))) == 1:
+        way_out = "Loosen a bound" if goal.constraints else "Check the metric and any costs"
+        yield Notice(
+            "constant_rule",
+            f"The best rule found gives every tuning row the same decision, "
+            f"{classes.name(decided[0])}. {way_out}, or improve the scores.",
+        )
     if goal.metric.one_sided and not goal.constraints:
         yield Notice(
             "one_sided_metric",

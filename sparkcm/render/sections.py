@@ -26,7 +26,7 @@ class Grid:
 def figure(value: float | None) -> str:
     if value is None:
         return "–"
-    return f"{value:,.2f}" if abs(value) >= 100 else f"{value:.4f}"
+    return f"{value:,.2f}" if abs(value) >= 100 else f"{round(value, 4) + 0.0:.4f}"  # never -0
 
 
 def parts(report: ReportData) -> list[tuple[str, Part]]:
@@ -82,6 +82,12 @@ def constraints(report: ReportData) -> Iterator[Grid]:
         ]
         for name, part in parts(report)
         for each in part["constraints"]
+    ]
+    rows += [
+        [f"{each['constraint']}: for class {spelt(other['class'])}", name, figure(other["value"]), "", ""]
+        for name, part in parts(report)
+        for each in part["constraints"]
+        for other in each.get("by_class", ())
     ]
     note = ""
     if (free := report.get("unconstrained_value")) is not None and (tuning := report["tuning"]):

@@ -17,12 +17,6 @@ from sparkcm.core.solvers.problem import Problem
 
 _WORTH_A_WORD, _WORTH_A_WARNING = 1e-4, 0.02  # what a mixture would add
 
-_CONSTANT_RULE = Notice(
-    "constant_rule",
-    "The best rule found within the constraints gives every tuning row the same decision. "
-    "Loosen a bound.",
-)
-
 
 @dataclass(frozen=True, eq=False)
 class Constrained:
@@ -57,7 +51,7 @@ def constrain(
         if goal.confidence is not None:
             guaranteed = partial(search.guaranteed, metric, confidence=goal.confidence)
             if (safe := guaranteed(constraints)) is not None:
-                return Constrained(safe, free, notices=_if_constant(safe))
+                return Constrained(safe, free)
             if search.best(metric, constraints, may_mix=False):
                 raise not_guaranteed(
                     constraints, lambda x: bool(guaranteed(x)), scores.class_counts.valid_rows
@@ -71,7 +65,7 @@ def constrain(
         raise explain(search, metric, constraints, goal.may_mix, is_exact)
     if goal.per_group and constraints:
         free = search.best(metric, [], goal.may_mix) or free
-    notices = _if_constant(found)
+    notices = []
     mixed = None
     if goal.by_group and not goal.may_mix and problem is None:
         mixed = search.best(metric, constraints, may_mix=True)
@@ -80,7 +74,3 @@ def constrain(
         message = f"A mixture would be better by {gain:.3g}. Set randomized=True (--randomized)."
         notices.append(Notice("mixture_is_better", message))
     return Constrained(found, free, mixed if gain > _WORTH_A_WORD else None, notices)
-
-
-def _if_constant(found: Delivery) -> list[Notice]:
-    return [_CONSTANT_RULE] if found.counts.any(axis=0).sum() == 1 else []

@@ -176,6 +176,18 @@ def choose_metric(metric: str | Metric | None, costs: Costs | None = None) -> Me
     return MetricChoice(text, entry.greater_is_better, bind, entry.one_sided)
 
 
+def require_costs_for_all(costs: Costs, classes: Classes, are_gains: bool) -> None:
+    """Pairs that are left out count 0, so deciding a class that is never named would be free."""
+    amounts = _Request("", {}, classes, costs).amounts()
+    named = {classes.index(x, "`costs`") for true, row in costs.items() for x in (true, *row)}
+    unnamed = [repr(classes.name(index)) for index in range(len(classes)) if index not in named]
+    if unnamed and (amounts < 0 if are_gains else amounts > 0).any():
+        raise OptionError(
+            f"The costs never name class {listing(unnamed)}, so deciding it would be free, and "
+            "rows would get it for that reason alone. Give it costs, or fix those labels."
+        )
+
+
 def takes_costs(metric: object) -> bool:
     return isinstance(metric, str) and parse_call(metric)[0] in ("cost", "utility")
 

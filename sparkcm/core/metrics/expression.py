@@ -6,6 +6,28 @@ from sparkcm.core.errors import OptionError
 
 MAX_LENGTH = 2_000
 
+_ALIASES = {
+    alias: name
+    for name, aliases in {
+        "recall": "sensitivity tpr true_positive_rate hit_rate",
+        "specificity": "selectivity tnr true_negative_rate",
+        "precision": "ppv positive_predictive_value",
+        "npv": "negative_predictive_value",
+        "fpr": "false_positive_rate fall_out",
+        "fnr": "false_negative_rate miss_rate",
+        "f1": "f1_score",
+        "macro_f1": "f1_macro",
+        "weighted_f1": "f1_weighted",
+        "gmean": "g_mean",
+        "hmean": "h_mean",
+        "qmean": "q_mean",
+        "mcc": "matthews_corrcoef",
+        "kappa": "cohen_kappa",
+        "quadratic_kappa": "qwk",
+    }.items()
+    for alias in aliases.split()
+}
+
 _CALL = re.compile(r"(?P<name>[\w-]+)\s*(?:\((?P<arguments>.*)\))?", re.DOTALL)
 _ARGUMENT = re.compile(
     r"""\s*(?P<key>\w+)\s*=\s*
@@ -18,7 +40,7 @@ _ARGUMENT = re.compile(
 
 
 def parse_call(text: str) -> tuple[str, dict[str, str]]:
-    """The name, and each argument as text. In quotes, a doubled quote stands for itself."""
+    """The usual name, and each argument as text. In quotes, a doubled quote stands for itself."""
     if len(text) > MAX_LENGTH:
         raise OptionError(f"A metric may be at most {MAX_LENGTH:,} characters long.")
     call = _CALL.fullmatch(text.strip())
@@ -32,7 +54,8 @@ def parse_call(text: str) -> tuple[str, dict[str, str]]:
             raise _malformed(text)
         arguments[argument["key"]] = _value(argument)
         rest = rest[argument.end() :]
-    return call["name"].lower().replace("-", "_"), arguments
+    name = call["name"].lower().replace("-", "_")
+    return _ALIASES.get(name, name), arguments
 
 
 def _value(argument: re.Match[str]) -> str:

@@ -23,9 +23,14 @@ class Disparity:
     among: Floats
     decided: Ints
     is_ratio: bool
+    assumes_class: bool = False  # of two classes, it took the positive one unasked
 
     def __call__(self, counts: Floats) -> Floats:
         return self.best_between(counts, counts)
+
+    def of_other_class(self) -> "Disparity":
+        """Of two classes."""
+        return Disparity(self.among[:, ::-1], 1 - self.decided, self.is_ratio)
 
     def sizes(self, totals: Floats) -> Floats:
         """From each group's rows by class, the denominators: shape (..., groups, rates)."""
@@ -62,4 +67,5 @@ def disparity(name: str, arguments: Mapping[str, str], classes: Classes) -> Disp
     if name == "equalized_odds":
         return Disparity(np.vstack([own, 1 - own]), np.tile(decided, 2), is_ratio=False)
     among = own if name == "equal_opportunity" else np.ones_like(own)
-    return Disparity(among, decided, is_ratio=name == "disparate_impact")
+    assumes_class = "class" not in arguments and name != "demographic_parity"
+    return Disparity(among, decided, name == "disparate_impact", assumes_class)

@@ -9,7 +9,11 @@ SCHEMA_VERSION = 1
 Matrix = list[list[float]]
 
 
-class Verdict(TypedDict):
+class _ByClass(TypedDict, total=False):
+    by_class: list[dict[str, Any]]
+
+
+class Verdict(_ByClass):
     constraint: str
     value: float
     interval: list[float]

@@ -98,7 +98,12 @@ class Evaluation:
             if not each.can_be_judged(counts)
         ]
         small = self.groups.notices(self.constraints, part) if self.groups else ()
-        return [*self.class_counts.notices(self.classes, part), *unjudged, *small]
+        assumed = [
+            self._assumed_class(each)
+            for each in self.constraints
+            if isinstance(each.metric, Disparity) and each.metric.assumes_class
+        ]
+        return [*self.class_counts.notices(self.classes, part), *unjudged, *small, *assumed]
 
     def figures(self) -> Part:
         baseline = self.baseline
@@ -133,12 +138,27 @@ class Evaluation:
                 self.counts[None],
                 intervals(constraint.metric, self.outcomes, self.seed),
             )
-        return {
+        verdict: Verdict = {
             "constraint": constraint.text,
             "value": float(constraint.value(counts)),
             "interval": interval,
             "met": bool(constraint.met(counts)) if constraint.can_be_judged(counts) else None,
         }
+        if isinstance(gap := constraint.metric, Disparity) and gap.assumes_class:
+            verdict["by_class"] = [
+                {"class": self.classes.shown[each.decided[0]], "value": float(each(counts))}
+                for each in (gap, gap.of_other_class())
+            ]
+        return verdict
+
+    def _assumed_class(self, constraint: Constraint) -> Notice:
+        yes, no = (self.classes.name(at) for at in (self.classes.scored, 1 - self.classes.scored))
+        return Notice(
+            "assumed_class",
+            f"'{constraint.text}' names no class, so it is about the positive one, {yes}. If the "
+            f"favourable decision is {no}, as an approval is where {yes} means a default, add "
+            f"(class={no}). The report has the figure for each; (class={yes}) ends this warning.",
+        )
 
     def _per_group(self, figures: GroupFigures) -> Iterator[dict[str, Any]]:
         for index in np.flatnonzero(figures.rows.any(axis=1)):

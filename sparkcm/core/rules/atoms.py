@@ -147,7 +147,7 @@ def plug_in(loss: Floats, scored: int = 1) -> Atom:
         if is_idle.sum() > 1:
             diagonal[is_idle] = -_HAIR * np.abs(loss).max()
         return ClassWeights.of(-diagonal, -columns)
-    return LossMatrix(tuple(map(tuple, loss.tolist())))
+    return LossMatrix(tuple(map(tuple, (loss + 0.0).tolist())))
 
 
 def loss_of(atom: Atom) -> Floats:

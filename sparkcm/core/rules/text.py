@@ -42,7 +42,7 @@ def _mixture(mixture: Mixture, names: list[str]) -> Iterator[str]:
 def _atom(atom: Atom, names: list[str]) -> Iterator[str]:
     if isinstance(atom, Threshold):
         yes, no = names[atom.scored], names[1 - atom.scored]
-        yield f"Predict {yes} if its score is at least {atom.value!r}, else {no}."
+        yield f"Predict {yes} if its score is at least {atom.value + 0.0!r}, else {no}."
         return
     shown = short_names(names[:_MOST_LINES], _LONGEST_NAME)
     width = max(map(len, shown))
@@ -50,13 +50,13 @@ def _atom(atom: Atom, names: list[str]) -> Iterator[str]:
         offset = " + offset" if atom.offsets else ""
         yield f"Predict the class with the greatest weight × probability{offset}:"
         scale = min((weight for weight in atom.weights if weight > 1e-6), default=1.0)
-        cells = [f"× {weight / scale:<9.4g}" for weight in atom.weights]
+        cells = [f"× {weight / scale + 0.0:<9.4g}" for weight in atom.weights]
         for index, value in enumerate(atom.offsets):
             cells[index] += f" + {value / scale:.4g}"
     else:
         yield "Predict the class with the least expected loss (true down, predicted across):"
         columns = min(8, (_ROOM - width) // 10)
-        cells = ["".join(f"{loss:>10.4g}" for loss in row[:columns]) for row in atom.loss]
+        cells = ["".join(f"{loss + 0.0:>10.4g}" for loss in row[:columns]) for row in atom.loss]
         cells = [cell + " …" * (len(names) > columns) for cell in cells]
     for name, cell in zip(shown, cells, strict=False):
         yield f"  {name:<{width}}  {cell}".rstrip()

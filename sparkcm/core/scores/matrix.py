@@ -1,15 +1,24 @@
 """Scores in memory: what shapes they may have, and which rows are valid."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from sparkcm.core.arrays import Flags, Floats
 from sparkcm.core.errors import DataError, counted
 
-# Rounding can leave a probability a little above 1, most of all in float32.
-MAX_PROBABILITY = 1 + 1e-6
+# Rounding can leave a probability a little above 1, most of all in half precision.
+MAX_PROBABILITY = 1.001
 
 SCORE_FAULT = "A score is missing, NaN or infinite, or a probability is negative or above 1,"
+
+
+def as_numbers(values: ArrayLike) -> Floats:
+    """In float64, with NaN for None and for pandas' NA."""
+    cells = np.asarray(values)
+    if cells.dtype == object:
+        cells = np.where(pd.isna(cells), np.nan, cells)
+    return cells.astype(np.float64, copy=False)
 
 
 def as_scores(values: ArrayLike) -> Floats:
@@ -18,7 +27,7 @@ def as_scores(values: ArrayLike) -> Floats:
         scores = np.asarray(values)
         if scores.dtype == object and scores.ndim == 1:
             scores = np.array(scores.tolist())  # a pandas column of arrays
-        scores = scores.astype(np.float64, copy=False)
+        scores = as_numbers(scores)
     except (TypeError, ValueError) as error:
         raise DataError(
             f"The probabilities must be numbers, in rows of equal length ({error})."
