@@ -11,7 +11,13 @@ from sparkcm.core.constraints.parsing import ConstraintChoice, choose_constraint
 from sparkcm.core.errors import OptionError
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.metrics.catalogue import Costs, MetricChoice, choose_metric, require_costs_for_all, takes_costs
+from sparkcm.core.metrics.catalogue import (
+    Costs,
+    MetricChoice,
+    choose_metric,
+    require_costs_for_all,
+    takes_costs,
+)
 from sparkcm.core.metrics.expression import parse_call
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.solvers.choice import Solver, check_solver_name, choose_solver
@@ -80,7 +86,12 @@ class Goal:
                 "The solver weighted_refit fits the learner again and again, so it needs "
                 "TunedClassifier or `sparkcm train`. For scores that you have, use 'threshold'."
             )
-        if self.is_constrained and self.solver not in ("auto", "threshold", "frank_wolfe"):
+        if self.is_constrained and self.solver not in (
+            "auto",
+            "threshold",
+            "frank_wolfe",
+            "smoothed",
+        ):
             raise OptionError(
                 f"The solver {self.solver} takes no constraints and no rule for each group. "
                 "Use 'auto'."

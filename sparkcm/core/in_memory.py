@@ -30,7 +30,14 @@ from sparkcm.core.rules.policy import Policy
 from sparkcm.core.rules.rule import Rule
 from sparkcm.core.scores.array_scores import ArrayScores
 from sparkcm.core.scores.class_order import LabelColumn, class_order, require_named_order
-from sparkcm.core.scores.matrix import SCORE_FAULT, as_numbers, as_scores, column_names, invalid_scores, misfit
+from sparkcm.core.scores.matrix import (
+    SCORE_FAULT,
+    as_numbers,
+    as_scores,
+    column_names,
+    invalid_scores,
+    misfit,
+)
 from sparkcm.core.tuning import tune_scores
 
 _LABELS, _SCORES, _GROUPS = "`labels`", "`probabilities`", "`groups`"

@@ -1,36 +1,39 @@
 """From scores to a rule: the steps that are the same in memory and on Spark."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
-from sparkcm.core.arrays import Floats, tally
+from sparkcm.core.arrays import Floats
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.delivery import Delivery
-from sparkcm.core.errors import DataError, OptionError
+from sparkcm.core.errors import DataError, counted
 from sparkcm.core.goal import Goal
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.notices import Notice
+from sparkcm.core.posing import pose
+from sparkcm.core.reports.optimism import Optimism, of_search, of_threshold
 from sparkcm.core.reports.data import Findings
 from sparkcm.core.reports.trade_off import trade_off
-from sparkcm.core.rules.atoms import Mixture, Threshold, most_probable
+from sparkcm.core.rules.atoms import Atom, Mixture, Threshold, most_probable
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.scores import calibration
+from sparkcm.core.scores.array_scores import ArrayScores
+from sparkcm.core.scores.blocks import Block
+from sparkcm.core.scores.class_counts import FEW_ROWS
 from sparkcm.core.scores.curve import Bins
-from sparkcm.core.scores.diagnosis import (
-    Diagnosis,
-    diagnose_curve,
-    diagnose_probabilities,
-    misfit_advice,
-)
-from sparkcm.core.scores.oracle import ArrayOracle, AtomLedger, resized
+from sparkcm.core.scores.diagnosis import Diagnosis, diagnose_curve, misfit_advice
+from sparkcm.core.scores.oracle import ArrayOracle
 from sparkcm.core.scores.source import Scores
-from sparkcm.core.solvers.choice import Solver
+from sparkcm.core.solvers.choice import Solver, choose_solver
 from sparkcm.core.solvers.problem import CountedMixture, Problem
+from sparkcm.core.solvers.smoothed import has_little_overlap, has_small_class, smoothed_cut
 from sparkcm.core.solvers.threshold import threshold
+
+_SMALL_CELLS, _FEW_CLASSES = 2**19, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +47,7 @@ class Tuned:
     calibration: Floats | None
     findings: Findings
     notices: tuple[Notice, ...]
+    optimism: Callable[[], Optimism]  # only a report needs it
 
 
 def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = False) -> Tuned:
@@ -53,9 +57,9 @@ def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = F
     if scores.one_score:
         classes.require_positive("One score a row")
     goal.refuse_weights(scores.class_counts)
-    run = _Run(scores, goal, metric, order_given, trusted)
-    free, baseline = run.on_curve() if solver.solve is None else run.by_solver(solver)
-    found, name = Delivery((Mixture(free.atoms, free.shares),), free.counts), solver.name
+    run = _Run(scores, goal, metric, order_given, trusted, solver)
+    free, baseline = run.unconstrained()
+    found, name = Delivery((Mixture(free.atoms, free.shares),), free.counts), run.solver.name
     judged = constraints if goal.confidence is None else []  # a bare verdict would mislead there
     findings = Findings(
         mixture_value=run.mixture_value,
@@ -74,8 +78,9 @@ def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = F
             "unconstrained_value": float(metric(result.free.counts)) if constraints else None,
             "progress": None,
         }
+    policy = Policy(classes, found.mixtures, scores.groups if goal.per_group else ())
     return Tuned(
-        Policy(classes, found.mixtures, scores.groups if goal.per_group else ()),
+        policy,
         metric,
         constraints,
         name,
@@ -83,7 +88,12 @@ def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = F
         baseline,
         run.calibration if scores.are_probabilities else None,
         findings,
-        (*scores.class_counts.notices(classes, "tuning"), *_advice(goal, classes, found.counts), *run.notices),
+        (
+            *scores.class_counts.notices(classes, "tuning"),
+            *_advice(goal, classes, found.counts),
+            *run.notices,
+        ),
+        partial(run.optimism, policy, constraints),
     )
 
 
@@ -94,6 +104,7 @@ class _Run:
     metric: Metric
     order_given: bool
     trusted: bool
+    solver: Solver
     notices: list[Notice] = field(default_factory=list)
     mixture_value: float | None = None
     problem: Problem | None = None
@@ -102,33 +113,81 @@ class _Run:
     progress: list[dict[str, float]] = field(default_factory=list)
     rules_counted: int = 0
 
-    def on_curve(self) -> tuple[CountedMixture, Floats | None]:
-        """The best threshold, or the one that was fitted for; and the baseline's matrix."""
+    def unconstrained(self) -> tuple[CountedMixture, Floats | None]:
+        """The best rule, and the baseline's matrix."""
+        return self._on_curve() if self.solver.solve is None else self._by_solver()
+
+    def optimism(self, policy: Policy, constraints: list[Constraint]) -> Optimism:
+        """For one threshold; or for one rule without constraints, where two more searches are quick."""
+        goal, problem, scores = self.goal, self.problem, self.scores
+        if goal.by_group or policy.randomized or goal.confidence is not None:
+            return Optimism()
+        if self.bins is not None and (cut := policy.threshold) is not None:
+            scored = scores.classes.scored
+            found = of_threshold(self.metric, constraints, self.bins, scored, cut, goal.seed)
+            # A smoothed cut hardly follows the rows' noise.
+            return replace(found, merit=0.0) if self.solver.name == "smoothed" else found
+        if problem is None or constraints or problem.is_sampled or not _is_small(problem):
+            return Optimism()
+
+        def tune_half(half: Block) -> Atom:
+            rows = ArrayScores.of_valid(half.scores, half.labels, half.weights, scores.classes)
+            plain = replace(goal, randomized=False)
+            run = _Run(rows, plain, self.metric, True, self.trusted, self.solver)
+            return run.unconstrained()[0].atoms[0]
+
+        assert isinstance(problem.rough.oracle, ArrayOracle)
+        rows = Block.joined(problem.rough.oracle.blocks)
+        return of_search(self.metric, rows, tune_half, goal.seed)
+
+    @property
+    def _may_smooth(self) -> bool:
+        """Our own learner's rule is for later rows, and need not be the best on these."""
+        goal = self.goal
+        return self.trusted and goal.solver == "auto" and not (goal.is_constrained or goal.may_mix)
+
+    def _on_curve(self) -> tuple[CountedMixture, Floats | None]:
+        """The best threshold, or the one that was fitted for."""
         scores, metric, scored = self.scores, self.metric, self.scores.classes.scored
         curve = scores.curve()
-        self._heed(self._diagnose(curve.coarse))
+        bins = self._keep(curve.coarse)
+        self._heed(diagnose_curve(bins, scores.classes))
+        baseline = scores.baseline() if scores.are_probabilities else None
+        if self._may_smooth and has_little_overlap(bins):
+            self.solver = choose_solver("smoothed", metric, 2, want_mixture=False)
+        if self.solver.name == "smoothed":
+            return smoothed_cut(metric, curve, scored), baseline
         if self.goal.cut is None:
-            result = threshold(metric, curve, curve.coarse, scored)
+            result = threshold(metric, curve, bins, scored)
             assert result is not None
         else:
             atom = Threshold(self.goal.cut, scored)
             result = CountedMixture.pure(atom, scores.oracle().count([atom])[0])
-        baseline = scores.baseline() if scores.are_probabilities else None
         if baseline is not None and metric.merit(baseline) > metric.merit(result.counts) + 1e-9:
             result = CountedMixture.pure(most_probable(2), baseline)
         return result, baseline
 
-    def by_solver(self, solver: Solver) -> tuple[CountedMixture, Floats]:
-        assert solver.solve is not None
-        problem = self.problem = self._pose(solver)
-        result = solver.solve(problem)
+    def _by_solver(self) -> tuple[CountedMixture, Floats]:
+        classes = self.scores.classes
+        problem, diagnosis = pose(self.scores, self.goal, self.metric, not self.trusted)
+        self._heed(diagnosis)
+        self.problem, problem.rough.watch = problem, self._record
+        if len(classes) == 2:
+            self._keep(self.scores.curve().coarse)
+        elif not (problem.is_sampled or problem.rough.oracle.is_remote):
+            by_score = partial(calibration.of_block, classes.scored)
+            self.calibration = problem.rough.oracle.total(by_score, "check the calibration")
+        if self._may_smooth and has_small_class(problem):
+            self.solver = choose_solver("smoothed", self.metric, len(classes), want_mixture=False)
+        assert self.solver.solve is not None
+        result = self.solver.solve(problem)
         if len(result.atoms) > 1 and not self.goal.may_mix:
             self.mixture_value, result = float(self.metric(result.counts)), problem.best_pure()
-        return result, problem.exact.count([problem.baseline])[0]
+        return problem.or_constant(result), problem.exact.count([problem.baseline])[0]
 
-    def _diagnose(self, bins: Bins) -> Diagnosis:
+    def _keep(self, bins: Bins) -> Bins:
         self.bins, self.calibration = bins, calibration.of_bins(bins)
-        return diagnose_curve(bins, self.scores.classes)
+        return bins
 
     def _record(self, counts: Floats) -> None:
         """The best value so far, after each batch of rules."""
@@ -139,49 +198,26 @@ class _Run:
 
     def _heed(self, diagnosis: Diagnosis) -> None:
         self.notices.extend(diagnosis.notices)
+        sizes = self.scores.class_counts.evidence(diagnosis.few_distinct)
+        is_exact = self.goal.solver == "auto" and not (self.trusted or self.goal.is_constrained)
+        if is_exact and (fewest := sizes[sizes > 0].min()) < FEW_ROWS:
+            message = (
+                f"The smallest class has {counted(int(fewest), 'row')}, and the best rule for "
+                "these rows fits their noise. solver='smoothed' (--solver smoothed) should do "
+                "better on new ones."
+            )
+            self.notices.append(Notice("few_rows", message))
         if diagnosis.misfit is None or self.trusted:
             return
         if self.scores.one_score or not self.order_given:
             raise DataError(f"{diagnosis.misfit} {misfit_advice(self.scores.one_score)}")
         self.notices.append(Notice("class_order", f"{diagnosis.misfit} Check `classes`."))
 
-    def _pose(self, solver: Solver) -> Problem:
-        scores = self.scores
-        if not scores.are_probabilities:
-            raise OptionError(
-                f"The solver {solver.name} needs probabilities, and some scores lie outside "
-                "[0, 1]. Use solver='threshold', which takes any score."
-            )
-        classes, class_counts = scores.classes, scores.class_counts
-        sample = scores.sample(self.goal.by_group)
-        is_sampled = sample is not None and not sample.is_whole
-        exact = rough = AtomLedger(scores.oracle(many_passes=sample is None), len(classes))
-        rough_rows = class_counts.weights / class_counts.unit
-        if sample is not None:
-            rough = AtomLedger(ArrayOracle(resized([sample.block])), len(classes))
-        if len(classes) == 2:
-            diagnosis = self._diagnose(scores.curve().coarse)
-        else:
-            diagnosis = diagnose_probabilities(rough.oracle, classes, class_counts.rows)
-            if not (is_sampled or rough.oracle.is_remote):
-                by_score = partial(calibration.of_block, classes.scored)
-                self.calibration = rough.oracle.total(by_score, "check the calibration")
-        self._heed(diagnosis)
-        rough.watch = self._record
-        if sample is not None and is_sampled and not diagnosis.few_distinct:
-            rough_rows = tally(sample.block.labels, None, len(classes))
-        return Problem(
-            metric=self.metric,
-            class_counts=class_counts,
-            scored=classes.scored,
-            exact=exact,
-            rough=rough,
-            rough_rows=rough_rows,
-            is_sampled=is_sampled,
-            few_distinct=diagnosis.few_distinct,
-            may_mix=self.goal.may_mix,
-            seed=self.goal.seed,
-        )
+
+def _is_small(problem: Problem) -> bool:
+    rows = problem.class_counts.rows
+    is_halved = not problem.rough.oracle.is_remote and rows[rows > 0].min() >= 2
+    return bool(is_halved and rows.sum() * len(rows) <= _SMALL_CELLS and len(rows) <= _FEW_CLASSES)
 
 
 def _advice(goal: Goal, classes: Classes, counts: Floats) -> Iterator[Notice]:

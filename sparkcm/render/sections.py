@@ -67,8 +67,15 @@ def summary(report: ReportData) -> Grid:
         f"{report['metric']} ({'higher' if report['greater_is_better'] else 'lower'} is better)",
         ["", "rows", "most probable", "tuned", "95% interval", "of the difference"],
         rows,
-        "" if report["test"] else "The rule was chosen on these rows, so new ones may do worse.",
+        "" if report["test"] else _flattery(main_part(report)[1]),
     )
+
+
+def _flattery(tuning: Part) -> str:
+    expected = tuning.get("corrected_value")
+    if expected is None or figure(expected) == figure(tuning["value"]):
+        return "The rule was chosen on these rows, so new ones may do worse."
+    return f"The rule was chosen on these rows. On new ones, expect about {figure(expected)}."
 
 
 def constraints(report: ReportData) -> Iterator[Grid]:
@@ -84,7 +91,13 @@ def constraints(report: ReportData) -> Iterator[Grid]:
         for each in part["constraints"]
     ]
     rows += [
-        [f"{each['constraint']}: for class {spelt(other['class'])}", name, figure(other["value"]), "", ""]
+        [
+            f"{each['constraint']}: for class {spelt(other['class'])}",
+            name,
+            figure(other["value"]),
+            "",
+            "",
+        ]
         for name, part in parts(report)
         for each in part["constraints"]
         for other in each.get("by_class", ())
@@ -171,6 +184,8 @@ def method(report: ReportData) -> Iterator[tuple[str, str]]:
             yield "Runner-up", f"{other['summary']}: {figure(other['value'])} on the tuning rows"
     if report["tuning"]:
         yield "Solver", f"{report['solver']}, in {counted(diagnostics['passes'], 'pass')}"
+    if report["tuning"] and (ends := report["tuning"].get("threshold_interval")):
+        yield "Threshold", f"the best one lies from {ends[0]:.4g} to {ends[1]:.4g} (95% interval)"
     if report["tuning"] and report["mixture_value"] is not None:
         gain = abs(report["mixture_value"] - report["tuning"]["value"])
         yield "Mixture", f"a randomized rule would add {figure(gain)} on the tuning rows"

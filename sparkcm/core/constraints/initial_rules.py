@@ -5,23 +5,15 @@ from itertools import product
 
 import numpy as np
 
-from sparkcm.core.arrays import Floats
 from sparkcm.core.constraints.programme import Programme
 from sparkcm.core.constraints.sequential_lp import Count
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.rules.atoms import Atom, loss_of, plug_in
 
-_MOST_CONSTANT_RULES, _MOST_LADDERS = 32, 3
+_MOST_LADDERS = 3
 _RUNGS = (0.003, 0.01, 0.03, 0.1, 0.2, 0.5, 3, 10)
 _MOST_EVENINGS, _EVENING_CELLS = 300, 100_000
 _ZOOMS, _CUTS, _CUTS_KEPT = 3, 60, 4
-
-
-def constant_rules(class_weights: Floats) -> list[Atom]:
-    """They meet every bound on a gap. With many classes, just that of the largest."""
-    count, labels = len(class_weights), np.argsort(-class_weights, kind="stable")
-    rows = np.eye(count)[labels[: count if count <= _MOST_CONSTANT_RULES else 1]]
-    return [plug_in(-np.tile(row, (count, 1))) for row in rows]
 
 
 def ladders(programme: Programme, starts: Sequence[Atom]) -> Iterator[Atom]:

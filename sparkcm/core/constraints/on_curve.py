@@ -37,9 +37,8 @@ class CurveSearch:
         bins = curve.coarse
         totals = bins.confusions(self.scored)[0].sum(axis=-1)
         programme = Programme(metric, constraints, totals, self.unit, self.per_group)
-        is_small = bins.rows.sum() * len(totals) <= _FEW_CELLS
-        while is_small and (bins.low < bins.high).any():
-            bins = bins.refined(bins.low < bins.high, curve)
+        if bins.rows.sum() * len(totals) <= _FEW_CELLS:
+            bins = bins.finest(curve)
         live = np.full(len(bins), False)
         for _ in range(_MOST_REFINEMENTS):
             bins = bins.refined(live, curve) if live.any() else bins

@@ -10,7 +10,6 @@ from sparkcm.core.arrays import Floats
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.delivery import Delivery
 from sparkcm.core.constraints.initial_rules import (
-    constant_rules,
     evenings,
     ladders,
     scan_thresholds,
@@ -19,10 +18,10 @@ from sparkcm.core.constraints.programme import Programme, Solution
 from sparkcm.core.constraints.selection import Options
 from sparkcm.core.constraints.sequential_lp import SequentialLp, comparable, losses_for, plan_of
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.rules.atoms import Atom, Plan, loss_of
+from sparkcm.core.rules.atoms import Atom, Plan, constant, loss_of
 from sparkcm.core.scores.blocks import group_confusions
 from sparkcm.core.scores.oracle import Ledger, Oracle
-from sparkcm.core.solvers.problem import Problem
+from sparkcm.core.solvers.problem import Problem, constant_decisions
 
 _MOST_ROUNDS, _MOST_ROUNDS_IF_FEW_DISTINCT = 25, 300
 _BLENDS = (1.0, 0.3, 0.1)
@@ -59,9 +58,9 @@ class LossSearch:
         self._seeds = [(atom,) * owners for atom in (*starts, problem.baseline)]
         self._totals = self._rough.count(self._seeds)[0].sum(axis=-1)
         self._shift: Floats | float = 0.0
-        self._constants = [
-            (atom,) * owners for atom in constant_rules(problem.class_counts.weights)
-        ]
+        # They meet every bound on a gap.
+        decisions = constant_decisions(problem.metric, problem.class_counts.weights)
+        self._constants = [(constant(label, count),) * owners for label in decisions]
 
     def best(
         self, metric: Metric, constraints: Sequence[Constraint], may_mix: bool

@@ -28,6 +28,8 @@ class Part(TypedDict):
     baseline: float | None
     interval: list[float]
     gain_interval: list[float] | None
+    corrected_value: float | None
+    threshold_interval: list[float] | None
     confusion: Matrix
     baseline_confusion: Matrix | None
     per_class: list[dict[str, Any]]

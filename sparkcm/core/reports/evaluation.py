@@ -1,6 +1,6 @@
 """How a rule does on some rows, with the uncertainty that comes from their being a sample."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.notices import Notice
 from sparkcm.core.reports.data import Part, Verdict
 from sparkcm.core.reports.group_figures import GroupFigures
+from sparkcm.core.reports.optimism import Optimism
 from sparkcm.core.reports.resampling import Outcomes, intervals
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.scores import calibration
@@ -39,6 +40,7 @@ class Evaluation:
     groups: GroupFigures | None
     is_test: bool
     seed: int
+    optimism: Callable[[], Optimism] = Optimism
 
     @staticmethod
     def of_tuning(scores: Scores, tuned: Tuned, seed: int) -> "Evaluation":
@@ -55,6 +57,7 @@ class Evaluation:
             GroupFigures.of(scores, tuned.policy) if scores.groups else None,
             is_test=False,
             seed=seed,
+            optimism=tuned.optimism,
         )
 
     @staticmethod
@@ -110,9 +113,13 @@ class Evaluation:
         if baseline is not None and not np.isfinite(self.metric.merit(baseline)):
             baseline = None  # a custom metric has no value there
         interval, gain = intervals(self.metric, self.outcomes, self.seed)
+        value, optimism = float(self.metric(self.counts)), self.optimism()
+        sign = 1 if self.metric.greater_is_better else -1
         return {
             "rows": self.class_counts.valid_rows,
-            "value": float(self.metric(self.counts)),
+            "value": value,
+            "corrected_value": None if optimism.merit is None else value - sign * optimism.merit,
+            "threshold_interval": optimism.threshold_interval,
             "baseline": None if baseline is None else float(self.metric(baseline)),
             "interval": interval,
             "gain_interval": gain if self.is_test and baseline is not None else None,

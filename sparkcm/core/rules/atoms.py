@@ -118,6 +118,10 @@ def most_probable(count: int) -> ClassWeights:
     return ClassWeights((1.0,) * count)
 
 
+def constant(label: int, count: int) -> Atom:
+    return ClassWeights((0.0,) * count, tuple(float(each == label) for each in range(count)))
+
+
 def plug_in(loss: Floats, scored: int = 1) -> Atom:
     """The rule of least expected loss, in the simplest form that it has.
 

@@ -19,7 +19,7 @@ def of_block(scored: int, block: Block) -> Floats:
 
 
 def of_bins(bins: Bins) -> Floats:
-    return _sums(bins.low / 2 + bins.high / 2, bins.weights.sum(axis=1), bins.weights[:, 1])
+    return _sums(bins.middles, bins.weights.sum(axis=1), bins.weights[:, 1])
 
 
 def after(statistic: Statistic, scored: int, block: Block) -> Floats:

@@ -11,6 +11,7 @@ from sparkcm.core.labels import Classes, Label
 from sparkcm.core.notices import Notice
 
 RARE = 10
+FEW_ROWS = 100  # below this, an exact search fits a class's noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,10 @@ class ClassCounts:
     def typical_weights(self) -> Floats:
         """By class, the factor by which weights inflate the variance of a count (Kish)."""
         return divide(self.squares, self.weights)
+
+    def evidence(self, few_distinct: bool) -> Floats:
+        """By class, how many rows' worth there is. Few distinct rows may be a table of counts."""
+        return np.maximum(self.rows, self.weights) if few_distinct else self.rows
 
     def present(self, classes: Classes) -> list[Label]:
         return [classes.shown[index] for index in np.flatnonzero(self.rows)]

@@ -10,6 +10,7 @@ from sparkcm.core.arrays import Flags, Floats, Ints, tally
 
 # With many groups there are fewer bins, so that they hold no more sums than this.
 MOST_CELLS = 1_000_000
+FEW_DISTINCT = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +60,23 @@ class Bins:
 
     def __getitem__(self, chosen: Flags | Ints) -> "Bins":
         return Bins(self.low[chosen], self.high[chosen], self.weights[chosen], self.rows[chosen])
+
+    @property
+    def middles(self) -> Floats:
+        return self.low / 2 + self.high / 2
+
+    @property
+    def evidence(self) -> Floats:
+        """By side, how many rows' worth there is. Few bins may be a table of weighted counts."""
+        rows = self.rows.sum(axis=0)
+        return np.maximum(rows, self.weights.sum(axis=0)) if len(self) <= FEW_DISTINCT else rows
+
+    def finest(self, curve: "Curve") -> "Bins":
+        """A bin for each distinct score."""
+        bins = self
+        while (bins.low < bins.high).any():
+            bins = bins.refined(bins.low < bins.high, curve)
+        return bins
 
     def holds(self, scores: Floats) -> Flags:
         index = np.searchsorted(self.low, scores, side="right") - 1

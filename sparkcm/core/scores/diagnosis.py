@@ -11,14 +11,13 @@ from sparkcm.core.labels import Classes
 from sparkcm.core.notices import Notice
 from sparkcm.core.scores.blocks import SUMMARY_SLOTS, score_summary
 from sparkcm.core.scores.class_order import ASK_FOR_CLASSES
-from sparkcm.core.scores.curve import Bins
+from sparkcm.core.scores.curve import FEW_DISTINCT, Bins
 from sparkcm.core.scores.oracle import Oracle
 
 # A misfit must be both large and beyond chance. Large: in nats a class moved, or in ROC area.
 _FAR_BETTER, _FAR_BELOW_CHANCE = 0.04, 0.45
 _STANDARD_ERRORS = 3.5
 _FEWEST_ROWS = 5
-_FEW_DISTINCT = 128
 
 _CONSTANT = Notice(
     "constant_scores",
@@ -37,9 +36,7 @@ class Diagnosis:
 def diagnose_curve(bins: Bins, classes: Classes) -> Diagnosis:
     negatives, positives = (bins.weights / bins.weights.sum(axis=0)).T
     area = positives @ (np.cumsum(negatives) - negatives / 2)
-    rows = bins.rows.sum(axis=0)
-    if len(bins) <= _FEW_DISTINCT:  # perhaps a table of counts
-        rows = np.maximum(rows, bins.weights.sum(axis=0))
+    rows = bins.evidence
     error = np.sqrt((rows.sum() + 1) / (12 * rows.prod()))
     misfit = None
     if area < min(_FAR_BELOW_CHANCE, 0.5 - _STANDARD_ERRORS * error):
@@ -48,7 +45,7 @@ def diagnose_curve(bins: Bins, classes: Classes) -> Diagnosis:
             f"so it seems to be that of class '{classes.name(1 - classes.scored)}'."
         )
     constant = bins.low[0] == bins.high[-1]
-    return Diagnosis(misfit, len(bins) <= _FEW_DISTINCT, (_CONSTANT,) if constant else ())
+    return Diagnosis(misfit, len(bins) <= FEW_DISTINCT, (_CONSTANT,) if constant else ())
 
 
 def diagnose_probabilities(oracle: Oracle, classes: Classes, all_rows: Floats) -> Diagnosis:
@@ -58,10 +55,10 @@ def diagnose_probabilities(oracle: Oracle, classes: Classes, all_rows: Floats) -
     slots, (off_one,), rows, weights, moments = np.split(sums, ends)
     means, squares = divide(moments.reshape(2, count, count), weights[:, None])
     distinct = int(np.count_nonzero(slots))
-    evidence = all_rows if distinct <= _FEW_DISTINCT else rows  # a sample merges equal rows
+    evidence = all_rows if distinct <= FEW_DISTINCT else rows  # a sample merges equal rows
     return Diagnosis(
         _better_order(evidence, means, np.sqrt(np.maximum(squares - means**2, 0)), classes),
-        distinct <= _FEW_DISTINCT,
+        distinct <= FEW_DISTINCT,
         tuple(_notices(distinct, off_one / rows.sum())),
     )
 

@@ -49,6 +49,30 @@ class ArrayOracle:
             return reduce(iadd, in_threads(statistic, self.blocks))
 
 
+def changed(oracle: Oracle, change: Callable[[Block], Block]) -> Oracle:
+    """The oracle of the same rows with other scores or weights."""
+    if isinstance(oracle, ArrayOracle):
+        return ArrayOracle(list(map(change, oracle.blocks)))
+    return _ChangedOracle(oracle, change)
+
+
+@dataclass(frozen=True)
+class _ChangedOracle:
+    inner: Oracle
+    change: Callable[[Block], Block]
+    is_remote: bool = True
+
+    def count(self, atoms: Sequence[Atom]) -> Floats:
+        return self.total(partial(confusions, atoms), f"count {len(atoms)} rules")
+
+    def total(self, statistic: Statistic, purpose: str) -> Floats:
+        return self.inner.total(partial(_after, self.change, statistic), purpose)
+
+
+def _after(change: Callable[[Block], Block], statistic: Statistic, block: Block) -> Floats:
+    return statistic(change(block))
+
+
 def resized(blocks: Sequence[Block]) -> Sequence[Block]:
     """Cut or joined to a size that is worth a thread, and dwarfs the matrices summed."""
     width = max(blocks[0].width, 2)

@@ -1,7 +1,8 @@
 """The solvers by name, and which of them suits a metric."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from sparkcm.core.errors import OptionError, listing, suggestion
 from sparkcm.core.metrics.base import Metric
@@ -12,6 +13,7 @@ from sparkcm.core.solvers.bisection import bisection
 from sparkcm.core.solvers.frank_wolfe import frank_wolfe, frank_wolfe_classic
 from sparkcm.core.solvers.gradient import gradient_ascent
 from sparkcm.core.solvers.problem import CountedMixture, Problem
+from sparkcm.core.solvers.smoothed import smoothed
 from sparkcm.core.solvers.soft_ascent import soft_ascent
 
 
@@ -41,6 +43,7 @@ _SOLVERS = {
         Solver("frank_wolfe_classic", frank_wolfe_classic, _is_concave, _CONCAVE),
         Solver("soft_ascent", soft_ascent, lambda *_: True, "any metric"),
         Solver("gradient", gradient_ascent, lambda _, classes: classes == 2, "two classes"),
+        Solver("smoothed", None, lambda *_: True, "any metric"),
         Solver("weighted_refit", None, lambda _, classes: classes == 2, "two classes"),
     )
 }
@@ -61,6 +64,10 @@ def choose_solver(name: str, metric: Metric, classes: int, want_mixture: bool) -
     if name == "auto":
         return _SOLVERS[_automatic(metric, classes, want_mixture)]
     solver = _SOLVERS[name]
+    if name == "smoothed" and classes > 2:
+        solve = _SOLVERS[_automatic(metric, classes, want_mixture)].solve
+        assert solve is not None
+        return replace(solver, solve=partial(smoothed, solve=solve))
     if not solver.suits(metric, classes):
         raise OptionError(
             f"The solver {name} needs {solver.needs}, so it does not fit {metric.name} with "

@@ -12,15 +12,23 @@ _WORTH_A_CLIMB = 2e-5
 _SHAKES, _SHAKEN_RULES = 10, 256
 
 
-def by_weights(problem: Problem, weights: Floats) -> Atom:
-    return problem.plug_in(-np.diag(weights))
+def by_weights(problem: Problem, log_weights: Floats) -> Atom:
+    """The rule that these weights give to the tempered scores."""
+    weights = np.exp((log_weights - log_weights.max()) / problem.tempering.sharpening)
+    return ClassWeights.of(weights) if len(weights) > 2 else problem.plug_in(-np.diag(weights))
 
 
 def prior_corrections(problem: Problem) -> list[Floats]:
-    """The weights π^−α, from the most probable class (α = 0) to the best mean recall (α = 1)."""
+    """Log weights π^−α, from the best mean recall (α = 1) to the most probable class (α = 0)."""
     priors = problem.class_counts.priors
-    priors = np.where(priors > 0, priors, 1.0)
-    return [priors**-power for power in (1.0, 0.5, 0.0)]
+    logs = np.log(np.where(priors > 0, priors, 1.0))
+    return [log_weights_for(problem, -power * logs) for power in (1.0, 0.5, 0.0)]
+
+
+def log_weights_for(problem: Problem, wanted: Floats) -> Floats:
+    """For `by_weights`, from those that calibrated probabilities would need."""
+    tempering = problem.tempering
+    return (wanted + tempering.biases) * tempering.sharpening / tempering.power
 
 
 def towards(problem: Problem, atom: Atom, gradient: Floats) -> list[Atom]:

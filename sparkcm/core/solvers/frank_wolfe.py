@@ -9,7 +9,7 @@ from sparkcm.core.metrics.base import hits, inner
 from sparkcm.core.metrics.recalls import RecallMetric, is_minimum, minimum
 from sparkcm.core.rules.atoms import Atom
 from sparkcm.core.scores.oracle import AtomLedger
-from sparkcm.core.solvers.climbing import prior_corrections, shake, towards
+from sparkcm.core.solvers.climbing import log_weights_for, prior_corrections, towards
 from sparkcm.core.solvers.master import best_mixture
 from sparkcm.core.solvers.problem import CountedMixture, Problem
 from sparkcm.core.solvers.soft_ascent import SoftAscent, start_rules
@@ -29,7 +29,8 @@ def frank_wolfe(problem: Problem) -> CountedMixture:
     """
     problem.rough.count([problem.baseline, *start_rules(problem)])
     gradient = _generate_atoms(problem, problem.rough)
-    ascent, rounded = _round(problem, gradient)
+    ascent = _ascent(problem, gradient)
+    rounded = ascent.finalists()
     mixture, _ = best_mixture(problem, problem.rough)
     largest = np.argsort(mixture.shares)[::-1]
     if problem.is_sampled:  # the small shares fit the sample's noise
@@ -92,14 +93,9 @@ def _generate_atoms(problem: Problem, ledger: AtomLedger) -> Floats:
     return gradient
 
 
-def _round(problem: Problem, gradient: Floats) -> tuple[SoftAscent, list[Atom]]:
+def _ascent(problem: Problem, gradient: Floats) -> SoftAscent:
     starts = prior_corrections(problem)
     weights = hits(gradient) - gradient.min(axis=1)
     if weights.min() > 0:
-        starts.append(weights)
-    ascent = SoftAscent.from_best(problem, starts)
-    softened = ascent.converge()
-    return ascent, [
-        softened,
-        shake(problem) if problem.few_distinct else problem.best(problem.rough),
-    ]
+        starts.append(log_weights_for(problem, np.log(weights)))
+    return SoftAscent.from_best(problem, starts)

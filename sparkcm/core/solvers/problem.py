@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkcm.core.arrays import Floats
+from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.rules.atoms import Atom, most_probable, plug_in
+from sparkcm.core.metrics.ratios import RatioMetric
+from sparkcm.core.rules.atoms import Atom, constant, loss_of, most_probable, plug_in
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.oracle import AtomLedger
+from sparkcm.core.scores.tempering import Tempering
 
 # Values this close are equal: sums of weights differ in their last bits between runs.
 TIE = 1e-12
@@ -17,6 +19,18 @@ TIE = 1e-12
 # A pass over all rows that gains less than this is the last.
 _WORTH_A_PASS = 2e-4
 _MOST_PASSES = 30
+_FEW_CLASSES = 32
+
+
+def constant_decisions(metric: Metric, totals: Floats) -> list[int]:
+    """The classes that are worth trying as the one decision for all rows."""
+    worth = totals
+    if isinstance(metric, RatioMetric):
+        worth = divide(totals @ metric.numerator, totals @ metric.denominator)
+        worth = worth if metric.greater_is_better else -worth
+    return list(
+        np.argsort(-worth, kind="stable")[: len(totals) if len(totals) <= _FEW_CLASSES else 1]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +59,8 @@ class Problem:
     is_sampled: bool  # does `rough` lack some rows?
     few_distinct: bool
     may_mix: bool
+    may_polish: bool  # is it to be the best on these very rows, and not on later ones?
+    tempering: Tempering
     seed: int
 
     @property
@@ -58,6 +74,13 @@ class Problem:
 
     def plug_in(self, loss: Floats) -> Atom:
         return plug_in(loss, self.scored)
+
+    def calibrated_plug_in(self, loss: Floats) -> Atom:
+        """With the classes' biases undone. An atom has no form for a temperature."""
+        factors = np.exp(
+            (self.tempering.biases - self.tempering.biases.max()) / self.tempering.power
+        )
+        return self.plug_in(factors[:, None] * loss_of(self.plug_in(loss)))
 
     def gradient(self, counts: Floats) -> Floats:
         return self.metric.gradient(counts / counts.sum(), self.smoothing)
@@ -75,6 +98,16 @@ class Problem:
     def best_pure(self) -> CountedMixture:
         atom = self.best(self.exact)
         return CountedMixture.pure(atom, self.exact.counts[atom])
+
+    def or_constant(self, result: CountedMixture) -> CountedMixture:
+        """Or one decision for all rows, if that is better. Its counts are known without asking."""
+        totals = self.class_counts.weights
+        best = self.metric.merit(result.counts) + TIE
+        for label in constant_decisions(self.metric, totals):
+            counts = np.outer(totals, np.arange(len(totals)) == label)
+            if (merit := self.metric.merit(counts)) > best:
+                result, best = CountedMixture.pure(constant(label, len(totals)), counts), merit
+        return result
 
     def settle(
         self,

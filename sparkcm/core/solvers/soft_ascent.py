@@ -12,6 +12,7 @@ from sparkcm.core.rules.atoms import Atom
 from sparkcm.core.scores.blocks import soft_confusion, soft_moments, soft_pull
 from sparkcm.core.scores.oracle import AtomLedger, Oracle
 from sparkcm.core.solvers.climbing import by_weights, climb, prior_corrections, shake, towards
+from sparkcm.core.solvers.polishing import polished
 from sparkcm.core.solvers.problem import CountedMixture, Problem
 
 # Scores are squared twice, which is a softmax of their logarithms at temperature ¼.
@@ -31,8 +32,7 @@ Softened = tuple[Floats, Callable[[Floats], Floats]]
 def soft_ascent(problem: Problem) -> CountedMixture:
     problem.rough.count([problem.baseline, *start_rules(problem)])
     ascent = SoftAscent.from_best(problem, prior_corrections(problem))
-    found = [climb(problem), ascent.converge()]
-    found.append(shake(problem) if problem.few_distinct else problem.best(problem.rough))
+    found = [climb(problem), *ascent.finalists()]
 
     def onward() -> list[Atom]:
         best = problem.best(problem.exact)
@@ -55,6 +55,7 @@ class SoftAscent:
     """
 
     problem: Problem
+    tempered: Oracle
     start: Floats
     position: Floats  # log w
     _last: tuple[Floats, Softened] | None = None
@@ -62,15 +63,23 @@ class SoftAscent:
     @staticmethod
     def from_best(problem: Problem, starts: list[Floats]) -> "SoftAscent":
         counts = problem.rough.count(by_weights(problem, weights) for weights in starts)
-        weights = starts[int(np.argmax([problem.smoothed(each) for each in counts]))]
-        start = np.log(np.maximum(weights / weights.max(), 1e-12))
-        return SoftAscent(problem, start, start)
+        start = starts[int(np.argmax([problem.smoothed(each) for each in counts]))]
+        start = np.maximum(start - start.max(), -2 * _FURTHEST)
+        return SoftAscent(problem, problem.tempering.view(problem.rough.oracle), start, start)
 
     @property
     def atom(self) -> Atom:
-        return by_weights(self.problem, np.exp(self.position))
+        return by_weights(self.problem, self.position)
 
-    def converge(self) -> Atom:
+    def finalists(self) -> list[Atom]:
+        """The rule that it converges to, and the best of all that were counted on the way."""
+        problem, softened = self.problem, self._converge()
+        if problem.few_distinct:
+            problem.rough.count([shake(problem)])
+        problem.rough.count(polished(problem, softened))
+        return [softened, problem.best(problem.rough)]
+
+    def _converge(self) -> Atom:
         """Ascend, then correct for the softening for as long as that gains."""
         problem, ledger = self.problem, self.problem.rough
         self._ascend(0.0)
@@ -130,7 +139,7 @@ class SoftAscent:
     def _soften(self, position: Floats) -> Softened:
         """The soft counts, and a function from gains to `soft_pull`. The last answer is kept."""
         if self._last is None or not np.array_equal(self._last[0], position):
-            self._last = position, _softened(self.problem.rough.oracle, _factors(position))
+            self._last = position, _softened(self.tempered, _factors(position))
         return self._last[1]
 
 
