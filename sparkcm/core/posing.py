@@ -27,7 +27,7 @@ def pose(scores: Scores, goal: Goal, metric: Metric, may_polish: bool) -> tuple[
         diagnosis = diagnose_curve(scores.curve().coarse, classes)
     else:
         diagnosis = diagnose_probabilities(rough.oracle, classes, class_counts.rows)
-    rough_rows = class_counts.evidence(diagnosis.few_distinct)
+    rough_rows = class_counts.weights / class_counts.unit
     if sample is not None and is_sampled and not diagnosis.few_distinct:
         rough_rows = tally(sample.block.labels, None, len(classes))
     problem = Problem(

@@ -118,7 +118,7 @@ class _Run:
         return self._on_curve() if self.solver.solve is None else self._by_solver()
 
     def optimism(self, policy: Policy, constraints: list[Constraint]) -> Optimism:
-        """For one threshold; or for one rule without constraints, where two more searches are quick."""
+        """For one threshold; or for a rule without constraints, if two more searches are quick."""
         goal, problem, scores = self.goal, self.problem, self.scores
         if goal.by_group or policy.randomized or goal.confidence is not None:
             return Optimism()

@@ -33,7 +33,8 @@ class Platt:
 
     def score_at(self, chance: float | None, low: float, high: float) -> float:
         """The score in this range that has most nearly this chance; without one, its middle."""
-        places = np.linspace(*_scale(np.array([low, high]), self.on_logits) / 2, 101) * 2
+        start, end = _scale(np.array([low, high]), self.on_logits).tolist()
+        places = np.linspace(start / 2, end / 2, 101) * 2
         if chance is not None:
             errors = np.abs(_logistic(np.interp(places, self.knots, self.log_odds)) - chance)
             places = places[errors == errors.min()]

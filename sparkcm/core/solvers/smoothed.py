@@ -31,7 +31,7 @@ def has_little_overlap(bins: Bins) -> bool:
 
 def has_small_class(problem: Problem) -> bool:
     """The same question for many classes, whose rows must be few enough to copy."""
-    rows = problem.rough_rows[problem.rough_rows > 0]
+    rows = problem.class_counts.rows[problem.class_counts.rows > 0]
     is_at_hand = not (problem.is_sampled or problem.rough.oracle.is_remote or problem.few_distinct)
     return bool(
         is_at_hand and rows.min() < _ENOUGH_ROWS and rows.sum() * len(rows) <= _EXPECTED_CELLS
@@ -93,7 +93,8 @@ def _expected_rows(problem: Problem, block: Block) -> Block:
     The rows' own labels have a part in the weights, which grows with their class.
     """
     block = block.merged()  # which also puts the rows in an order of their own
-    count, trust = block.width, problem.rough_rows / (problem.rough_rows + _ROWS_OF_BELIEF)
+    rows = np.minimum(problem.rough_rows, problem.class_counts.evidence(problem.few_distinct))
+    count, trust = block.width, rows / (rows + _ROWS_OF_BELIEF)
     amounts = problem.tempering.probabilities(block.scores) * (1 - trust)
     amounts[np.arange(len(block)), block.labels] += trust[block.labels]
     amounts *= block.weights[:, None] * (problem.class_counts.weights > 0)
