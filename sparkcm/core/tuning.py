@@ -15,8 +15,8 @@ from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.notices import Notice
 from sparkcm.core.posing import pose
-from sparkcm.core.reports.optimism import Optimism, of_search, of_threshold
 from sparkcm.core.reports.data import Findings
+from sparkcm.core.reports.optimism import Optimism, of_search, of_threshold
 from sparkcm.core.reports.trade_off import trade_off
 from sparkcm.core.rules.atoms import Atom, Mixture, Threshold, most_probable
 from sparkcm.core.rules.policy import Policy

@@ -44,7 +44,7 @@ class Candidate:
 
     def standard_error(self, seed: int) -> float:
         outcomes = Outcomes.of_matrix(self.tuned.counts, self.scores.class_counts.typical_weights)
-        (low, high), _ = intervals(self.tuned.metric, outcomes, seed)
+        (((low, high), _),) = intervals([self.tuned.metric], outcomes, seed)
         return (high - low) / 3.92
 
 

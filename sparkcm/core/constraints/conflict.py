@@ -11,6 +11,7 @@ from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.fairness import Disparity
 
 _MOST_TRIALS, _HALVINGS = 30, 8  # each is a search of its own
+_MANY_CONSTRAINTS, _TRIALS_IF_SLOW = 12, 6
 
 
 class Search(Protocol):
@@ -20,12 +21,15 @@ class Search(Protocol):
         """None if it finds no rule that meets the constraints."""
 
 
-def explain(
+def last_resort(
     search: Search, metric: Metric, constraints: Sequence[Constraint], may_mix: bool, is_exact: bool
-) -> InfeasibleError:
-    """Find the fewest constraints that conflict, and push the last of them to its best."""
+) -> Delivery:
+    """Explaining a refusal counts more rules. Raise it only if none of those is feasible either."""
+    is_slow = not is_exact and len(constraints) > _MANY_CONSTRAINTS
     conflict = _irreducible(
-        list(constraints), lambda rest: search.best(metric, rest, may_mix) is None
+        list(constraints),
+        lambda rest: search.best(metric, rest, may_mix) is None,
+        _TRIALS_IF_SLOW if is_slow else _MOST_TRIALS,
     )
     conflict.sort(key=lambda each: not each.across_groups)
     *others, last = conflict
@@ -34,33 +38,34 @@ def explain(
     message += listing((f"'{text}'" for text in texts), most=12)
     message += f"{' together' * bool(others)} on the tuning rows."
 
-    closest = None
-    if not isinstance(last.metric, Disparity):
-        pushed = replace(last.metric, greater_is_better=last.at_least)
-        if (nearest := search.best(pushed, others, may_mix)) is not None:
-            closest = float(pushed(nearest.counts))
-            holding = " while the rest hold" * bool(others)
-            message += f" The closest attainable {last.name} is {closest:.6g}{holding}."
-    mixes = not may_mix and search.best(metric, constraints, may_mix=True) is not None
+    closest, mixes = None, False
+    if not (is_slow and len(conflict) > _MANY_CONSTRAINTS):
+        if not isinstance(last.metric, Disparity):
+            pushed = replace(last.metric, greater_is_better=last.at_least)
+            if (nearest := search.best(pushed, others, may_mix)) is not None:
+                closest = float(pushed(nearest.counts))
+                holding = " while the rest hold" if others else ""
+                message += f" The closest attainable {last.name} is {closest:.6g}{holding}."
+        mixes = not (may_mix or is_slow) and search.best(metric, constraints, True) is not None
+    if not is_exact and (found := search.best(metric, constraints, may_mix)) is not None:
+        return found
     if mixes:
         message += " Only a mixture of rules is feasible: set randomized=True (--randomized)."
     else:
         message += " Loosen a bound, or improve the scores."
-    return InfeasibleError(message, texts, closest, mixes)
+    raise InfeasibleError(message, texts, closest, mixes)
 
 
 def not_guaranteed(
-    constraints: Sequence[Constraint], can_guarantee: Callable[[list[Constraint]], bool], rows: int
+    constraints: Sequence[Constraint],
+    can_guarantee: Callable[[list[Constraint]], bool] | None,
+    rows: int,
 ) -> InfeasibleError:
-    """A rule meets the constraints on the tuning rows, but none does so with confidence."""
-    *others, last = constraints
-    fails, holds, closest = last.bound, float(not last.at_least), None
-    for _ in range(_HALVINGS):
-        middle = round((fails + holds) / 2, 4)
-        if can_guarantee([*others, replace(last, bound=middle)]):
-            holds = closest = middle
-        else:
-            fails = middle
+    """A rule meets the constraints on the tuning rows, but none does so with confidence.
+
+    `can_guarantee` is given where asking again is quick.
+    """
+    closest, last = can_guarantee and _loosened(constraints, can_guarantee), constraints[-1]
     nearest = "" if closest is None else f" The closest attainable {last.name} is {closest:g}."
     return InfeasibleError(
         f"A rule meets the constraints on the tuning rows, but {rows:,} rows cannot guarantee any "
@@ -70,14 +75,29 @@ def not_guaranteed(
     )
 
 
+def _loosened(
+    constraints: Sequence[Constraint], can_meet: Callable[[list[Constraint]], bool]
+) -> float | None:
+    """The tightest bound for the last of them with which all can be met, by halving."""
+    *others, last = constraints
+    fails, holds, closest = last.bound, float(not last.at_least), None
+    for _ in range(_HALVINGS):
+        middle = round((fails + holds) / 2, 4)
+        if can_meet([*others, replace(last, bound=middle)]):
+            holds = closest = middle
+        else:
+            fails = middle
+    return closest
+
+
 def _irreducible(
-    conflict: list[Constraint], conflicts: Callable[[list[Constraint]], bool]
+    conflict: list[Constraint], conflicts: Callable[[list[Constraint]], bool], most: int
 ) -> list[Constraint]:
     """Drop ever smaller runs of constraints without which the rest still conflict."""
     run, trials = len(conflict), 0
     while run > 1:
         run, start = (run + 1) // 2, 0
-        while start < len(conflict) and trials < _MOST_TRIALS:
+        while start < len(conflict) and trials < most:
             rest, trials = conflict[:start] + conflict[start + run :], trials + 1
             if rest and conflicts(rest):
                 conflict = rest

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from sparkcm.core.arrays import Floats
+from sparkcm.core.constraints.bidding import bid, demands
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.delivery import Delivery
 from sparkcm.core.constraints.initial_rules import (
@@ -18,9 +19,10 @@ from sparkcm.core.constraints.programme import Programme, Solution
 from sparkcm.core.constraints.selection import Options
 from sparkcm.core.constraints.sequential_lp import SequentialLp, comparable, losses_for, plan_of
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.rules.atoms import Atom, Plan, constant, loss_of
-from sparkcm.core.scores.blocks import group_confusions
-from sparkcm.core.scores.oracle import Ledger, Oracle
+from sparkcm.core.rules.atoms import Atom, ClassWeights, Plan, constant, loss_of
+from sparkcm.core.scores.blocks import Block, group_confusions
+from sparkcm.core.scores.oracle import ArrayOracle, Ledger, Oracle
+from sparkcm.core.solvers.choice import choose_solver
 from sparkcm.core.solvers.problem import Problem, constant_decisions
 
 _MOST_ROUNDS, _MOST_ROUNDS_IF_FEW_DISTINCT = 25, 300
@@ -28,6 +30,7 @@ _BLENDS = (1.0, 0.3, 0.1)
 _FIRST_STEPS, _LATER_STEPS = 16, 4
 _MARGINS = (1e-4, 1e-4, 4e-4, 1.5e-3, 5e-3, 0.015, 0.04)
 _NEAR_ENOUGH = 5e-4
+_MOST_DEMANDS_TO_WALK = 12
 _SHAKES = np.geomspace(0.02, 3, 600)
 
 
@@ -69,7 +72,54 @@ class LossSearch:
         programme = Programme(
             metric, constraints, self._totals, problem.class_counts.unit, self._per_group
         )
-        descent = SequentialLp.starting(programme, *self._generate(programme))
+        best, wanted = None, demands(constraints, self._totals.sum(axis=0), 0)
+        can_bid = wanted and len(self._totals) == 1 and not problem.rough.oracle.is_remote
+        is_long = can_bid and len(wanted or ()) > _MOST_DEMANDS_TO_WALK
+        if can_bid:
+            best = self._bid(programme)
+        if is_long and not may_mix:
+            return best
+        start = self._generate(programme)
+        if is_long:
+            found = _options(self._rough).pick(replace(programme, margin=_MARGINS[3]), may_mix)
+            centre, *_ = self._exact.count([self._seeds[0], *(found.plans if found else ())])
+            return self._deliver(programme, centre.sum(axis=-1), may_mix)
+        return self._walk(programme, SequentialLp.starting(programme, *start), may_mix)
+
+    def push(self, metric: Metric) -> None:
+        """Add the best rule for a constraint's own metric to the rules that are known."""
+        problem = replace(self._problem, metric=metric, may_mix=False)
+        solve = choose_solver("auto", metric, self._totals.shape[1], want_mixture=False).solve
+        assert solve is not None
+        problem.rough.watch = lambda counts: None
+        solve(problem)
+        found = problem.best_pure()
+        self._seeds.append(plan := found.atoms * len(self._seeds[0]))
+        self._exact.count([plan])
+
+    def _bid(self, programme: Programme) -> Delivery | None:
+        """From the best rule without constraints, and from the best that is just class weights."""
+        problem, oracle = self._problem, self._problem.rough.oracle
+        assert isinstance(oracle, ArrayOracle)
+        rows, totals = Block.joined(oracle.blocks), self._totals.sum(axis=0)
+        plain = [x for x in problem.rough.counts if isinstance(x, ClassWeights) and not x.offsets]
+        judge = replace(problem, metric=programme.metric)
+        starts = self._seeds[0][0], judge.best(problem.rough, [problem.baseline, *plain])
+        for start in dict.fromkeys(starts):
+            shift = np.zeros((len(totals),) * 2)
+            for margin in (0, *_MARGINS) if problem.is_sampled else (0,):
+                wanted = demands(programme.constraints, totals, margin) or []
+                if (atom := bid(start, rows, wanted, shift)) is None:
+                    break
+                (exact,), (rough,) = (x.count([(atom,)]) for x in (self._exact, self._rough))
+                if not programme.shortfall(exact) > 0:
+                    break
+                shift = (exact - rough)[0]
+        centre, *_ = self._exact.count(self._seeds)
+        return self._deliver(programme, centre.sum(axis=-1), may_mix=False)
+
+    def _walk(self, programme: Programme, descent: SequentialLp, may_mix: bool) -> Delivery | None:
+        problem, metric = self._problem, programme.metric
         best = None
         for attempt, margin in enumerate(_MARGINS):
             careful = replace(programme, margin=margin)

@@ -81,12 +81,12 @@ class Programme:
         linear = _Linear.of(self, options, lots)
         if isinstance(self.metric, RecallMetric):
             return linear.solve(np.zeros(options.shape[1:]))
-        best = linear.solve(self._gradient(options[0]))
+        best = linear.solve(self.gradient(options[0]))
         is_ratio = isinstance(self.metric, RatioMetric)
         if not best.is_feasible or (isinstance(self.metric, RatioMetric) and self.metric.is_linear):
             return best
         for _ in range(_MOST_LINEARISATIONS):
-            found = linear.solve(self._gradient(best.counts))
+            found = linear.solve(self.gradient(best.counts))
             here, there = best.counts.sum(axis=0), found.counts.sum(axis=0)
             steps = _STEPS[-1:] if is_ratio else _STEPS
             merits = self.metric.merit(np.maximum(here + steps * (there - here), 0))
@@ -99,7 +99,7 @@ class Programme:
             )
         return best
 
-    def _gradient(self, counts: Floats) -> Floats:
+    def gradient(self, counts: Floats) -> Floats:
         pooled = np.maximum(counts.sum(axis=0), 0)
         slopes = self.metric.gradient(pooled / pooled.sum(), self.unit / 2 / pooled.sum())
         return np.broadcast_to(slopes, counts.shape)

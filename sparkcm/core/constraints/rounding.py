@@ -1,7 +1,7 @@
 """From a mixture in each group to one option in each. Options are those of `Programme`."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, islice, product
 
 import numpy as np
 
@@ -11,15 +11,24 @@ from sparkcm.core.metrics.fairness import Disparity
 
 _PAIRED_GROUPS = 6
 _CELLS_A_SWEEP, _SWEEPS = 8_000_000, 4
-_ANCHORS, _CENTRINGS, _MOST_RATES = 80, 4, 200_000
+_MOST_RATES, _RATES_IN_ALL = 40_000, 8_000_000
+_MOST_WINDOWS, _MOST_CORNERS, _WINDOW_ROUNDS, _WINDOWS_IMPROVED = 1_000, 4, 2, 2
 
 
 def roundings(programme: Programme, options: Floats, mixed: Floats) -> Iterator[Ints]:
     """Choices to pick from. None is sure to meet the constraints."""
     yield _improved(programme, options, mixed)
-    if len(mixed) > 2 and len(close := _close_together(programme, options)):
-        counts = options[close, np.arange(len(mixed))]
-        yield _improved(programme, options, counts[programme.best_of(counts)])
+    if len(mixed) < 2:
+        return
+    centre, groups = mixed, np.arange(len(mixed))
+    for _ in range(_WINDOW_ROUNDS):
+        if not len(choices := _within_windows(programme, options, programme.gradient(centre))):
+            return
+        centre = options[choices[programme.best_of(options[choices, groups])], groups]
+    for _ in range(min(_WINDOWS_IMPROVED if len(mixed) <= _PAIRED_GROUPS else 1, len(choices))):
+        best = programme.best_of(options[choices, groups])
+        yield _improved(programme, options, options[choices[best], groups])
+        choices = np.delete(choices, best, axis=0)
 
 
 def _improved(programme: Programme, options: Floats, start: Floats) -> Ints:
@@ -53,23 +62,31 @@ def _near(options: Floats, matrix: Floats, most: int) -> Ints:
     return order[np.r_[: most // 2, np.linspace(most // 2, len(order) - 1, most // 2).astype(int)]]
 
 
-def _close_together(programme: Programme, options: Floats) -> Ints:
-    """Choices, all along the options, in which the groups' rates are as alike as they can be.
+def _within_windows(programme: Programme, options: Floats, gains: Floats) -> Ints:
+    """A choice for each of many windows of rates, each as wide as the bounds on the gaps allow.
 
+    Inside a window the groups are free of each other, so each takes its option of most gain.
     A mixture reaches matrices that no option has, so the best single options may lie far from it.
     """
-    gaps = [each.metric for each in programme.constraints if isinstance(each.metric, Disparity)]
+    gaps = [(x.metric, x.bound) for x in programme.constraints if isinstance(x.metric, Disparity)]
     if not gaps:
         return np.zeros(0, int)
-    stride = len(options) * sum(gap.sizes(programme.totals).size for gap in gaps) // _MOST_RATES + 1
-    rates = np.concatenate([gap.rates(options[::stride]) for gap in gaps], axis=-1)
-    has_rate = np.concatenate([gap.sizes(programme.totals) > 0 for gap in gaps], axis=-1)
+    has_rate = np.concatenate([gap.sizes(programme.totals) > 0 for gap, _ in gaps], axis=-1)
+    stride = len(options) * has_rate.size // _MOST_RATES + 1
+    rates = np.concatenate([gap.rates(options[::stride]) for gap, _ in gaps], axis=-1)
+    worth = programme.prices(options[::stride], gains)
+    worth = worth / (np.ptp(worth) or 1)
+    anchors = np.unique(rates.reshape(-1, rates.shape[-1]), axis=0)
+    sizes = [len(gap.decided) for gap, _ in gaps]
+    bounds = np.repeat([bound for _, bound in gaps], sizes)
+    are_ratios = np.repeat([gap.is_ratio for gap, _ in gaps], sizes)
+    # An anchor lies at its window's lower or upper end; with several rates, at some corner.
+    corners = np.array(list(islice(product((0, 1), repeat=len(bounds)), _MOST_CORNERS)))
+    most = max(min(_RATES_IN_ALL // rates.size, _MOST_WINDOWS) // len(corners), 8)
     choices = []
-    for anchor in np.unique(np.linspace(0, len(rates) - 1, _ANCHORS).astype(int)):
-        chosen = np.full(rates.shape[1], anchor)
-        for _ in range(_CENTRINGS):
-            held = rates[chosen, np.arange(len(chosen))]
-            centre = (np.where(has_rate, held, 1).min(axis=0) + held.max(axis=0)) / 2
-            chosen = (np.abs(rates - centre) * has_rate).max(axis=-1).argmin(axis=0)
-        choices.append(chosen * stride)
-    return np.array(choices)
+    for anchor, corner in product(anchors[:: len(anchors) // most + 1], corners):
+        low = np.where(are_ratios, anchor * bounds**corner, anchor - bounds * corner)
+        high = np.where(are_ratios, low / np.maximum(bounds, 1e-9), low + bounds)
+        outside = (np.maximum(np.maximum(low - rates, rates - high), 1e-12) * has_rate).sum(axis=-1)
+        choices.append((worth - 1e9 * outside).argmax(axis=0) * stride)
+    return np.unique(choices, axis=0)

@@ -1,9 +1,9 @@
 """From the unconstrained optimum to the best rule that keeps the constraints."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-from sparkcm.core.constraints.conflict import Search, explain, not_guaranteed
+from sparkcm.core.constraints.conflict import Search, last_resort, not_guaranteed
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.delivery import Delivery
 from sparkcm.core.constraints.on_curve import CurveSearch
@@ -11,11 +11,13 @@ from sparkcm.core.constraints.on_losses import LossSearch
 from sparkcm.core.errors import DataError
 from sparkcm.core.goal import Goal
 from sparkcm.core.metrics.base import Metric
+from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.notices import Notice
 from sparkcm.core.scores.source import Scores
 from sparkcm.core.solvers.problem import Problem
 
 _WORTH_A_WORD, _WORTH_A_WARNING = 1e-4, 0.02  # what a mixture would add
+_MOST_PUSHES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +62,15 @@ def constrain(
         groups = len(scores.groups) if goal.by_group else 1
         search = LossSearch(problem, free.mixtures[0].atoms, groups, goal.per_group)
 
-    if (found := search.best(metric, constraints, goal.may_mix)) is None:
+    found = search.best(metric, constraints, goal.may_mix)
+    if found is None and isinstance(search, LossSearch) and len(constraints) <= _MOST_PUSHES:
+        for each in constraints:
+            if not isinstance(each.metric, Disparity):
+                search.push(replace(each.metric, greater_is_better=each.at_least))
+        found = search.best(metric, constraints, goal.may_mix)
+    if found is None:
         is_exact = problem is None and (goal.may_mix or not goal.per_group)
-        raise explain(search, metric, constraints, goal.may_mix, is_exact)
+        found = last_resort(search, metric, constraints, goal.may_mix, is_exact)
     if goal.per_group and constraints:
         free = search.best(metric, [], goal.may_mix) or free
     notices = []

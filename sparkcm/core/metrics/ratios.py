@@ -27,6 +27,9 @@ class RatioMetric(Metric):
         bottom = max(float(inner(self.denominator, shares)), smoothing)
         return -divide(self.loss_at(float(self(shares))), bottom)
 
+    def __call__(self, counts: Floats) -> Floats:
+        return self._value(counts)  # a ratio has no scale
+
     def _value(self, shares: Floats) -> Floats:
         return divide(inner(self.numerator, shares), inner(self.denominator, shares))
 

@@ -1,6 +1,6 @@
 """How a rule does on some rows, with the uncertainty that comes from their being a sample."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -112,7 +112,9 @@ class Evaluation:
         baseline = self.baseline
         if baseline is not None and not np.isfinite(self.metric.merit(baseline)):
             baseline = None  # a custom metric has no value there
-        interval, gain = intervals(self.metric, self.outcomes, self.seed)
+        pooled = [x.metric for x in self.constraints if not isinstance(x.metric, Disparity)]
+        (interval, gain), *others = intervals([self.metric, *pooled], self.outcomes, self.seed)
+        spans = {metric: span for metric, (span, _) in zip(pooled, others, strict=True)}
         value, optimism = float(self.metric(self.counts)), self.optimism()
         sign = 1 if self.metric.greater_is_better else -1
         return {
@@ -130,10 +132,10 @@ class Evaluation:
             if self.calibration is None
             else calibration.points(self.calibration),
             "groups": list(self._per_group(self.groups)) if self.groups else [],
-            "constraints": list(map(self._verdict, self.constraints)),
+            "constraints": [self._verdict(each, spans) for each in self.constraints],
         }
 
-    def _verdict(self, constraint: Constraint) -> Verdict:
+    def _verdict(self, constraint: Constraint, spans: Mapping[Any, list[float]]) -> Verdict:
         if isinstance(constraint.metric, Disparity):
             assert self.groups is not None
             counts, interval = (
@@ -141,10 +143,7 @@ class Evaluation:
                 self.groups.interval(constraint.metric, self.seed),
             )
         else:
-            counts, (interval, _) = (
-                self.counts[None],
-                intervals(constraint.metric, self.outcomes, self.seed),
-            )
+            counts, interval = self.counts[None], spans[constraint.metric]
         verdict: Verdict = {
             "constraint": constraint.text,
             "value": float(constraint.value(counts)),

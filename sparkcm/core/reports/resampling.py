@@ -1,5 +1,6 @@
 """95% intervals for any metric, by a Bayesian bootstrap on the cells of the confusion matrix."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,8 @@ from sparkcm.core.threads import in_threads
 
 _DRAWS, _FEWEST_DRAWS = 2_000, 100
 _CELLS_IN_ALL, _CELLS_AT_ONCE = 2**23, 2**20
+
+Intervals = tuple[list[float], list[float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +69,8 @@ def _paired(first: Floats, second: Floats) -> tuple[Ints, Ints, Floats]:
     return left, right, np.diff(cuts, prepend=0)
 
 
-def intervals(metric: Metric, outcomes: Outcomes, seed: int) -> tuple[list[float], list[float]]:
-    """For the rule's value, and for that value less the most probable class's.
+def intervals(metrics: Sequence[Metric], outcomes: Outcomes, seed: int) -> list[Intervals]:
+    """For each metric: of the rule's value, and of that value less the most probable class's.
 
     Each kind's weight is drawn from the gamma law with its mean and variance, so a row counts as
     one observation however many it stands for.
@@ -77,18 +80,30 @@ def intervals(metric: Metric, outcomes: Outcomes, seed: int) -> tuple[list[float
     is_compared = outcomes.usual is not outcomes.decided
 
     def values(kinds: Outcomes, weights: Floats) -> Floats:
-        rule = metric(kinds.matrices(weights))
-        usual = metric(kinds.matrices(weights, of_usual=True)) if is_compared else rule
-        return np.stack([rule, rule - usual])
+        rule = kinds.matrices(weights)
+        return _values(metrics, rule, kinds.matrices(weights, True) if is_compared else rule)
 
     def drawn(chunk: Ints) -> Floats:
         random, size = np.random.default_rng(seed + chunk[0].item()), (len(chunk), len(padded.true))
         return values(padded, random.gamma(padded.weights / padded.typical, padded.typical, size))
 
     chunks = np.array_split(np.arange(draws), min(-(-draws * cells // _CELLS_AT_ONCE), draws))
-    rule, gain = np.concatenate(list(in_threads(drawn, chunks)), axis=1)
-    seen, seen_gain = values(outcomes, outcomes.weights).tolist()
-    return _central(rule, seen), _central(gain, seen_gain)
+    all_draws = np.concatenate(list(in_threads(drawn, chunks)), axis=-1)
+    return _spans(all_draws, values(outcomes, outcomes.weights))
+
+
+def _values(metrics: Sequence[Metric], rule: Floats, usual: Floats) -> Floats:
+    """Shape (metrics, 2, ...): the rule's value, and its gain."""
+    values = np.array([metric(rule) for metric in metrics])
+    others = values if usual is rule else np.array([metric(usual) for metric in metrics])
+    return np.stack([values, values - others], axis=1)
+
+
+def _spans(draws: Floats, seen: Floats) -> list[Intervals]:
+    """The middle 95% of the draws, stretched to hold what was seen."""
+    low, high = np.quantile(draws, [0.025, 0.975], axis=-1)
+    ends = np.stack([np.minimum(low, seen), np.maximum(high, seen)], axis=-1).tolist()
+    return [(value, gain) for value, gain in ends]
 
 
 def _with_prior(outcomes: Outcomes) -> Outcomes:
@@ -107,8 +122,3 @@ def _with_prior(outcomes: Outcomes) -> Outcomes:
     ]
     seen = outcomes.true, outcomes.decided, outcomes.usual, outcomes.weights, outcomes.typical
     return Outcomes(outcomes.count, *map(np.concatenate, zip(seen, *extra, strict=True)))
-
-
-def _central(draws: Floats, seen: float) -> list[float]:
-    low, high = np.quantile(draws, [0.025, 0.975]).tolist()
-    return [min(low, seen), max(high, seen)]

@@ -62,7 +62,7 @@ def fit_platt(bins: Bins, class_rows: Floats) -> Platt:
         bends = np.abs(inside - halves[1:-1]) - np.abs(middle - halves[1:-1])
         return np.c_[(inside - middle) / unit, np.ones(len(values)), bends / unit].clip(-1e3, 1e3)
 
-    # The targets stop a quarter of a row short of 0 and 1, which keeps classes that separate finite.
+    # The targets stop a quarter of a row short of 0 and 1, which keeps the fit finite.
     rows, doubt = shares * class_rows, 0.25 / (class_rows + 0.5)
     sizes, positives = rows.sum(axis=1), rows @ [doubt[0], 1 - doubt[1]]
     design = basis(scores)

@@ -11,7 +11,6 @@ from sparkcm.core.solvers.soft_ascent import SoftAscent
 _LEVELS_A_PASS = 9
 _NARROW_ENOUGH = 1e-3
 _MOST_CLASSES_A_MATRIX = 64
-_WORTH_ODD_DECISIONS = 0.003
 
 
 def bisection(problem: Problem) -> CountedMixture:
@@ -44,8 +43,9 @@ def bisection(problem: Problem) -> CountedMixture:
         reached = float(metric(problem.rough.counts[best]))
         low, high = max(levels[best] - step, 0.0), min(levels[best] + step, 1.0)
     found = [problem.best(problem.rough, among=levels)]
-    if is_skewed or not problem.rough.oracle.is_remote:
-        found += _by_class_weights(problem, metric, found[0])
+    # Weights would also move rows among classes that the metric cannot tell apart.
+    if is_skewed or not (problem.rough.oracle.is_remote or _is_blind(metric)):
+        found += SoftAscent.from_best(problem, prior_corrections(problem)).finalists()
     if metric.is_linear:
         problem.exact.count([problem.baseline, *found])
         return problem.best_pure()
@@ -61,15 +61,6 @@ def bisection(problem: Problem) -> CountedMixture:
     return problem.settle([*found, *nearby], closer, problem.best_pure)
 
 
-def _by_class_weights(problem: Problem, metric: RatioMetric, rival: Atom) -> list[Atom]:
-    """Weights also move rows among classes that the metric cannot tell apart, so there they must
-    gain clearly."""
-    ledger, known = problem.rough, list(problem.rough.counts)
-    found = SoftAscent.from_best(problem, prior_corrections(problem)).finalists()
+def _is_blind(metric: RatioMetric) -> bool:
     columns = np.vstack([metric.numerator, metric.denominator]).T
-    is_blind = len({column.tobytes() for column in columns}) < len(columns)
-    reached, *merits = map(metric.merit, ledger.count([rival, *found]))
-    if is_blind and max(merits) < reached + _WORTH_ODD_DECISIONS:
-        ledger.keep(known)
-        return []
-    return found
+    return len({column.tobytes() for column in columns}) < len(columns)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparkcm.core.arrays import Floats, divide, tally
+from sparkcm.core.arrays import divide, tally
 from sparkcm.core.errors import OptionError
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.rules.atoms import Threshold
@@ -15,7 +15,6 @@ from sparkcm.core.scores.oracle import ArrayOracle, AtomLedger, resized
 from sparkcm.core.scores.platt import fit_platt
 from sparkcm.core.solvers.problem import CountedMixture, Problem
 from sparkcm.core.solvers.threshold import between, position
-
 
 _EXPECTED_CELLS, _FEWEST_A_CLASS = 2**21, 50
 _ENOUGH_ROWS, _EVERY_CUT_ROWS = 1_000, 100_000
