@@ -24,10 +24,10 @@ from sparkcm.learners.booster_scorer import BoosterScorer
 from sparkcm.pipeline.saving import load
 
 CASES = {
-    "rcv1_binary": ("rcv1_binary.libsvm", "f1", "logistic"),
-    "news20_binary": ("news20_binary.libsvm", "f1", "logistic"),
-    "news20": ("news20.libsvm", "macro_f1", "logistic"),
-    "covtype": ("covtype.csv", "gmean", "logistic"),
+    "rcv1_binary": ("rcv1_binary.libsvm", "f1", None),
+    "news20_binary": ("news20_binary.libsvm", "f1", None),
+    "news20": ("news20.libsvm", "macro_f1", None),
+    "covtype": ("covtype.csv", "gmean", None),
     "covtype_xgboost": ("covtype.csv", "gmean", "xgboost"),
 }
 
@@ -48,7 +48,8 @@ def line(case: str) -> list[str]:
     name, metric, learner = CASES[case]
     train, test = split_files(name)
     with TemporaryDirectory() as folder:
-        flags = "--metric", metric, "--learner", learner, "--out", folder, "--overwrite", "--json"
+        flags = ["--metric", metric, "--out", folder, "--overwrite", "--json"]
+        flags += ["--learner", learner] if learner else []
         ours = measure_process("sparkcm", "train", train, "--test", test, *flags)
         scorer = load(folder).scorer
     rounds = [scorer.rounds] if isinstance(scorer, BoosterScorer) else []
