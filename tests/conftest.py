@@ -24,6 +24,7 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--session", choices=sessions.KINDS, default="classic")
+    parser.addoption("--ansi", choices=("on", "off"), default="on")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -44,7 +45,8 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session")
 def spark(request, tmp_path_factory):
-    session = sessions.start(request.config.getoption("session"), tmp_path_factory.mktemp("tables"))
+    kind, ansi = map(request.config.getoption, ("session", "ansi"))
+    session = sessions.start(kind, tmp_path_factory.mktemp("tables"), ansi == "on")
     yield session
     session.stop()
 

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pyspark
+from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
 from sparkcm.engines.spark.session import QUICK_START
@@ -21,7 +22,7 @@ FOR_EXECUTORS = {
 }
 
 
-def start(kind, warehouse):
+def start(kind, warehouse, ansi=True):
     os.environ.update(FOR_EXECUTORS)
     settings = {
         "spark.driver.memory": "3g",
@@ -31,7 +32,7 @@ def start(kind, warehouse):
         "spark.log.level": "OFF",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
-        "spark.sql.ansi.enabled": "true",
+        "spark.sql.ansi.enabled": str(ansi).lower(),
         "spark.sql.shuffle.partitions": "4",
         "spark.sql.warehouse.dir": str(warehouse),
     }
@@ -39,6 +40,30 @@ def start(kind, warehouse):
         settings["spark.sql.cache.serializer"] = "no.such.Serializer"
     builder = SparkSession.builder.config(map=settings)
     if kind in ("connect", "uncached"):
-        return builder.remote("local[2]").getOrCreate()
+        session = builder.remote("local[2]").getOrCreate()
+        return restricted(session) if kind == "uncached" else session
     master = "local-cluster[2,1,1024]" if kind == "cluster" else "local[2]"
     return builder.master(master).getOrCreate()
+
+
+def restricted(session):
+    """Refuses what Databricks' serverless compute does. Apache's server cannot, so this is done
+    where the requests leave the client. PySpark's own reading of settings is let through."""
+    from pyspark.sql.connect.conf import RuntimeConf
+
+    get, stub = RuntimeConf.get, session.client._stub
+    execute = stub.ExecutePlan
+
+    def withheld(conf, key, *default):
+        caller = sys._getframe(1).f_globals["__name__"]
+        if not caller.startswith("pyspark") and key != "spark.sql.session.timeZone":
+            raise AnalysisException(f"[CONFIG_NOT_AVAILABLE] {key}")
+        return get(conf, key, *default)
+
+    def checked(request, **options):
+        if b"input_file_name" in request.SerializeToString():
+            raise AnalysisException("[UC_COMMAND_NOT_SUPPORTED] input_file_name")
+        return execute(request, **options)
+
+    RuntimeConf.get, stub.ExecutePlan = withheld, checked
+    return session

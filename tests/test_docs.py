@@ -1,5 +1,7 @@
+import gzip
 import re
 import runpy
+import sys
 
 import pytest
 
@@ -7,6 +9,7 @@ import sparkcm
 from sparkcm.cli.arguments import parse
 from sparkcm.core.metrics.catalogue import NAMES
 from tests.conftest import ROOT
+from tests.processes import run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -41,3 +44,18 @@ def test_every_public_name_param_and_metric_is_documented():
 def test_the_example_job_file_is_accepted():
     args = parse(["train", "--config", str(ROOT / "conf" / "job.toml"), "--folds", "3"])
     assert (args.features, args.holdout, args.folds) == (["x1", "x2"], None, 3)
+
+
+@pytest.mark.slow
+def test_the_tutorial_prints_what_it_says(data, tmp_path):
+    rows = gzip.decompress((data / "tabular" / "credit_default.csv.gz").read_bytes())
+    (tmp_path / "credit.csv").write_bytes(rows)
+    page = (ROOT / "docs" / "tutorial.md").read_text()
+    script, shown = (
+        "".join(re.findall(f"```{x}\n(.*?)```", page, re.DOTALL)) for x in ("sh", "text")
+    )
+    command = f'sparkcm() {{ "{sys.executable}" -m sparkcm "$@"; }}\n'
+    outcome = run("bash", "-ec", command + script, folder=tmp_path)
+    assert outcome.returncode == 0, outcome.stderr
+    printed = [line.split() for line in outcome.stdout.splitlines()]
+    assert [line for line in shown.splitlines() if line.split() not in printed] == []

@@ -59,7 +59,15 @@ def open_model(
         yield replace(model, spec=spec), engine
 
 
-def read(engine: Engine, source: str, args: Namespace, usual_decimal: str | None) -> Table:
+def read(
+    engine: Engine,
+    source: str,
+    args: Namespace,
+    usual_decimal: str | None,
+    within: str | None = None,
+) -> Table:
     """The `usual_decimal` mark is the training file's."""
     flags = args.input_format, args.delimiter, args.decimal, args.encoding
-    return read_table(engine, source, ReadOptions(*flags, not args.no_header, usual_decimal))
+    return read_table(
+        engine, source, ReadOptions(*flags, not args.no_header, usual_decimal, within)
+    )

@@ -1,6 +1,7 @@
 """`sparkcm COMMAND`, and the same under `spark-submit jobs/COMMAND.py`."""
 
 import gc
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from sparkcm.cli.arguments import parse
 from sparkcm.cli.terminal import Terminal
 from sparkcm.core.errors import InfeasibleError, MissedConstraintError, SparkcmError
 
-USER_ERROR, INTERRUPTED = 2, 130
+USER_ERROR, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 _STATUSES = {InfeasibleError: 3, MissedConstraintError: 4}
 
 
@@ -32,4 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             terminal.error("Interrupted.")
             return INTERRUPTED
+        except BrokenPipeError:  # as after `| head`. Python would flush again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return PIPE_CLOSED
     return 0

@@ -49,7 +49,9 @@ def _follow(job: StreamJob, engine: SparkEngine, args: Namespace, terminal: Term
             in_hand.append(uri.removeprefix("file:"))
             try:
                 learned = follower.state.learned
-                yield read(engine, uri, args, learned.schema.decimal if learned else None)
+                yield read(
+                    engine, uri, args, learned.schema.decimal if learned else None, source.uri
+                )
             except NoRowsError:
                 log.info("Passing over %s, which has no rows", in_hand[-1])
             in_hand.clear()

@@ -16,6 +16,9 @@ from sparkcm.files.locations import (
     data_files,
     partition_keys,
 )
+from sparkcm.files.sheets import is_workbook
+from sparkcm.files.staging import require_settled
+from sparkcm.files.table_logs import committed
 from sparkcm.files.text import TextFile, decode, whole_lines
 
 _HEAD_BYTES, _LONGEST_HEAD = 256 << 10, 16 << 20
@@ -32,8 +35,8 @@ def read_table(engine: Engine, source: str, options: ReadOptions | None = None) 
     if source.startswith(TABLE_PREFIX):
         return replace(engine.catalogue().read(source.removeprefix(TABLE_PREFIX)), decimal=decimal)
     root = engine.location(source)
-    if not (files := [file for file in data_files(root) if file.size()]):
-        raise NoRowsError(f"'{root}' is empty. Check the export that made it.")
+    files = _files(root, options)
+    root = engine.location(options.within) if options.within else root
     match options.format or common_format(files, options):
         case "csv" | "tsv":
             return _read_csv(engine, root, files, options)
@@ -49,6 +52,20 @@ def read_table(engine: Engine, source: str, options: ReadOptions | None = None) 
             "Put the features in one column of vectors."
         )
     return replace(table, decimal=decimal)
+
+
+def _files(source: Location, options: ReadOptions) -> list[Location]:
+    """A file that the user has named is read, whatever a log above it says."""
+    require_settled(source.resolved())
+    files = data_files(source)
+    if (options.within or files[0].uri != source.uri) and not (files := committed(files)):
+        raise FileError(
+            f"'{source}' is the output of a streaming query that has not committed it. Wait for "
+            "the query, and read the folder that holds its _spark_metadata."
+        )
+    if not (files := [file for file in files if file.size()]):
+        raise NoRowsError(f"'{source}' is empty. Check the export that made it.")
+    return files
 
 
 def _read_libsvm(engine: Engine, files: list[Location]) -> Table:
@@ -79,9 +96,10 @@ def _read_csv(engine: Engine, root: Location, files: list[Location], options: Re
     samples: list[Sample] = []
     delimiters: dict[str, str] = {}  # by first line, since the files of a folder are mostly alike
     for file in files:
-        head, is_whole, encoding = _head(file, size, options.encoding)
+        is_sheet = is_workbook(file.name)
+        head, is_whole, encoding = _head(file, size, "utf-8" if is_sheet else options.encoding)
         first_line = re.split("[\r\n]", head, maxsplit=1)[0]
-        delimiter = options.delimiter or delimiters.get(first_line)
+        delimiter = "," if is_sheet else options.delimiter or delimiters.get(first_line)
         sample = sniff(head, is_whole, str(file), delimiter, options.header)
         if (dialect := sample.dialect).delimiter in first_line:
             delimiters[first_line] = dialect.delimiter

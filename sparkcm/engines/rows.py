@@ -161,6 +161,9 @@ class Engine(Protocol):
 
     def fit_booster(self, rows: Rows, fit: "BoosterFit") -> bytes: ...
 
+    def require_booster(self, entries: float) -> None:
+        """Say why, if `fit_booster` cannot take so many stored values."""
+
 
 class Catalogue(Protocol):
     """Tables by name."""

@@ -7,13 +7,15 @@ from uuid import uuid4
 
 import pyarrow as pa
 
-from sparkcm.core.errors import DataError, FileError, OptionError, listing
+from sparkcm.core.errors import DataError, FileError, OptionError, counted, listing
 from sparkcm.core.notices import Notice
 from sparkcm.core.shortening import clipped
 from sparkcm.engines.rows import Engine, Rows
-from sparkcm.files.lines import csv_header, csv_lines, libsvm_lines
-from sparkcm.files.locations import TABLE_PREFIX, Location, contents
+from sparkcm.files.lines import csv_header, csv_lines, libsvm_lines, size_of_lines
+from sparkcm.files.locations import TABLE_PREFIX, Location, contents, reporting
+from sparkcm.files.locking import exclusive
 from sparkcm.files.staging import is_taken, protect, swap, workspace_for
+from sparkcm.table.kernels import added
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".libsvm")
 _MARKER = "_SPARKCM"  # in a Parquet folder of ours; readers skip names that begin with "_"
@@ -60,26 +62,9 @@ class Output:
         if self._table is not None:
             self.engine.catalogue().write(rows, self._table, self.mode, verify)
             return
-        place = self._place
-        appending = self.mode == "append" and is_taken(place)
-        with workspace_for(place) as workspace:
-            staged = workspace / "new"
-            if self._suffix != ".parquet":
-                self._write_text(rows, staged, place if appending else None)
-            else:
-                if appending:
-                    old = self.engine.read_columnar(place, _parts(place)[:1], "parquet")
-                    require_appendable(rows.schema, old.rows.schema, str(place))
-                rows.write_parquet(staged, one_file=appending)
-                (staged / _MARKER).write([])
-            verify()
-            self.check()  # the rows may have taken hours
-            if appending and self._suffix == ".parquet":
-                # One new file, so that it is one step. It is numbered on, to keep the rows' order.
-                name = f"part-{len(_parts(place)):05}-{uuid4()}.parquet"
-                _parts(staged)[0].rename(place / name)
-            else:
-                swap(staged, place)
+        with workspace_for(self._place) as workspace:
+            write = self._write_parquet if self._suffix == ".parquet" else self._write_text
+            write(rows, workspace / "new", verify)
 
     @property
     def _table(self) -> str | None:
@@ -100,25 +85,73 @@ class Output:
             "or use table:NAME."
         )
 
-    def _write_text(self, rows: Rows, file: Location, extended: Location | None) -> None:
+    def _write_parquet(self, rows: Rows, staged: Location, verify: Callable[[], object]) -> None:
+        place = self._place
+
+        def is_appending() -> bool:
+            if appending := self.mode == "append" and is_taken(place):
+                old = self.engine.read_columnar(place, _parts(place)[:1], "parquet")
+                require_appendable(rows.schema, old.rows.schema, str(place))
+            return appending
+
+        rows, count = rows.watch(added(len))
+        rows.write_parquet(staged, one_file=is_appending())  # so that appending is one step
+        (staged / _MARKER).write([])
+        verify()
+        require_written(sum(map(_rows_in, _parts(staged))), count(), "row", self.target)
+        with exclusive(place):
+            self.check()  # the rows may have taken hours
+            if not is_appending():
+                swap(staged, place)
+                return
+            # They are numbered on, to keep the rows' order.
+            for number, part in enumerate(_parts(staged), len(_parts(place))):
+                part.rename(place / f"part-{number:05}-{uuid4()}.parquet")
+
+    def _write_text(self, rows: Rows, staged: Location, verify: Callable[[], object]) -> None:
         if self._suffix == ".libsvm":
             header, lines = b"", rows.map(libsvm_lines)
         else:
             delimiter = "\t" if self._suffix == ".tsv" else ","
             header = csv_header(rows.schema.names, delimiter)
             lines = rows.map(partial(csv_lines, delimiter))
-        lines.write_lines(file, _to_extend(extended, header) if extended else [header])
+        place, start = self._place, header
+        if self.mode == "append":
+            start = b""
+            _to_extend(place, header)  # refuse other columns before any work is done
+        lines, size = lines.watch(added(size_of_lines))
+        lines.write_lines(staged, [start])
+        verify()
+        require_written(staged.size() - len(start), size(), "byte", self.target)
+        with exclusive(place):
+            self.check()  # the rows may have taken hours
+            if self.mode == "append":
+                staged.sibling("joined").write([*_to_extend(place, header), staged])
+                staged = staged.sibling("joined")
+            swap(staged, place)
+
+
+def require_written(found: int, expected: int, noun: str, target: str) -> None:
+    if found != expected:
+        raise FileError(
+            f"{found:,} of {counted(expected, noun)} reached '{target}', so it was left as it was. "
+            "On a cluster, each executor writes a local path to its own disk: write to a file "
+            "system that all of them share, such as hdfs:// or s3a://."
+        )
 
 
 def require_appendable(new: pa.Schema, old: pa.Schema, target: str) -> None:
-    def described(schema: pa.Schema) -> set[str]:
-        return {f"{each.name} ({_outline(each.type)})" for each in schema}
-
-    if odd := described(new) ^ described(old):
+    if odd := differences(new, old):
         raise DataError(
-            f"Cannot append to '{target}': the old and new rows differ in {listing(sorted(odd))}. "
+            f"Cannot append to '{target}': the old and new rows differ in {listing(odd)}. "
             "Choose another --out, or pass --mode overwrite."
         )
+
+
+def differences(new: pa.Schema, old: pa.Schema) -> list[str]:
+    """The columns, with their types, that only one of them has."""
+    ours, theirs = ({f"{x.name} ({_outline(x.type)})" for x in each} for each in (new, old))
+    return sorted(ours ^ theirs)
 
 
 def _outline(kind: pa.DataType) -> str:
@@ -133,9 +166,20 @@ def _parts(folder: Location) -> list[Location]:
     return [file for file in contents(folder) if file.name.startswith("part-")]
 
 
+def _rows_in(part: Location) -> int:
+    """By its footer, which ends in its own length and four letters."""
+    from pyarrow import parquet
+
+    with reporting(part, "read"):
+        with part.open((size := part.size()) - 8) as end:
+            length = int.from_bytes(end.read(4), "little")
+        with part.open(size - 8 - length) as footer:
+            return parquet.read_metadata(pa.BufferReader(footer.read())).num_rows
+
+
 def _to_extend(file: Location, header: bytes) -> list[bytes | Location]:
     """What new lines are to follow."""
-    if not (size := file.size()):
+    if not (size := file.size() if file.exists() else 0):
         return [header]
     if file.head(len(header)) != header:
         expected = clipped(header.decode().strip(), 200)

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from sparkcm.core.errors import DataError, counted, listing
 from sparkcm.core.notices import Notice
@@ -63,7 +63,7 @@ def sniff(text: str, whole: bool, file: str, delimiter: str | None, header: bool
             f"'{file}' has {width:,} columns; the limit is {MAX_COLUMNS:,}. Use LIBSVM."
         )
 
-    start = _header_index(rows, width, file) + 1 if header else int(bool(hint))
+    start = _header_index(rows, width, file) + 1 if header else _titles(rows, width, bool(hint))
     above, body = rows[:start], rows[start:]
     totals = body[-1:] if whole and _ends_in_totals(body) else []
     body = [row for row in body[: len(body) - len(totals)] if row not in above]
@@ -80,7 +80,7 @@ def sniff(text: str, whole: bool, file: str, delimiter: str | None, header: bool
             )
 
     names, notices = _unique_names(written[:used], file)
-    if stray := above[bool(hint) : -1] + totals:
+    if stray := above[bool(hint) : -1 if header else None] + totals:
         shown = listing((repr(" ".join(filter(None, row))) for row in stray), most=3)
         message = f"Skipped {counted(len(stray), 'title or totals line')} of '{file}': {shown}."
         notices.append(Notice("skipped_lines", message))
@@ -217,6 +217,19 @@ def _header_index(rows: list[Row], width: int, file: str) -> int:
                 "Keep one line of column names."
             )
     return best
+
+
+def _titles(rows: list[Row], width: int, has_hint: bool) -> int:
+    """How many rows stand above the data, where there is no header. A title is a cell of words."""
+    begins_with_number = _mostly_numbers(tuple(row[0] for row in rows if _extent(row) > 1))
+
+    def is_title(row: Row) -> bool:
+        is_words = _extent(row) == 1 < width and not _is_number(row[0]) and _present(row)
+        # A spreadsheet pads its title to the full width, and so it could be a row with gaps.
+        return bool(is_words and (len(row) < width or begins_with_number))
+
+    titles = takewhile(is_title, rows[has_hint:_MAX_TITLES])
+    return has_hint + len(list(titles))
 
 
 def _lacks_names(row: Row, columns: list[Row], numeric: list[int]) -> bool:

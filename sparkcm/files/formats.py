@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 from sparkcm.core.errors import DataError, FileError, OptionError, listing, suggestion
 from sparkcm.files.locations import Location
+from sparkcm.files.sheets import is_workbook
 from sparkcm.files.text import decode
 
 FORMATS = ("csv", "tsv", "parquet", "orc", "json", "jsonl", "libsvm")
 
 _LIBSVM_NAME = re.compile(r"\.(libsvm|svm)(\.\w+)?$", re.IGNORECASE)
 _LIBSVM_LINE = re.compile(r"\s*[-+\d][-+\d.,eE]*\s+(qid:\d+\s+)?\d+:[-+\d.eE]+(\s|$)")
+_ARFF = re.compile(r"(\s|%.*\n)*@relation\s", re.IGNORECASE)
 _UNREADABLE = {
-    b"PK\x03\x04": "a spreadsheet (.xlsx) or a zip archive. Save the sheet as CSV, or unzip it",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet (.xls). Save the sheet as CSV",
+    b"PK\x03\x04": "a zip archive or a spreadsheet. Unzip it, or save the sheet as .xlsx or CSV",
+    b"\xd0\xcf\x11\xe0": "a spreadsheet (.xls). Save the sheet as .xlsx or CSV",
     b"\x1f\x8b": "compressed with gzip. End its name in .gz, or decompress it",
     b"BZh91AY": "compressed with bzip2. End its name in .bz2, or decompress it",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Decompress it, or use gzip",
@@ -33,6 +35,7 @@ class ReadOptions:
     encoding: str | None = None
     header: bool = True
     usual_decimal: str | None = None  # the training file's, for one whose numbers prove neither
+    within: str | None = None  # the folder that a stream found the file in
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):
@@ -62,6 +65,8 @@ def common_format(files: list[Location], options: ReadOptions) -> str:
 def _format(file: Location, options: ReadOptions) -> str:
     if _LIBSVM_NAME.search(file.name):
         return "libsvm"
+    if is_workbook(file.name):
+        return "csv"
     head = file.head(8192)
     for magic, what in _UNREADABLE.items():
         if head.startswith(magic):
@@ -71,6 +76,11 @@ def _format(file: Location, options: ReadOptions) -> str:
     if head.startswith(b"ORC") and (file.name.lower().endswith(".orc") or b"\0" in head):
         return "orc"
     text, _ = decode(head, False, options.encoding, str(file))
+    if _ARFF.match(text) or (text.startswith("%") and ".arff" in file.name.lower()):
+        raise FileError(
+            f"'{file}' is an ARFF file. Convert it to CSV, for example with "
+            "pandas.DataFrame(scipy.io.arff.loadarff(PATH)[0]); or to LIBSVM if it is sparse."
+        )
     if re.match(r'\s*(\[\s*)?\{\s*["}]', text):
         return "json"
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]

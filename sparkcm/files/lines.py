@@ -25,6 +25,11 @@ def libsvm_lines(batch: pa.RecordBatch) -> pa.RecordBatch:
     return _joined(unparse(batch["label"], SparseRows.from_arrow(batch["features"])))
 
 
+def size_of_lines(batch: pa.RecordBatch) -> int:
+    """In bytes, once each cell has its line end."""
+    return (pc.sum(pc.binary_length(batch["lines"])).as_py() or 0) + len(batch)
+
+
 def _joined(lines: pa.Array) -> pa.RecordBatch:
     whole = pa.ListArray.from_arrays([0, len(lines)] if len(lines) else [0], lines)
     return pa.record_batch({"lines": pc.binary_join(whole, "\n")})

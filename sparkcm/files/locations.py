@@ -12,11 +12,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from errno import EDQUOT, ENOSPC
+from hashlib import sha256
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote
 
 from sparkcm.core.errors import FileError
+from sparkcm.files import sheets
 
 TABLE_PREFIX = "table:"
 DISK_FULL = "The disk is full. Free some space."
@@ -36,8 +38,10 @@ class Location(ABC):
     @abstractmethod
     def __truediv__(self, name: str) -> "Location": ...
 
+    @property
     @abstractmethod
-    def sibling(self, name: str) -> "Location": ...
+    def parent(self) -> "Location":
+        """A root is its own."""
 
     @abstractmethod
     def exists(self) -> bool: ...
@@ -55,6 +59,10 @@ class Location(ABC):
     @abstractmethod
     def matches(self) -> list["Location"]:
         """This place if it exists, else all that it matches as a glob."""
+
+    @abstractmethod
+    def namesakes(self) -> list["Location"]:
+        """All in the same folder whose names begin with this one's."""
 
     @abstractmethod
     def open(self, start: int = 0) -> IO[bytes]: ...
@@ -77,6 +85,15 @@ class Location(ABC):
         """The same place without symbolic links, so that two names for it compare equal."""
         return self
 
+    def sibling(self, name: str) -> "Location":
+        return self.parent / name
+
+    def hidden(self, suffix: str) -> "Location":
+        """A sibling that is named after this place, and that readers skip."""
+        digest = sha256(self.name.encode(errors="replace")).hexdigest()[:10]
+        stem = self.name if len(self.name) <= 50 else self.name[:40] + digest
+        return self.sibling(f".{stem}.{suffix}")
+
     def __str__(self) -> str:
         return self.uri.removeprefix("file:")
 
@@ -98,7 +115,7 @@ class Location(ABC):
     def head(self, size: int) -> bytes:
         """The first bytes, decompressed."""
         with reporting(self, "read"), self.open() as stream:
-            return decompressed(stream, self.name).read(size)
+            return decompressed(stream, str(self)).read(size)
 
     def files_below(self) -> dict[str, "Location"]:
         """By their names relative to this folder, without those that Spark hides."""
@@ -123,8 +140,9 @@ class LocalLocation(Location):
     def __truediv__(self, name: str) -> "LocalLocation":
         return LocalLocation(self.path / name)
 
-    def sibling(self, name: str) -> "LocalLocation":
-        return LocalLocation(self.path.parent / name)
+    @property
+    def parent(self) -> "LocalLocation":
+        return LocalLocation(self.path.parent)
 
     def resolved(self) -> "LocalLocation":
         return LocalLocation(self.path.resolve())
@@ -149,6 +167,10 @@ class LocalLocation(Location):
             return [self]
         found = {name for each in _expanded(str(self.path)) for name in glob.glob(each)}  # noqa: PTH207
         return by_name(LocalLocation(Path(name)) for name in found)
+
+    def namesakes(self) -> list[Location]:
+        with reporting(self.parent, "list"):
+            return by_name(map(LocalLocation, self.path.parent.glob(f"{glob.escape(self.name)}*")))
 
     def open(self, start: int = 0) -> IO[bytes]:
         stream = self.path.open("rb")
@@ -199,10 +221,12 @@ def by_name(places: Iterable[Location]) -> list[Location]:
 
 def compression_of(name: str) -> str | None:
     suffix = name.rpartition(".")[2].lower()
-    return suffix if suffix in _DECOMPRESSORS else None
+    return suffix if suffix in _DECOMPRESSORS or sheets.is_workbook(name) else None
 
 
 def decompressed(stream: IO[bytes], name: str) -> IO[bytes]:
+    if sheets.is_workbook(name):
+        return sheets.as_csv(stream, name)
     compression = compression_of(name)
     return _DECOMPRESSORS[compression](stream) if compression else stream
 
@@ -252,11 +276,6 @@ def partition_keys(root: Location, file: Location) -> dict[str, str | None]:
 def contents(folder: Location) -> list[Location]:
     """Of a folder whose files are all to be read as data."""
     children = folder.children()
-    if any(child.name in ("_delta_log", ".hoodie") for child in children):
-        raise FileError(
-            f"'{folder}' is a Delta or Hudi table, whose files include deleted rows. "
-            "Register it in the catalogue and pass table:NAME."
-        )
     if any(child.name == _APPEND_JOURNAL for child in children):
         raise FileError(
             f"An append to '{folder}' was cut off, so it has only some of the new rows. Delete "

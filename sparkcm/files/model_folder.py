@@ -15,6 +15,7 @@ from uuid import uuid4
 from sparkcm.core.errors import FileError
 from sparkcm.core.saved import check_version, missing_model, parse_json, reading
 from sparkcm.files.locations import Location
+from sparkcm.files.locking import exclusive
 from sparkcm.files.staging import is_taken, protect, replace_file, swap, workspace_for
 
 VERSION = 3
@@ -104,21 +105,27 @@ def staged_model(target: Location, overwrite: bool) -> Iterator[Location]:
     with workspace_for(target) as workspace:
         (staged := workspace / "new").make_folder()
         yield staged
-        check_target(target, overwrite)
-        if not is_taken(target):
-            swap(staged, target)
-            return
-        for name, file in staged.files_below().items():  # first, since the disk may be full
-            (workspace / "copy" / name).write([file])
-        interim = target / f"next-{uuid4().hex[:8]}"
-        (workspace / "copy").rename(interim)
-        point_at(target, interim)
-        names = [each.name for each in staged.children() if each.name != INPUT]
-        for name in [*names, INPUT]:
-            swap(staged / name, target / name)
-        for stale in target.children():
-            if stale.name not in (*names, INPUT):
-                stale.delete()
+        with exclusive(target):
+            _put_in_place(staged, target, overwrite)
+
+
+def _put_in_place(staged: Location, target: Location, overwrite: bool) -> None:
+    workspace = staged.parent
+    check_target(target, overwrite)
+    if not is_taken(target):
+        swap(staged, target)
+        return
+    for name, file in staged.files_below().items():  # first, since the disk may be full
+        (workspace / "copy" / name).write([file])
+    interim = target / f"next-{uuid4().hex[:8]}"
+    (workspace / "copy").rename(interim)
+    point_at(target, interim)
+    names = [each.name for each in staged.children() if each.name != INPUT]
+    for name in [*names, INPUT]:
+        swap(staged / name, target / name)
+    for stale in target.children():
+        if stale.name not in (*names, INPUT):
+            stale.delete()
 
 
 def point_at(folder: Location, current: Location) -> None:

@@ -1,4 +1,9 @@
-"""Write beside the target and then rename, so that a failure at any moment loses nothing."""
+"""Write beside the target and then rename, so that a failure at any moment loses nothing.
+
+A local file is replaced in one step. Anything else takes two renames, and on an object store each
+of those copies file after file. A journal beside the target then says how far they have come, so
+that a reader refuses what is half moved, and the next writer puts the old content back.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -6,12 +11,16 @@ from uuid import uuid4
 
 from sparkcm.core.errors import FileError
 from sparkcm.files.locations import LocalLocation, Location
+from sparkcm.files.locking import exclusive
+
+_JOURNAL = "replacing"
+_OLD, _BEGUN, _OLD_IS_ASIDE = "old", "begun", "old-is-aside"  # in the journal
 
 
 @contextmanager
 def workspace_for(target: Location) -> Iterator[Location]:
     """A hidden folder beside the target, since a rename is quick only within one file system."""
-    workspace = target.sibling(f".{target.name[:100]}.partial-{uuid4().hex[:8]}")
+    workspace = target.hidden(f"partial-{uuid4().hex[:8]}")
     workspace.make_folder()
     try:
         yield workspace
@@ -27,22 +36,46 @@ def replace_file(target: Location, content: bytes | Location) -> None:
 
 
 def swap(staged: Location, target: Location) -> None:
-    """Put `staged` in the place of `target`. Only a local file is replaced in one step."""
-    if not target.exists() or (isinstance(target, LocalLocation) and not target.is_folder()):
+    """Put `staged` in the place of `target`."""
+    _recover(target)
+    if isinstance(target, LocalLocation) and not target.is_folder():
         staged.rename(target)
         return
-    old = target.sibling(f"{target.name}.old-{uuid4().hex[:8]}")
-    target.rename(old)
-    try:
-        staged.rename(target)
-    except BaseException:
-        old.rename(target)
-        raise
-    old.delete()
+    with exclusive(target):
+        _undo(target)
+        journal = target.hidden(_JOURNAL)
+        try:
+            (journal / _BEGUN).write([])
+            if target.exists():
+                target.rename(journal / _OLD)
+            (journal / _OLD_IS_ASIDE).write([])
+            staged.rename(target)
+            (journal / _BEGUN).delete()  # from here on, the new content stands
+        except BaseException:
+            with suppress(Exception):  # or else the next writer will
+                _undo(target)
+            raise
+        journal.delete()
 
 
 def is_taken(target: Location) -> bool:
+    """For a writer to ask. It first undoes a replacement that was cut off."""
+    _recover(target)
     return target.exists() and (not target.is_folder() or bool(target.children()))
+
+
+def require_settled(source: Location) -> None:
+    if _is_in_flux(source):
+        raise FileError(
+            f"'{source}' is being written, or its writer was killed, so it may lack some rows. "
+            "Wait, or run that command again. Nothing is lost: what has left it is in "
+            f"'{source.hidden(_JOURNAL) / _OLD}'."
+        )
+
+
+def name_while_aside(name: str) -> str:
+    """Where a file with a short name is, from its folder, between the two renames."""
+    return f".{name}.{_JOURNAL}/{_OLD}"
 
 
 def protect(target: Location, inputs: Iterable[Location], folder_of: set[str] | None) -> None:
@@ -56,9 +89,44 @@ def protect(target: Location, inputs: Iterable[Location], folder_of: set[str] | 
     if folder_of is None:
         is_ours = not target.is_folder()
     else:
-        is_ours = target.is_folder() and folder_of <= {each.name for each in target.children()}
+        is_ours = target.is_folder() and all(
+            (target / name).exists() or _is_in_flux(target / name) for name in folder_of
+        )
     if not is_ours:
         raise FileError(
             f"'{target}' already exists, and sparkcm did not write it. "
             "Choose another --out, or remove it yourself."
         )
+
+
+def _is_in_flux(place: Location) -> bool:
+    with suppress(FileError):  # the folder above may be closed to this user
+        return (place.hidden(_JOURNAL) / _BEGUN).exists()
+    return False
+
+
+def _recover(target: Location) -> None:
+    if target.hidden(_JOURNAL).exists():
+        with exclusive(target):  # its writer may be alive
+            _undo(target)
+
+
+def _undo(target: Location) -> None:
+    """It may itself be cut off at any point, and run again."""
+    journal = target.hidden(_JOURNAL)
+    if (journal / _BEGUN).exists():
+        if (journal / _OLD_IS_ASIDE).exists():
+            target.delete()
+            (journal / _OLD_IS_ASIDE).delete()
+        if (journal / _OLD).exists():
+            _move_back(journal / _OLD, target)
+        (journal / _BEGUN).delete()
+    journal.delete()
+
+
+def _move_back(old: Location, target: Location) -> None:
+    if not target.exists():
+        old.rename(target)
+    elif old.is_folder():
+        for child in old.children():
+            _move_back(child, target / child.name)

@@ -15,6 +15,8 @@ from sparkcm.files.locations import Location, compression_of, decompressed, repo
 
 CHUNKS = pa.schema({"file": pa.int32(), "chunk": pa.large_binary()})
 CHUNK_BYTES, _LARGEST_CHUNK = 2 << 20, 16 << 20
+SPARKS_CODECS = ("gz", "bz2")
+RAW_SEPARATOR = "\n"  # at which Spark cuts the bytes of a file whose lines it cannot tell
 _USUAL_LINE = 64 << 10
 
 Cut = Callable[[IO[bytes]], Iterator[bytes | pa.Buffer]]
@@ -34,8 +36,8 @@ class TextFile:
     def of(
         file: Location, cut: Cut, line_end: str | None = "\n", can_split: bool = True
     ) -> "TextFile":
-        is_xz = compression_of(file.name) == "xz"
-        return TextFile(file.uri, file.size(), cut, None if is_xz else line_end, can_split)
+        has_codec = compression_of(file.name) in (None, *SPARKS_CODECS)
+        return TextFile(file.uri, file.size(), cut, line_end if has_codec else None, can_split)
 
     @property
     def name(self) -> str:

@@ -78,6 +78,7 @@ def as_bytes(booster: xgboost.Booster) -> bytes:
 
 
 def boosted(training: TrainingRows, share: float, judge: Judge) -> Recipe:
+    training.rows.nearest().engine.require_booster(training.entries)
     compaction = None
     if training.is_sparse:
         compaction = fit_compaction(between(training.rows, 0, share), _MOST_SPARSE_FEATURES)

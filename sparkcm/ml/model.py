@@ -17,6 +17,8 @@ from sparkcm.pipeline.evaluate import evaluate
 from sparkcm.pipeline.fit import fit_typed
 from sparkcm.pipeline.model import Model, typed_schema
 
+_ONE_VS_REST_LABEL = "mc2b$"  # begins the name of the column that it makes for each class
+
 
 class TunedStage(FittedStage, TuningParams, Persistent):
     def __init__(self, model: Model | None = None) -> None:
@@ -70,6 +72,11 @@ class TunedStage(FittedStage, TuningParams, Persistent):
 
 def fitted_by(estimator: TuningParams, dataset: DataFrame) -> Model:
     spec = spec_of(estimator).check()
+    if spec.label_col.startswith(_ONE_VS_REST_LABEL):
+        raise OptionError(
+            f"OneVsRest compares raw scores, so it would ignore the rules that "
+            f"{type(estimator).__name__} tunes. Use that stage by itself: it takes many classes."
+        )
     with spark_table(dataset, "fit", spec) as table:
         model = fit_typed(table, spec)
     warn(notices_of(model.report) if model.report else ())

@@ -1,4 +1,4 @@
-"""A stream's folder. Each batch's state and model appear together, by one rename."""
+"""A stream's folder. A batch counts once its state is there, which comes after its whole model."""
 
 import json
 import re
@@ -10,12 +10,15 @@ from sparkcm.core.errors import FileError, OptionError, listing
 from sparkcm.core.saved import reading
 from sparkcm.engines.spark.hadoop import location_of
 from sparkcm.files.locations import Location
+from sparkcm.files.locking import exclusive
 from sparkcm.files.model_folder import INPUT, PAGE, REPORT, RULE, point_at
 from sparkcm.files.staging import replace_file, workspace_for
+from sparkcm.files.table_logs import require_followable
 from sparkcm.online.state import State
 from sparkcm.pipeline.model import Model
 from sparkcm.pipeline.saving import write_model
 
+_STATE = "state.npz"
 _KEPT = 3  # a reader may still be opening an older one
 _START_AGAIN = "Restore the folder, or start a new stream in another one."
 
@@ -28,8 +31,10 @@ class StreamFolder:
     @staticmethod
     def of(spark: SparkSession, path: str, source: str | None = None) -> "StreamFolder":
         root = location_of(spark, path).resolved()
-        if source and location_of(spark, source).resolved().holds(root):
-            raise FileError(f"'{root}' is inside the stream's source. Choose another --out.")
+        if source:
+            require_followable(followed := location_of(spark, source).resolved())
+            if followed.holds(root):
+                raise FileError(f"'{root}' is inside the stream's source. Choose another --out.")
         is_empty = not root.exists() or (root.is_folder() and not root.children())
         if not (is_empty or (root / "checkpoint").exists() or _generations(root)):
             raise FileError(
@@ -47,7 +52,7 @@ class StreamFolder:
             raise OptionError(f"A query is still running on '{self.root}'. Stop it first.")
         state = State(settings)
         if generations := _generations(self.root):
-            file = generations[-1] / "state.npz"
+            file = generations[-1] / _STATE
             state = State.from_bytes(file.read(), f"The stream's state '{file}'")
         if state.learned is None:
             state = replace(state, settings=settings | {"source": state.settings["source"]})
@@ -87,10 +92,15 @@ class StreamFolder:
             (staged := workspace / "new").make_folder()
             if model is not None:
                 write_model(model, staged)
-            (staged / "state.npz").write([state.to_bytes()])
-            if target.exists():
-                raise FileError(f"Another query has written '{target}'. Stop it, and start again.")
-            staged.rename(target)
+            (workspace / _STATE).write([state.to_bytes()])
+            with exclusive(target):
+                if (target / _STATE).exists():
+                    raise FileError(
+                        f"Another query has written '{target}'. Stop it, and start again."
+                    )
+                target.delete()  # an object store renames file by file, so a crash leaves some
+                staged.rename(target)
+                (workspace / _STATE).rename(target / _STATE)
         self.publish()
 
     def publish(self) -> None:
@@ -109,4 +119,5 @@ class StreamFolder:
 
 def _generations(root: Location) -> list[Location]:
     children = root.children() if root.is_folder() else []
-    return [child for child in children if re.fullmatch(r"batch-\d+", child.name)]
+    batches = [child for child in children if re.fullmatch(r"batch-\d+", child.name)]
+    return batches[:-1] if batches and not (batches[-1] / _STATE).exists() else batches

@@ -49,6 +49,7 @@ def confusion(
         seen = _both(label, seen[0], spec.positive_label)
     column = LabelColumn(label, seen, indexed)
     classes = column.ordered_as(spec.classes) if spec.classes else column.sorted()
+    survey.require_known(classes)
     survey.skipped(spec.skip, classes)
 
     counted, true = survey.counted(classes)

@@ -40,6 +40,7 @@ class Examples:
             settle_missing_times(rows, spec.time_col, spec.skip)
         survey = Survey.of(rows.reduce(survey_cells()), origins)
         classes = _classes(survey, spec, indexed)
+        survey.require_known(classes)
         class_counts, width = survey.class_counts(classes, spec.skip), survey.width() or 0
         refuse_one_class(class_counts.present(classes), origins.label)
         spec.goal.resolve(classes)

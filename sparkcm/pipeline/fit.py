@@ -17,7 +17,7 @@ from sparkcm.engines.rows import Rows, Table
 from sparkcm.learners.scorer import Scorer
 from sparkcm.pipeline.examples import Examples
 from sparkcm.pipeline.inputs import indexed_by, label_type_name, narrowed
-from sparkcm.pipeline.learners import judge_by, learner_of
+from sparkcm.pipeline.learners import judge_by, learner_of, runnable
 from sparkcm.pipeline.model import Model, typed_schema
 from sparkcm.pipeline.scores import Surveyed
 from sparkcm.pipeline.select import Candidate, ModelSelection
@@ -72,6 +72,7 @@ class Fitting:
             column = LabelColumn(origins.label, survey.labels, indexed)
             classes = class_order(column, width, origins.values, spec.classes, schema.scores)
             classes = classes.with_positive(spec.positive_label)
+            survey.require_known(classes)
             refuse_one_class(
                 survey.class_counts(classes, spec.skip).present(classes), origins.label
             )
@@ -87,7 +88,8 @@ class Fitting:
         training, classes, schedule = examples.training, examples.classes, examples.schedule
         with clock.stage("learn", "Choosing the learner's settings"):
             judge = judge_by(spec.goal.metric.bind(classes), classes)
-            learners = (learner_of(name, spec) for name in spec.learners)
+            names, left_out = runnable(spec, training)
+            learners = (learner_of(name, spec) for name in names)
             recipes = [each(training, schedule.learning_share, judge) for each in learners]
         sampling = Sampling(spec.driver_rows(len(classes)), spec.seed)
         best, *others = ModelSelection(examples, spec.goal, origins, sampling, clock).run(recipes)
@@ -97,7 +99,7 @@ class Fitting:
         best = replace(best, recipe=best.recipe.of_model(scorer))
 
         model, account = self._fitted(best.scores, best.tuned, scorer, best.passes)
-        notices = [*account.notices, *best.recipe.notices]
+        notices = [*account.notices, *best.recipe.notices, *left_out]
         notices += training.class_counts.skip_notices("training")
         if spec.constraints and schedule.folds:
             notices.append(_REFITTED)

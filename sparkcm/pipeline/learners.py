@@ -5,15 +5,17 @@ from functools import partial
 import numpy as np
 
 from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.errors import SetupError
 from sparkcm.core.goal import Goal
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.recalls import RecallMetric
+from sparkcm.core.notices import Notice
 from sparkcm.core.scores.array_scores import ArrayScores
 from sparkcm.core.tuning import tune_scores
 from sparkcm.learners.logistic import logistic
 from sparkcm.learners.online import online
-from sparkcm.learners.training import Judge, Learner
+from sparkcm.learners.training import Judge, Learner, TrainingRows
 from sparkcm.pipeline.spec import LOGISTIC, Spec
 
 
@@ -30,6 +32,18 @@ def learner_of(name: str | None, spec: Spec) -> Learner:
     from sparkcm.engines.spark.classifiers import gbt, users_own
 
     return gbt if name == "gbt" else partial(users_own, spec.classifier)
+
+
+def runnable(spec: Spec, training: TrainingRows) -> tuple[list[str | None], list[Notice]]:
+    """The learners to try. Where the cluster cannot run XGBoost, `auto` goes on without it."""
+    names = list(spec.learners)
+    if spec.learner == "auto" and "xgboost" in names:
+        try:
+            training.rows.nearest().engine.require_booster(training.entries)
+        except SetupError as error:
+            names.remove("xgboost")
+            return names, [Notice("no_xgboost", f"XGBoost was not tried. {error}")]
+    return names, []
 
 
 def judge_by(metric: Metric, classes: Classes) -> Judge:

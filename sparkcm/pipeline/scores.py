@@ -10,7 +10,7 @@ from sparkcm.core.scores.sampling import Sampling
 from sparkcm.core.scores.source import Scores
 from sparkcm.engines.rows import ScoredRows
 from sparkcm.table.labels import require_group_type
-from sparkcm.table.survey import GroupCounts, Survey
+from sparkcm.table.survey import BAD_VALUES, GroupCounts, Survey
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Surveyed:
         if max(self.width, 2) != len(classes):
             raise misfit(origins.values, self.width, len(classes))
         refuse_many_groups(self.groups, origins.group, len(classes))
+        self.survey.require_known(classes)
         class_counts = self.survey.class_counts(classes, self.skip)
         if not class_counts.rows.any():
             raise DataError("No valid row has a weight above 0, so there is nothing to count.")
@@ -58,6 +59,12 @@ def groups_among(
 
 def score_width(survey: Survey, one_score: bool, skip: bool) -> int:
     if (width := survey.width()) is None:
+        if not one_score and (survey.cells["status"] == BAD_VALUES).all():
+            raise DataError(
+                f"No row of {survey.origins.values} holds probabilities. For margins such as "
+                "[-m, m] in LinearSVC's rawPrediction, pass the positive class's alone, as one "
+                "score: vector_to_array('rawPrediction')[1]."
+            )
         survey.skipped(skip)
         raise DataError(f"None of the {survey.rows:,} rows has a valid label and scores.")
     if width == 1 and not one_score:

@@ -22,9 +22,8 @@ MAX_CATEGORIES = 1_000
 MAX_CATEGORIES_IN_ALL = 50_000
 
 _FEW = 20  # so few distinct values are categories, whatever else they look like
-_ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|key|index)|_c0|unnamed: \d+|__index_level_\d+__)|.*[a-z]I[dD]"
-)
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|key|index))|.*[a-z]I[dD]")
+_ROW_NUMBERS = re.compile(r"_c0|unnamed: \d+|__index_level_\d+__", re.IGNORECASE)  # as pandas saves
 _SHORT_DATE = re.compile(r"\d\d?([-/.])(\d\d?|[A-Za-z]{3})\1\d\d( .*)?")
 _DATES = ("date", "day_first", "month_first", "either_first")
 
@@ -157,7 +156,8 @@ def _may_be_id(name: str, profile: Profile) -> bool:
     """Whole numbers with room to be all different, that are named like an id or count the rows."""
     rows, span = profile.kinds["number"], profile.high - profile.low + 1
     counts_rows = rows >= 100 and span <= 2 * rows
-    return profile.whole and span >= rows and (counts_rows or bool(_ID_NAME.fullmatch(name)))
+    is_named = bool(_ID_NAME.fullmatch(name) or _ROW_NUMBERS.fullmatch(name))
+    return profile.whole and span >= rows and (counts_rows or is_named)
 
 
 def _is_repeating_id(name: str, profile: Profile) -> bool:

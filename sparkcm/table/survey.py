@@ -111,6 +111,15 @@ class Survey:
             faults[fault, origins.label] = is_unknown
         return settle_faults({k: int(self.cells["rows"][v].sum()) for k, v in faults.items()}, skip)
 
+    def require_known(self, classes: Classes) -> None:
+        """Skipping is no way out if it would leave no row."""
+        labels = self.cells["label"]
+        if self.labels and (places(labels, classes.labels) < 0).all():
+            raise DataError(
+                f"No label in {self.origins.label} ({listing(map(repr, self.labels))}) is one of "
+                f"the classes ({listing(map(repr, classes.labels))}). Spell them alike."
+            )
+
     def counted(self, classes: Classes) -> tuple[pd.DataFrame, Ints]:
         """The cells of valid rows that have weight, and the class of each."""
         indices = places(self.cells["label"], classes.labels)

@@ -103,3 +103,14 @@ def test_any_bytes_give_a_dialect_or_an_error_of_ours(head, whole, header):
     with suppress(SparkcmError):
         text, _ = decode(head, whole, None, "data.csv")
         decimal_mark([sample(text, header=header, whole=whole)], "data.csv")
+
+
+@pytest.mark.parametrize("title", ["Sales of May\n", "Sales of May,,\n\n", "Sales\nBy shop\n"])
+def test_a_title_is_skipped_where_there_is_no_header(title):
+    text = title + "1,2,x\n3,4,x\n5,6,y\n"
+    found = sample(text, header=False)
+    assert (len(found.rows), found.notices[0].code) == (3, "skipped_lines")
+
+
+def test_a_first_row_with_gaps_is_no_title():
+    assert len(sample("red,,\nblue,4,x\nred,6,y\n", header=False).rows) == 3

@@ -5,10 +5,13 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from pyspark.ml.functions import array_to_vector
+from pyspark.sql import functions as F
 
 import sparkcm
 from sparkcm import DecisionTuner, TunedClassifier
 from tests.core.constraints.reference import two_groups
+from tests.stores import object_store
 
 COLOURS = {"red": "ok", "green": "late", "blue": "fraud"}
 
@@ -136,3 +139,30 @@ def test_two_files_that_a_crash_left_in_one_batch_are_both_taken_in(spark_cli, t
     assert spark_cli(*command, "--json").report["test"]["rows"] == 5
     command[1] = source.rename(tmp_path / "moved")
     assert "source was" in spark_cli(*command).err
+
+
+def test_a_batch_that_an_object_store_left_half_moved_is_taken_again(spark_cli, tmp_path):
+    source, model = tmp_path / "in", tmp_path / "model"
+    command = ["stream", source, "--scores", "score", "--metric", "f1", "--out", model, "--once"]
+    arrive(source, 0, "score,label\n0.9,1\n0.2,0\n")
+    with object_store() as requests:
+        assert spark_cli(*command).status == 0
+    copied = [
+        path.name for verb, path in requests if verb == "copy" and "batch-000000000" in path.parts
+    ]
+    assert copied[-1] == "state.npz"
+    arrive(source, 1, "score,label\n0.8,1\n0.1,0\n0.3,0\n")
+    (model / "batch-000000001").mkdir()
+    shutil.copy(model / "batch-000000000" / "input.json", model / "batch-000000001")
+    assert spark_cli(*command, "--json").report["test"]["rows"] == 5
+
+
+@pytest.mark.focused
+def test_a_null_vector_does_not_stop_a_stream_that_skips(spark, tmp_path):
+    rows = spark.range(0, 100, 1, 1).selectExpr("id % 2 AS label", "id")
+    vector = array_to_vector(F.expr("array(double(label))"))
+    rows = rows.withColumn("features", F.when(F.col("id") > 0, vector))
+    rows.write.parquet(str(tmp_path / "in"))
+    stage = TunedClassifier(metric="f1", handleInvalid="skip")
+    figures = follow(spark, stage, tmp_path / "in", tmp_path / "model").report.metrics()
+    assert (figures["test_rows"], figures["skipped_rows"]) == (99, 1)

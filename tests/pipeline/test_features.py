@@ -198,3 +198,9 @@ def test_past_the_limit_on_categories_the_commonest_are_kept(engine, monkeypatch
     assert len(encoder.features[0].categories) == 1_000
     assert "c1499" in encoder.features[0].categories
     assert [notice.code for notice in notices] == ["many_categories"]
+
+
+def test_a_column_without_a_name_is_not_called_an_id(engine):
+    ages = [str(20 + n % 40) for n in range(80)]
+    _, notices = fit_encoder(table_of(engine, {"_c0": ages, "user_id": ages}), ["_c0", "user_id"])
+    assert ["user_id" in notice.message for notice in notices] == [True]

@@ -29,8 +29,19 @@ class LabelColumn:
             )
         return Classes(tuple(self._like_seen(as_label(each)) for each in given))
 
-    def sorted(self) -> Classes:
-        return self.indexed or Classes(tuple(sorted(self.seen)))
+    def sorted(self, width: int | None = None) -> Classes:
+        """The spare index of `StringIndexer` is a class only if it has rows, or one of the scores."""
+        if (indexed := self.indexed) is None:
+            return Classes(tuple(sorted(self.seen)))
+        labels, names = indexed.labels, indexed.names
+        if (
+            names
+            and names[-1] == "__unknown"
+            and labels[-1] not in self.seen
+            and len(names) != width
+        ):
+            return Classes(labels[:-1], names[:-1])
+        return indexed
 
     def _like_seen(self, label: Label) -> Label:
         index = find(label, self.seen)
@@ -66,7 +77,7 @@ def class_order(
             raise OptionError(f"`classes` lists {len(classes)}, but {scores_where} has {has}.")
         return classes
 
-    seen = labels.sorted()
+    seen = labels.sorted(width)
     if labels.indexed is None and width > 1 and _are_indices(labels.seen, count):
         seen = Classes(tuple(map(type(labels.seen[0]), range(count))))
     if len(seen) != count:

@@ -71,6 +71,9 @@ class LocalEngine:
     def fit_booster(self, rows: Rows, fit: "BoosterFit") -> bytes:
         return fit.solve(blocks_of(_batches(rows), fit.width))
 
+    def require_booster(self, entries: float) -> None:
+        """In one process nothing stands in its way."""
+
 
 def _batches(rows: Rows) -> Iterator[pa.RecordBatch]:
     assert isinstance(rows, LocalRows)

@@ -9,7 +9,9 @@ from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 import pyspark
+from py4j.protocol import Py4JJavaError
 from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas import types as arrow_types
@@ -103,7 +105,23 @@ def physical_plan(frame: DataFrame) -> str:
 def in_callers_job_group(spark: SparkSession, work: Work) -> Work:
     """For another thread to run."""
     inheriting: Any = pyspark.inheritable_thread_target
-    return inheriting(spark)(work) if SPARK >= (4, 0) else inheriting(work)
+    if SPARK < (4, 0):
+        return inheriting(work)
+    decorator = inheriting(spark)  # with PYSPARK_PIN_THREAD=false, it gives the session back
+    return work if decorator is spark else decorator(work)
+
+
+def setting(spark: SparkSession, key: str) -> str | None:
+    """None if it is unset; or withheld, as most are on serverless compute, even with a default."""
+    with suppress(PySparkException, Py4JJavaError):
+        return spark.conf.get(key)
+    return None
+
+
+def task_slots(context: SparkContext) -> int:
+    """How many tasks the executors can run at once."""
+    inner = cast(Any, context)._jsc.sc()
+    return inner.maxNumConcurrentTasks(inner.resourceProfileManager().defaultResourceProfile())
 
 
 def ml_context(spark: SparkSession) -> Any:
@@ -119,6 +137,13 @@ def classic_context(spark: SparkSession) -> Any:
 def jvm(spark: SparkSession) -> Any:
     """For Hadoop's file systems, the heap's size and the JVM's standard error."""
     return spark._jvm
+
+
+def machine_zone(spark: SparkSession) -> str:
+    """The JVM's own time zone. Spark Connect tells only the session's, which starts as that."""
+    if classic_context(spark) is None:
+        return setting(spark, "spark.sql.session.timeZone") or "UTC"
+    return jvm(spark).java.util.TimeZone.getDefault().getID()
 
 
 def hadoop_configuration(spark: SparkSession) -> Any:

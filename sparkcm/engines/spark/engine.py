@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkcm.engines.rows import Rows, Table
-from sparkcm.engines.spark import compat, mllib, sources, tasks
+from sparkcm.engines.spark import boosting, compat, mllib, sources, tasks
 from sparkcm.engines.spark.catalogue import SparkCatalogue
 from sparkcm.engines.spark.failures import explained
 from sparkcm.engines.spark.hadoop import location_of
@@ -100,7 +100,10 @@ class SparkEngine:
         return mllib.fit_logistic(rows, fit)
 
     def fit_booster(self, rows: Rows, fit: "BoosterFit") -> bytes:
-        return mllib.fit_booster(rows, fit)
+        return boosting.fit_booster(rows, fit)
+
+    def require_booster(self, entries: float) -> None:
+        boosting.workers_for(self, entries)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -116,6 +119,6 @@ class SparkEngine:
     def _driver_heap(self) -> int:
         if compat.classic_context(self.spark) is not None:
             return int(compat.jvm(self.spark).Runtime.getRuntime().maxMemory())
-        setting = self.spark.conf.get("spark.driver.memory", None) or "1g"  # Spark's own default
+        setting = compat.setting(self.spark, "spark.driver.memory") or "1g"  # Spark's own default
         size = re.match(r"(\d+)([kmgt]?)", setting.lower())
         return int(size[1]) * 1024 ** ("kmgt".index(size[2] or "m") + 1) if size else 2**30

@@ -41,6 +41,12 @@ _CAUSES: list[tuple[str, type[SparkcmError], str]] = [
         "--driver-memory and --executor-memory for spark-submit.",
     ),
     ("Relative path in absolute URI", FileError, "Spark cannot take a colon in a file's name."),
+    ("TABLE_OR_VIEW_ALREADY_EXISTS", FileError, "Another writer has created the table meanwhile."),
+    (
+        "exceeds the max length allowed",
+        FileError,
+        "{file} is too large to be read in one piece. Decompress it, or save it as UTF-8.",
+    ),
     ("SCHEMA_NOT_FOUND", FileError, "The table's database does not exist. Create it first."),
     (
         "FILE_NOT_EXIST|underlying files have been updated",

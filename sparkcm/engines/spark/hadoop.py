@@ -1,7 +1,7 @@
 """Paths on any file system that Spark reaches, through Hadoop's FileSystem."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from io import BufferedReader
 from typing import IO, Any
@@ -14,6 +14,8 @@ from sparkcm.core.errors import FileError, SetupError
 from sparkcm.engines.spark import compat
 from sparkcm.engines.spark.failures import explained
 from sparkcm.files.locations import LocalLocation, Location, as_pattern, by_name, is_local
+from sparkcm.files.model_folder import INPUT
+from sparkcm.files.staging import name_while_aside
 from sparkcm.files.text import JoinedStream
 
 _BYTES_A_CALL = 1 << 20
@@ -36,6 +38,15 @@ def location_of(spark: SparkSession, name: str) -> Location:
 
 def read_through_spark(spark: SparkSession, folder: str, name: str) -> dict[str, bytes]:
     """As `files.model_folder.ReadFiles`. It works over Connect too."""
+    if name == INPUT:  # a writer may be between its two renames, or have been killed there
+        for each in (INPUT, name_while_aside(INPUT), INPUT):
+            with suppress(FileError):  # it moved on between the listing and the reading
+                if found := _read_below(spark, folder, each):
+                    return {INPUT: found[each]}
+    return _read_below(spark, folder, name)
+
+
+def _read_below(spark: SparkSession, folder: str, name: str) -> dict[str, bytes]:
     try:
         reader = spark.read.format("binaryFile").option("recursiveFileLookup", "true")
         with explained(f"{folder}/{name}"):
@@ -58,10 +69,11 @@ class HadoopLocation(Location):
         return self.text
 
     def __truediv__(self, name: str) -> "HadoopLocation":
-        return self._at(compat.jvm(self.spark).org.apache.hadoop.fs.Path(f"{self.uri}/{name}"))
+        return self._at(self._path(f"{self.uri}/{name}"))
 
-    def sibling(self, name: str) -> "HadoopLocation":
-        return self._at(self.path.getParent()) / name
+    @property
+    def parent(self) -> "HadoopLocation":
+        return self if self.path.isRoot() else self._at(self.path.getParent())
 
     def exists(self) -> bool:
         with _naming(self, "open"):
@@ -82,6 +94,10 @@ class HadoopLocation(Location):
             return [self]
         with _naming(self, "list"):
             return self._listed(self.system.globStatus(self.path) or [])
+
+    def namesakes(self) -> list[Location]:
+        with _naming(self.parent, "list"):
+            return self._listed(self.system.globStatus(self._path(f"{self.pattern}*")) or [])
 
     def open(self, start: int = 0) -> IO[bytes]:
         def pieces() -> Iterator[bytes]:
@@ -116,6 +132,9 @@ class HadoopLocation(Location):
     def delete(self) -> None:
         with _naming(self, "delete"):
             self.system.delete(self.path, True)
+
+    def _path(self, uri: str) -> Any:
+        return compat.jvm(self.spark).org.apache.hadoop.fs.Path(uri)
 
     def _at(self, path: Any) -> "HadoopLocation":
         return HadoopLocation(self.spark, self.system, path, path.toString())

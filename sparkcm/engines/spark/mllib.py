@@ -1,16 +1,13 @@
-"""Fits on the cluster: MLlib's logistic regression, and `xgboost.spark`."""
+"""Rows as MLlib takes them, and its logistic regression."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
 
 from pyspark.ml.classification import LogisticRegression
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcm.engines.rows import Rows
-from sparkcm.engines.spark import compat
 from sparkcm.engines.spark.failures import explained
 from sparkcm.engines.spark.passes import Passes
 from sparkcm.engines.spark.rows import SparkRows
@@ -18,9 +15,6 @@ from sparkcm.learners.linear import Linear
 from sparkcm.learners.logistic_solver import LogisticFit
 from sparkcm.learners.training import FIXED_ORDER
 from sparkcm.table.columns import CLASS, FEATURES, PLACE, WEIGHT
-
-if TYPE_CHECKING:
-    from sparkcm.learners.boosting import BoosterFit
 
 # Up to this many stored values, rows are put in a fixed order, so that a fit does not depend on
 # how they came partitioned. Beyond, the shuffle would cost more than the last bits are worth.
@@ -65,36 +59,3 @@ def fit_logistic(rows: Rows, fit: LogisticFit) -> Linear:
     with examples_of(rows, fit.classes, fit.entries) as examples:
         model = estimator.fit(examples)
     return Linear(model.coefficientMatrix.toArray(), model.interceptVector.toArray())
-
-
-def fit_booster(rows: Rows, fit: "BoosterFit") -> bytes:
-    from xgboost.spark import SparkXGBClassifier
-
-    from sparkcm.learners.boosting import as_bytes
-
-    if (chatter := logging.getLogger("XGBoost-PySpark")).level == logging.NOTSET:
-        chatter.setLevel(logging.WARNING)
-    settings: dict[str, Any] = {**fit.trees, "n_estimators": fit.rounds}
-    if fit.patience is not None:
-        context = compat.classic_context(on_spark(rows).engine.spark)
-        settings |= {
-            "early_stopping_rounds": fit.patience,
-            "validation_indicator_col": "stops",
-            "num_workers": context.defaultParallelism if context else 1,
-        }
-    if not fit.is_dense:
-        settings |= {"enable_sparse_data_optim": True, "missing": 0.0}
-    estimator = SparkXGBClassifier(
-        weight_col="weight",
-        random_state=fit.seed,
-        verbose=False,
-        force_repartition=True,  # its barrier stage cannot sit right on a union
-        **settings,
-    )
-    with examples_of(rows, fit.classes, fit.entries) as frame:
-        examples = frame.withColumn("stops", F.col("place") * fit.STRIDE % 1 < fit.STOPPING_SHARE)
-        # XGBoost counts the classes by the highest label, which a fold may lack.
-        last = examples.limit(1).withColumns(
-            {"label": F.lit(fit.classes - 1.0), "weight": F.lit(0.0), "stops": F.lit(False)}
-        )
-        return as_bytes(estimator.fit(examples.union(last)).get_booster())

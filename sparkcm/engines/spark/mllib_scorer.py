@@ -14,11 +14,13 @@ from pyspark.sql import DataFrame
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import FileError, OptionError
 from sparkcm.engines.rows import Mapped
-from sparkcm.engines.spark.compat import ml_context
+from sparkcm.engines.spark.compat import classic_context, ml_context
 from sparkcm.engines.spark.extension import Extension
 from sparkcm.engines.spark.failures import explained
+from sparkcm.engines.spark.hadoop import location_of
 from sparkcm.engines.spark.rows import SparkRows
 from sparkcm.engines.spark.session import start_session
+from sparkcm.engines.writing import require_written
 from sparkcm.learners.kept_features import KeptFeatures
 from sparkcm.learners.scorer import are_invalid, unweighted
 from sparkcm.table.columns import FEATURES, OURS, SCORES, with_columns
@@ -61,6 +63,7 @@ class MllibScorer:
         for at, model in enumerate(self.models()):
             with explained():
                 model.write().save(f"{path}/{at}" if self.is_trees else path)
+        _require_parts(path)
         if not self.is_trees:
             return state
         kept = self.kept and self.kept.kept.tolist()
@@ -89,6 +92,19 @@ class MllibScorer:
             )
             frame = frame.drop(*outputs.values())
         return frame.drop(_INPUT)
+
+
+def _require_parts(path: str) -> None:
+    """The driver marks each of MLlib's folders as a success, but executors write the parts."""
+    spark = start_session()
+    if classic_context(spark) is None:  # the server saves it, to a disk that may not be this one
+        return
+    folders = [location_of(spark, path)]
+    while folders:
+        if (folder := folders.pop()).is_folder():
+            if (folder / "_SUCCESS").exists():
+                require_written(min(len(folder.files_below()), 1), 1, "file", path)
+            folders += folder.children()
 
 
 def _loaded(path: str) -> Any:

@@ -122,12 +122,7 @@ class SparkRows:
         rows, size, tasks_used = (each or 0 for each in sizes.values())
         if rows <= self.engine.driver_rows and size <= _MOST_DRIVER_BYTES:
             cached = self.of_packed(cells)
-            assert cached.decode is not None
-            table = passes.fetch(cached.source, "fetch the rows")
-            batches = list(cached.decode(iter(table.to_batches())))
-            whole = pa.Table.from_batches(batches).combine_chunks() if batches else None
-            copy = LocalRows.of(LocalEngine(), whole or pa.table(no_rows(self.schema)))
-            return replace(cached, copy=copy, scalars=None)
+            return replace(cached, copy=self.fetched(cells), scalars=None)
         # A compressed file is one task, which would leave the other cores idle from then on.
         wanted = max(min(self.engine.cores, size >> 22), size // _BYTES_A_TASK)
         if tasks_used * 2 <= wanted:
@@ -135,6 +130,15 @@ class SparkRows:
         # Each task pays for receiving the kernels, among which may be a wide model.
         waves = max(ceil(wanted / self.engine.cores), 1)
         return self.of_packed(cells.coalesce(waves * self.engine.cores))
+
+    def fetched(self, cells: DataFrame | None = None) -> LocalRows:
+        """All of them, on the driver, so their size must be known. `cells` has them packed."""
+        rows = self.of_packed(self.packed() if cells is None else cells)
+        assert rows.decode is not None
+        table = self.engine.passes.fetch(rows.source, "fetch the rows")
+        batches = list(rows.decode(iter(table.to_batches())))
+        whole = pa.Table.from_batches(batches).combine_chunks() if batches else None
+        return LocalRows.of(LocalEngine(), whole or pa.table(no_rows(self.schema)))
 
     def packed(self) -> DataFrame:
         return self._run(partial(tasks.packed, *self._halves), tasks.PACKED)

@@ -5,10 +5,14 @@ from functools import reduce
 from typing import TypeVar
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import TimestampType
 
+from sparkcm.engines.spark import compat
 from sparkcm.engines.spark.failures import explained
-from sparkcm.files.locations import Location, as_pattern, partition_keys
-from sparkcm.files.text import TextFile
+from sparkcm.engines.spark.sql import column
+from sparkcm.files.locations import Location, as_pattern, compression_of, partition_keys
+from sparkcm.files.text import RAW_SEPARATOR, SPARKS_CODECS, TextFile
 
 File = TypeVar("File")
 
@@ -17,22 +21,29 @@ File = TypeVar("File")
 _MOST_ORDERED_FILES = 32
 _WHOLE_BYTES, _SMALL_BYTES = 128 << 20, 4 << 20
 
+# A cluster's own settings may otherwise have Spark pass over a file without a word.
+_STRICT = {"ignoreMissingFiles": "false", "ignoreCorruptFiles": "false"}
+
 
 def text_frame(spark: SparkSession, files: Sequence[TextFile]) -> DataFrame:
     """In the form that `tasks.chunked` takes."""
 
     def manner(file: TextFile) -> tuple[str | None, str | None]:
         """The line end to read it by, or None for all at once; and its name if it needs a scan."""
-        if file.line_end is None or file.size < (_SMALL_BYTES if file.can_split else _WHOLE_BYTES):
+        if file.line_end is None:  # a cell holds 2 GiB, so a large one comes as raw pieces
+            is_raw = file.size >= _WHOLE_BYTES and compression_of(file.name) not in SPARKS_CODECS
+            return (RAW_SEPARATOR, file.uri) if is_raw else (None, None)
+        if file.size < (_SMALL_BYTES if file.can_split else _WHOLE_BYTES):
             return None, None
         return file.line_end, None if file.can_split else file.uri
 
     def scan(group: list[TextFile]) -> DataFrame:
         (line_end, alone), paths = manner(group[0]), [as_pattern(file.uri) for file in group]
         if line_end is None:
-            whole = spark.read.format("binaryFile").load(paths)
+            whole = spark.read.options(**_STRICT).format("binaryFile").load(paths)
             return whole.selectExpr("_metadata.file_path AS path", "true AS is_whole", "content")
-        lines = spark.read.text(paths, lineSep=line_end).selectExpr(
+        lines = spark.read.options(**_STRICT).text(paths, lineSep=line_end)
+        lines = lines.selectExpr(
             "_metadata.file_path AS path", "false AS is_whole", "binary(value) AS content"
         )
         return lines.coalesce(1) if alone else lines
@@ -45,21 +56,32 @@ def columnar_frame(
     spark: SparkSession, root: Location, files: Sequence[Location], format: str
 ) -> DataFrame:
     """Under one schema for all the files."""
-    settings = {"mergeSchema": "true"}
+    settings = {"mergeSchema": "true", **_STRICT}
     if partition_keys(root, files[0]):
         settings["basePath"] = root.uri
     else:
         settings["recursiveFileLookup"] = "true"
     with explained(str(root)):
         whole = spark.read.load([file.pattern for file in files], format, **settings)
-        if len(files) == 1:
-            return whole
 
         def scan(group: list[Location]) -> DataFrame:
             paths = [file.pattern for file in group]
             return spark.read.load(paths, format, whole.schema, **settings)
 
-        return _stacked(files, lambda _: None, scan)
+        frame = whole if len(files) == 1 else _stacked(files, lambda _: None, scan)
+        return _in_any_zone(frame, list(partition_keys(root, files[0])), format)
+
+
+def _in_any_zone(frame: DataFrame, keys: list[str], format: str) -> DataFrame:
+    """A time in a folder's name or in ORC has no zone, and Spark would give it the machine's."""
+    changed = {}
+    for name in (each.name for each in frame.schema if each.dataType == TimestampType()):
+        if name in keys:
+            changed[name] = column(name).cast("string")
+        elif format == "orc":
+            zone = F.lit(compat.machine_zone(frame.sparkSession))
+            changed[name] = F.convert_timezone(None, zone, column(name).cast("timestamp_ntz"))
+    return frame.withColumns(changed) if changed else frame
 
 
 def _stacked(

@@ -8,6 +8,7 @@ from itertools import pairwise
 from math import ceil
 from pathlib import Path
 
+from sparkcm.core.errors import FileError
 from sparkcm.files.locations import compression_of
 from sparkcm.files.text import TextFile
 
@@ -34,6 +35,11 @@ def stretches_of(files: Sequence[TextFile], cores: int) -> list[Stretch]:
 def lines_between(path: str, start: int, end: int) -> Iterator[bytes]:
     """In pieces, which may end anywhere."""
     with Path(path).open("rb") as stream:
+        if Path(path).stat().st_size < end:
+            raise FileError(
+                f"'{path}' is shorter on an executor than it was on the driver. Put it on a file "
+                "system that they share, and run again once nothing is writing to it."
+            )
         if start:
             stream.seek(start - 1)
             stream.readline()

@@ -13,7 +13,7 @@ from pyspark import Accumulator, AccumulatorParam, TaskContext
 
 from sparkcm.engines.spark.packing import as_cell, from_cell
 from sparkcm.engines.spark.stretches import Stretch, lines_between
-from sparkcm.files.text import JoinedStream, TextFile
+from sparkcm.files.text import RAW_SEPARATOR, JoinedStream, TextFile
 from sparkcm.table.kernels import Kernel, Summary, chained, merged
 from sparkcm.table.types import with_usual_types
 from sparkcm.table.vectors import DENSE, is_ml_vector
@@ -86,14 +86,23 @@ def chunked(files: Sequence[TextFile], batches: Batches) -> Batches:
             for path, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
                 number, is_whole = numbers[unquote(urlparse(path).path)], batch[1][start].as_py()
                 contents = pa.ListArray.from_arrays([start, end], batch["content"])
-                line_end = b"" if is_whole else (files[number].line_end or "").encode()
+                line_end = b"" if is_whole else (files[number].line_end or RAW_SEPARATOR).encode()
                 joined = pc.binary_join(contents, pa.scalar(line_end, batch["content"].type))
                 yield (number, is_whole), joined[0].as_py() + line_end
                 start = end
 
     for (number, is_whole), group in groupby(pieces(), lambda piece: piece[0]):
-        stream = BufferedReader(JoinedStream(content for _, content in group))
-        yield from files[number].chunks(number, stream, is_raw=is_whole)
+        file, contents = files[number], (content for _, content in group)
+        is_cut_raw = not is_whole and file.line_end is None
+        stream = JoinedStream(_first(file.size, contents) if is_cut_raw else contents)
+        yield from file.chunks(number, BufferedReader(stream), is_raw=is_whole or is_cut_raw)
+
+
+def _first(size: int, pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """The last piece got a separator too, whether the file ends in one or not."""
+    for piece in pieces:
+        yield piece[: max(size, 0)]
+        size -= len(piece)
 
 
 def stretched(files: Sequence[TextFile], stretches: Sequence[Stretch], batches: Batches) -> Batches:
