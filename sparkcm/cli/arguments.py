@@ -14,6 +14,8 @@ from sparkcm.core.errors import OptionError
 _DATA = "a file, folder, glob or table:NAME of CSV, Parquet, ORC, JSON Lines or LIBSVM"
 _MODEL = "a folder that train, tune or stream wrote"
 _ENGINE = "default: auto, which is local for files that fit on this machine"
+_BASELINE = "compare with the decisions in this column, not with the most probable class"
+_PAGE = "also write the report as a page"
 _REQUIRE = "exit with status 4 if the test rows miss a constraint"
 
 # A flag from one of these sets displaces the job file's choice among the others.
@@ -126,10 +128,25 @@ def _parser() -> ArgumentParser:
     predict.add_argument(
         "--probabilities", action="store_true", help="add a column p_LABEL for each class"
     )
+    predict.add_argument(
+        "--reasons", type=int, default=0, metavar="N", help="name the N columns that weighed most"
+    )
 
     evaluate = command("evaluate", "judge a saved model on labelled rows", "model june.csv")
     _apply_flags(evaluate)
     evaluate.add_argument("--require-constraints", action="store_true", help=_REQUIRE)
+    evaluate.add_argument("--out", metavar="FILE.html", help=_PAGE)
+    other = evaluate.add_mutually_exclusive_group()
+    other.add_argument("--baseline", metavar="COL", help=_BASELINE)
+    other.add_argument("--against", metavar="DIR", help="compare with this saved model, row by row")
+
+    _monitor_flags(
+        command(
+            "monitor",
+            "follow a saved model over time, with or without labels",
+            "model 2025.parquet --by applied_at --every month --out monitor.html",
+        )
+    )
 
     _stream_flags(
         command(
@@ -196,9 +213,10 @@ def _fit_flags(parser: ArgumentParser, default_test: str) -> Any:
         "--test-fraction", type=_share, metavar="S", help=f"of DATA; default: {default_test}"
     )
     test.add_argument(
-        "--test-after", type=_time, metavar="T", help="rows later than this, in ISO 8601"
+        "--test-after", type=_time, metavar="T", help="rows later than this: ISO 8601, or a number"
     )
     testing.add_argument("--time", metavar="COL", help="each row's time, for --test-after")
+    testing.add_argument("--baseline", metavar="COL", help=_BASELINE)
     testing.add_argument("--require-constraints", action="store_true", help=_REQUIRE)
 
     rows = parser.add_argument_group("the rows")
@@ -258,6 +276,20 @@ def _stream_flags(parser: ArgumentParser) -> None:
     _reading_flags(parser)
 
 
+def _monitor_flags(parser: ArgumentParser) -> None:
+    _apply_flags(parser)
+    parser.add_argument("--by", metavar="COL", help="a period for each value; default: just one")
+    parser.add_argument(
+        "--every", choices=("day", "week", "month"), help="if --by names a column of dates or times"
+    )
+    parser.add_argument("--out", metavar="FILE.html", help=_PAGE)
+    parser.add_argument(
+        "--require-constraints",
+        action="store_true",
+        help="exit with status 4 if the latest period clearly misses a constraint",
+    )
+
+
 def _apply_flags(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="DIR", help=_MODEL)
     parser.add_argument("data", metavar="DATA", help=_DATA)
@@ -295,10 +327,10 @@ def _share(text: str) -> float:
 
 
 def _time(text: str) -> str:
-    from sparkcm.pipeline.spec import iso_time
+    from sparkcm.pipeline.spec import time_text
 
     try:
-        return iso_time(text)
+        return time_text(text)
     except OptionError as error:
         raise ArgumentTypeError(str(error)) from None
 

@@ -48,12 +48,15 @@ def open_engine(
 
 @contextmanager
 def open_model(
-    args: Namespace, terminal: Terminal, out: str | None = None
+    args: Namespace, terminal: Terminal, paths: Sequence[str | None], beside: Model | None = None
 ) -> Iterator[tuple[Model, Engine]]:
-    """Invalid rows are skipped only if this run says so, whatever the training run said."""
+    """Invalid rows are skipped only if this run says so, whatever the training run said.
+
+    The engine must also reach the other `paths`, and run any model `beside` this one.
+    """
     model = saving.load(args.model) if Path(args.model).is_dir() else None
-    spark_only = model.spark_only if model else None
-    with open_engine(args, terminal, [args.data], [args.model, out], spark_only) as engine:
+    spark_only = (model.spark_only if model else None) or (beside.spark_only if beside else None)
+    with open_engine(args, terminal, [args.data], [args.model, *paths], spark_only) as engine:
         model = model or saving.load(args.model)
         spec = replace(model.spec, handle_invalid="skip" if args.skip_invalid else "error")
         yield replace(model, spec=spec), engine

@@ -14,13 +14,13 @@ from sparkcm.pipeline.predict import predict
 def run(args: Namespace, terminal: Terminal) -> None:
     if args.out.lower().endswith(".libsvm"):
         raise OptionError("LIBSVM has no place for a prediction. End --out in .csv or .parquet.")
-    with open_model(args, terminal, args.out) as (model, engine):
+    with open_model(args, terminal, [args.out]) as (model, engine):
         output = Output(engine, args.out, args.mode, [args.data, args.model])
         output.check()
         model = replace(model, spec=replace(model.spec, prediction_col=args.prediction_col))
         log.info("Deciding the rows of %s", args.data)
         table = read(engine, args.data, args, model.schema.decimal)
         terminal.warn([*table.notices, *output.notices])
-        outcome = predict(table, model, output.write, args.probabilities)
+        outcome = predict(table, model, output.write, args.probabilities, args.reasons)
     terminal.warn(outcome.notices)
     terminal.decisions(outcome.decisions, outcome.undecided, args.out)

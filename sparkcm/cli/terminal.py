@@ -101,6 +101,16 @@ class Terminal(logging.Handler):
         else:
             _show(render_text(report, with_warnings=False, styled=Console().is_terminal))
 
+    def monitoring(self, monitored: dict[str, Any], as_json: bool) -> None:
+        from sparkcm.render.monitoring import notices_of, render_text
+
+        self._stop_progress()
+        self.warn(notices_of(monitored))
+        if as_json:
+            print(json.dumps(monitored, indent=2))
+        else:
+            _show(render_text(monitored, with_warnings=False, styled=Console().is_terminal))
+
     def decisions(self, rows: Mapping[str, int], undecided: int, target: str) -> None:
         """How many rows got each class, the commonest first."""
         self._stop_progress()

@@ -62,7 +62,10 @@ def job_of(args: Namespace) -> Job:
         test_fraction=args.test_fraction,
         test_after=args.test_after,
         require_constraints=args.require_constraints,
+        baseline=args.baseline,
         command=args.line,
+        source=args.data,
+        test_source=args.test,
     )
 
 

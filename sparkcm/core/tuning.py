@@ -28,6 +28,7 @@ from sparkcm.core.scores.curve import Bins
 from sparkcm.core.scores.diagnosis import Diagnosis, diagnose_curve, misfit_advice
 from sparkcm.core.scores.oracle import ArrayOracle
 from sparkcm.core.scores.source import Scores
+from sparkcm.core.scores.tempering import Tempering
 from sparkcm.core.solvers.choice import Solver, choose_solver
 from sparkcm.core.solvers.problem import CountedMixture, Problem
 from sparkcm.core.solvers.smoothed import has_little_overlap, has_small_class, smoothed_cut
@@ -48,6 +49,7 @@ class Tuned:
     findings: Findings
     notices: tuple[Notice, ...]
     optimism: Callable[[], Optimism]  # only a report needs it
+    tempering: Tempering | None = None  # if the solver fitted one
 
 
 def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = False) -> Tuned:
@@ -94,6 +96,7 @@ def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = F
             *run.notices,
         ),
         partial(run.optimism, policy, constraints),
+        run.problem.tempering if run.problem else None,
     )
 
 

@@ -117,6 +117,15 @@ class AdditiveScorer(PlainScorer):
     def probabilities(self, vectors: pa.StructArray) -> Floats:
         return self._linear.probabilities(self.basis.vectors(vectors))
 
+    def terms(self, vectors: pa.StructArray) -> tuple[SparseRows, NDArray[np.int32]]:
+        """What the coefficients multiply, and the feature behind each entry."""
+        rows = SparseRows.from_arrow(self.basis.vectors(vectors))
+        return rows, self.features[rows.indices]
+
+    @property
+    def term_features(self) -> NDArray[np.int32]:
+        return self.features
+
     def saved(self) -> tuple[dict[str, Any], pa.Table]:
         state = {
             "kind": "additive",

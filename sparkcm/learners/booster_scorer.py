@@ -36,22 +36,25 @@ class BoosterScorer(PlainScorer):
         return self._booster.num_boosted_rounds()
 
     def probabilities(self, vectors: pa.StructArray) -> Floats:
-        booster, width = self._booster, self._features.width
+        booster = self._booster
         if not len(vectors):
             return np.zeros((0, len(self.class_weights)))
-        matrix: Any = as_matrix(vectors) if self.is_dense else None
-        if matrix is None:
-            from scipy.sparse import csr_matrix
-
-            rows = self._features.rows(vectors)
-            parts = rows.values, rows.indices, rows.offsets
-            matrix = (
-                rows.to_matrix(width) if self.is_dense else csr_matrix(parts, (len(rows), width))
-            )
-        outputs = booster.inplace_predict(matrix).astype(np.float64)
+        outputs = booster.inplace_predict(self._matrix(vectors)).astype(np.float64)
         if outputs.ndim == 1:  # for two classes XGBoost gives just the second's
             outputs = np.column_stack([1 - outputs, outputs])
         return unweighted(outputs, self.class_weights)
+
+    def contributions(self, vectors: pa.StructArray, is_rough: bool) -> Floats:
+        """XGBoost's own: shape (rows, outputs, kept features). Two classes have one output.
+
+        They are SHAP values; or, if rough, the far quicker changes along each tree's path.
+        """
+        booster = self._booster
+        from xgboost import DMatrix
+
+        options = {"pred_contribs": True, "approx_contribs": is_rough, "strict_shape": True}
+        values = booster.predict(DMatrix(self._matrix(vectors), nthread=1), **options)
+        return values[..., : len(self.kept)].astype(np.float64)
 
     def saved(self) -> tuple[dict[str, Any], pa.Table]:
         """Each row of the table is a piece of the model."""
@@ -76,6 +79,15 @@ class BoosterScorer(PlainScorer):
         return BoosterScorer(
             model, kept, bool(state["is_dense"]), weights, tuple(map(int, state["release"]))
         )
+
+    def _matrix(self, vectors: pa.StructArray) -> Any:
+        if self.is_dense and (matrix := as_matrix(vectors)) is not None:
+            return matrix
+        from scipy.sparse import csr_matrix
+
+        rows, width = self._features.rows(vectors), self._features.width
+        parts = rows.values, rows.indices, rows.offsets
+        return rows.to_matrix(width) if self.is_dense else csr_matrix(parts, (len(rows), width))
 
     @cached_property
     def _features(self) -> KeptFeatures:

@@ -28,9 +28,14 @@ class KeptFeatures:
 
     def rows(self, vectors: pa.StructArray) -> SparseRows:
         rows = SparseRows.from_arrow(vectors)
-        places = self._places(rows.indices & (self.slots - 1) if self.slots else rows.indices)
+        places = self._places(rows.indices)
         rows = replace(rows, indices=places).where(places >= 0)
         return rows.with_unit_length() if self.unit_rows else rows
+
+    def origins(self, vectors: pa.StructArray) -> NDArray[np.int32]:
+        """The index that each entry of `rows` had in its vector."""
+        indices = SparseRows.from_arrow(vectors).indices
+        return indices[self._places(indices) >= 0]
 
     def narrow(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         return with_columns(batch, {FEATURES: self.rows(batch[FEATURES]).to_arrow(self.width)})
@@ -40,6 +45,7 @@ class KeptFeatures:
 
     def _places(self, indices: NDArray[np.int32]) -> NDArray[np.int32]:
         """Low indices are looked up in a table, and the few high ones by bisection."""
+        indices = indices & (self.slots - 1) if self.slots else indices
         places = self._table.take(indices, mode="clip")
         if len(self.kept) and self.kept[-1] >= _LARGEST_TABLE:
             high = np.flatnonzero(indices >= _LARGEST_TABLE)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from sparkcm.core.arrays import Floats
 from sparkcm.learners.kept_features import KeptFeatures
 from sparkcm.learners.scorer import PlainScorer
+from sparkcm.table.sparse_rows import SparseRows
 from sparkcm.table.vectors import as_matrix, lists
 
 _FEATURES_A_ROW = 65_536
@@ -69,6 +70,14 @@ class LinearScorer(PlainScorer):
             margins = np.concatenate([np.zeros_like(margins), margins])
         odds = np.exp(margins - margins.max(axis=0))
         return (odds / np.cumsum(odds, axis=0)[-1]).T
+
+    def terms(self, vectors: pa.StructArray) -> tuple[SparseRows, NDArray[np.int32]]:
+        """What the coefficients multiply, and the feature behind each entry."""
+        return self._features.rows(vectors), self._features.origins(vectors)
+
+    @property
+    def term_features(self) -> NDArray[np.int32]:
+        return self.kept
 
     def saved(self) -> tuple[dict[str, Any], pa.Table]:
         state = {

@@ -1,5 +1,6 @@
 """A model of raw columns, as users hold it: `sparkcm.load` and `sparkcm.train` give one."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -27,10 +28,15 @@ from sparkcm.engines.spark.session import start_session
 from sparkcm.files.locations import LocalLocation, is_local
 from sparkcm.ml.frames import spark_table, transformed
 from sparkcm.pipeline import saving
+from sparkcm.pipeline.baseline import Baseline
+from sparkcm.pipeline.drift import Usual
 from sparkcm.pipeline.evaluate import evaluate
 from sparkcm.pipeline.model import Model
+from sparkcm.pipeline.monitor import monitor
 from sparkcm.pipeline.predict import decider_of, outputs_of, watched
-from sparkcm.table.columns import DECISION, SCORES
+from sparkcm.pipeline.reasons import Reasons
+from sparkcm.render.monitoring import Monitoring
+from sparkcm.table.columns import DECISION, OURS, SCORES
 from sparkcm.table.kernels import no_rows
 
 
@@ -43,6 +49,7 @@ class SavedModel(Transformer):
 
     An invalid row is a `SparkcmError`, unless `setHandleInvalid("skip")` was called or the model
     was trained with `skip_invalid`. A doubtful cell, such as a word among numbers, is a warning.
+    So are inputs, or decision rates, that are far from those of training.
 
     Examples
     --------
@@ -92,23 +99,77 @@ class SavedModel(Transformer):
         """A column for each of `rule.classes`; NaN for a row that was skipped."""
         return np.concatenate([self._decider.probabilities(each) for each in self._decided(rows)])
 
-    def decide(self, rows: Any, *, probabilities: bool = False) -> pd.DataFrame:
+    def decide(self, rows: Any, *, probabilities: bool = False, reasons: int = 0) -> pd.DataFrame:
         """The columns that the `predict` command would add, under the index of a pandas frame.
 
-        With `probabilities`, there is also a column `p_LABEL` for each class.
+        With `probabilities`, there is also a column `p_LABEL` for each class. With `reasons=N`,
+        `reason_1` to `reason_N` name the input columns that pushed most towards the decision and
+        away from the next best; they are None once no further column pushed that way.
         """
-        outputs = outputs_of(self._model, probabilities)
-        batches = [outputs.add(self._decider, each) for each in self._decided(rows)]
+        explainer = Reasons.of(self._model, reasons)
+        outputs = outputs_of(self._model, probabilities, explainer)
+        batches = [outputs.add(self._decider, each) for each in self._decided(rows, explainer)]
         frame = pa.Table.from_batches(batches).to_pandas(integer_object_nulls=True)
         return frame.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else frame
 
-    def evaluate(self, dataset: Any) -> Report:
-        """The metric on labelled rows, beside the most probable class's. They may be on Spark."""
-        model = self._model
-        if not is_spark_frame(dataset):
-            return Report(evaluate(Table(LocalEngine().rows_of(as_arrow(dataset))), model))
-        with spark_table(dataset, "evaluate", model.spec) as table:
-            return Report(evaluate(table, model))
+    def evaluate(
+        self,
+        dataset: Any,
+        *,
+        baseline: str | None = None,
+        against: "SavedModel | str | PathLike[str] | None" = None,
+    ) -> Report:
+        """The metric on labelled rows, beside the most probable class's. They may be on Spark.
+
+        Parameters
+        ----------
+        dataset : rows with the label
+        baseline : a column of decisions to compare with instead, such as today's policy's
+        against : or another model, or its folder
+
+        Returns
+        -------
+        Report
+            With the figures under `test`, and any changed decisions under `comparison`.
+        """
+        if baseline is not None and against is not None:
+            raise OptionError("Give baseline or against, not both.")
+        model, other = self._model, None
+        with self._table(dataset, "evaluate") as table:
+            if isinstance(against, SavedModel):
+                other = Baseline.of_model(table, against._model, "the other model", model)
+            elif against is not None:
+                name = f"the model '{against}'"
+                other = Baseline.of_model(table, saving.load(against), name, model)
+            elif baseline is not None:
+                other = Baseline.of_column(table, baseline, model.schema, model.spec.skip)
+            return Report(evaluate(table, model, source_name(dataset), other))
+
+    def monitor(self, rows: Any, by: str | None = None, every: str | None = None) -> Monitoring:
+        """Follow the metric and the constraints over time, with or without labels.
+
+        Parameters
+        ----------
+        rows : in memory or on Spark; the label column may be absent, or partly empty
+        by : the column whose values are the periods; by default all rows are one period
+        every : "day", "week" or "month", if `by` holds dates or times
+
+        Returns
+        -------
+        Monitoring
+            Print it, or show it in a notebook. `to_dict()` has the figures under `periods`.
+
+        Raises
+        ------
+        SparkcmError
+            If a column is missing, a row is invalid, or there are too many periods.
+
+        Examples
+        --------
+        >>> load("model").monitor(frame, by="applied_at", every="month")  # doctest: +SKIP
+        """
+        with self._table(rows, "monitor") as table:
+            return Monitoring(monitor(table, self._model, by, every, source_name(rows)))
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write the folder that `sparkcm.load` and the commands open.
@@ -131,17 +192,25 @@ class SavedModel(Transformer):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         return transformed(dataset, self._model, outputs_of(self._model, probabilities=False))
 
-    def _decided(self, rows: Any) -> list[pa.RecordBatch]:
-        """At least one batch, of `SCORES` and `DECISION`."""
+    def _table(self, rows: Any, verb: str) -> AbstractContextManager[Table]:
+        if is_spark_frame(rows):
+            return spark_table(rows, verb, self._model.spec)
+        return nullcontext(Table(LocalEngine().rows_of(as_arrow(rows))))
+
+    def _decided(self, rows: Any, reasons: Reasons | None = None) -> list[pa.RecordBatch]:
+        """At least one batch, of `SCORES`, `DECISION` and any reasons."""
         if is_spark_frame(rows):
             raise DataError("These rows are on Spark, so pass them to `transform`.")
         model = self._model
         if isinstance(rows, list | tuple) and not rows:
             rows = {name: [] for name in model.input_columns}
         table = Table(LocalEngine().rows_of(as_arrow(rows, model.input_columns)))
-        decided, outcome = watched(table, model, self._decider)
+        decided, outcome = watched(table, model, self._decider, self._usual)
         assert isinstance(decided, LocalRows)
-        decided = decided.select([SCORES, DECISION])
+        names = [OURS + name for name in reasons.names] if reasons else []
+        decided = (decided.map(reasons.add) if reasons else decided).select(
+            [SCORES, DECISION, *names]
+        )
         batches = list(decided.batches()) or [no_rows(decided.schema)]
         warn(outcome().notices)
         return batches
@@ -151,7 +220,21 @@ class SavedModel(Transformer):
         return self
 
     def _hold(self, model: Model) -> None:
-        self._model, self._decider = model, decider_of(model)
+        self._model, self._decider, self._usual = model, decider_of(model), Usual.of(model)
+
+
+def model_of(saved: SavedModel) -> Model:
+    """For the adapters that take a user's model."""
+    return saved._model
+
+
+def source_name(rows: object) -> str:
+    """Where a report says that these rows came from."""
+    if isinstance(rows, str | PathLike):
+        return str(rows)
+    if is_spark_frame(rows):
+        return "a Spark DataFrame"
+    return "a pandas frame" if isinstance(rows, pd.DataFrame) else "rows in memory"
 
 
 def load(path: str | PathLike[str]) -> SavedModel:
@@ -164,7 +247,8 @@ def load(path: str | PathLike[str]) -> SavedModel:
     Returns
     -------
     SavedModel
-        With `predict`, `predict_proba`, `decide`, `evaluate`, `transform`, `rule` and `report`.
+        With `predict`, `predict_proba`, `decide`, `evaluate`, `monitor`, `transform`, `rule`
+        and `report`.
 
     Raises
     ------

@@ -22,10 +22,10 @@ from sparkcm.engines.spark.engine import SparkEngine
 from sparkcm.engines.spark.session import start_session
 from sparkcm.files.formats import ReadOptions
 from sparkcm.ml.frames import require_batch
-from sparkcm.ml.saved_model import SavedModel
+from sparkcm.ml.saved_model import SavedModel, source_name
 from sparkcm.pipeline import train as pipeline
 from sparkcm.pipeline.costs import read_costs
-from sparkcm.pipeline.spec import DRIVER_ROWS, Job, Spec, iso_time
+from sparkcm.pipeline.spec import DRIVER_ROWS, Job, Spec, time_text
 
 
 def train(
@@ -54,6 +54,7 @@ def train(
     test_fraction: float | None = None,
     time: str | None = None,
     test_after: object = None,
+    baseline: str | None = None,
     require_constraints: bool = False,
     skip_invalid: bool = False,
     handle_invalid: str = "error",
@@ -95,8 +96,11 @@ def train(
     holdout : float, or folds : int
         Tune on this share of the rows; or on scores cross-fitted in so many folds, and then refit.
         With neither, it chooses by size.
-    test : like `data`, or test_fraction : float, or time : str with test_after : date or time
+    test : like `data`, or test_fraction : float, or time : str with test_after : time or year
         The rows to test on. By default they are 20% of `data`; `test_fraction=0` keeps none.
+        The `time` column holds dates and times, or whole numbers such as years.
+    baseline : str
+        A column of decisions, such as today's policy's, to compare with on the test rows.
     require_constraints : bool
         Raise if the test rows miss a constraint.
     skip_invalid : bool
@@ -158,8 +162,11 @@ def train(
         categorical=_as_list(categorical),
         has_test_table=test is not None,
         test_fraction=test_fraction,
-        test_after=None if test_after is None else iso_time(test_after),
+        test_after=None if test_after is None else time_text(test_after),
         require_constraints=require_constraints,
+        baseline=baseline,
+        source=source_name(data),
+        test_source=None if test is None else source_name(test),
     )
     options = ReadOptions(input_format, delimiter, decimal, encoding, not no_header)
     with _engine_for(engine, job, [x for x in (data, test) if x is not None], costs_file) as chosen:

@@ -130,6 +130,7 @@ class Outputs:
     prediction: str
     probability_columns: tuple[str, ...] = ()  # one for each class
     probability_vector: str | None = None
+    reasons: tuple[str, ...] = ()  # which `Reasons.add` has put among our columns
 
     @property
     def names(self) -> list[str]:
@@ -137,6 +138,7 @@ class Outputs:
             *filter(None, [self.probability_vector]),
             self.prediction,
             *self.probability_columns,
+            *self.reasons,
         ]
 
     def add(self, decider: Decider, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -149,6 +151,7 @@ class Outputs:
                 added[name] = pa.array(values, mask=null)
             if self.probability_vector:
                 added = {self.probability_vector: dense_vectors(matrix, null)} | added
+        added |= {name: batch[OURS + name] for name in self.reasons}
         theirs = [at for at, name in enumerate(batch.schema.names) if not name.startswith(OURS)]
         return with_columns(batch.select(theirs), added)
 

@@ -14,6 +14,7 @@ from sparkcm.core.reports.data import ReportData
 from sparkcm.core.reports.evaluation import Evaluation
 from sparkcm.core.scores.sampling import Sampling
 from sparkcm.engines.rows import Table
+from sparkcm.pipeline.baseline import Baseline
 from sparkcm.pipeline.inputs import checked, indexed_by, narrowed
 from sparkcm.pipeline.model import Model
 from sparkcm.pipeline.predict import decider_of
@@ -28,21 +29,31 @@ class Tested:
     passes: int
 
 
-def evaluate(table: Table, model: Model) -> ReportData:
+def evaluate(
+    table: Table, model: Model, source: str | None = None, baseline: Baseline | None = None
+) -> ReportData:
+    """`source` says where the rows are from. A `baseline` is of the same table."""
     clock, fitted = Clock(), model.report
-    tested = tested_on(table, model, clock)
+    tested = tested_on(baseline.table if baseline else table, model, clock)
+    evaluation, notices = tested.evaluation, tested.notices
+    skipped = evaluation.class_counts.skipped
+    if baseline is not None:
+        with clock.stage("test", f"Comparing with {baseline.name}"):
+            evaluation = baseline.beside(evaluation, model)
+        notices, skipped = (*notices, *baseline.notices), skipped + baseline.skipped
     return Account(
         policy=model.policy,
         engine=table.rows.engine.name,
         params=model.spec.params(),
-        test=tested.evaluation,
+        test=evaluation,
         solver=fitted["solver"] if fitted else None,
         features=fitted["features"] if fitted else None,
         learner=fitted["learner"] if fitted else None,
-        notices=tested.notices,
-        skipped=tested.evaluation.class_counts.skipped,
+        notices=notices,
+        skipped=skipped,
         passes=tested.passes,
         seconds=clock.seconds,
+        source=source,
     ).report()
 
 

@@ -1,6 +1,7 @@
 """Learn the probabilities if need be, and tune the rule, on a table whose schema is settled."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,9 @@ from sparkcm.core.scores.source import Scores
 from sparkcm.core.tuning import Tuned, tune_scores
 from sparkcm.engines.rows import Rows, Table
 from sparkcm.learners.scorer import Scorer
+from sparkcm.pipeline import reference
 from sparkcm.pipeline.examples import Examples
+from sparkcm.pipeline.explaining import explained
 from sparkcm.pipeline.inputs import indexed_by, label_type_name, narrowed
 from sparkcm.pipeline.learners import judge_by, learner_of, runnable
 from sparkcm.pipeline.model import Model, typed_schema
@@ -24,6 +27,7 @@ from sparkcm.pipeline.select import Candidate, ModelSelection
 from sparkcm.pipeline.spec import Spec
 from sparkcm.pipeline.times import with_times
 from sparkcm.table.keys import with_keys
+from sparkcm.table.profile import Profile
 from sparkcm.table.schema import InputSchema
 
 _REFITTED = Notice(
@@ -55,6 +59,7 @@ class Fitting:
     schema: InputSchema
     spec: Spec
     clock: Clock
+    profiles: Mapping[str, Profile] = field(default_factory=dict)  # of raw feature columns
 
     def tune(self) -> tuple[Model, Account]:
         """On the scores that the schema names."""
@@ -99,6 +104,9 @@ class Fitting:
         best = replace(best, recipe=best.recipe.of_model(scorer))
 
         model, account = self._fitted(best.scores, best.tuned, scorer, best.passes)
+        assert self.schema.encoder is not None
+        with clock.stage("score", "Ranking the columns"):
+            account = explained(account, training, self.schema.encoder, scorer, self.profiles)
         notices = [*account.notices, *best.recipe.notices, *left_out]
         notices += training.class_counts.skip_notices("training")
         if spec.constraints and schedule.folds:
@@ -107,6 +115,7 @@ class Fitting:
             account,
             notices=tuple(notices),
             skipped=training.class_counts.skipped,
+            training_rows=training.class_counts.valid_rows,
             features=self.schema.inputs,
             learner=self._learner_facts(examples, best, others),
         )
@@ -117,6 +126,7 @@ class Fitting:
         label_type = label_type_name(self.table, self.schema.label)
         model = Model(self.schema, self.spec, tuned.policy, scorer, label_type)
         evaluation = Evaluation.of_tuning(scores, tuned, self.spec.seed)
+        is_raw = self.schema.decimal is not None  # a stage's model is never monitored
         return model, Account(
             policy=tuned.policy,
             engine=self.table.rows.engine.name,
@@ -127,6 +137,7 @@ class Fitting:
             notices=(*tuned.notices, *evaluation.notices, *model.draw_notices),
             skipped=scores.class_counts.skipped,
             passes=passes,
+            reference=reference.of_tuning(scores, tuned) if is_raw else None,
         )
 
     def _learner_facts(

@@ -1,6 +1,6 @@
 """The passes that settle what a table's columns are: the labels' types, and the features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -96,11 +96,12 @@ def fit_encoder(
     chosen: bool = False,
     may_vary: bool = False,
     codes: Sequence[str] = (),
+    profiled: Mapping[str, Profile] | None = None,
 ) -> tuple[Encoder, list[Notice]]:
-    """See `inference.infer` for `chosen`, `may_vary` and `codes`."""
+    """See `inference.infer` for `chosen`, `may_vary` and `codes`. `profiled` spares a pass."""
     rows, schema = table.rows, table.rows.schema
     fields = [schema.field(at) for at in positions(schema.names, names, "feature")]
-    profiled = profile(table, [each.name for each in fields if cells.is_scalar(each.type)])
+    profiled = profile_scalars(table, names) if profiled is None else profiled
     doubtful = [x for x, each in profiled.items() if inference.needs_vocabulary(x, each, chosen)]
     doubtful = list(dict.fromkeys([*doubtful, *codes]))
     spelt = rows.map(partial(_with_codes, codes, table.decimal or ".")) if codes else rows
@@ -112,6 +113,12 @@ def fit_encoder(
     if len(features) > 1:
         features = [_sized(rows, f) if f.kind == "vector" else f for f in features]
     return Encoder(tuple(features)), notices
+
+
+def profile_scalars(table: Table, names: Sequence[str]) -> dict[str, Profile]:
+    schema = table.rows.schema
+    fields = map(schema.field, positions(schema.names, names, "feature"))
+    return profile(table, [each.name for each in fields if cells.is_scalar(each.type)])
 
 
 def profile(table: Table, names: Sequence[str]) -> dict[str, Profile]:

@@ -1,7 +1,7 @@
 """Decisions for new rows, in one pass that also counts them and checks the cells."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,9 @@ from sparkcm.core.invalid import settle_faults
 from sparkcm.core.notices import Notice
 from sparkcm.engines.rows import Mapped, Rows, Table
 from sparkcm.pipeline.deciding import BAD_GROUP, Decider, Outputs
+from sparkcm.pipeline.drift import Usual
 from sparkcm.pipeline.model import Model
+from sparkcm.pipeline.reasons import Reasons
 from sparkcm.table.columns import DECISION, refuse_existing
 from sparkcm.table.kernels import added, together
 
@@ -32,10 +34,11 @@ def decider_of(model: Model, decimal: str | None = None) -> Decider:
     return Decider(schema, model.policy, width, spec.id_col, spec.seed, model.label_type)
 
 
-def outputs_of(model: Model, probabilities: bool) -> Outputs:
+def outputs_of(model: Model, probabilities: bool, reasons: Reasons | None = None) -> Outputs:
     classes = model.policy.classes
     names = (f"p_{classes.name(index)}" for index in range(len(classes)))
-    return Outputs(model.spec.prediction_col, tuple(names) if probabilities else ())
+    outputs = Outputs(model.spec.prediction_col, tuple(names) if probabilities else ())
+    return replace(outputs, reasons=reasons.names) if reasons else outputs
 
 
 def require_free(names: list[str], outputs: Outputs) -> None:
@@ -46,6 +49,8 @@ def require_free(names: list[str], outputs: Outputs) -> None:
         refuse_existing(names, outputs.probability_vector, "set probabilityCol to another name")
     for name in outputs.probability_columns:
         refuse_existing(names, name, "ask for no probabilities")
+    for name in outputs.reasons:
+        refuse_existing(names, name, "ask for no reasons")
 
 
 def decided(rows: Mapped, model: Model, decider: Decider) -> Mapped:
@@ -54,17 +59,19 @@ def decided(rows: Mapped, model: Model, decider: Decider) -> Mapped:
     return (model.scorer.score_rows(rows) if model.scorer else rows).map(decider.decide)
 
 
-def watched(table: Table, model: Model, decider: Decider) -> tuple[Rows, Callable[[], Outcome]]:
+def watched(
+    table: Table, model: Model, decider: Decider, usual: Usual
+) -> tuple[Rows, Callable[[], Outcome]]:
     """The `decided` rows; and a function, for when they have been read, that may refuse them."""
     classes = model.policy.classes
-    checks = decider.schema.cell_counts(labelled=False, grouped=bool(model.policy.groups))
+    checks = decider.schema.cell_counts(False, bool(model.policy.groups), usual.ranges)
     summary = together(checks, added(partial(_decision_counts, len(classes))))
     rows, result = decided(table.rows, model, decider).watch(summary)
 
     def outcome() -> Outcome:
         cells, counts = result()
-        notices = decider.schema.judge(cells)
         bad_groups, bad_inputs, *sizes = counts.tolist()
+        notices = [*usual.judge(decider.schema, cells), *usual.of_decisions(np.array(sizes))]
         undecided = 0
         if bad_inputs or bad_groups:
             faults = dict(zip(decider.faults, (bad_inputs, bad_groups), strict=True))
@@ -79,11 +86,14 @@ def predict(
     model: Model,
     write: Callable[[Rows, Callable[[], object]], None],
     probabilities: bool,
+    reason_count: int = 0,
 ) -> Outcome:
     """`write` gets every row with its outputs, and a check to call before it keeps them."""
-    decider, outputs = decider_of(model, table.decimal), outputs_of(model, probabilities)
+    decider, reasons = decider_of(model, table.decimal), Reasons.of(model, reason_count)
+    outputs = outputs_of(model, probabilities, reasons)
     require_free(table.rows.schema.names, outputs)
-    rows, outcome = watched(table, model, decider)
+    rows, outcome = watched(table, model, decider, Usual.of(model))
+    rows = rows.map(reasons.add) if reasons else rows
     rows = rows.map(partial(outputs.add, decider))
     _ = rows.schema  # a missing column shows now, before anything is written
     write(rows, outcome)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from os import PathLike
 from typing import Any
@@ -28,6 +28,12 @@ from sparkcm.pipeline.spec import Spec, restored
 from sparkcm.table.schema import InputSchema
 
 STAGE_VERSION = 2
+
+_OTHER_RULE = Notice(
+    "edited_rule",
+    f"{RULE} was edited after this report was made, so these figures are of another rule than the "
+    "one that now decides. Run `sparkcm evaluate` for the edited rule's figures.",
+)
 
 
 def save(model: Model, target: Location, overwrite: bool) -> None:
@@ -93,7 +99,9 @@ def load(path: str | PathLike[str]) -> Model:
             metadata["sparkcm"], spec, what, stage, partial(_scorer_files, files)
         )
     report = saved_report(files.json(REPORT), files.what(REPORT))
-    return replace(model, schema=schema, policy=deciding_rule(files, model.policy), report=report)
+    if (policy := deciding_rule(files, model.policy)) != model.policy:
+        report["warnings"] = [asdict(_OTHER_RULE), *report["warnings"]]
+    return replace(model, schema=schema, policy=policy, report=report)
 
 
 def deciding_rule(files: ModelFiles, fitted: Policy | None = None) -> Policy:

@@ -174,9 +174,12 @@ class Job:
     categorical: Sequence[str] | None = None
     has_test_table: bool = False
     test_fraction: float | None = None
-    test_after: str | None = None  # in ISO 8601; it goes with `spec.time_col`
+    test_after: str | None = None  # from `time_text`; it goes with `spec.time_col`
     require_constraints: bool = False
+    baseline: str | None = None  # the column of decisions to compare with
     command: str | None = None
+    source: str | None = None  # where the rows are from, for the report
+    test_source: str | None = None
 
     def __post_init__(self) -> None:
         self.spec.check()
@@ -190,6 +193,10 @@ class Job:
         if bool(self.spec.time_col) != bool(self.test_after):
             raise OptionError("--time COL and --test-after T go together. Give both, or neither.")
         is_tested = self.has_test_table or self.test_after or self.test_share
+        if self.baseline and self.spec.learns and not is_tested:
+            raise OptionError(
+                "--baseline is compared on test rows, and there are none. Raise --test-fraction."
+            )
         if self.require_constraints and not (self.spec.constraints and is_tested):
             raise OptionError(
                 "--require-constraints checks constraints on test rows. Add --constraint, and one "
@@ -212,12 +219,16 @@ class Job:
         return "The learner gbt" if self.spec.learner == "gbt" else "Without XGBoost, learner auto"
 
 
-def iso_time(moment: object) -> str:
+def time_text(moment: object) -> str:
+    """A whole number, or else a time in ISO 8601. 20250630 stays as it is, since it may be both."""
+    if whole := re.fullmatch(r"(-?[0-9]{1,18})(\.0*)?", str(moment).strip()):
+        return whole[1]
     try:
         return datetime.fromisoformat(re.sub("[Zz]$", "+00:00", str(moment).strip())).isoformat()
     except ValueError:
         raise OptionError(
-            f"expected a date or time such as 2025-06-30 or 2025-06-30T18:00, not {moment!r}"
+            "expected a date or time such as 2025-06-30 or 2025-06-30T18:00, or a whole number "
+            f"such as 2025, not {moment!r}"
         ) from None
 
 

@@ -6,16 +6,16 @@ import numpy as np
 import pyarrow as pa
 
 from sparkcm.core.arrays import Floats, Ints
-from sparkcm.core.errors import DataError
+from sparkcm.core.errors import DataError, OptionError
 from sparkcm.core.invalid import settle_faults
-from sparkcm.engines.rows import Rows
+from sparkcm.engines.rows import Rows, Table
 from sparkcm.pipeline.spec import epoch_seconds
 from sparkcm.table import cells
-from sparkcm.table.columns import PLACE, TIME, column_of, where, with_columns
+from sparkcm.table.columns import PLACE, TIME, column_of, spelt_as_in, where, with_columns
 from sparkcm.table.dates import seconds
 from sparkcm.table.kernels import Summary, added
 
-_TIME_FAULT = "The time is missing, or not a date or time in ISO 8601,"
+_TIME_FAULT = "The time is missing, or not a date or time in ISO 8601 (or a number among numbers),"
 _BUCKETS, _ROUNDS = 4_096, 3
 _NEAR_ENOUGH = 0.002
 
@@ -35,16 +35,37 @@ def with_times(name: str, takes_numbers: bool, batch: pa.RecordBatch) -> pa.Reco
     return with_columns(batch, {TIME: pa.array(values, mask=~np.isfinite(values))})
 
 
+def timed_for(table: Table, name: str, moment: str) -> tuple[Rows, float]:
+    """The rows with `TIME`, and the moment on that scale. The column holds numbers or times."""
+    decimal, is_number = table.decimal or ".", moment.lstrip("-").isdecimal()
+    column = table.rows.select(spelt_as_in(table.rows.schema.names, [name], "time"))
+    if column.reduce(added(partial(_lead_of_numbers, decimal))) > 0:
+        if not is_number:
+            raise OptionError(
+                f"The time column '{name}' holds numbers, and --test-after is a date. "
+                "Give a whole number, such as the last year to train on."
+            )
+        return table.rows.map(partial(_with_numbers, name, decimal)), float(moment)
+    try:
+        cut = epoch_seconds(moment)
+    except ValueError:
+        raise OptionError(
+            f"--test-after is {moment}, but the time column '{name}' does not hold numbers. "
+            "Give a date or time, such as 2025-06-30."
+        ) from None
+    return table.rows.map(partial(with_times, name, False)), cut
+
+
 def settle_missing_times(rows: Rows, name: str, skip: bool) -> int:
     missing = rows.reduce(added(lambda batch: batch[TIME].null_count))
     return settle_faults({(_TIME_FAULT, where(name)): missing}, skip)
 
 
-def split_at(rows: Rows, name: str, moment: str) -> tuple[Rows, Rows]:
-    """The rows up to a time, and those after it."""
+def split_at(rows: Rows, cut: float, name: str, moment: str) -> tuple[Rows, Rows]:
+    """The rows up to a time, and those after it. `moment` is the cut as the user wrote it."""
     sides = []
     for is_after, when in ((False, "at or before"), (True, "after")):
-        sides.append(rows.map(partial(_side, epoch_seconds(moment), is_after)))
+        sides.append(rows.map(partial(_side, cut, is_after)))
         if sides[-1].is_empty():
             raise DataError(f"No row of column '{name}' is {when} {moment}. Move --test-after.")
     return sides[0], sides[1]
@@ -73,6 +94,19 @@ def latest_last(rows: Rows, holdout: float, name: str) -> tuple[Rows, float]:
     best = min((cut for cut in cuts if cut < last), key=lambda cut: abs(cuts[cut] - wanted))
     share = float(1 - cuts[best] / total)
     return rows.map(partial(_by_time, best, share)), share
+
+
+def _lead_of_numbers(decimal: str, batch: pa.RecordBatch) -> int:
+    """By how many the numbers in the one column outnumber its other filled cells."""
+    if not cells.is_scalar(batch[0].type):
+        return 0
+    others = batch[0].filter(~np.isfinite(cells.numbers(batch[0], decimal)))
+    return len(batch) - len(others) - int((~cells.is_missing(others)).sum())
+
+
+def _with_numbers(name: str, decimal: str, batch: pa.RecordBatch) -> pa.RecordBatch:
+    values = cells.numbers(column_of(batch, name, "time"), decimal)
+    return with_columns(batch, {TIME: pa.array(values, mask=~np.isfinite(values))})
 
 
 def _side(moment: float, is_after: bool, batch: pa.RecordBatch) -> pa.RecordBatch:

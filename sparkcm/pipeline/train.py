@@ -13,6 +13,7 @@ from sparkcm.core.progress import Clock
 from sparkcm.core.reports.account import Account
 from sparkcm.engines.rows import Table
 from sparkcm.learners.training import between
+from sparkcm.pipeline.baseline import Baseline
 from sparkcm.pipeline.evaluate import require_constraints, tested_on
 from sparkcm.pipeline.fit import Fitting
 from sparkcm.pipeline.inputs import (
@@ -22,12 +23,13 @@ from sparkcm.pipeline.inputs import (
     fit_labels,
     indexed_by,
     narrowed,
+    profile_scalars,
     with_scores,
 )
 from sparkcm.pipeline.model import Model
 from sparkcm.pipeline.spec import Job
 from sparkcm.pipeline.split import RowSplitter
-from sparkcm.pipeline.times import settle_missing_times, split_at, with_times
+from sparkcm.pipeline.times import settle_missing_times, split_at, timed_for
 from sparkcm.table.cells import is_scalar
 from sparkcm.table.columns import CLASS, input_columns, spelt_as_in, with_columns
 from sparkcm.table.hashing import TEST
@@ -48,7 +50,7 @@ def train(
     clock, notices = Clock(), list[Notice]()
     try:
         with clock.stage("read", "Reading the rows"):
-            parts = _read(job, data, test, notices)
+            parts = _with_baseline(job, _read(job, data, test, notices))
         model, account = _fit(job, parts, clock, notices)
     except SparkcmError:
         warn(notices)
@@ -59,6 +61,11 @@ def train(
         account = replace(account, test=tested.evaluation)
         notices += tested.notices
         skipped += tested.evaluation.class_counts.skipped
+    if parts.baseline is not None:
+        with clock.stage("test", f"Comparing with {parts.baseline.name}"):
+            account = _compared(account, parts.baseline, model)
+        notices, skipped = notices + parts.baseline.notices, skipped + parts.baseline.skipped
+    account = replace(account, source=job.source, test_source=job.test_source)
     report = replace(
         account, notices=tuple(notices), skipped=skipped, command=job.command, seconds=clock.seconds
     ).report()
@@ -77,6 +84,7 @@ class _Parts:
     training: Table
     test: Table | None = None
     timeless: int = 0  # rows that were skipped for want of a time
+    baseline: Baseline | None = None  # of the test rows, if there are any
 
 
 def _read(job: Job, data: ReadTable, test: ReadTable | None, notices: list[Notice]) -> _Parts:
@@ -104,14 +112,36 @@ def _read(job: Job, data: ReadTable, test: ReadTable | None, notices: list[Notic
         survey.skipped(spec.skip, None if spec.classes else parts.classes)
         return replace(parts, test=other)
     if spec.time_col and job.test_after:
-        rows = table.rows.map(partial(with_times, spec.time_col, False))
+        rows, cut = timed_for(table, spec.time_col, job.test_after)
         if timeless := settle_missing_times(rows, spec.time_col, spec.skip):
             message = f"Skipped {counted(timeless, 'row')} without a time."
             notices.append(Notice("skipped_rows", message))
-        sides = split_at(rows, spec.time_col, job.test_after)
+        sides = split_at(rows, cut, spec.time_col, job.test_after)
         before, after = (replace(table, rows=side) for side in sides)
         return replace(parts, training=before, test=after, timeless=timeless)
     return parts
+
+
+def _with_baseline(job: Job, parts: _Parts) -> _Parts:
+    """A fault in its column shows before the training."""
+    if job.baseline is None:
+        return parts
+    table = parts.test or parts.training
+    baseline = Baseline.of_column(table, job.baseline, parts.schema, job.spec.skip)
+    if job.spec.learns and parts.classes:
+        baseline.require_among(parts.classes.labels)
+    if parts.test is None:
+        return replace(parts, training=baseline.table, baseline=baseline)
+    return replace(parts, test=baseline.table, baseline=baseline)
+
+
+def _compared(account: Account, baseline: Baseline, model: Model) -> Account:
+    """A report has one baseline, so beside a test the tuning rows go without."""
+    assert account.tuning is not None
+    if account.test is None:
+        return replace(account, tuning=baseline.beside(account.tuning, model))
+    tuning = replace(account.tuning, baseline=None)
+    return replace(account, tuning=tuning, test=baseline.beside(account.test, model))
 
 
 def _with_keys(job: Job, table: Table) -> tuple[Table, list[str]]:
@@ -124,6 +154,8 @@ def _with_keys(job: Job, table: Table) -> tuple[Table, list[str]]:
         "group": spec.group_col,
         "time": spec.time_col,
     }
+    if not job.has_test_table or (job.baseline or "").casefold() in map(str.casefold, names):
+        roles["baseline"] = job.baseline
     others = [field_of(table, name, role).name for role, name in roles.items() if name]
     if spec.learns:
         inputs = input_columns(names, job.features, "feature", [*others, *(job.ignore or ())])
@@ -190,9 +222,12 @@ def _fit(job: Job, parts: _Parts, clock: Clock, notices: list[Notice]) -> tuple[
         spec.goal.resolve(parts.classes.with_positive(spec.positive_label))
     with clock.stage("read", "Choosing the features"):
         codes = spelt_as_in(parts.inputs, job.categorical or (), "categorical")
-        encoder, doubts = fit_encoder(table, parts.inputs, bool(job.features), codes=codes)
+        profiled = profile_scalars(table, parts.inputs)
+        encoder, doubts = fit_encoder(
+            table, parts.inputs, bool(job.features), codes=codes, profiled=profiled
+        )
         notices += doubts
         schema = replace(parts.schema, encoder=encoder)
         rows = table.rows.map(schema.read_labelled)
         rows = rows if encoder.is_lone_vector else rows.cache()
-    return Fitting(table, schema, spec, clock).learn(rows)
+    return Fitting(table, schema, spec, clock, profiled).learn(rows)

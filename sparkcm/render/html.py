@@ -12,35 +12,52 @@ from sparkcm.core.rules.text import describe
 from sparkcm.core.shortening import short_names
 from sparkcm.render import sections
 from sparkcm.render.sections import Grid
+from sparkcm.render.slider import slider_of
 
-_MOST_ROWS = 200
+_MOST_ROWS, _MOST_RANKED = 200, 20
 _MOST_CLASSES_IN_A_MATRIX = 40
 _LONGEST_NAME_IN_A_MATRIX = 24
 
 
 def render_page(report: ReportData) -> str:
-    return _render("page.html", report)
+    return as_page(report["metric"], render_fragment(report))
 
 
-def render_fragment(report: ReportData) -> str:
-    return _render("report.html", report)
+def is_our_page(start: bytes) -> bool:
+    """From the first bytes of a file."""
+    return start.startswith(b"<!doctype html>") and b"<title>sparkcm: " in start
 
 
-def _render(template: str, report: ReportData) -> str:
+def filled(template: str, **values: Any) -> str:
     templates = Environment(
         loader=PackageLoader("sparkcm.render", ""), autoescape=True, undefined=StrictUndefined
     )
+    return templates.get_template(template).render(get_plots=install_command("plot"), **values)
+
+
+def as_page(title: str, fragment: str) -> str:
+    return filled("page.html", title=title, fragment=fragment)
+
+
+def render_fragment(report: ReportData) -> str:
     settings = {key: value for key, value in report["params"].items() if value is not None}
-    return templates.get_template(template).render(
+    return filled(
+        "report.html",
         report=report,
         headline=sections.headline(report),
-        verdicts=[sections.summary(report), *sections.constraints(report)],
+        facts=list(sections.facts(report)),
+        verdicts=[
+            sections.summary(report),
+            *sections.constraints(report),
+            *sections.changes(report, _MOST_RANKED),
+        ],
+        slider=slider_of(report),
         rule="\n".join(describe(sections.rule_of(report))).splitlines(),
         plots=_plots(report),
-        get_plots=install_command("plot"),
         details=[
             *sections.per_group(report, _MOST_ROWS),
             sections.per_class(report, _MOST_ROWS),
+            *sections.importance(report, _MOST_RANKED),
             *sections.trade_off(report),
         ],
         matrices=_matrices(report),
@@ -64,17 +81,17 @@ def _matrices(report: ReportData) -> list[Grid]:
         return []
     return [
         Grid(
-            f"Confusion matrix of the {whose} on the {name} rows",
+            f"Confusion matrix of {whose} on the {name} rows",
             ["true ↓ predicted →", *classes],
-            [[label, *map(_count, row)] for label, row in zip(classes, counts, strict=True)],
+            [
+                [label, *map(sections.count, row)]
+                for label, row in zip(classes, counts, strict=True)
+            ],
+            sections.weighting(report, part),
         )
         for counts, whose in (
-            (part["confusion"], "tuned rule"),
-            (part["baseline_confusion"], "most probable class"),
+            (part["confusion"], "the tuned rule"),
+            (part["baseline_confusion"], sections.baseline_name(report)),
         )
         if counts
     ]
-
-
-def _count(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else f"{value:,.1f}"

@@ -4,6 +4,7 @@ from base64 import b64encode
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from io import BytesIO
+from typing import Any
 from warnings import catch_warnings, simplefilter
 
 import numpy as np
@@ -15,9 +16,17 @@ from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.labels import spelt
 from sparkcm.core.reports.data import Part, ReportData
 from sparkcm.core.shortening import clipped, short_names
-from sparkcm.render.sections import main_part, parts, rule_of
+from sparkcm.render.sections import (
+    baseline_name,
+    baseline_title,
+    main_part,
+    parts,
+    rule_of,
+    weighting,
+)
 
-_BEFORE, _AFTER, _CHOSEN = "#98a2b0", "#1f66c1", "#c8451c"
+BEFORE, AFTER, CHOSEN = "#98a2b0", "#1f66c1", "#c8451c"
+LINES = AFTER, CHOSEN, "#17703a", "#7b4bb7", "#b07d00"
 _MOST_NAMED, _MOST_ANNOTATED, _LONGEST_NAME = 24, 8, 16
 _STYLE = {
     "font.size": 10,
@@ -39,28 +48,39 @@ class Plot:
 def plots(report: ReportData) -> Iterator[Plot]:
     name, part = main_part(report)
     classes = short_names([spelt(label) for label in report["classes"]], _LONGEST_NAME)
-    names = [_printable(each) for each in classes]
+    names = [printable(each) for each in classes]
+    weighted = "weighted " if weighting(report, part) else ""
+    rows, tuning = f"the {weighted}{name} rows", f"the {weighted}tuning rows"
     for counts, whose in (
-        (part["baseline_confusion"], "The most probable class"),
-        (part["confusion"], "The tuned rule"),
+        (part["baseline_confusion"], baseline_name(report)),
+        (part["confusion"], "the tuned rule"),
     ):
         if counts:
-            caption = f"{whose}, on the {name} rows. The shade is the share of the true class."
-            yield _plot(caption, _heat_map, np.array(counts, float), names)
+            title = f"{whose[0].upper()}{whose[1:]}, on {rows}."
+            caption = f"{title} The shade is the share of the true class."
+            yield plot(caption, _heat_map, np.array(counts, float), names)
     for rate in ("recall", "precision"):
-        yield _plot(f"Each class's {rate} on the {name} rows.", _rates, part, rate, names)
+        yield plot(
+            f"Each class's {rate} on {rows}.", _rates, part, rate, names, baseline_title(report)
+        )
     if report.get("trade_off"):
-        yield _plot("The metric at each threshold, on the tuning rows.", _by_threshold, report)
-        yield _plot("Precision against recall, on the tuning rows.", _precision_recall, report)
+        yield plot(f"The metric at each threshold, on {tuning}.", _by_threshold, report)
+        yield plot(f"Precision against recall, on {tuning}.", _precision_recall, report)
     elif report.get("progress"):
-        yield _plot("The best single rule so far, as the solver went on.", _progress, report)
+        yield plot("The best single rule so far, as the solver went on.", _progress, report)
     if part.get("calibration"):
         whose = "the positive class" if len(names) == 2 else "the most probable class"
-        caption = f"Calibration of {whose} on the {name} rows. Larger dots have more rows."
-        yield _plot(caption, _calibration, part)
+        caption = f"Calibration of {whose} on {rows}. Larger dots have more rows."
+        yield plot(caption, _calibration, part)
+    for effect in report.get("effects") or ():
+        caption = (
+            f"The effect of '{effect['column']}' on the log-odds against class "
+            f"{spelt(effect['against'])}, in a sample of the training rows."
+        )
+        yield plot(caption, _effect, effect)
 
 
-def _plot(caption: str, draw: Callable[..., None], *data: object) -> Plot:
+def plot(caption: str, draw: Callable[..., None], *data: object) -> Plot:
     with rc_context(_STYLE), catch_warnings():  # type: ignore[arg-type]
         simplefilter("ignore")  # of glyphs that Matplotlib's own font lacks
         figure, image = Figure((4.6, 3.7)), BytesIO()
@@ -93,13 +113,13 @@ def _heat_map(axes: Axes, counts: Floats, names: list[str]) -> None:
         axes.text(predicted, true, f"{count:,.0f}", ha="center", va="center", c=colour, size=size)
 
 
-def _rates(axes: Axes, part: Part, rate: str, names: list[str]) -> None:
+def _rates(axes: Axes, part: Part, rate: str, names: list[str], baseline: str) -> None:
     before, after = (
         [each[key] for each in part["per_class"]] for key in (f"baseline_{rate}", rate)
     )
-    series = [("tuned", after, _AFTER)]
+    series = [("tuned", after, AFTER)]
     if before[0] is not None:
-        series.insert(0, ("most probable", before, _BEFORE))
+        series.insert(0, (baseline, before, BEFORE))
     places = np.arange(len(names))
     for index, (label, values, colour) in enumerate(series):
         if len(names) <= _MOST_NAMED:
@@ -142,21 +162,21 @@ def _curve(axes: Axes, report: ReportData, across: str, up: str) -> list[float]:
     points = report["trade_off"] or []
     xs, ys = ([point[key] for point in points] for key in (across, up))
     if points[0]["met"] is not None:
-        axes.plot(xs, ys, color=_BEFORE, label="misses a constraint")
+        axes.plot(xs, ys, color=BEFORE, label="misses a constraint")
         ys = [y if point["met"] else np.nan for y, point in zip(ys, points, strict=True)]
-    axes.plot(xs, ys, ".-", color=_AFTER, markersize=3)
+    axes.plot(xs, ys, ".-", color=AFTER, markersize=3)
     return xs
 
 
 def _mark(axes: Axes, x: float, y: float) -> None:
-    axes.plot(x, y, "o", color=_CHOSEN, label="the tuned rule")
+    axes.plot(x, y, "o", color=CHOSEN, label="the tuned rule")
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 
 
 def _progress(axes: Axes, report: ReportData) -> None:
     steps = report["progress"] or []
     rules, values = ([each[key] for each in steps] for key in ("rules", "value"))
-    axes.step(rules, values, ".-", where="post", color=_AFTER)
+    axes.step(rules, values, ".-", where="post", color=AFTER)
     axes.set(xlabel="rules counted", ylabel=_metric_name(report))
     _mark(axes, rules[-1], _tuning(report)["value"])
 
@@ -164,9 +184,32 @@ def _progress(axes: Axes, report: ReportData) -> None:
 def _calibration(axes: Axes, part: Part) -> None:
     keys, points = ("score", "observed", "weight"), part["calibration"] or []
     scores, observed, weights = (np.array([p[key] for p in points]) for key in keys)
-    axes.plot([0, 1], [0, 1], "--", color=_BEFORE)
-    axes.scatter(scores, observed, 6 + 150 * np.sqrt(weights / weights.sum()), color=_AFTER)
+    axes.plot([0, 1], [0, 1], "--", color=BEFORE)
+    axes.scatter(scores, observed, 6 + 150 * np.sqrt(weights / weights.sum()), color=AFTER)
     axes.set(xlabel="mean score", ylabel="observed share")
+
+
+def _effect(axes: Axes, effect: dict[str, Any]) -> None:
+    values, lines = effect["values"], effect["lines"]
+    names = short_names([spelt(line["class"]) for line in lines], _LONGEST_NAME // 2)
+    is_category, places = isinstance(values[0], str), np.arange(len(values))
+    drawn: list[Any] = []
+    for index, line in enumerate(lines):
+        colour, height = LINES[index], 0.8 / len(lines)
+        if is_category:
+            shift = height * (index + 0.5) - 0.4
+            drawn.append(axes.barh(places + shift, line["log_odds"], height, color=colour))
+        else:
+            drawn += axes.plot(values, line["log_odds"], ".-", color=colour)
+    if is_category:
+        shown = short_names([each or "(empty)" for each in values], _LONGEST_NAME)
+        axes.set_yticks(places, list(map(printable, shown)), size=9)
+        axes.set(xlabel="log-odds", ylim=(len(values) - 0.4, -0.6))
+    else:
+        axes.set(xlabel=printable(clipped(effect["column"], 2 * _LONGEST_NAME)), ylabel="log-odds")
+    (axes.axvline if is_category else axes.axhline)(0, color=BEFORE, linewidth=0.8)
+    labels = list(map(printable, names))
+    axes.legend(drawn, labels, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(lines))
 
 
 def _tuning(report: ReportData) -> Part:
@@ -174,8 +217,8 @@ def _tuning(report: ReportData) -> Part:
 
 
 def _metric_name(report: ReportData) -> str:
-    return _printable(clipped(report["metric"], 2 * _LONGEST_NAME))
+    return printable(clipped(report["metric"], 2 * _LONGEST_NAME))
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(char if char.isprintable() else "�" for char in text)

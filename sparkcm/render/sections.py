@@ -43,8 +43,42 @@ def headline(report: ReportData) -> str:
     name, part = main_part(report)
     against = ""
     if part["baseline"] is not None:
-        against = f", against {figure(part['baseline'])} for the most probable class"
+        against = f", against {figure(part['baseline'])} for {baseline_name(report)}"
     return f"{name.capitalize()} {report['metric']}: {figure(part['value'])}{against}"
+
+
+def baseline_name(report: ReportData) -> str:
+    comparison = report.get("comparison")
+    return comparison["with"] if comparison else "the most probable class"
+
+
+def baseline_title(report: ReportData) -> str:
+    """For the head of a column."""
+    return "baseline" if report.get("comparison") else "most probable"
+
+
+def weighting(report: ReportData, part: Part) -> str:
+    """A sentence for each table of this part, if its figures are weighted."""
+    rows, weight = (sum(each[key] for each in part["per_class"]) for key in ("rows", "weight"))
+    if all(each["rows"] == each["weight"] for each in part["per_class"]):
+        return ""
+    column = report["params"].get("weightCol")
+    causes = [f"column '{column}'"] if column else []
+    if report["params"].get("priors"):
+        causes.append("the given priors")
+    total = f"{weight:,.0f}" if weight >= 1_000 else f"{weight:.4g}"
+    return (
+        f"Weighted by {' and '.join(causes) or 'the given weights'}: "
+        f"{counted(int(rows), 'row')} count as {total}."
+    )
+
+
+def sentences(*each: str) -> str:
+    return " ".join(filter(None, each))
+
+
+def count(value: float) -> str:
+    return f"{value:,.0f}" if value == round(value) else f"{value:,.1f}"
 
 
 def rule_of(report: ReportData) -> Policy:
@@ -58,16 +92,19 @@ def summary(report: ReportData) -> Grid:
             f"{part['rows']:,}",
             figure(part["baseline"]),
             figure(part["value"]),
-            _span(part["interval"]),
-            _span(part["gain_interval"]),
+            span(part["interval"]),
+            span(part["gain_interval"]),
         ]
         for name, part in parts(report)
     ]
     return Grid(
         f"{report['metric']} ({'higher' if report['greater_is_better'] else 'lower'} is better)",
-        ["", "rows", "most probable", "tuned", "95% interval", "of the difference"],
+        ["", "rows", baseline_title(report), "tuned", "95% interval", "of the difference"],
         rows,
-        "" if report["test"] else _flattery(main_part(report)[1]),
+        sentences(
+            weighting(report, main_part(report)[1]),
+            "" if report["test"] else _flattery(main_part(report)[1]),
+        ),
     )
 
 
@@ -84,8 +121,8 @@ def constraints(report: ReportData) -> Iterator[Grid]:
             each["constraint"],
             name,
             figure(each["value"]),
-            _span(each["interval"]),
-            _verdict(each["met"]) or "not judged",
+            span(each["interval"]),
+            verdict(each["met"]) or "not judged",
         ]
         for name, part in parts(report)
         for each in part["constraints"]
@@ -110,6 +147,7 @@ def constraints(report: ReportData) -> Iterator[Grid]:
             f"reaches {figure(free)}."
         )
     if rows:
+        note = sentences(note, weighting(report, main_part(report)[1]))
         yield Grid(
             "Constraints",
             ["", "rows", "value", "95% interval", ""],
@@ -140,7 +178,8 @@ def per_group(report: ReportData, most: int) -> Iterator[Grid]:
         for e in entries
     ]
     if rows:
-        yield Grid(title, ["group", "rows", "most probable", "tuned", *rates], rows, note)
+        header = ["group", "rows", baseline_title(report), "tuned", *rates]
+        yield Grid(title, header, rows, sentences(note, weighting(report, part)))
 
 
 def trade_off(report: ReportData) -> Iterator[Grid]:
@@ -152,12 +191,12 @@ def trade_off(report: ReportData) -> Iterator[Grid]:
     places = sorted({min(max(centre + step, 0), len(points) - 1) for step in _TRADE_OFF_STEPS})
     columns = ["value", "precision", "recall", "fpr", "predicted_rate"]
     rows = [
-        [f"{p['threshold']:.6g}", *(figure(p[key]) for key in columns), _verdict(p["met"])]
+        [f"{p['threshold']:.6g}", *(figure(p[key]) for key in columns), verdict(p["met"])]
         for p in (points[place] for place in places)
     ]
-    yield Grid(
-        "Other thresholds, on the tuning rows", ["threshold", "metric", *columns[1:], ""], rows
-    )
+    header = ["threshold", "metric", *columns[1:], ""]
+    note = weighting(report, dict(parts(report))["tuning"])
+    yield Grid("Other thresholds, on the tuning rows", header, rows, note)
 
 
 def per_class(report: ReportData, most: int) -> Grid:
@@ -166,13 +205,65 @@ def per_class(report: ReportData, most: int) -> Grid:
     if len(entries) > most:
         note = f"The {most} largest of {len(entries):,} classes; report.json has them all."
         entries = sorted(entries, key=lambda entry: -entry["weight"])[:most]
-    rates = ["recall", "precision", "f1"]
+    rates = [x for x in ("predicted_rate", "recall", "precision", "f1") if x in entries[0]]
     rows = [
         [spelt(entry["class"]), f"{entry['rows']:,}", *(_change(entry, rate) for rate in rates)]
         for entry in entries
     ]
-    change = "" if part["baseline"] is None else " (most probable → tuned)"
-    return Grid(f"Each class on the {name} rows{change}", ["class", "rows", *rates], rows, note)
+    change = "" if part["baseline"] is None else f" ({baseline_title(report)} → tuned)"
+    header = ["class", "rows", *(rate.replace("predicted_", "decision ") for rate in rates)]
+    note = sentences(note, weighting(report, part))
+    return Grid(f"Each class on the {name} rows{change}", header, rows, note)
+
+
+def changes(report: ReportData, most: int) -> Iterator[Grid]:
+    """The rows on which the rule and its baseline differ."""
+    if not (comparison := report.get("comparison")):
+        return
+    (name, part), changed = main_part(report), comparison["changed_rows"]
+    keys = "rows", "right_before", "right_now"
+    rows = [
+        [f"{spelt(each['from'])} → {spelt(each['to'])}", *(f"{each[key]:,}" for key in keys)]
+        for each in comparison["changes"][:most]
+    ]
+    note = sentences(
+        f"The decision changes in {changed:,} of the {part['rows']:,} {name} rows "
+        f"({changed / part['rows']:.1%}).",
+        "These counts are of rows, whatever their weights." if weighting(report, part) else "",
+        f"These are the {most} commonest changes." if len(comparison["changes"]) > most else "",
+    )
+    header = ["baseline → tuned", "rows", "right before", "right now"]
+    yield Grid(f"Decisions that differ from {comparison['with']}", header, rows, note)
+
+
+def importance(report: ReportData, most: int) -> Iterator[Grid]:
+    if entries := report.get("importance"):
+        rows = [[each["column"], figure(each["importance"])] for each in entries[:most]]
+        note = sentences(
+            "How far each moves the log-odds, on average over a sample of the training rows.",
+            f"report.json ranks {len(entries):,}." if len(entries) > most else "",
+        )
+        yield Grid("The columns that matter most", ["column", "importance"], rows, note)
+
+
+def provenance(diagnostics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if date := diagnostics.get("date"):
+        yield "Date", f"{date[:10]} {date[11:16]} UTC"
+    sizes: dict[str | None, list[str]] = {}
+    for each in diagnostics.get("data", ()):
+        sizes.setdefault(each["source"], []).append(counted(each["rows"], f"{each['use']} row"))
+    for source, uses in sizes.items():
+        yield "Data", " and ".join(uses) + (f", from {source}" if source else "")
+
+
+def facts(report: ReportData) -> Iterator[tuple[str, str]]:
+    """When the run was, on what rows, and how well the scores rank them."""
+    yield from provenance(report["diagnostics"])
+    name, part = main_part(report)
+    if (auc := part.get("roc_auc")) is not None:
+        rows = f"the {'weighted ' if weighting(report, part) else ''}{name} rows"
+        mean = "" if len(report["classes"]) == 2 else "; the mean of each class against the rest"
+        yield "ROC AUC", f"{figure(auc)} (Gini {figure(part['gini'])}) on {rows}{mean}"
 
 
 def method(report: ReportData) -> Iterator[tuple[str, str]]:
@@ -187,8 +278,7 @@ def method(report: ReportData) -> Iterator[tuple[str, str]]:
     if report["tuning"] and (ends := report["tuning"].get("threshold_interval")):
         yield "Threshold", f"the best one lies from {ends[0]:.4g} to {ends[1]:.4g} (95% interval)"
     if report["tuning"] and report["mixture_value"] is not None:
-        gain = abs(report["mixture_value"] - report["tuning"]["value"])
-        yield "Mixture", f"a randomized rule would add {figure(gain)} on the tuning rows"
+        yield "Mixture", _of_mixture(report, report["mixture_value"] - report["tuning"]["value"])
     if engine := diagnostics.get("engine"):
         yield "Engine", engine
     seconds = diagnostics["seconds"]
@@ -196,11 +286,19 @@ def method(report: ReportData) -> Iterator[tuple[str, str]]:
     yield "Seconds", ", ".join(f"{stage} {seconds[stage]:.1f}" for stage in stages)
 
 
-def _verdict(met: bool | None) -> str:
+def _of_mixture(report: ReportData, change: float) -> str:
+    gain = change if report["greater_is_better"] else -change
+    if round(gain, 4) <= 0:
+        return "a randomized rule would do no better on the tuning rows"
+    effect = "add" if report["greater_is_better"] else "lower it by"
+    return f"a randomized rule would {effect} {figure(gain)} on the tuning rows"
+
+
+def verdict(met: bool | None) -> str:
     return "" if met is None else "met" if met else "MISSED"
 
 
-def _span(interval: list[float] | None) -> str:
+def span(interval: list[float] | None) -> str:
     return "–" if interval is None else " to ".join(map(figure, interval))
 
 

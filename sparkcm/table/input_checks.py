@@ -1,6 +1,6 @@
 """Cells of later rows that would be taken as empty or unseen, counted so that the user is told."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -23,13 +23,17 @@ class Found(NamedTuple):
 CellCounts = dict[tuple[str, str], Found]
 """By what was found, and the column. Only what was found at all has an entry."""
 
+Ranges = Mapping[str, tuple[float, float]]
+"""The usual numbers of some columns."""
+
 ROWS = "rows", ""
 
 
 def found(what: str, name: str, column: pa.Array, chosen: Flags) -> CellCounts:
     if not chosen.any():
         return {}
-    example = pc.min(cells.categories(column.filter(chosen))).as_py()
+    is_shown = what not in ("missing", "outside")
+    example = pc.min(cells.categories(column.filter(chosen))).as_py() if is_shown else ""
     return {(what, name): Found(int(chosen.sum()), example[:60])}
 
 
@@ -41,28 +45,49 @@ def merge_counts(parts: list[CellCounts]) -> CellCounts:
     return total
 
 
-def count_features(encoder: Encoder, decimal: str, batch: pa.RecordBatch) -> CellCounts:
-    counts, inputs = {ROWS: Found(len(batch))}, encoder.inputs(batch)
+def odd_cells(
+    encoder: Encoder, decimal: str, ranges: Ranges, batch: pa.RecordBatch
+) -> Iterator[tuple[str, str, pa.Array, Flags]]:
+    """What is odd, the column's name and cells, and in which rows."""
+    inputs = encoder.inputs(batch)
     numbers = iter(cells.number_columns([x for f, x in inputs if f.kind == "number"], decimal))
     for feature, column in inputs:
         name = feature.column
         if feature.kind == "category":
-            counts |= found("unseen", name, column, feature.codes(column, decimal) < 0)
+            codes = feature.codes(column, decimal)
+            yield "unseen", name, column, codes < 0
+            if "" in feature.categories:
+                yield "missing", name, column, codes == feature.categories.index("")
         if feature.kind in ("category", "vector"):
             continue
         values = (
             next(numbers) if feature.kind == "number" else read_dates(column).under(feature.order)
         )
-        if not (is_read := np.isfinite(values)).all():
-            unread = column.filter(~is_read)
-            is_missing = cells.is_missing(unread)
-            counts["missing", name] = Found(int(is_missing.sum()))
-            counts |= found("stray", name, unread, ~is_missing)
+        if name in ranges:
+            yield "outside", name, column, (values < ranges[name][0]) | (values > ranges[name][1])
+        if (is_unread := ~np.isfinite(values)).any():
+            is_missing = is_unread.copy()
+            is_missing[is_unread] = cells.is_missing(column.filter(is_unread))
+            yield "missing", name, column, is_missing
+            yield "stray", name, column, is_unread & ~is_missing
+
+
+def count_features(
+    encoder: Encoder, decimal: str, ranges: Ranges, batch: pa.RecordBatch
+) -> CellCounts:
+    counts = {ROWS: Found(len(batch))}
+    for what, name, column, chosen in odd_cells(encoder, decimal, ranges, batch):
+        counts |= found(what, name, column, chosen)
     return counts
 
 
-def judge_features(encoder: Encoder, counts: CellCounts) -> Iterator[Notice]:
-    """A column that is mostly unreadable is an error."""
+def judge_features(
+    encoder: Encoder, counts: CellCounts, compared: Container[str]
+) -> Iterator[Notice]:
+    """A column that is mostly unreadable is an error.
+
+    The caller sees to the empty and unseen cells of the columns that are `compared` with training.
+    """
     rows, empty = counts[ROWS].cells, []
     for feature in encoder.features:
         name = feature.column
@@ -76,7 +101,9 @@ def judge_features(encoder: Encoder, counts: CellCounts) -> Iterator[Notice]:
             )
         if strays.cells:
             yield stray_notice(feature, strays.cells, strays.example)
-        if missing.cells == rows > 1:
+        if name in compared:
+            continue
+        if missing.cells == rows > 1 and feature.kind != "category":
             empty.append(repr(name))
         if unseen.cells > rows / 2:
             yield Notice(

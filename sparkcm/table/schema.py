@@ -1,6 +1,6 @@
 """How a table's columns become a model's inputs. It is settled in training, and saved."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -26,6 +26,7 @@ from sparkcm.table.columns import (
 from sparkcm.table.encoder import Encoder
 from sparkcm.table.input_checks import (
     CellCounts,
+    Ranges,
     count_features,
     found,
     judge_features,
@@ -97,11 +98,13 @@ class InputSchema:
         numbers = (types.get(name.casefold()) for name, _ in self._number_columns(labelled))
         return self.encoder is not None or (bool(self.decimal) and pa.string() in numbers)
 
-    def cell_counts(self, labelled: bool, grouped: bool) -> Summary[CellCounts]:
-        """Of the cells that reading would take as empty, for `judge`."""
-        return Summary(partial(self._count_cells, labelled, grouped), merge_counts)
+    def cell_counts(
+        self, labelled: bool, grouped: bool, ranges: Ranges | None = None
+    ) -> Summary[CellCounts]:
+        """Of the cells that reading would take as empty, for `judge`; and of those out of range."""
+        return Summary(partial(self._count_cells, labelled, grouped, ranges or {}), merge_counts)
 
-    def judge(self, counts: CellCounts) -> list[Notice]:
+    def judge(self, counts: CellCounts, compared: Container[str] = ()) -> list[Notice]:
         """A word among scores or weights is an error, and so is a label of another type."""
         for each in (self.label, self.group):
             if each and (misfits := counts.get((each.role, each.column))):
@@ -116,7 +119,7 @@ class InputSchema:
                     f"other than a number, such as {words.example!r}. Fix or empty them; if the "
                     f"decimal mark is not '{self.decimal}', pass --decimal."
                 )
-        return list(judge_features(self.encoder, counts)) if self.encoder else []
+        return list(judge_features(self.encoder, counts, compared)) if self.encoder else []
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -149,8 +152,10 @@ class InputSchema:
         scores = [(name, "score") for name in self.scores]
         return [*scores, (self.weight, "weight")] if self.weight and labelled else scores
 
-    def _count_cells(self, labelled: bool, grouped: bool, batch: pa.RecordBatch) -> CellCounts:
-        counts = count_features(self.encoder, self._mark, batch) if self.encoder else {}
+    def _count_cells(
+        self, labelled: bool, grouped: bool, ranges: Ranges, batch: pa.RecordBatch
+    ) -> CellCounts:
+        counts = count_features(self.encoder, self._mark, ranges, batch) if self.encoder else {}
         for each, is_wanted in ((self.label, labelled), (self.group, grouped)):
             if each and is_wanted:
                 column = column_of(batch, each.column, each.role)

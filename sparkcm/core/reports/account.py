@@ -1,6 +1,7 @@
 """All that a run found, from which its report is built once."""
 
 from dataclasses import dataclass, field
+from datetime import datetime, timezone
 from typing import Any
 
 from sparkcm._version import __version__
@@ -31,10 +32,17 @@ class Account:
     skipped: int = 0
     passes: int = 0
     seconds: dict[str, float] = field(default_factory=dict)
+    source: str | None = None  # where the rows came from
+    test_source: str | None = None  # if the test rows came from elsewhere
+    training_rows: int | None = None  # of a learner, with those held out for tuning
+    importance: list[dict[str, Any]] | None = None
+    effects: list[dict[str, Any]] | None = None
+    reference: dict[str, Any] | None = None
 
     def report(self) -> ReportData:
         classes, evaluation = self.policy.classes, self.tuning or self.test
         assert evaluation is not None
+        main = self.test or evaluation
         findings = self.findings or _NO_SEARCH
         return {
             "schema_version": SCHEMA_VERSION,
@@ -58,10 +66,33 @@ class Account:
             ],
             "tuning": self.tuning.figures() if self.tuning else None,
             "test": self.test.figures() if self.test else None,
+            "comparison": main.comparison.figures(classes) if main.comparison else None,
+            "thresholds": main.thresholds(),
+            "importance": self.importance,
+            "effects": self.effects,
+            "reference": self.reference,
             "diagnostics": {
                 "version": __version__,
+                "date": now(),
+                "data": self._data(),
                 "engine": self.engine,
                 "passes": self.passes,
                 "seconds": {stage: round(time, 3) for stage, time in self.seconds.items()},
             },
         }
+
+    def _data(self) -> list[dict[str, Any]]:
+        """The valid rows by their use."""
+        uses = []
+        if self.training_rows is not None:
+            uses.append(("training", self.source, self.training_rows))
+        elif self.tuning:
+            uses.append(("tuning", self.source, self.tuning.class_counts.valid_rows))
+        if self.test:
+            source = self.test_source or self.source
+            uses.append(("test", source, self.test.class_counts.valid_rows))
+        return [{"use": use, "source": source, "rows": rows} for use, source, rows in uses]
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")

@@ -28,6 +28,8 @@ class Part(TypedDict):
     baseline: float | None
     interval: list[float]
     gain_interval: list[float] | None
+    roc_auc: float | None
+    gini: float | None
     corrected_value: float | None
     threshold_interval: list[float] | None
     confusion: Matrix
@@ -54,6 +56,8 @@ class WarningEntry(TypedDict):
 
 class Diagnostics(TypedDict):
     version: str
+    date: str
+    data: list[dict[str, Any]]
     engine: str
     passes: int
     seconds: dict[str, float]
@@ -81,4 +85,9 @@ class ReportData(Findings, _OfStreams):
     warnings: list[WarningEntry]
     tuning: Part | None
     test: Part | None
+    comparison: dict[str, Any] | None
+    thresholds: list[dict[str, Any]] | None
+    importance: list[dict[str, Any]] | None
+    effects: list[dict[str, Any]] | None
+    reference: dict[str, Any] | None
     diagnostics: Diagnostics

@@ -1,7 +1,7 @@
 """How a rule does on some rows, with the uncertainty that comes from their being a sample."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,14 +15,18 @@ from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.base import Metric, hits
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.notices import Notice
+from sparkcm.core.reports.comparison import Comparison
 from sparkcm.core.reports.data import Part, Verdict
 from sparkcm.core.reports.group_figures import GroupFigures
 from sparkcm.core.reports.optimism import Optimism
+from sparkcm.core.reports.ranking import auc_of_bins, auc_of_classes
 from sparkcm.core.reports.resampling import Outcomes, intervals
+from sparkcm.core.reports.thresholds import threshold_stops
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.scores import calibration
 from sparkcm.core.scores.blocks import compare
 from sparkcm.core.scores.class_counts import ClassCounts
+from sparkcm.core.scores.curve import Bins
 from sparkcm.core.scores.source import Scores
 from sparkcm.core.tuning import Tuned
 
@@ -41,6 +45,9 @@ class Evaluation:
     is_test: bool
     seed: int
     optimism: Callable[[], Optimism] = Optimism
+    bins: Bins | None = None  # of two classes
+    auc: float | None = None  # of more
+    comparison: Comparison | None = None
 
     @staticmethod
     def of_tuning(scores: Scores, tuned: Tuned, seed: int) -> "Evaluation":
@@ -58,6 +65,7 @@ class Evaluation:
             is_test=False,
             seed=seed,
             optimism=tuned.optimism,
+            bins=_bins_of(scores, tuned.constraints),
         )
 
     @staticmethod
@@ -85,7 +93,21 @@ class Evaluation:
             GroupFigures.of(scores, policy) if scores.groups else None,
             is_test=True,
             seed=goal.seed,
+            bins=_bins_of(scores, constraints),
+            auc=auc_of_classes(scores) if len(classes) > 2 else None,
         )
+
+    def beside(self, comparison: Comparison) -> "Evaluation":
+        """With other decisions as the baseline, in place of the most probable class."""
+        groups = self.groups
+        if groups is not None:
+            groups = replace(groups, baseline=comparison.baselines(len(groups.groups)))
+        return replace(self, baseline=comparison.baseline, groups=groups, comparison=comparison)
+
+    def thresholds(self) -> list[dict[str, Any]] | None:
+        if self.bins is None:
+            return None
+        return threshold_stops(self.metric, self.constraints, self.bins, self.classes.scored)
 
     @property
     def notices(self) -> list[Notice]:
@@ -115,6 +137,10 @@ class Evaluation:
         pooled = [x.metric for x in self.constraints if not isinstance(x.metric, Disparity)]
         (interval, gain), *others = intervals([self.metric, *pooled], self.outcomes, self.seed)
         spans = {metric: span for metric, (span, _) in zip(pooled, others, strict=True)}
+        if self.comparison:
+            ((_, gain),) = intervals([self.metric], self.comparison.outcomes, self.seed)
+        has_gain = (self.is_test or self.comparison) and baseline is not None
+        auc = self.auc if self.bins is None else auc_of_bins(self.bins)
         value, optimism = float(self.metric(self.counts)), self.optimism()
         sign = 1 if self.metric.greater_is_better else -1
         return {
@@ -124,7 +150,9 @@ class Evaluation:
             "threshold_interval": optimism.threshold_interval,
             "baseline": None if baseline is None else float(self.metric(baseline)),
             "interval": interval,
-            "gain_interval": gain if self.is_test and baseline is not None else None,
+            "gain_interval": gain if has_gain else None,
+            "roc_auc": auc,
+            "gini": None if auc is None else round(2 * auc - 1, 4),
             "confusion": _plain(self.counts),
             "baseline_confusion": None if baseline is None else _plain(baseline),
             "per_class": self._per_class(),
@@ -170,10 +198,7 @@ class Evaluation:
         for index in np.flatnonzero(figures.rows.any(axis=1)):
             counts, usual = figures.counts[index], figures.baseline[index]
             true, predicted = counts.sum(axis=1), counts.sum(axis=0)
-            rates = _rates(counts) | {
-                "fpr": divide(predicted - hits(counts), true.sum() - true),
-                "predicted_rate": predicted / true.sum(),
-            }
+            rates = _rates(counts) | {"fpr": divide(predicted - hits(counts), true.sum() - true)}
             yield {
                 "group": figures.groups[index],
                 "rows": int(figures.rows[index].sum()),
@@ -195,12 +220,19 @@ class Evaluation:
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
+def _bins_of(scores: Scores, constraints: Sequence[Constraint]) -> Bins | None:
+    if len(scores.classes) != 2:
+        return None
+    return scores.curve(by_group=any(each.across_groups for each in constraints)).coarse
+
+
 def _rates(counts: Floats) -> dict[str, Floats]:
     true, predicted = counts.sum(axis=1), counts.sum(axis=0)
     return {
         "recall": divide(hits(counts), true),
         "precision": divide(hits(counts), predicted),
         "f1": divide(2 * hits(counts), true + predicted),
+        "predicted_rate": divide(predicted, true.sum()),
     }
 
 

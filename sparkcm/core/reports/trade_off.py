@@ -5,23 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from sparkcm.core.arrays import divide
+from sparkcm.core.arrays import Ints, divide
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.scores.curve import Bins
 from sparkcm.core.solvers.threshold import position
 
-_POINTS = 30  # evenly spaced in recall, and as many in the share of rows alerted
+_POINTS = 30
 
 
 def trade_off(
     metric: Metric, constraints: Sequence[Constraint], bins: Bins, scored: int
 ) -> list[dict[str, Any]]:
     """By rising threshold. `met` is None unless the constraints can be judged without groups."""
-    below = np.cumsum(np.c_[bins.weights[:, 1], bins.weights.sum(axis=1)], axis=0)
-    levels = np.linspace(0, 1, _POINTS + 2)[1:-1]
-    cuts = np.unique([np.searchsorted(each, levels * each[-1]) + 1 for each in below.T])
-    cuts = np.arange(1, len(bins)) if len(bins) <= _POINTS else cuts[cuts < len(bins)]
+    cuts = spread_cuts(bins, _POINTS)
     if not len(cuts):
         return []
     by_group = bins.confusions(scored)[cuts]
@@ -40,3 +37,13 @@ def trade_off(
     }
     rows = zip(*(values.tolist() for values in columns.values()), strict=True)
     return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def spread_cuts(bins: Bins, points: int) -> Ints:
+    """So many cuts evenly spaced in recall, and as many in the share of rows alerted."""
+    if len(bins) <= points:
+        return np.arange(1, len(bins))
+    below = np.cumsum(np.c_[bins.weights[:, 1::2].sum(axis=1), bins.weights.sum(axis=1)], axis=0)
+    levels = np.linspace(0, 1, points + 2)[1:-1]
+    cuts = np.unique([np.searchsorted(each, levels * each[-1]) + 1 for each in below.T])
+    return cuts[cuts < len(bins)]

@@ -162,3 +162,10 @@ def loss_of(atom: Atom) -> Floats:
     if isinstance(atom, ClassWeights):
         return -np.diag(atom.weights) - (atom.offsets or 0)
     return np.array(atom.loss)
+
+
+def gains_of(atom: Atom, scores: Floats) -> Floats:
+    """What the atom expects of each decision. It takes the greatest."""
+    if isinstance(atom, ClassWeights):
+        return scores * atom.weights + (atom.offsets or 0)
+    return -scores @ loss_of(atom)

@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import isfinite
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from sparkcm.core.arrays import Floats, Ints
 from sparkcm.core.errors import DataError, OptionError, counted, listing
@@ -121,8 +122,11 @@ class Rule:
         probabilities: ArrayLike,
         draw: ArrayLike | None = None,
         groups: ArrayLike | None = None,
-    ) -> NDArray[Any]:
-        """The label for each row.
+    ) -> Any:
+        """An array of the label for each row; or, for one number, its label.
+
+        With two classes, take care: `[p0, p1]` is read as two rows of one score each, and
+        `[[p0, p1]]` as one row.
 
         Parameters
         ----------
@@ -134,7 +138,15 @@ class Rule:
         ------
         SparkcmError
             If a score is missing or out of range, or the rule needs `draw` or `groups`.
+
+        Examples
+        --------
+        >>> print(Rule.from_threshold(0.25, ["no", "yes"]).predict(0.3))
+        yes
         """
+        if isinstance(probabilities, Number) or getattr(probabilities, "ndim", None) == 0:
+            one = None if groups is None else np.atleast_1d(groups)
+            return self.predict(np.atleast_1d(probabilities), draw, one)[0]
         policy, scores = self._policy, as_scores(probabilities)
         width, count = scores.shape[1], len(policy.classes)
         if width != count and (width, count) != (1, 2):

@@ -1,0 +1,126 @@
+"""The confusion matrix without labels: each row counts for every class, by its chance of it.
+
+Rows are summed in cells: by their decision and, for two classes, by the chance that it is right.
+"""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats, Ints, divide, tally
+
+_DRAWS, _FEWEST_DRAWS, _CELLS_IN_ALL = 1_000, 40, 2**22
+_MOST_STEPS, _SETTLED = 500, 1e-5
+_TINY = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """Of some rows. The first axis is the set of rows, such as a group; the second the decision."""
+
+    rows: Floats
+    squares: Floats  # of the weights
+    expected: Floats  # further axes: the range of the chance, and the true class
+    moments: Floats  # of weight × chance²; last axis: the true class
+    variance: Floats  # of the realised counts about the expected, added over the true classes
+    labelled: Floats  # the rows that have a label; last axis: the true class
+    realised: Floats  # their weights
+    realised_squares: Floats
+
+    @staticmethod
+    def of(
+        sets: Ints, count: int, decided: Ints, chances: Floats, weights: Floats, labels: Ints
+    ) -> "Sums":
+        """Each row is in one of `count` sets. A label below 0 is yet to come."""
+        classes = chances.shape[1]
+        ranges, cells = ranges_for(classes), sets * classes + decided
+        own = chances[np.arange(len(decided)), decided]
+        place = (np.sqrt(own) - np.sqrt(1 - own) + 1) / 2  # finer towards 0 and 1
+        fine = cells * ranges + np.minimum(place * ranges, ranges - 1).astype(np.intp)
+        expected = [tally(fine, weights * each, count * classes * ranges) for each in chances.T]
+        moments = [tally(cells, weights * each**2, count * classes) for each in chances.T]
+        doubts, squares = 1 - np.einsum("ij,ij->i", chances, chances), weights**2
+        rows, squared, variance = (
+            tally(cells, each, count * classes).reshape(count, classes)
+            for each in (None, squares, squares * doubts)
+        )
+        known = np.flatnonzero(labels >= 0)
+        pairs, shape = cells[known] * classes + labels[known], (count, classes, classes)
+        realised = (
+            tally(pairs, each, count * classes**2).reshape(shape)
+            for each in (None, weights[known], squares[known])
+        )
+        by_range = np.stack(expected, axis=-1).reshape(count, classes, ranges, classes)
+        return Sums(
+            rows, squared, by_range, np.stack(moments, axis=-1).reshape(shape), variance, *realised
+        )
+
+    @staticmethod
+    def stacked(parts: list["Sums"]) -> "Sums":
+        return Sums(*map(np.concatenate, zip(*(each._arrays for each in parts), strict=True)))
+
+    def __getitem__(self, sets: slice | Ints) -> "Sums":
+        return Sums(*(each[sets] for each in self._arrays))
+
+    def gathered(self, sets: Ints, count: int) -> "Sums":
+        """Set i is added to set `sets[i]` of `count` new ones."""
+        totals = [np.zeros((count, *each.shape[1:])) for each in self._arrays]
+        for total, each in zip(totals, self._arrays, strict=True):
+            np.add.at(total, sets, each)
+        return Sums(*totals)
+
+    @property
+    def matrices(self) -> Floats:
+        """The expected counts: shape (sets, true, predicted)."""
+        return self.expected.sum(axis=2).swapaxes(1, 2)
+
+    def drawn(self, evidence: Floats, seed: int) -> tuple[Floats, Floats]:
+        """Matrices that the labels of these rows may give; and those of other rows like them.
+
+        Each decision's weight is shared out by a Dirichlet law. Its variance is that of the labels,
+        plus that of a calibration which rests on `evidence` rows of this decision.
+        """
+        counts = self.expected.sum(axis=2)
+        totals = counts.sum(axis=-1)
+        shares = divide(counts, totals[..., None])
+        spread = totals**2 * (1 - (shares**2).sum(axis=-1))
+        noise = divide(self.variance, spread) + 1 / (evidence + 1)
+        strength = np.maximum(1 / noise - 1, 0.05)[..., None]
+        random = np.random.default_rng(seed)
+        draws = int(np.clip(_CELLS_IN_ALL // counts.size, _FEWEST_DRAWS, _DRAWS))
+        parts = random.standard_gamma(shares * strength, (draws, *counts.shape)) + _TINY * shares
+        labelled = parts * divide(totals, parts.sum(axis=-1))[..., None]
+        sizes = divide(totals**2, self.squares)  # as so many rows of equal weight (Kish)
+        scales = divide(random.standard_gamma(sizes, (draws, *sizes.shape)), sizes)
+        return labelled.swapaxes(-1, -2), (labelled * scales[..., None]).swapaxes(-1, -2)
+
+    @property
+    def _arrays(self) -> list[Floats]:
+        return [getattr(self, each.name) for each in fields(self)]
+
+
+def ranges_for(classes: int) -> int:
+    return 32 if classes == 2 else 1
+
+
+def shifted(expected: Floats, priors: Floats) -> Floats:
+    """The expected counts if only the class shares have moved from these `priors`.
+
+    `expected` has the true class last. This is the EM of Saerens et al. (2002), on cells of rows.
+    """
+    cells = expected.reshape(-1, len(priors))
+    sizes, likelihoods = cells.sum(axis=1), divide(cells, priors)
+    shares = priors
+    for _ in range(_MOST_STEPS):
+        scales = sizes / np.maximum(likelihoods @ shares, _TINY)
+        before, shares = shares, shares * (scales @ likelihoods) / sizes.sum()
+        if np.abs(shares - before).max() < _SETTLED:
+            break
+    return (scales[:, None] * likelihoods * before).reshape(expected.shape)
+
+
+def chance_variances(counts: Floats) -> Floats:
+    """By class, how much its chance varies among cells. The true class is the last axis."""
+    cells = counts.reshape(-1, counts.shape[-1]) / counts.sum()
+    squares = divide(cells**2, cells.sum(axis=1, keepdims=True)).sum(axis=0)
+    return np.maximum(squares - cells.sum(axis=0) ** 2, 0)

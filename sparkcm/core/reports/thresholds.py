@@ -1,0 +1,40 @@
+"""For two classes: the matrix and the verdicts at each stop of the page's slider."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats
+from sparkcm.core.constraints.constraint import Constraint
+from sparkcm.core.metrics.base import Metric
+from sparkcm.core.reports.trade_off import spread_cuts
+from sparkcm.core.scores.curve import Bins
+from sparkcm.core.solvers.threshold import position
+
+_STOPS = 40
+
+
+def threshold_stops(
+    metric: Metric, constraints: Sequence[Constraint], bins: Bins, scored: int
+) -> list[dict[str, Any]]:
+    """By rising threshold. For constraints across groups, the bins must tell the groups apart."""
+    cuts = spread_cuts(bins, _STOPS)
+
+    def stop(cut: int, by_group: Floats) -> dict[str, Any]:
+        counts = by_group.sum(axis=0)
+        value = float(metric(counts))
+        return {
+            "threshold": position(bins, cut),
+            "value": value if np.isfinite(value) else None,
+            "confusion": counts.tolist(),
+            "constraints": [
+                {
+                    "value": float(each.value(by_group)),
+                    "met": bool(each.met(by_group)) if each.can_be_judged(by_group) else None,
+                }
+                for each in constraints
+            ],
+        }
+
+    return list(map(stop, cuts.tolist(), bins.confusions(scored)[cuts]))

@@ -1,0 +1,134 @@
+"""What each input column adds to the log-odds of one class against another, row by row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from sparkcm.core.arrays import Floats, Ints, tally
+from sparkcm.learners.additive import AdditiveScorer
+from sparkcm.learners.average import AverageScorer
+from sparkcm.learners.booster_scorer import BoosterScorer
+from sparkcm.learners.linear import LinearScorer
+from sparkcm.learners.scorer import PlainScorer
+from sparkcm.table.encoder import Encoder
+from sparkcm.table.sparse_rows import SparseRows
+
+_CELLS_AT_ONCE = 2**22
+
+WithTerms = LinearScorer | AdditiveScorer
+Entries = tuple[Ints, Ints, Floats]
+"""The row, the feature and the amount of each."""
+
+
+@dataclass(frozen=True, eq=False)
+class Contributions:
+    """Those of linear and additive models are exact, and measured from the mean training row.
+
+    A lone vector has no columns but its entries. If it is sparse, they are measured from 0.
+    """
+
+    scorer: PlainScorer
+    encoder: Encoder
+    term_means: Floats | None = None  # of the linear or additive part
+    is_rough: bool = False  # for trees
+
+    @property
+    def column_count(self) -> int | None:
+        """None for a lone sparse vector."""
+        return self.scorer.width if self.encoder.is_lone_vector else len(self.encoder.features)
+
+    def name(self, column: int) -> str:
+        features = self.encoder.features
+        if self.encoder.is_lone_vector:
+            return f"{features[0].column}[{column}]"
+        return features[column].column
+
+    def means_of(self, vectors: pa.StructArray, weights: Floats) -> Floats | None:
+        """The `term_means` of these rows, if there is any use for them."""
+        for part, _ in self._parts:
+            if isinstance(part, WithTerms) and self.column_count is not None:
+                terms, _ = part.terms(vectors)
+                amounts = terms.values * weights[terms.row_numbers()] / weights.sum()
+                return tally(terms.indices, amounts, len(part.term_features))
+        return None
+
+    def pushes(self, vectors: pa.StructArray, towards: Ints, away: Ints) -> Iterator[SparseRows]:
+        """For one run of the rows after another: an entry for each column, in their order."""
+        widths = (self._cells_a_row(part) for part, _ in self._parts)
+        step = max(_CELLS_AT_ONCE // max(*widths, self.column_count or 1), 1)
+        for start in range(0, len(vectors), step):
+            run = slice(start, start + step)
+            yield self._pushes(vectors[run], towards[run], away[run])
+
+    def _pushes(self, vectors: pa.StructArray, towards: Ints, away: Ints) -> SparseRows:
+        parts = [self._entries(*part, vectors, towards, away) for part in self._parts]
+        rows, features, amounts = map(np.concatenate, zip(*parts, strict=True))
+        if (count := self.column_count) is None:
+            cells, places = np.unique(rows.astype(np.int64) << 32 | features, return_inverse=True)
+            offsets = np.searchsorted(cells >> 32, np.arange(len(vectors) + 1))
+            return SparseRows(offsets, cells.astype(np.int32), tally(places, amounts))
+        cells = rows * count + self._owners[features]
+        matrix = tally(cells, amounts, len(vectors) * count).reshape(-1, count)
+        if (centres := self._centres) is not None:
+            matrix -= centres[towards] - centres[away]
+        return SparseRows.of_slots(np.broadcast_to(np.arange(count), matrix.shape), matrix)
+
+    def _entries(
+        self, part: PlainScorer, share: float, vectors: pa.StructArray, towards: Ints, away: Ints
+    ) -> Entries:
+        if isinstance(part, WithTerms):
+            terms, features = part.terms(vectors)
+            rows, slopes = terms.row_numbers(), self._slopes
+            gaps = slopes[towards[rows], terms.indices] - slopes[away[rows], terms.indices]
+            return rows, features, share * gaps * terms.values
+        assert isinstance(part, BoosterScorer)
+        by_class, each = _by_class(part.contributions(vectors, self.is_rough)), np.arange(len(away))
+        gaps = by_class[each, towards] - by_class[each, away]
+        rows, kept = np.nonzero(gaps)
+        return rows, part.kept[kept], share * gaps[rows, kept]
+
+    @staticmethod
+    def _cells_a_row(part: PlainScorer) -> int:
+        if isinstance(part, BoosterScorer):
+            return len(part.kept) * len(part.class_weights)
+        return len(part.term_features) if isinstance(part, WithTerms) and part.width else 1
+
+    @property
+    def _parts(self) -> list[tuple[PlainScorer, float]]:
+        """An average is of log-odds, so its parts' contributions add up by their shares."""
+        if isinstance(scorer := self.scorer, AverageScorer):
+            return [(scorer.first, 1 - scorer.share), (scorer.second, scorer.share)]
+        return [(scorer, 1.0)]
+
+    @cached_property
+    def _slopes(self) -> Floats:
+        (part,) = (part for part, _ in self._parts if isinstance(part, WithTerms))
+        return _by_class(part.coefficients)
+
+    @cached_property
+    def _owners(self) -> Ints:
+        """The column of each feature."""
+        if self.encoder.is_lone_vector:
+            return np.arange(self.column_count or 0)
+        places = {name: at for at, name in enumerate(self.encoder.columns)}
+        return np.array([places[name] for name, _ in self.encoder.layout])
+
+    @cached_property
+    def _centres(self) -> Floats | None:
+        """By class and column, what the mean row gets."""
+        for part, share in self._parts:
+            if isinstance(part, WithTerms) and self.term_means is not None:
+                owners, count = self._owners[part.term_features], self.column_count or 0
+                sums = [tally(owners, each * self.term_means, count) for each in self._slopes]
+                return share * np.array(sums)
+        return None
+
+
+def _by_class(outputs: Floats) -> Floats:
+    """Of shape (..., outputs, features). One output is the second class's, and the first has 0."""
+    if outputs.shape[-2] > 1:
+        return outputs
+    return np.concatenate([np.zeros_like(outputs), outputs], axis=-2)

@@ -1,0 +1,81 @@
+"""A saved model as an MLflow pyfunc. It is served with no Java, and nothing is pickled."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+from mlflow import pyfunc
+from mlflow.models.model import ModelInfo
+
+from sparkcm._version import __version__
+from sparkcm.core.errors import OptionError
+from sparkcm.ml.saved_model import SavedModel, load, model_of
+
+__all__ = ["log_model"]
+
+
+def log_model(
+    model: SavedModel | str | PathLike[str],
+    name: str = "model",
+    *,
+    probabilities: bool = False,
+    reasons: int = 0,
+    **options: Any,
+) -> ModelInfo:
+    """Log a model to the active run. Its pyfunc gives the frame that `decide` gives.
+
+    Parameters
+    ----------
+    model : one from `sparkcm.train` or `sparkcm.load`, or its folder
+    name : of the logged model
+    probabilities, reasons : as in `decide`; `model_config` overrides them when it is loaded
+    options : for `mlflow.pyfunc.log_model`, such as `registered_model_name` or `pip_requirements`
+
+    Returns
+    -------
+    mlflow.models.model.ModelInfo
+        Its `model_uri` is for `mlflow.pyfunc.load_model` and `mlflow models serve`.
+
+    Raises
+    ------
+    SparkcmError
+        If the model needs Spark, or cannot give the reasons that are asked for.
+
+    Examples
+    --------
+    >>> logged = log_model("model", reasons=2)  # doctest: +SKIP
+    >>> mlflow.pyfunc.load_model(logged.model_uri).predict(frame)  # doctest: +SKIP
+    """
+    saved = model if isinstance(model, SavedModel) else load(model)
+    if spark_only := model_of(saved).spark_only:
+        raise OptionError(f"{spark_only} needs Spark, so it is no pyfunc. Train with xgboost.")
+    config = {"probabilities": probabilities, "reasons": reasons}
+    _Served(saved, config).predict([])  # a mistake shows now, and not at the first request
+    if not {"pip_requirements", "conda_env"} & set(options):
+        learner = (saved.report.to_dict()["learner"] or {}).get("name")
+        extra = "[xgboost]" if learner in ("xgboost", "average") else ""
+        others = options.pop("extra_pip_requirements", None) or ()
+        options["pip_requirements"] = [f"sparkcm{extra}=={__version__}", *others]
+    with TemporaryDirectory() as scratch:
+        saved.save(folder := Path(scratch) / "model")
+        return pyfunc.log_model(
+            name=name, loader_module=__name__, data_path=str(folder), model_config=config, **options
+        )
+
+
+@dataclass(frozen=True)
+class _Served:
+    model: SavedModel
+    config: Mapping[str, Any]
+
+    def predict(self, model_input: Any, params: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        return self.model.decide(model_input, **{**self.config, **(params or {})})
+
+
+def _load_pyfunc(path: str, model_config: Mapping[str, Any] | None = None) -> _Served:
+    """MLflow calls a loader module's function of this name."""
+    return _Served(load(path), model_config or {})

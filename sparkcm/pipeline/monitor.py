@@ -1,0 +1,305 @@
+"""A saved model on later rows, period by period, in one pass. Labels may be yet to come."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparkcm._version import __version__
+from sparkcm.core.arrays import Flags, Floats, Ints
+from sparkcm.core.errors import DataError, MissedConstraintError, counted, listing
+from sparkcm.core.goal import Goal
+from sparkcm.core.groups import GROUP_FAULT
+from sparkcm.core.invalid import WEIGHT_FAULT, settle_faults
+from sparkcm.core.labels import Label
+from sparkcm.core.notices import Notice
+from sparkcm.core.reports.account import now
+from sparkcm.core.reports.data import ReportData
+from sparkcm.core.reports.estimates import Sums, ranges_for
+from sparkcm.core.reports.period_figures import PeriodJudge
+from sparkcm.core.scores import chances
+from sparkcm.core.scores.matrix import MAX_PROBABILITY, as_columns
+from sparkcm.engines.rows import Table
+from sparkcm.pipeline.deciding import BAD_GROUP, BAD_INPUTS, Decider
+from sparkcm.pipeline.drift import Usual, is_edited
+from sparkcm.pipeline.model import Model
+from sparkcm.pipeline.periods import Periods, in_order
+from sparkcm.pipeline.predict import decided, decider_of
+from sparkcm.table import cells
+from sparkcm.table.columns import DECISION, SCORES, column_of, spelt_as_in
+from sparkcm.table.input_checks import ROWS, CellCounts, Found, Ranges, odd_cells
+from sparkcm.table.kernels import Summary, together
+from sparkcm.table.labels import indices_among
+from sparkcm.table.scores import read_numbers, score_matrix
+
+_MOST_PERIODS, _MOST_NUMBERS = 2_000, 2**25
+_TO_COME, _UNKNOWN = -1, -2  # in place of the index of a label
+
+Key = tuple[str, Label]
+"""A period and a group."""
+
+
+def monitor(
+    table: Table, model: Model, by: str | None, every: str | None, source: str | None = None
+) -> dict[str, Any]:
+    """The content of `sparkcm monitor --json`."""
+    spec, report, classes = model.spec, model.report, model.policy.classes
+    assert report is not None
+    goal, usual = Goal.of(spec.metric, spec.costs, spec.constraints), Usual.of(model)
+    constraints = [each.bind(classes) for each in goal.constraints]
+    calibration, calibrated_on = _calibration(report)
+    names, decider = table.rows.schema.names, decider_of(model, table.decimal)
+    present, schema = {name.casefold() for name in names}, decider.schema
+    is_labelled = schema.label.column.casefold() in present
+    weight = schema.weight if (schema.weight or "").casefold() in present else None
+    is_grouped = any(each.across_groups for each in constraints)
+    decider = replace(decider, schema=(schema := replace(schema, weight=weight)))
+    periods = Periods.of(table, by, every, schema.decimal or ".")
+
+    wanted = [*model.input_columns, periods.column, weight]
+    wanted += [schema.label.column if is_labelled else None]
+    wanted += [schema.group.column if is_grouped and schema.group else None]
+    rows = table.rows.select(spelt_as_in(names, filter(None, wanted), "input"))
+    reader = _Reader(decider, periods, calibration, usual.ranges, is_labelled, is_grouped)
+    checks = schema.cell_counts(is_labelled, is_grouped or bool(model.policy.groups))
+    summary = together(checks, Summary(reader.totals, partial(_merged, len(classes))))
+    counts, totals = decided(rows, model, decider).reduce(summary)
+
+    notices = [*table.notices, *schema.judge(counts, usual.inputs)]
+    if skipped := settle_faults(totals.faults, spec.skip):
+        notices.append(Notice("skipped_rows", f"Skipped {counted(skipped, 'invalid row')}."))
+    if not totals.keys:
+        raise DataError("No valid row has a weight above 0, so there is nothing to monitor.")
+    if model.schema.weight and not weight:
+        message = (
+            f"The model was tuned with the weights in column '{model.schema.weight}', which these "
+            "rows lack. So these figures are unweighted, unlike those of its report."
+        )
+        notices.append(Notice("no_weights", message))
+
+    reference = report["tuning"] or report["test"]
+    assert reference is not None
+    matrix = np.array(reference["confusion"], float)
+    is_fitted = bool(report.get("reference")) and len(classes) == 2
+    matrix *= reference["rows"] / matrix.sum()
+    judge = PeriodJudge(
+        classes,
+        goal.metric.bind(classes),
+        constraints,
+        matrix,
+        is_fitted,
+        is_edited(report),
+        spec.seed,
+    )
+    entries = list(_entries(totals, judge, usual, counts))
+    return {
+        "metric": judge.metric.name,
+        "greater_is_better": judge.metric.greater_is_better,
+        "classes": list(classes.shown),
+        "positive_label": classes.shown[classes.scored] if len(classes) == 2 else None,
+        "by": periods.column,
+        "every": periods.every,
+        "weighted_by": weight,
+        "reference": _reference(report, judge.metric.name),
+        "assumes": _assumption(calibrated_on),
+        "skipped_rows": skipped,
+        "warnings": list(map(asdict, notices)),
+        "periods": entries,
+        "diagnostics": {
+            "version": __version__,
+            "date": now(),
+            "data": [{"use": "monitored", "source": source, "rows": int(totals.sums.rows.sum())}],
+            "engine": table.rows.engine.name,
+        },
+    }
+
+
+def require_latest(monitored: dict[str, Any]) -> None:
+    """Refuse if the latest period clearly misses a constraint."""
+    latest = monitored["periods"][-1]
+    missed = [
+        f"'{each['constraint']}' "
+        + (
+            f"at {each['value']:.4g}"
+            if each["judged_by"] == "labels"
+            else f"at an estimated {each['estimate']:.4g}"
+        )
+        for each in latest["constraints"]
+        if each["clearly_missed"]
+    ]
+    if missed:
+        raise MissedConstraintError(
+            f"The latest period ({latest['period']}) clearly misses {', '.join(missed)}. "
+            "Check its inputs, or tune again on recent rows."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Totals:
+    keys: list[Key]
+    sums: Sums  # a set for each key
+    odd: Counter[tuple[str, str, str]]  # cells by period, what is odd, and column
+    faults: Counter[tuple[str, str]]
+
+
+@dataclass(frozen=True, eq=False)
+class _Reader:
+    """The kernel, over rows that have their decisions."""
+
+    decider: Decider
+    periods: Periods
+    calibration: chances.Calibration | None
+    ranges: Ranges
+    is_labelled: bool
+    is_grouped: bool
+
+    def totals(self, batch: pa.RecordBatch) -> _Totals:
+        classes, decisions = self.decider.policy.classes, batch[DECISION].to_numpy()
+        (places, periods), (members, groups) = self.periods.read(batch), self._groups(batch)
+        labels, weights = self._labels(batch), self._weights(batch)
+        origins, (bad_inputs, bad_group) = self.decider.schema.origins, self.decider.faults
+        unknown = f"The label is neither empty nor a class ({listing(map(repr, classes.labels))})"
+        checks: dict[tuple[str, str], Flags] = {
+            bad_inputs: decisions == BAD_INPUTS,
+            bad_group: decisions == BAD_GROUP,
+            (GROUP_FAULT, origins.group): members < 0,
+            self.periods.fault: np.array([not name for name in periods], bool)[places],
+            (WEIGHT_FAULT, origins.weight): ~(np.isfinite(weights) & (weights >= 0)),
+            (unknown, origins.label): labels == _UNKNOWN,
+        }
+        valid, faults = np.full(len(batch), True), Counter[tuple[str, str]]()
+        for fault, rows in checks.items():
+            faults[fault] += int(np.count_nonzero(rows & valid))
+            valid &= ~rows
+        valid &= weights > 0
+        kept = slice(None) if valid.all() else valid
+
+        coded = pa.array((places * len(groups) + members)[kept]).dictionary_encode()
+        pairs = coded.dictionary.to_pylist()
+        keys = [(periods[pair // len(groups)], groups[pair % len(groups)]) for pair in pairs]
+        _refuse_many(keys, len(classes))
+        sets, scores = coded.indices.to_numpy(), score_matrix(batch[SCORES], len(classes))[kept]
+        rest = decisions[kept], self._chances(scores), weights[kept], labels[kept]
+        sums = Sums.of(sets.astype(np.intp), len(keys), *rest)
+        odd = self._odd(batch, valid, places, periods)
+        return _merged(len(classes), [_Totals(keys, sums, odd, faults)])
+
+    def _chances(self, scores: Floats) -> Floats:
+        scored = self.decider.policy.classes.scored
+        if self.calibration is not None:
+            return chances.chances(self.calibration, as_columns(scores, scored), scored)
+        if ((scores < 0) | (scores > MAX_PROBABILITY)).any():
+            raise DataError(
+                "The scores are not probabilities, and this model saved no calibration to make "
+                "them so. Tune it again with this release."
+            )
+        columns = as_columns(scores.clip(0, 1), scored) + 1e-300
+        return columns / columns.sum(axis=1, keepdims=True)
+
+    def _labels(self, batch: pa.RecordBatch) -> Ints:
+        """The index of each row's class; or `_TO_COME`, or `_UNKNOWN`."""
+        if not self.is_labelled:
+            return np.full(len(batch), _TO_COME)
+        label = self.decider.schema.label
+        labels = label.read(batch, self.periods.decimal)
+        indices = indices_among(labels, self.decider.policy.classes.labels).astype(np.intp)
+        others = indices < 0
+        indices[others] = np.where(cells.is_missing(labels.filter(others)), _TO_COME, _UNKNOWN)
+        return indices
+
+    def _weights(self, batch: pa.RecordBatch) -> Floats:
+        if (name := self.decider.schema.weight) is None:
+            return np.ones(len(batch))
+        return read_numbers(column_of(batch, name, "weight"), name, "weight", self.periods.decimal)
+
+    def _groups(self, batch: pa.RecordBatch) -> tuple[Ints, list[Label]]:
+        if not self.is_grouped or (group := self.decider.schema.group) is None:
+            return np.zeros(len(batch), np.intp), [""]
+        coded = group.read(batch, self.periods.decimal).dictionary_encode()
+        return coded.indices.fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
+
+    def _odd(
+        self, batch: pa.RecordBatch, valid: Flags, places: Ints, periods: list[str]
+    ) -> Counter[tuple[str, str, str]]:
+        odd, encoder = Counter[tuple[str, str, str]](), self.decider.schema.encoder
+        found = odd_cells(encoder, self.periods.decimal, self.ranges, batch) if encoder else ()
+        for what, name, _, rows in found:
+            sizes = np.bincount(places[rows & valid])
+            for at in np.flatnonzero(sizes):
+                odd[periods[at], what, name] += int(sizes[at])
+        return odd
+
+
+def _merged(classes: int, parts: list[_Totals]) -> _Totals:
+    every = [key for part in parts for key in part.keys]
+    _refuse_many(keys := sorted(set(every)), classes)
+    places = {key: at for at, key in enumerate(keys)}
+    sets = np.array([places[key] for key in every], np.intp)
+    sums = Sums.stacked([part.sums for part in parts]).gathered(sets, len(keys))
+    odd, faults = Counter[tuple[str, str, str]](), Counter[tuple[str, str]]()
+    for part in parts:
+        odd.update(part.odd)
+        faults.update(part.faults)
+    return _Totals(keys, sums, odd, faults)
+
+
+def _refuse_many(keys: list[Key], classes: int) -> None:
+    most = max(_MOST_NUMBERS // (classes**2 * (ranges_for(classes) + 4)), 1)
+    if len({period for period, _ in keys}) > _MOST_PERIODS or len(keys) > most:
+        limit = min(most // len({group for _, group in keys}), _MOST_PERIODS)
+        raise DataError(
+            f"There are more than {counted(limit, 'period')}, which is the limit for this model. "
+            "For a column of times, pass --every day, week or month; or monitor fewer rows."
+        )
+
+
+def _entries(
+    totals: _Totals, judge: PeriodJudge, usual: Usual, counts: CellCounts
+) -> Iterator[dict[str, Any]]:
+    odd: dict[str, CellCounts] = {period: {} for period, _ in totals.keys}
+    for (period, what, name), size in totals.odd.items():
+        odd[period][what, name] = Found(size, counts.get((what, name), Found()).example)
+    periods = np.array([period for period, _ in totals.keys], object)
+    for name, period in in_order(odd):
+        sums = totals.sums[np.flatnonzero(periods == name)]
+        figures, notices = judge.figures(sums)
+        drift = usual.of_cells(odd[name] | {ROWS: Found(figures["rows"])})
+        notices = [*drift, *usual.of_decisions(sums.rows.sum(axis=0)), *notices]
+        yield {"period": period, **figures, "warnings": list(map(asdict, notices))}
+
+
+def _calibration(report: ReportData) -> tuple[chances.Calibration | None, int]:
+    """With the rows that it rests on. A model from an earlier release has at best a coarse one."""
+    part = report["tuning"] or report["test"]
+    assert part is not None
+    if saved := (report.get("reference") or {}).get("calibration"):
+        return chances.restored(saved), part["rows"]
+    if len(report["classes"]) == 2 and (points := part.get("calibration")):
+        scores, observed = (np.array([x[key] for x in points]) for key in ("score", "observed"))
+        return chances.curve_through(scores, observed), part["rows"]
+    return None, 0
+
+
+def _reference(report: ReportData, metric: str) -> dict[str, Any] | None:
+    """The model's own figure, unless it is of another metric or another rule."""
+    name, part = ("test", report["test"]) if report["test"] else ("tuning", report["tuning"])
+    if part is None or is_edited(report) or metric != report["metric"]:
+        return None
+    return {"part": name, "value": part["value"]}
+
+
+def _assumption(calibrated_on: int) -> str:
+    premise = "the scores are calibrated probabilities, since this model saved no calibration"
+    if calibrated_on:
+        premise = (
+            f"a score still means what it did on the {counted(calibrated_on, 'tuning row')}: rows "
+            "with the same score are of each class as often as they were then"
+        )
+    return (
+        f"The estimate uses no labels. It assumes that {premise}. It follows a change in the mix "
+        "of rows. It cannot see a new pattern, and it is off if the class priors alone have moved."
+    )

@@ -1,0 +1,56 @@
+"""The page's threshold slider. Every stop's figures are in the page, which only shows one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sparkcm.core.labels import spelt
+from sparkcm.core.reports.data import ReportData
+from sparkcm.render.sections import count, figure, main_part, rule_of, verdict, weighting
+
+Texts = list[str]
+"""What one place in the page says at each stop."""
+
+
+@dataclass(frozen=True)
+class Slider:
+    title: str
+    start: int  # the stop of the rule itself
+    thresholds: Texts
+    figures: list[tuple[str, Texts, Texts]]  # each with its name, its value and any verdict
+    matrix: list[tuple[str, list[Texts]]]
+    note: str
+
+
+def slider_of(report: ReportData) -> Slider | None:
+    if not (others := report.get("thresholds")):
+        return None
+    (name, part), rule = main_part(report), rule_of(report)
+    scored, labels = rule.classes.scored, [spelt(label) for label in report["classes"]]
+
+    def rate(stop: Any) -> float:
+        return sum(row[scored] for row in stop["confusion"]) / sum(map(sum, stop["confusion"]))
+
+    stops: list[Any] = list(others)
+    thresholds = [f"{each['threshold']:.6g}" for each in others]
+    if rule.threshold is None:
+        start, own = sum(rate(each) > rate(part) for each in others), "the tuned rule"
+    else:
+        start = sum(each["threshold"] < rule.threshold for each in others)
+        own = f"{rule.threshold:.6g} (the tuned rule)"
+    stops.insert(start, part)
+    thresholds.insert(start, own)
+
+    figures: list[tuple[str, Texts, Texts]] = [
+        (report["metric"], [figure(each["value"]) for each in stops], []),
+        (f"decision rate of {labels[scored]}", [figure(rate(each)) for each in stops], []),
+    ]
+    for at, constraint in enumerate(part["constraints"]):
+        judged = [each["constraints"][at] for each in stops]
+        verdicts = [verdict(each["met"]) or "not judged" for each in judged]
+        figures.append((constraint["constraint"], [figure(x["value"]) for x in judged], verdicts))
+    matrix = [
+        (label, [[count(each["confusion"][true][at]) for each in stops] for at in range(2)])
+        for true, label in enumerate(labels)
+    ]
+    title = f"Try another threshold, on the {name} rows"
+    return Slider(title, start, thresholds, figures, matrix, weighting(report, part))
