@@ -39,16 +39,26 @@ class _Parser(ArgumentParser):
 
 def parse(argv: Sequence[str]) -> Namespace:
     parser = _parser()
-    args = parser.parse_args(argv)
+    args = parser.parse_args(_with_signed_amounts(argv))
     if args.command in _REQUIRED:
         if args.config:
             known = sorted(set(vars(args)) - {"command", "config"})
             switches = {name for name in known if isinstance(getattr(args, name), bool)}
             flags = read_job_file(args.config, known, switches)
-            _fill(args, parser.parse_args([args.command, *flags]))
+            _fill(args, parser.parse_args(_with_signed_amounts([args.command, *flags])))
         _complete(args)
     args.line = shlex.join(["sparkcm", *argv])
     return args
+
+
+def _with_signed_amounts(argv: Sequence[str]) -> list[str]:
+    """A space keeps an amount such as -margin from being taken for a flag."""
+    before = [""] * 3 + list(argv)
+    is_signed = re.compile("-[^-]").match
+    return [
+        f" {x}" if flag == "--cost" and is_signed(x) else x
+        for flag, x in zip(before, argv, strict=False)
+    ]
 
 
 def _fill(args: Namespace, from_file: Namespace) -> None:
@@ -116,6 +126,7 @@ def _parser() -> ArgumentParser:
         "predict", "add a prediction to each row", "model today.csv --out decided.csv", False
     )
     _apply_flags(predict)
+    _limit_flags(predict)
     predict.add_argument(
         "--out", required=True, help="a .csv or .tsv file, .parquet folder or table:NAME"
     )
@@ -134,6 +145,7 @@ def _parser() -> ArgumentParser:
 
     evaluate = command("evaluate", "judge a saved model on labelled rows", "model june.csv")
     _apply_flags(evaluate)
+    _limit_flags(evaluate)
     evaluate.add_argument("--require-constraints", action="store_true", help=_REQUIRE)
     evaluate.add_argument("--out", metavar="FILE.html", help=_PAGE)
     other = evaluate.add_mutually_exclusive_group()
@@ -165,6 +177,12 @@ def _parser() -> ArgumentParser:
         metavar="D",
         help="standard (the default), spark, duckdb or sqlite",
     )
+    export.add_argument(
+        "--output",
+        default="prediction",
+        choices=("prediction", "review", "gain"),
+        help="of the SQL",
+    )
     export.add_argument("--scores", type=_names, metavar="COL,…", help="default: those tuned on")
     export.add_argument("--draw", metavar="COL", help="for a mixture: a uniform number in [0, 1)")
 
@@ -178,7 +196,7 @@ def _parser() -> ArgumentParser:
     generate.add_argument(
         "--rows", type=int, metavar="N", help="default: 100,000; or as many as kdda or kddb has"
     )
-    generate.add_argument("--seed", type=_seed, default=0, metavar="S", help="default: 0")
+    generate.add_argument("--seed", type=_whole, default=0, metavar="S", help="default: 0")
     generate.add_argument("--overwrite", action="store_true", help="replace --out")
     return parser
 
@@ -203,6 +221,20 @@ def _fit_flags(parser: ArgumentParser, default_test: str) -> Any:
     goal.add_argument("--group-rule", choices=("shared", "per_group"), help="for group constraints")
     goal.add_argument("--positive", metavar="LABEL", help="default: 1, true or yes")
     goal.add_argument("--costs", metavar="FILE.csv", help="with columns true,predicted,cost")
+    goal.add_argument(
+        "--cost",
+        action="append",
+        nargs=3,
+        metavar=("TRUE", "PREDICTED", "AMOUNT"),
+        help="one entry, such as 1 0 '0.75 * credit_line + 20'; repeatable",
+    )
+    goal.add_argument("--review-cost", metavar="AMOUNT", help="of sending a row to a person")
+    goal.add_argument(
+        "--review-accuracy", type=float, metavar="S", help="how often they are right; default: 1"
+    )
+    goal.add_argument(
+        "--priors", type=_priors, metavar="LABEL=S,…", help="the classes' shares in production"
+    )
     goal.add_argument("--solver", help="default: auto, which chooses by the metric")
     goal.add_argument("--randomized", action="store_true", help="allow a mixture of rules")
 
@@ -222,9 +254,9 @@ def _fit_flags(parser: ArgumentParser, default_test: str) -> Any:
     rows = parser.add_argument_group("the rows")
     rows.add_argument("--label", metavar="COL", help="the true class; default: label")
     rows.add_argument("--weight", metavar="COL", help="how many rows each row stands for")
-    rows.add_argument("--id", metavar="COL", help="rows with one id share a split and a draw")
-    rows.add_argument("--group", metavar="COL", help="adds figures for each group")
-    rows.add_argument("--seed", type=_seed, metavar="S", help="of splits and draws; default: 0")
+    rows.add_argument("--id", metavar="COL", help="rows with one id are not independent")
+    rows.add_argument("--group", metavar="COL,…", help="adds figures for each group or combination")
+    rows.add_argument("--seed", type=_whole, metavar="S", help="of splits and draws; default: 0")
     _reading_flags(parser)
     return rows
 
@@ -266,7 +298,7 @@ def _stream_flags(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--costs", metavar="FILE.csv", help="with columns true,predicted,cost")
     parser.add_argument("--weight", metavar="COL", help="how many rows each row stands for")
-    parser.add_argument("--seed", type=_seed, default=0, metavar="S", help="default: 0")
+    parser.add_argument("--seed", type=_whole, default=0, metavar="S", help="default: 0")
     columns = parser.add_mutually_exclusive_group()
     columns.add_argument("--features", type=_names, metavar="COL,…", help="learn from only these")
     columns.add_argument("--ignore", type=_names, metavar="COL,…", help="learn from all but these")
@@ -287,6 +319,18 @@ def _monitor_flags(parser: ArgumentParser) -> None:
         "--require-constraints",
         action="store_true",
         help="exit with status 4 if the latest period clearly misses a constraint",
+    )
+
+
+def _limit_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--limit",
+        type=_whole,
+        metavar="K",
+        help="review, or call positive, only the K of most gain",
+    )
+    parser.add_argument(
+        "--per", metavar="COL", help="K for each value, or each day if it is a time"
     )
 
 
@@ -317,6 +361,16 @@ def _names(text: str) -> list[str]:
     return names
 
 
+def _priors(text: str) -> dict[str, float]:
+    priors = {}
+    for entry in _names(text):
+        label, _, share = (each.strip() for each in entry.rpartition("="))
+        if not label or label in priors or not re.fullmatch(r"[\d.eE-]*\d%?", share):
+            raise ArgumentTypeError(f"expected each class once, such as fraud=0.002, not {text!r}")
+        priors[label] = float(share.rstrip("%")) / (100 if share.endswith("%") else 1)
+    return priors
+
+
 def _share(text: str) -> float:
     try:
         if 0 <= float(text) < 1:
@@ -335,7 +389,7 @@ def _time(text: str) -> str:
         raise ArgumentTypeError(str(error)) from None
 
 
-def _seed(text: str) -> int:
+def _whole(text: str) -> int:
     if not (text.isdecimal() and len(text) < 19):
         raise ArgumentTypeError(f"expected a whole number from 0, not {text!r}")
     return int(text)

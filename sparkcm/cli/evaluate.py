@@ -1,6 +1,7 @@
 """`sparkcm evaluate`: a saved model on new labelled rows."""
 
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from sparkcm.cli.inputs import open_model, read
@@ -15,6 +16,7 @@ from sparkcm.pipeline.evaluate import evaluate, require_constraints
 def run(args: Namespace, terminal: Terminal) -> None:
     other = saving.load(args.against) if args.against and Path(args.against).is_dir() else None
     with open_model(args, terminal, [args.out, args.against], other) as (model, engine):
+        model = replace(model, spec=replace(model.spec, limit=args.limit, per_col=args.per))
         page = Page.of(engine, args.out) if args.out else None
         table, baseline = read(engine, args.data, args, model.schema.decimal), None
         if args.against:

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from sparkcm.cli.terminal import Terminal
-from sparkcm.core.rules.rule import Rule
+from sparkcm.core.rules.rule import Rule, policy_of
 from sparkcm.core.saved import reading
 from sparkcm.files.model_folder import INPUT
 from sparkcm.pipeline import saving
@@ -18,11 +18,17 @@ def run(args: Namespace, terminal: Terminal) -> None:
         return
     with reading(files.what(INPUT)):
         schema = InputSchema.from_dict(files.json(INPUT))
+    if policy_of(rule).reviews and args.output == "prediction":
+        terminal.note(
+            "This is the automatic decision. --output review gives the rows for a person."
+        )
     if not (scores := args.scores or (not schema.is_packed and list(schema.scores))):
         scores = [f"p{index}" for index in range(len(rule.classes))]
         terminal.note(
             f"The SQL reads the probabilities from columns p0 to {scores[-1]}, in the order of the "
             "rule's classes. --scores names others, such as those of `predict --probabilities`."
         )
-    group = schema.group.column if schema.group else None
-    print(rule.to_sql(scores, draw=args.draw, group=group, dialect=args.dialect))
+    group = schema.group.columns if schema.group else None
+    print(
+        rule.to_sql(scores, draw=args.draw, group=group, dialect=args.dialect, output=args.output)
+    )

@@ -34,6 +34,8 @@ def read_job_file(path: str, known: Sequence[str], switches: set[str]) -> list[s
                 f"The job file '{path}' has an unknown key '{key}'.{suggestion(name, known)} "
                 "The keys are the command's flags, at the top level."
             )
+        if name == "priors" and isinstance(value, dict):
+            value = [f"{label}={share}" for label, share in value.items()]
         if isinstance(value, dict) or (name in switches and not isinstance(value, bool)):
             wanted = "true or false" if name in switches else "a value, and not a table"
             raise OptionError(f"In the job file '{path}', {key} must be {wanted}.")
@@ -41,6 +43,14 @@ def read_job_file(path: str, known: Sequence[str], switches: set[str]) -> list[s
             flags += [flag] * value
         elif name == "constraint" and isinstance(value, list):
             flags += [f"{flag}={each}" for each in value]
+        elif name == "cost":
+            if not (
+                isinstance(value, list) and all(isinstance(x, list) and len(x) == 3 for x in value)
+            ):
+                raise OptionError(
+                    f"In the job file '{path}', cost must be a list of [true, predicted, amount]."
+                )
+            flags += [word for entry in value for word in (flag, *map(str, entry))]
         elif name == "data":
             data = ["--", str(value)]
         else:

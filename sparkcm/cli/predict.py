@@ -17,7 +17,8 @@ def run(args: Namespace, terminal: Terminal) -> None:
     with open_model(args, terminal, [args.out]) as (model, engine):
         output = Output(engine, args.out, args.mode, [args.data, args.model])
         output.check()
-        model = replace(model, spec=replace(model.spec, prediction_col=args.prediction_col))
+        options = {"prediction_col": args.prediction_col, "limit": args.limit, "per_col": args.per}
+        model = replace(model, spec=replace(model.spec, **options))
         log.info("Deciding the rows of %s", args.data)
         table = read(engine, args.data, args, model.schema.decimal)
         terminal.warn([*table.notices, *output.notices])

@@ -11,7 +11,7 @@ from sparkcm.engines.rows import Engine
 from sparkcm.files.locations import TABLE_PREFIX
 from sparkcm.files.model_folder import check_target
 from sparkcm.pipeline import saving
-from sparkcm.pipeline.costs import read_costs
+from sparkcm.pipeline.costs import read_costs, with_entries
 from sparkcm.pipeline.spec import Job, Spec
 from sparkcm.pipeline.train import train
 
@@ -44,6 +44,9 @@ def job_of(args: Namespace) -> Job:
         constraints=args.constraint or (),
         confidence=args.confidence,
         group_rule=args.group_rule,
+        review_cost=args.review_cost,
+        review_accuracy=args.review_accuracy,
+        priors=args.priors,
         solver=args.solver,
         randomized=args.randomized or None,
         group_col=args.group,
@@ -70,12 +73,12 @@ def job_of(args: Namespace) -> Job:
 
 
 def spec_of(args: Namespace) -> Spec:
-    """From the flags that `stream` has too. The costs are empty until their file is read."""
-    scores = vars(args).get("scores")
+    """From the flags that `stream` has too. The costs are not whole until their file is read."""
+    scores, entries = vars(args).get("scores"), vars(args).get("cost") or ()
     return Spec(
         learns=not scores,
         metric=args.metric,
-        costs={} if args.costs else None,
+        costs=with_entries({}, entries) if args.costs or entries else None,
         classes=vars(args).get("classes"),
         positive_label=args.positive,
         label_col=args.label,
@@ -87,4 +90,7 @@ def spec_of(args: Namespace) -> Spec:
 
 
 def with_costs(spec: Spec, engine: Engine, args: Namespace) -> Spec:
-    return replace(spec, costs=read_costs(engine, args.costs, args.decimal)) if args.costs else spec
+    if not args.costs:
+        return spec
+    from_file = read_costs(engine, args.costs, args.decimal)
+    return replace(spec, costs=with_entries(from_file, vars(args).get("cost") or ()))

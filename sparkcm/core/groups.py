@@ -1,8 +1,11 @@
 """Groups of rows, such as regions or sexes, for reports and for constraints across them."""
 
+import json
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from sparkcm.core.arrays import Ints
@@ -15,6 +18,19 @@ MAX_GROUPS = 1_000
 _MOST_CELLS = 4_000_000  # groups × classes²
 
 GROUP_FAULT = "The group is missing"
+BETWEEN_PARTS = ", "  # in the name of a group that is a combination of columns
+
+
+def as_part(text: str) -> str:
+    """Quoted where it must be, so that no two combinations have one name."""
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    return json.dumps(text, ensure_ascii=False) if "," in text or '"' in text else text
+
+
+def parts_of(group: Label) -> list[str]:
+    parts = re.findall(r'"(?:[^"\\]|\\.)*"|[^," ][^,]*', spelt(group))
+    return [json.loads(each) if each.startswith('"') else each for each in parts]
 
 
 def unseen_group_fault(strangers: Sequence[Label], known: Sequence[Label]) -> str:
@@ -50,9 +66,22 @@ def settle_groups(
 
 def read_groups(groups: ArrayLike, rows: int) -> tuple[Ints, tuple[Label, ...]]:
     """Each row's place among the sorted groups, or −1 where it has none."""
+    if isinstance(groups, pd.DataFrame) and groups.shape[1] > 1:
+        groups = _combinations(groups, rows)
     codes, labels = factorised(groups, rows, "`groups`", MAX_GROUPS)
     refuse_many_groups(labels, "`groups`")
     return codes, labels
+
+
+def _combinations(columns: pd.DataFrame, rows: int) -> ArrayLike:
+    parts = []
+    for _, column in columns.items():
+        codes, labels = factorised(column, rows, "`groups`", MAX_GROUPS)
+        refuse_many_groups(labels, "`groups`")
+        parts.append(
+            pd.Series([*(as_part(spelt(each)) for each in labels), None]).to_numpy()[codes]
+        )
+    return pd.Series(parts[0]).str.cat(parts[1:], sep=BETWEEN_PARTS)
 
 
 def places_among(groups: ArrayLike, rows: int, known: Sequence[Label]) -> Ints:

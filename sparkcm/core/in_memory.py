@@ -1,46 +1,31 @@
 """`sparkcm.tune` and `Rule.evaluate`, on NumPy arrays or pandas objects."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from sparkcm.core.arrays import Floats, Ints
-from sparkcm.core.errors import DataError, OptionError, listing
+from sparkcm.core.amounts import Costs
+from sparkcm.core.arrays import Floats
+from sparkcm.core.errors import OptionError
 from sparkcm.core.goal import Goal
-from sparkcm.core.groups import GROUP_FAULT, read_groups, refuse_many_groups, unseen_group_fault
-from sparkcm.core.invalid import (
-    LABEL_FAULT,
-    WEIGHT_FAULT,
-    settle_faults,
-    skips,
-    unknown_label_fault,
-)
-from sparkcm.core.label_arrays import factorised
-from sparkcm.core.labels import MAX_CLASSES, Classes, Label, refuse_non_classes, refuse_one_class
+from sparkcm.core.labels import Classes, Label, refuse_non_classes, refuse_one_class
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.metrics.catalogue import Costs
 from sparkcm.core.notices import warn
+from sparkcm.core.priors import Priors
 from sparkcm.core.progress import Clock
 from sparkcm.core.reports.account import Account
 from sparkcm.core.reports.evaluation import Evaluation
 from sparkcm.core.reports.report import Report
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.rules.rule import Rule
-from sparkcm.core.scores.array_scores import ArrayScores
 from sparkcm.core.scores.class_order import LabelColumn, class_order, require_named_order
 from sparkcm.core.scores.matrix import (
-    SCORE_FAULT,
-    as_numbers,
-    as_scores,
     column_names,
-    invalid_scores,
     misfit,
 )
 from sparkcm.core.tuning import tune_scores
-
-_LABELS, _SCORES, _GROUPS = "`labels`", "`probabilities`", "`groups`"
+from sparkcm.core.user_arrays import LABELS, SCORES, Arrays, Columns
 
 
 def tune(
@@ -58,6 +43,11 @@ def tune(
     weights: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     group_rule: str | None = None,
+    ids: ArrayLike | None = None,
+    priors: Priors | None = None,
+    columns: Columns | None = None,
+    review_cost: float | str | None = None,
+    review_accuracy: float | None = None,
     handle_invalid: str = "error",
     seed: int = 0,
 ) -> Rule:
@@ -69,7 +59,7 @@ def tune(
     ----------
     probabilities : array or frame
         A column for each class. For two classes it may be one score a row, of any range, that
-        rises with the positive label.
+        rises with the positive label; and for ordered classes, one that rises through them.
     labels : array
         Each row's true class: numbers, strings or booleans.
     metric : str or a metric from `sparkcm.metrics.custom`
@@ -77,10 +67,11 @@ def tune(
     constraints : list of str
         Bounds that the rule must keep on these rows, such as "precision >= 0.9".
     confidence : float from 0.5 to below 1
-        The chance that all constraints also hold in the population. For one threshold only.
+        The chance that all constraints also hold in the population.
     solver : str
         "auto" chooses by the metric among threshold, bisection, frank_wolfe and soft_ascent.
-        There are also frank_wolfe_classic and gradient.
+        "smoothed" does better on new rows where a class has under 100. There are also
+        frank_wolfe_classic and gradient.
     randomized : bool
         Whether the rule may be a mixture. By default only if a Frank-Wolfe solver is named.
     classes : list
@@ -89,15 +80,29 @@ def tune(
     positive_label : label
         Of two classes. By default it is 1, true or yes.
     costs : dict
-        `{true label: {predicted label: amount}}`, for "cost" and "utility".
+        `{true label: {predicted label: amount}}`, for "cost" and "utility". An amount is a
+        number, or text such as "0.75 * credit_line + 20" that names `columns`.
     weights : array
         How many rows each row stands for.
-    groups : array
-        Each row's group, for constraints across groups and for the report.
+    groups : array or frame
+        Each row's group, for constraints across groups and for the report. Several columns mean
+        their combinations.
     group_rule : "shared" or "per_group"
         With such constraints: one rule that never sees the group, or a rule for each.
+    ids : array
+        Rows that share one, such as a customer's, are not independent. Intervals and `confidence`
+        allow for that.
+    priors : dict
+        `{label: share}` in production, where the classes were sampled at different rates. Classes
+        that are left out share the rest in proportion.
+    columns : frame or dict of arrays
+        The amounts that `costs` and `review_cost` name.
+    review_cost : number or text
+        Of sending a row to a person. Setting it turns review on, as naming `review_rate` does.
+    review_accuracy : float
+        The share of reviewed rows that get their true class; by default 1.
     handle_invalid : "error" or "skip"
-        What to do with a row whose label, score, weight or group is missing or out of range.
+        What to do with a row whose label, score, weight, group or amount is missing or invalid.
     seed : int
         Of the solvers' random steps, and of the report's intervals.
 
@@ -121,7 +126,8 @@ def tune(
     """
     clock = Clock()
     goal = replace(
-        Goal.of(metric, costs, constraints),
+        Goal.of(metric, costs, constraints, review_cost, review_accuracy),
+        priors=priors,
         solver=solver,
         randomized=randomized,
         group_rule=group_rule,
@@ -131,16 +137,19 @@ def tune(
 
     def choose_classes(seen: tuple[Label, ...], scores: Floats) -> Classes:
         if len(seen) > scores.shape[1]:
-            refuse_non_classes(seen, _LABELS, len(scores))
-        refuse_one_class(seen, _LABELS)
-        column, names = LabelColumn(_LABELS, seen), column_names(probabilities)
-        ordered = class_order(column, scores.shape[1], _SCORES, classes, names, sort_text=True)
+            refuse_non_classes(seen, LABELS, len(scores))
+        refuse_one_class(seen, LABELS)
+        column, names = LabelColumn(LABELS, seen), column_names(probabilities)
+        ordered = class_order(
+            column, scores.shape[1], SCORES, classes, names, sort_text=True, may_cut=True
+        )
         return ordered.with_positive(positive_label)
 
-    scores = Arrays(probabilities, labels, weights, groups, handle_invalid).read(choose_classes)
-    refuse_one_class(scores.class_counts.present(scores.classes), _LABELS)
+    arrays = Arrays(probabilities, labels, weights, groups, handle_invalid, ids, columns)
+    scores = arrays.read(choose_classes, goal.columns())
+    refuse_one_class(scores.class_counts.present(scores.classes), LABELS)
     tuned = tune_scores(scores, goal, order_given=classes is not None)
-    evaluation = Evaluation.of_tuning(scores, tuned, seed)
+    evaluation = Evaluation.of_tuning(tuned, seed)
     warn([*tuned.notices, *(evaluation.notices if goal.by_group else ())])
     account = Account(
         policy=tuned.policy,
@@ -157,26 +166,18 @@ def tune(
     return Rule(tuned.policy, Report(account.report))
 
 
-def evaluate(
-    policy: Policy,
-    arrays: "Arrays",
-    metric: str | Metric,
-    constraints: Iterable[str],
-    costs: Costs | None,
-    seed: int,
-) -> Report:
+def evaluate(policy: Policy, arrays: Arrays, goal: Goal) -> Report:
     clock, classes = Clock(), policy.classes
-    goal = replace(Goal.of(metric, costs, constraints), seed=seed)
     if arrays.groups is None and (policy.groups or goal.by_group):
         raise OptionError("This rule or its constraints need each row's group. Pass groups=.")
 
     def rules_classes(seen: tuple[Label, ...], scores: Floats) -> Classes:
-        if max(scores.shape[1], 2) != len(classes):
-            raise misfit(_SCORES, scores.shape[1], len(classes))
+        if not policy.takes(scores.shape[1]):
+            raise misfit(SCORES, scores.shape[1], len(classes))
         require_named_order(column_names(arrays.probabilities), classes)
         return classes
 
-    scores = arrays.read(rules_classes, policy.groups)
+    scores = arrays.read(rules_classes, goal.columns(policy.columns), policy.groups)
     evaluation = Evaluation.of_rule(scores, policy, goal)
     account = Account(
         policy=policy,
@@ -189,76 +190,3 @@ def evaluate(
         seconds=clock.seconds,
     )
     return Report(account.report())
-
-
-@dataclass(frozen=True, eq=False)
-class Arrays:
-    """A user's rows, as they were given."""
-
-    probabilities: ArrayLike
-    labels: ArrayLike
-    weights: ArrayLike | None = None
-    groups: ArrayLike | None = None
-    handle_invalid: str = "error"
-
-    def read(
-        self,
-        choose_classes: Callable[[tuple[Label, ...], Floats], Classes],
-        known_groups: Sequence[Label] = (),
-    ) -> ArrayScores:
-        """The valid rows that have weight. `choose_classes` gets the labels seen and the scores."""
-        skip, scores = skips(self.handle_invalid), as_scores(self.probabilities)
-        codes, seen = factorised(self.labels, len(scores), _LABELS, MAX_CLASSES)
-        amounts = _as_weights(self.weights, len(scores))
-        if len(seen) > MAX_CLASSES:
-            refuse_non_classes(seen, _LABELS)
-        classes = choose_classes(seen, scores)
-        indices = _places(seen, classes.labels)[codes]
-        unknown = listing(label for label in seen if label not in classes.labels)
-        checks = {
-            (LABEL_FAULT, _LABELS): codes < 0,
-            (unknown_label_fault(unknown, listing(classes.labels)), _LABELS): indices < 0,
-            (SCORE_FAULT, _SCORES): invalid_scores(scores),
-            (WEIGHT_FAULT, "`weights`"): ~(np.isfinite(amounts) & (amounts >= 0)),
-        }
-        if self.groups is not None:
-            group_codes, groups = read_groups(self.groups, len(scores))
-            refuse_many_groups(groups, _GROUPS, len(classes))
-            checks[GROUP_FAULT, _GROUPS] = group_codes < 0
-            if known_groups:
-                unseen = [group for group in groups if group not in known_groups]
-                group_codes = _places(groups, known_groups)[group_codes]
-                checks[unseen_group_fault(unseen, known_groups), _GROUPS] = group_codes < 0
-        valid, faults = np.ones(len(scores), dtype=bool), {}
-        for fault, rows in checks.items():
-            faults[fault] = int(np.count_nonzero(rows & valid))
-            valid &= ~rows
-        skipped = settle_faults(faults, skip)
-
-        counts = valid & (amounts > 0)
-        if not counts.all():
-            scores, indices, amounts = scores[counts], indices[counts], amounts[counts]
-        weightless = int(valid.sum()) - len(indices)
-        result = ArrayScores.of_valid(scores, indices, amounts, classes, weightless, skipped)
-        if self.groups is None:
-            return result
-        if known_groups:
-            return result.grouped(known_groups, group_codes[counts])
-        present, places = np.unique(group_codes[counts], return_inverse=True)
-        return result.grouped([groups[i] for i in present], places)
-
-
-def _places(seen: Sequence[Label], among: Sequence[Label]) -> Ints:
-    """Of each label that was seen, or −1; and a last −1 for rows that have none."""
-    places = {label: index for index, label in enumerate(among)}
-    return np.array([*(places.get(label, -1) for label in seen), -1], dtype=np.int16)
-
-
-def _as_weights(weights: ArrayLike | None, rows: int) -> Floats:
-    try:
-        amounts = np.ones(rows) if weights is None else as_numbers(weights)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"The weights must be numbers ({error}).") from error
-    if amounts.shape != (rows,):
-        raise DataError(f"There are {rows:,} rows, but `weights` has shape {amounts.shape}.")
-    return amounts

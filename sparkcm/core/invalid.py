@@ -6,6 +6,7 @@ from sparkcm.core.errors import DataError, OptionError, counted
 
 LABEL_FAULT = "The label is missing or NaN"
 WEIGHT_FAULT = "The weight is missing, NaN, infinite or negative"
+AMOUNT_FAULT = "An amount is missing, infinite or not a number"
 SKIP_ADVICE = (
     "Fix them, or leave them out with handleInvalid='skip' (handle_invalid in `tune`, "
     "--skip-invalid on the command line)."

@@ -1,22 +1,18 @@
 """From scores to the `Problem` that the solvers on loss matrices are given."""
 
+import numpy as np
+
 from sparkcm.core.arrays import tally
-from sparkcm.core.errors import OptionError
 from sparkcm.core.goal import Goal
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.scores.diagnosis import Diagnosis, diagnose_curve, diagnose_probabilities
 from sparkcm.core.scores.oracle import ArrayOracle, AtomLedger, resized
 from sparkcm.core.scores.source import Scores
-from sparkcm.core.scores.tempering import fit_tempering
+from sparkcm.core.scores.tempering import Tempering, fit_tempering
 from sparkcm.core.solvers.problem import Problem
 
 
 def pose(scores: Scores, goal: Goal, metric: Metric, may_polish: bool) -> tuple[Problem, Diagnosis]:
-    if not scores.are_probabilities:
-        raise OptionError(
-            f"The solver {goal.solver} needs probabilities, and some scores lie outside "
-            "[0, 1]. Use solver='threshold', which takes any score."
-        )
     classes, class_counts = scores.classes, scores.class_counts
     sample = scores.sample(goal.by_group)
     is_sampled = sample is not None and not sample.is_whole
@@ -30,6 +26,9 @@ def pose(scores: Scores, goal: Goal, metric: Metric, may_polish: bool) -> tuple[
     rough_rows = class_counts.weights / class_counts.unit
     if sample is not None and is_sampled and not diagnosis.few_distinct:
         rough_rows = tally(sample.block.labels, None, len(classes))
+    tempering = Tempering(1.0, np.zeros(len(classes)))
+    if scores.are_probabilities:
+        tempering = fit_tempering(rough.oracle, class_counts.weights, rough_rows)
     problem = Problem(
         metric=metric,
         class_counts=class_counts,
@@ -41,7 +40,7 @@ def pose(scores: Scores, goal: Goal, metric: Metric, may_polish: bool) -> tuple[
         few_distinct=diagnosis.few_distinct,
         may_mix=goal.may_mix,
         may_polish=may_polish,
-        tempering=fit_tempering(rough.oracle, class_counts.weights, rough_rows),
+        tempering=tempering,
         seed=goal.seed,
     )
     return problem, diagnosis

@@ -68,8 +68,11 @@ class Rows(Mappable, Protocol):
     def sort(self, by: Sequence[str], tasks: int = 1) -> "Rows":
         """Dealt out to the tasks by the first column, and in order within each."""
 
-    def number_copies(self, order: Sequence[str]) -> "Rows":
-        """Adds `COPY`, which counts the rows of each `KEY` in the order of these columns."""
+    def number_copies(self, order: Sequence[str], keep_order: bool = False) -> "Rows":
+        """Adds `COPY`, which counts the rows of each `KEY` in the order of these columns.
+
+        With `keep_order`, the rows stay in their own order, which also settles ties.
+        """
 
     def scored(self, schema: InputSchema | None, origins: Origins) -> "ScoredRows":
         """The scores that `schema` names; without one, the rows are typed already."""

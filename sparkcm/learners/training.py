@@ -102,12 +102,21 @@ class Recipe:
     notices: tuple[Notice, ...] = ()
     needs_jvm: bool = False  # even for a fold of rows that the driver has a copy of
     keeps_all_features: bool = False  # of sparse rows; only the fit finds how many they are
+    prior_factors: Floats | None = None
 
     def of_model(self, scorer: Scorer) -> "Recipe":
         """The same recipe, saying what its final model came to."""
         if not (self.keeps_all_features and isinstance(scorer, LinearScorer)):
             return self
         return self._keeping(len(scorer.kept), len(scorer.kept))
+
+    def under_priors(self, factors: Floats) -> "Recipe":
+        """The same fit, whose scorer then gives chances as if the classes had these more weight."""
+
+        def fit(rows: Rows, class_weights: Floats) -> Scorer:
+            return self.fit(weighted(rows, factors), divide(class_weights, factors))
+
+        return replace(self, fit=fit, prior_factors=factors)
 
     def after(self, compaction: Compaction | None, why_limited: str) -> "Recipe":
         """The same recipe, saying which sparse features it kept."""

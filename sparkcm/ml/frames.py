@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
@@ -14,9 +15,11 @@ from sparkcm.engines.rows import Table
 from sparkcm.engines.spark import rule_column, typed_sql
 from sparkcm.engines.spark.engine import SparkEngine
 from sparkcm.engines.spark.extension import Extension
+from sparkcm.engines.spark.rows import SparkRows
 from sparkcm.engines.spark.sql import pick
 from sparkcm.engines.spark.types import arrow_schema, spark_schema
 from sparkcm.pipeline.deciding import Decider, Outputs
+from sparkcm.pipeline.limit import Limit
 from sparkcm.pipeline.model import Model
 from sparkcm.pipeline.predict import decided, decider_of, require_free
 from sparkcm.pipeline.spec import Spec
@@ -51,10 +54,15 @@ def transformed(frame: DataFrame, model: Model, outputs: Outputs) -> DataFrame:
     """Lazy, so an invalid row fails the job that reaches it, unless it may be skipped."""
     _require_frame(frame, "transform")
     require_free(frame.columns, outputs)
+    model = replace(model, schema=model.schema.for_columns(frame.columns))
     decider, schema = decider_of(model), arrow_schema(frame.schema)
     typed = decider.read(no_rows(schema))  # a missing or mistyped column shows now
     needs_kernel = model.scorer or decider.schema.needs_parsing(schema, labelled=False)
-    if needs_kernel or not rule_column.is_small(model.policy):
+    if model.spec.limit is not None or model.spec.per_col:
+        result = _under_limit(
+            require_batch(frame, "transform with a limit"), model, decider, outputs
+        )
+    elif needs_kernel or not rule_column.is_small(model.policy):
         inputs = (frame.columns[at] for at in positions(frame.columns, model.input_columns, "id"))
         rows = decided(Extension(frame, tuple(inputs)), model, decider)
         rows = rows if model.spec.skip else rows.map(decider.refuse_invalid)
@@ -67,6 +75,18 @@ def transformed(frame: DataFrame, model: Model, outputs: Outputs) -> DataFrame:
         result = result.withColumn(outputs.prediction, labels)
     result = result.drop(*(name for name in result.columns if name.startswith(OURS)))
     return _with_class_names(result, outputs.prediction, model)
+
+
+def _under_limit(frame: DataFrame, model: Model, decider: Decider, outputs: Outputs) -> DataFrame:
+    """Rows are ranked against each other, so here all their columns go through the kernels."""
+    table = SparkEngine(frame.sparkSession, 0).table_of(frame)
+    limit = Limit.of(table, model)
+    assert limit is not None
+    rows = decided(table.rows, model, decider)
+    rows = rows if model.spec.skip else rows.map(decider.refuse_invalid)
+    capped = limit.capped(rows).map(partial(outputs.add, decider))
+    assert isinstance(capped, SparkRows)
+    return capped.frame()
 
 
 def _in_sql(

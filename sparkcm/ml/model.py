@@ -12,10 +12,10 @@ from sparkcm.core.rules.rule import Rule
 from sparkcm.ml.frames import spark_table, transformed
 from sparkcm.ml.params import TuningParams, spec_of
 from sparkcm.ml.persistence import Persistent
-from sparkcm.pipeline.deciding import Outputs
 from sparkcm.pipeline.evaluate import evaluate
 from sparkcm.pipeline.fit import fit_typed
 from sparkcm.pipeline.model import Model, typed_schema
+from sparkcm.pipeline.predict import outputs_of
 
 _ONE_VS_REST_LABEL = "mc2b$"  # begins the name of the column that it makes for each class
 
@@ -59,7 +59,8 @@ class TunedStage(FittedStage, TuningParams, Persistent):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         model = self._model()
         vector = (model.spec.probability_col or "probability") if model.scorer else None
-        return transformed(dataset, model, Outputs(model.spec.prediction_col, (), vector))
+        outputs = outputs_of(model, probabilities=False)
+        return transformed(dataset, model, replace(outputs, probability_vector=vector))
 
     def _model(self) -> Model:
         if self._fitted is None:

@@ -153,7 +153,31 @@ class TuningParams(MetricParams):
         lambda value: 0.5 <= value < 1,
         "from 0.5 to below 1, such as 0.95",
     )
-    groupCol = _text("groupCol", "the column of groups, for the report and for group constraints")
+    reviewCost = _param(
+        "reviewCost",
+        "the cost of sending a row to a person, which may name columns; setting it turns review on",
+        lambda value: isinstance(value, Real | str),
+        "a number, or text such as '0.01 * amount + 2'",
+        lambda value: value if isinstance(value, str) else float(value),
+    )
+    reviewAccuracy = _real(
+        "reviewAccuracy",
+        "the share of reviewed rows that get their true class; unset, 1",
+        lambda value: 0 < value <= 1,
+        "above 0 and at most 1",
+    )
+    priors = _param(
+        "priors",
+        "{label: share} in production, where the classes were sampled at different rates",
+        lambda value: isinstance(value, Mapping),
+        "of the form {label: share}",
+        dict,
+    )
+    limit = _whole("limit", "a hard cap on the rows that are reviewed, or called positive", least=0)
+    perCol = _text("perCol", "the limit holds for each value of this column, or each day of a time")
+    groupCol = _text(
+        "groupCol", "the column of groups, or several as 'A,B', for reports and constraints"
+    )
     groupRule = _param(
         "groupRule",
         "'shared' for one rule that never sees the group, or 'per_group' for a rule in each",
@@ -178,6 +202,11 @@ class TuningParams(MetricParams):
 
     getConstraints, setConstraints = _accessors(constraints)
     getConfidence, setConfidence = _accessors(confidence)
+    getReviewCost, setReviewCost = _accessors(reviewCost)
+    getReviewAccuracy, setReviewAccuracy = _accessors(reviewAccuracy)
+    getPriors, setPriors = _accessors(priors)
+    getLimit, setLimit = _accessors(limit)
+    getPerCol, setPerCol = _accessors(perCol)
     getGroupCol, setGroupCol = _accessors(groupCol)
     getGroupRule, setGroupRule = _accessors(groupRule)
     getSolver, setSolver = _accessors(solver)

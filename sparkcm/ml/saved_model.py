@@ -36,7 +36,7 @@ from sparkcm.pipeline.monitor import monitor
 from sparkcm.pipeline.predict import decider_of, outputs_of, watched
 from sparkcm.pipeline.reasons import Reasons
 from sparkcm.render.monitoring import Monitoring
-from sparkcm.table.columns import DECISION, OURS, SCORES
+from sparkcm.table.columns import FEATURES, OURS
 from sparkcm.table.kernels import no_rows
 
 
@@ -83,6 +83,10 @@ class SavedModel(Transformer):
         _ = replace(self._model.spec, handle_invalid=value).skip
         return self._with(handle_invalid=value)
 
+    def setLimit(self, value: int | None, per: str | None = None) -> "SavedModel":
+        """Give `transform` the hard cap that `decide` describes."""
+        return self._with(limit=value, per_col=per)
+
     def setMetric(self, value: str | Metric) -> "SavedModel":
         """Choose what `evaluate` measures. A saved model keeps only a custom metric's name."""
         return self._with(metric=value)
@@ -99,13 +103,28 @@ class SavedModel(Transformer):
         """A column for each of `rule.classes`; NaN for a row that was skipped."""
         return np.concatenate([self._decider.probabilities(each) for each in self._decided(rows)])
 
-    def decide(self, rows: Any, *, probabilities: bool = False, reasons: int = 0) -> pd.DataFrame:
+    def decide(
+        self,
+        rows: Any,
+        *,
+        probabilities: bool = False,
+        reasons: int = 0,
+        limit: int | None = None,
+        per: str | None = None,
+    ) -> pd.DataFrame:
         """The columns that the `predict` command would add, under the index of a pandas frame.
 
         With `probabilities`, there is also a column `p_LABEL` for each class. With `reasons=N`,
         `reason_1` to `reason_N` name the input columns that pushed most towards the decision and
         away from the next best; they are None once no further column pushed that way.
+
+        A rule with review adds `review`. With `limit=K`, only the K of these rows that have most
+        `gain` are reviewed, or called positive: in all, or for each value or day of column `per`.
         """
+        if (limit, per) not in ((None, None), (self._model.spec.limit, self._model.spec.per_col)):
+            return self._limited(limit, per).decide(
+                rows, probabilities=probabilities, reasons=reasons
+            )
         explainer = Reasons.of(self._model, reasons)
         outputs = outputs_of(self._model, probabilities, explainer)
         batches = [outputs.add(self._decider, each) for each in self._decided(rows, explainer)]
@@ -118,6 +137,8 @@ class SavedModel(Transformer):
         *,
         baseline: str | None = None,
         against: "SavedModel | str | PathLike[str] | None" = None,
+        limit: int | None = None,
+        per: str | None = None,
     ) -> Report:
         """The metric on labelled rows, beside the most probable class's. They may be on Spark.
 
@@ -126,6 +147,7 @@ class SavedModel(Transformer):
         dataset : rows with the label
         baseline : a column of decisions to compare with instead, such as today's policy's
         against : or another model, or its folder
+        limit, per : as in `decide`; each period's figures are then under `periods`
 
         Returns
         -------
@@ -134,7 +156,10 @@ class SavedModel(Transformer):
         """
         if baseline is not None and against is not None:
             raise OptionError("Give baseline or against, not both.")
-        model, other = self._model, None
+        model, other = (
+            (self if limit is None and per is None else self._limited(limit, per))._model,
+            None,
+        )
         with self._table(dataset, "evaluate") as table:
             if isinstance(against, SavedModel):
                 other = Baseline.of_model(table, against._model, "the other model", model)
@@ -192,24 +217,30 @@ class SavedModel(Transformer):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         return transformed(dataset, self._model, outputs_of(self._model, probabilities=False))
 
+    def _limited(self, limit: int | None, per: str | None) -> "SavedModel":
+        return SavedModel(self._model).setLimit(limit, per)
+
     def _table(self, rows: Any, verb: str) -> AbstractContextManager[Table]:
         if is_spark_frame(rows):
             return spark_table(rows, verb, self._model.spec)
         return nullcontext(Table(LocalEngine().rows_of(as_arrow(rows))))
 
     def _decided(self, rows: Any, reasons: Reasons | None = None) -> list[pa.RecordBatch]:
-        """At least one batch, of `SCORES`, `DECISION` and any reasons."""
+        """At least one batch, of the columns that the kernels add."""
         if is_spark_frame(rows):
             raise DataError("These rows are on Spark, so pass them to `transform`.")
         model = self._model
         if isinstance(rows, list | tuple) and not rows:
             rows = {name: [] for name in model.input_columns}
-        table = Table(LocalEngine().rows_of(as_arrow(rows, model.input_columns)))
-        decided, outcome = watched(table, model, self._decider, self._usual)
+        table = Table(
+            LocalEngine().rows_of(
+                as_arrow(rows, model.input_columns) if model.spec.limit is None else as_arrow(rows)
+            )
+        )
+        decided, outcome = watched(table, model, self._decider, self._usual, reasons)
         assert isinstance(decided, LocalRows)
-        names = [OURS + name for name in reasons.names] if reasons else []
-        decided = (decided.map(reasons.add) if reasons else decided).select(
-            [SCORES, DECISION, *names]
+        decided = decided.select(
+            [x for x in decided.schema.names if x.startswith(OURS) and x != FEATURES]
         )
         batches = list(decided.batches()) or [no_rows(decided.schema)]
         warn(outcome().notices)

@@ -6,11 +6,12 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
+from sparkcm.core.amounts import Costs
 from sparkcm.core.errors import OptionError
 from sparkcm.core.labels import as_label
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.metrics.catalogue import Costs
 from sparkcm.core.notices import warn
+from sparkcm.core.priors import Priors
 from sparkcm.core.progress import log
 from sparkcm.core.reports.report import notices_of
 from sparkcm.engines.choice import choose_engine
@@ -38,13 +39,16 @@ def train(
     categorical: Sequence[str] | None = None,
     weight: str | None = None,
     id: str | None = None,
-    group: str | None = None,
+    group: str | Sequence[str] | None = None,
     constraints: Iterable[str] = (),
     confidence: float | None = None,
     group_rule: str | None = None,
     positive: object = None,
     positive_label: object = None,
     costs: Costs | str | PathLike[str] | None = None,
+    review_cost: float | str | None = None,
+    review_accuracy: float | None = None,
+    priors: Priors | None = None,
     solver: str = "auto",
     randomized: bool | None = None,
     learner: str | None = None,
@@ -84,13 +88,14 @@ def train(
         Columns whose numbers are codes, and so are learned as categories.
     weight, id, group : str
         The columns of: how many rows each row stands for; what keeps rows in one split, such as a
-        customer; and the groups for the report and for group constraints.
-    constraints, confidence, group_rule, solver, randomized
+        customer; and the groups for the report and for group constraints, of one column or several.
+    constraints, confidence, group_rule, review_cost, review_accuracy, priors, solver, randomized
         As in `sparkcm.tune`.
     positive : label
         Of two classes; by default 1, true or yes. `positive_label` is the same, as in `tune`.
     costs : dict or path
         `{true label: {predicted label: amount}}`, or a file with columns true, predicted and cost.
+        An amount may name columns, which are then features only if `features` names them.
     learner : str
         linear, additive, xgboost, online, gbt or auto. By default, the better of the first two.
     holdout : float, or folds : int
@@ -140,13 +145,16 @@ def train(
         constraints=_as_list(constraints) or (),
         confidence=confidence,
         group_rule=group_rule,
+        review_cost=review_cost,
+        review_accuracy=review_accuracy,
+        priors=priors,
         solver=solver,
         randomized=randomized,
         positive_label=None if positive is None else as_label(positive),
         costs={} if isinstance(costs, str | PathLike) else costs,
         label_col=str(label),
         weight_col=weight,
-        group_col=group,
+        group_col=",".join(group) if isinstance(group, list | tuple) else group and str(group),
         id_col=id,
         time_col=time,
         handle_invalid="skip" if skip_invalid else handle_invalid,

@@ -48,6 +48,11 @@ class StreamJob:
         for name in _UNSUPPORTED:
             if params.get(name):
                 raise OptionError(f"A stream takes no {name}. Unset it.")
+        if spec.goal.is_wide or spec.priors or spec.limit is not None:
+            raise OptionError(
+                "A stream takes no review, no amounts from columns, no priors and no limit. "
+                "Use `sparkcm train` or `tune` for those."
+            )
         if spec.goal.may_mix or spec.solver == "weighted_refit":
             raise OptionError("A stream tunes one deterministic rule. Unset solver and randomized.")
         if spec.learns:
@@ -115,4 +120,5 @@ class StreamJob:
             groups=None,
             is_test=True,
             seed=self.spec.seed,
+            actions=self.spec.goal.actions(classes),
         )

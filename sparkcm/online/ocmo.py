@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.special import softmax
 
+from sparkcm.core.amounts import Costs
 from sparkcm.core.arrays import Floats, Ints, divide, tally
 from sparkcm.core.errors import DataError, OptionError, listing
 from sparkcm.core.goal import Goal
 from sparkcm.core.labels import Classes, as_label, refuse_non_classes, refuse_one_class
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.metrics.catalogue import Costs, choose_metric
+from sparkcm.core.metrics.catalogue import choose_metric
 from sparkcm.core.metrics.recalls import RecallMetric, is_minimum, minimum
 from sparkcm.core.rules.atoms import Atom, Threshold, most_probable, plug_in
 from sparkcm.core.rules.policy import Policy

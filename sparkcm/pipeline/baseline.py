@@ -4,28 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 
 from sparkcm.core.errors import DataError, OptionError, counted, listing
 from sparkcm.core.invalid import settle_faults
-from sparkcm.core.labels import Classes, Label, find, spelt
+from sparkcm.core.labels import Label, find, spelt
 from sparkcm.core.notices import Notice
-from sparkcm.core.reports.comparison import Comparison
-from sparkcm.core.reports.evaluation import Evaluation
-from sparkcm.core.reports.resampling import Outcomes
 from sparkcm.engines.rows import Table
 from sparkcm.pipeline.inputs import field_of
 from sparkcm.pipeline.model import Model
 from sparkcm.pipeline.predict import decided, decider_of
 from sparkcm.table.columns import (
-    CLASS,
+    AMOUNTS,
     DECISION,
     FEATURES,
     GROUP,
     OURS,
+    REVIEW,
     SCORES,
-    WEIGHT,
     where,
     with_columns,
 )
@@ -33,11 +29,9 @@ from sparkcm.table.input_checks import CellCounts, found, merge_counts
 from sparkcm.table.kernels import Summary, added
 from sparkcm.table.labels import LabelType, indices_among, spellings
 from sparkcm.table.schema import InputSchema
-from sparkcm.table.survey import valid_rows
 
-_BASELINE = OURS + "baseline"  # a plain label
-_KEYS = ["group", "true", "decided", "usual"]
-_SUMS = ["rows", "weight", "squares"]
+BASELINE = OURS + "baseline"  # a plain label
+_OF_DECIDING = FEATURES, SCORES, GROUP, AMOUNTS, DECISION, REVIEW
 
 
 @dataclass(frozen=True)
@@ -58,7 +52,7 @@ class Baseline:
                 f"The baseline column '{column}' holds {misfits.example!r}, which is not of the "
                 f"labels' type. Write its decisions as the labels in {schema.origins.label} are."
             )
-        rows = table.rows.map(lambda x: with_columns(x, {_BASELINE: kind.read(x, decimal)}))
+        rows = table.rows.map(lambda x: with_columns(x, {BASELINE: kind.read(x, decimal)}))
         fault = "The baseline's decision is missing", where(column)
         return _complete(replace(table, rows=rows), where(column), fault, skip)
 
@@ -91,28 +85,22 @@ class Baseline:
         """A decision that is no class is an error, even where invalid rows are skipped."""
 
         def strangers(batch: pa.RecordBatch) -> pa.RecordBatch:
-            return batch.select([_BASELINE]).filter(indices_among(batch[_BASELINE], classes) < 0)
+            return batch.select([BASELINE]).filter(indices_among(batch[BASELINE], classes) < 0)
 
-        if texts := self.table.rows.map(strangers).reduce(spellings(_BASELINE, "")).to_pylist():
+        if texts := self.table.rows.map(strangers).reduce(spellings(BASELINE, "")).to_pylist():
             raise DataError(
                 f"Some decisions in {self.name} ({listing(map(repr, texts))}) are not among the "
                 f"classes ({listing(map(spelt, classes))}). Write them as the labels are written."
             )
 
-    def beside(self, evaluation: Evaluation, model: Model) -> Evaluation:
-        """`evaluation` is of this model on this table."""
-        classes, decider = model.policy.classes, decider_of(model, self.table.decimal)
-        self.require_among(classes.labels)
-        groups = evaluation.groups.groups if evaluation.groups else ()
-        labelled = replace(decider.schema, encoder=None, scores=())
-        summary = Summary(partial(_kinds, labelled, classes, groups), _summed)
-        kinds = decided(self.table.rows, model, decider).reduce(summary)
-        kinds = kinds.sort_by([(name, "ascending") for name in _KEYS])
-        group, true, own, usual, rows, weights, squares = (
-            kinds[name].to_numpy() for name in (*_KEYS, *_SUMS)
-        )
-        outcomes = Outcomes(len(classes), true, own, usual, weights, squares / weights)
-        return evaluation.beside(Comparison(self.name, outcomes, rows, group))
+    def indexed(self, classes: Sequence[Label]) -> Table:
+        """With the index of each decision in `BASELINE`."""
+        self.require_among(classes)
+
+        def kernel(batch: pa.RecordBatch) -> pa.RecordBatch:
+            return with_columns(batch, {BASELINE: indices_among(batch[BASELINE], classes)})
+
+        return replace(self.table, rows=self.table.rows.map(kernel))
 
 
 def _misfits(kind: LabelType, decimal: str, batch: pa.RecordBatch) -> CellCounts:
@@ -121,42 +109,13 @@ def _misfits(kind: LabelType, decimal: str, batch: pa.RecordBatch) -> CellCounts
 
 def _as_baseline(labels: pa.Array, batch: pa.RecordBatch) -> pa.RecordBatch:
     decisions = batch[DECISION].to_numpy()
-    kept = [name for name in batch.schema.names if name not in (FEATURES, SCORES, GROUP, DECISION)]
+    kept = [name for name in batch.schema.names if name not in _OF_DECIDING]
     decided = labels.take(pa.array(decisions, mask=decisions < 0))
-    return with_columns(batch.select(kept), {_BASELINE: decided})
+    return with_columns(batch.select(kept), {BASELINE: decided})
 
 
 def _complete(table: Table, name: str, fault: tuple[str, str], skip: bool) -> Baseline:
-    missing = table.rows.reduce(added(lambda batch: batch[_BASELINE].null_count))
+    missing = table.rows.reduce(added(lambda batch: batch[BASELINE].null_count))
     if skipped := settle_faults({fault: missing}, skip):
-        table = replace(table, rows=table.rows.map(lambda x: x.filter(x[_BASELINE].is_valid())))
+        table = replace(table, rows=table.rows.map(lambda x: x.filter(x[BASELINE].is_valid())))
     return Baseline(table, name, skipped)
-
-
-def _kinds(
-    schema: InputSchema, classes: Classes, groups: Sequence[Label], batch: pa.RecordBatch
-) -> pa.Table:
-    """The rows that count, by their group, their class and both decisions."""
-    decisions = batch[DECISION].to_numpy()
-    both = {DECISION: pa.array(decisions, mask=decisions < 0), _BASELINE: batch[_BASELINE]}
-    rows = valid_rows(classes, with_columns(schema.read_labelled(batch), both))
-    weights = rows[WEIGHT].to_numpy()
-    keys = (
-        indices_among(rows[GROUP], groups) if groups else np.zeros(len(rows)),
-        rows[CLASS],
-        rows[DECISION],
-        indices_among(rows[_BASELINE], classes.labels),
-    )
-    columns = [
-        *(np.asarray(key, np.int64) for key in keys),
-        np.ones(len(rows)),
-        weights,
-        weights**2,
-    ]
-    return _summed([pa.table(columns, [*_KEYS, *_SUMS])])
-
-
-def _summed(parts: list[pa.Table]) -> pa.Table:
-    grouped = pa.concat_tables(parts).group_by(_KEYS, use_threads=False)
-    total = grouped.aggregate([(name, "sum") for name in _SUMS])
-    return total.rename_columns({f"{name}_sum": name for name in _SUMS})

@@ -9,7 +9,7 @@ import pyarrow as pa
 from sparkcm.core.arrays import Floats, Ints
 from sparkcm.core.errors import DataError, OptionError, listing
 from sparkcm.core.groups import GROUP_FAULT
-from sparkcm.core.invalid import SKIP_ADVICE
+from sparkcm.core.invalid import AMOUNT_FAULT, SKIP_ADVICE
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.scores.matrix import (
     MAX_PROBABILITY,
@@ -17,16 +17,28 @@ from sparkcm.core.scores.matrix import (
     invalid_scores,
     misfit,
 )
-from sparkcm.table import draws
-from sparkcm.table.columns import DECISION, FEATURES, GROUP, OURS, SCORES, column_of, with_columns
+from sparkcm.table import cells, draws
+from sparkcm.table.columns import (
+    DECISION,
+    FEATURES,
+    GAIN,
+    GROUP,
+    OURS,
+    REVIEW,
+    SCORES,
+    column_of,
+    where,
+    with_columns,
+)
 from sparkcm.table.labels import indices_among, require_group_type
 from sparkcm.table.schema import InputSchema
 from sparkcm.table.scores import is_one_score, score_matrix
+from sparkcm.table.survey import amounts_of
 from sparkcm.table.types import named_type
-from sparkcm.table.vectors import dense_vectors
+from sparkcm.table.vectors import dense_vectors, with_nulls
 
 # In `DECISION`, for rows that get none.
-BAD_INPUTS, BAD_GROUP = -1, -2
+BAD_INPUTS, BAD_GROUP, BAD_AMOUNT = -1, -2, -3
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,23 +51,27 @@ class Decider:
     id_column: str | None
     seed: int
     label_type: str | None
+    with_gains: bool = False
 
     @property
     def faults(self) -> list[tuple[str, str]]:
-        """What is wrong and where, for `BAD_INPUTS` and then for `BAD_GROUP`."""
+        """What is wrong and where, for `BAD_INPUTS`, `BAD_GROUP` and `BAD_AMOUNT`."""
         origins, known = self.schema.origins, listing(self.policy.groups)
         inputs = f"{origins.fault} or the scores do not fit {len(self.policy.classes)} classes,"
         if self.schema.encoder:
             sized = f", or not {self.width:,} in number as in training," if self.width else ""
             inputs = origins.fault + sized
         group = f"{GROUP_FAULT}, or not one that the rule was tuned for ({known}),"
-        return [(inputs, origins.values), (group, origins.group)]
+        return [
+            (inputs, origins.values),
+            (group, origins.group),
+            (AMOUNT_FAULT, where(*origins.amounts)),
+        ]
 
     @property
-    def refusals(self) -> tuple[str, str]:
+    def refusals(self) -> tuple[str, ...]:
         """All that a lazy `transform` can say of those faults."""
-        inputs, group = (f"{x} in some rows of {where}. {SKIP_ADVICE}" for x, where in self.faults)
-        return inputs, group
+        return tuple(f"{x} in some rows of {place}. {SKIP_ADVICE}" for x, place in self.faults)
 
     @cached_property
     def labels(self) -> pa.Array:
@@ -66,12 +82,13 @@ class Decider:
         return (labels.cast(pa.string()) if pa.types.is_decimal(wanted) else labels).cast(wanted)
 
     def read(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Adds `FEATURES` or `SCORES`, and `GROUP` if the rule needs it."""
+        """Adds `FEATURES` or `SCORES`, and `GROUP` and `AMOUNTS` if the rule needs them."""
         schema, count = self.schema, len(self.policy.classes)
-        columns = schema.read_inputs(batch)
+        columns = schema.read_inputs(batch) | schema.read_amounts(batch)
         if SCORES in columns:
             width = len(schema.scores)
-            if width not in (1, count) or (is_one_score(columns[SCORES].type) and count != 2):
+            is_one, is_ordered = is_one_score(columns[SCORES].type), self.policy.is_ordered
+            if not (self.policy.takes(1) if is_one else width in (1, count) and not is_ordered):
                 raise misfit(schema.origins.values, width, count)
         if self.policy.groups:
             if schema.group is None:
@@ -82,18 +99,28 @@ class Decider:
         return with_columns(batch, columns)
 
     def decide(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Adds `DECISION`."""
-        policy, scores = self.policy, score_matrix(batch[SCORES], len(self.policy.classes))
+        """Adds `DECISION`, which is the automatic one; and any `REVIEW` and `GAIN`."""
+        policy, count = self.policy, len(self.policy.classes)
+        scores, amounts = score_matrix(batch[SCORES], count), amounts_of(batch)
         decisions = np.where(invalid_scores(scores), BAD_INPUTS, 0).astype(np.int32)
         groups = indices_among(batch[GROUP], policy.groups) if policy.groups else None
+        if amounts is not None:
+            decisions[~np.isfinite(amounts).all(axis=1)] = BAD_AMOUNT
         if groups is not None:
             decisions[groups < 0] = BAD_GROUP
         drawn = self._draws(batch, scores) if policy.randomized else np.zeros(len(batch))
         valid = slice(None) if not decisions.any() else decisions == 0
-        columns = as_columns(scores[valid], policy.classes.scored)
-        if len(columns):
-            decisions[valid] = policy.decide(columns, drawn[valid], _at(groups, valid))
-        return with_columns(batch, {DECISION: decisions})
+        added: dict[str, np.ndarray] = {DECISION: decisions}
+        added |= {REVIEW: np.full(len(batch), False)} if policy.reviews else {}
+        added |= {GAIN: np.zeros(len(batch))} if self.with_gains else {}
+        if len(columns := as_columns(scores[valid], policy.classes.scored, count)):
+            rest = _at(groups, valid), _at(amounts, valid)
+            decisions[valid] = policy.automatic.decide(columns, drawn[valid], *rest)
+            if policy.reviews:
+                added[REVIEW][valid] = policy.decide(columns, drawn[valid], *rest) == count
+            if self.with_gains:
+                added[GAIN][valid] = policy.gains(columns, *rest)
+        return with_columns(batch, added)
 
     def refuse_invalid(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         if (worst := batch[DECISION].to_numpy().min(initial=0)) < 0:
@@ -109,6 +136,10 @@ class Decider:
         classes = self.policy.classes
         scores = score_matrix(batch[SCORES], len(classes))
         scores = np.where(invalid_scores(scores)[:, None], np.nan, scores)
+        if self.policy.is_ordered:
+            raise DataError(
+                "This rule cuts one score, and has no probabilities. Ask for decisions alone."
+            )
         if ((scores < 0) | (scores > MAX_PROBABILITY)).any():
             raise DataError(
                 f"Some scores in {self.schema.origins.values} lie outside [0, 1], so they are not "
@@ -131,12 +162,14 @@ class Outputs:
     probability_columns: tuple[str, ...] = ()  # one for each class
     probability_vector: str | None = None
     reasons: tuple[str, ...] = ()  # which `Reasons.add` has put among our columns
+    queue: tuple[str, ...] = ()  # review, gain, both or neither
 
     @property
     def names(self) -> list[str]:
         return [
             *filter(None, [self.probability_vector]),
             self.prediction,
+            *self.queue,
             *self.probability_columns,
             *self.reasons,
         ]
@@ -144,6 +177,8 @@ class Outputs:
     def add(self, decider: Decider, batch: pa.RecordBatch) -> pa.RecordBatch:
         """In place of the columns that the kernels have added."""
         added = {self.prediction: decider.predictions(batch)}
+        is_invalid = batch[DECISION].to_numpy() < 0
+        added |= {name: with_nulls(batch[OURS + name], is_invalid) for name in self.queue}
         if self.probability_columns or self.probability_vector:
             matrix = decider.probabilities(batch)
             null = np.isnan(matrix[:, 0])
@@ -156,5 +191,13 @@ class Outputs:
         return with_columns(batch.select(theirs), added)
 
 
-def _at(values: Ints | None, rows: slice | np.ndarray) -> Ints | None:
+def actions_of(batch: pa.RecordBatch, classes: int) -> Ints:
+    """`DECISION`, with one more than the last class for review."""
+    decisions = batch[DECISION].to_numpy()
+    if REVIEW not in batch.schema.names:
+        return decisions
+    return np.where(cells.flags(batch[REVIEW]) & (decisions >= 0), classes, decisions)
+
+
+def _at(values: np.ndarray | None, rows: slice | np.ndarray) -> np.ndarray | None:
     return None if values is None else values[rows]

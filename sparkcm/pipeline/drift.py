@@ -74,8 +74,12 @@ class Usual:
         return notices
 
     def of_decisions(self, sizes: Floats) -> list[Notice]:
-        """From the rows that got each class."""
-        if (rows := sizes.sum()) < _FEWEST_FOR_RATES or not self.decided:
+        """From the rows that got each class, and then any that were sent to review."""
+        if (
+            (rows := sizes.sum()) < _FEWEST_FOR_RATES
+            or not self.decided
+            or len(sizes) != len(self.decided[0][1])
+        ):
             return []
         shares = sizes / rows
         far = [
@@ -84,11 +88,12 @@ class Usual:
             if all(_is_far(share, rows, x[at], n, _RATE_FACTOR) for _, x, n in self.decided)
         ]
         part, usual, _ = self.decided[0]
+        names = [*map(self.classes.name, range(len(self.classes))), "review"]
         if len(shares) == 2:
             far = [self.classes.scored] if far else []
         shown = listing(
             (
-                f"{self.classes.name(at)} in {percent(shares[at])}, against {percent(usual[at])}"
+                f"{names[at]} in {percent(shares[at])}, against {percent(usual[at])}"
                 for at in sorted(far, key=lambda at: -abs(shares[at] - usual[at]))
             ),
             most=3,
@@ -124,7 +129,8 @@ def _decided(
         yield "tuning", np.array(plain) / sum(plain), sum(plain)
     elif any(each["rows"] != each["weight"] for each in part["per_class"]):
         return
-    if (totals := np.sum(part["confusion"], axis=0)).any():
+    reviewed = [sum(each)] if (each := part.get("reviewed")) else []
+    if (totals := np.r_[np.sum(part["confusion"], axis=0), reviewed]).any():
         yield name, totals / totals.sum(), part["rows"]
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from sparkcm.core.errors import DataError, MissedConstraintError, OptionError, listing
-from sparkcm.core.goal import Goal
 from sparkcm.core.labels import Classes
 from sparkcm.core.notices import Notice
 from sparkcm.core.progress import Clock
@@ -14,8 +13,10 @@ from sparkcm.core.reports.data import ReportData
 from sparkcm.core.reports.evaluation import Evaluation
 from sparkcm.core.scores.sampling import Sampling
 from sparkcm.engines.rows import Table
-from sparkcm.pipeline.baseline import Baseline
+from sparkcm.pipeline.at_limit import ACTION, period_figures, with_actions
+from sparkcm.pipeline.baseline import BASELINE, Baseline
 from sparkcm.pipeline.inputs import checked, indexed_by, narrowed
+from sparkcm.pipeline.limit import Limit
 from sparkcm.pipeline.model import Model
 from sparkcm.pipeline.predict import decider_of
 from sparkcm.pipeline.scores import Surveyed
@@ -27,6 +28,7 @@ class Tested:
     evaluation: Evaluation
     notices: tuple[Notice, ...]
     passes: int
+    skipped: int
 
 
 def evaluate(
@@ -34,40 +36,48 @@ def evaluate(
 ) -> ReportData:
     """`source` says where the rows are from. A `baseline` is of the same table."""
     clock, fitted = Clock(), model.report
-    tested = tested_on(baseline.table if baseline else table, model, clock)
-    evaluation, notices = tested.evaluation, tested.notices
-    skipped = evaluation.class_counts.skipped
-    if baseline is not None:
-        with clock.stage("test", f"Comparing with {baseline.name}"):
-            evaluation = baseline.beside(evaluation, model)
-        notices, skipped = (*notices, *baseline.notices), skipped + baseline.skipped
+    tested = tested_on(table, model, clock, baseline)
     return Account(
         policy=model.policy,
         engine=table.rows.engine.name,
         params=model.spec.params(),
-        test=evaluation,
+        test=tested.evaluation,
         solver=fitted["solver"] if fitted else None,
         features=fitted["features"] if fitted else None,
         learner=fitted["learner"] if fitted else None,
-        notices=notices,
-        skipped=skipped,
+        notices=tested.notices,
+        skipped=tested.skipped,
         passes=tested.passes,
         seconds=clock.seconds,
         source=source,
     ).report()
 
 
-def tested_on(table: Table, model: Model, clock: Clock) -> Tested:
-    spec, policy, decider = model.spec, model.policy, decider_of(model, table.decimal)
-    goal = replace(Goal.of(spec.metric, spec.costs, spec.constraints), seed=spec.seed)
-    schema, origins = decider.schema, decider.schema.origins
+def tested_on(table: Table, model: Model, clock: Clock, baseline: Baseline | None = None) -> Tested:
+    """A `baseline` is of the same table."""
+    spec, policy, names = model.spec, model.policy, table.rows.schema.names
+    model = replace(model, schema=model.schema.for_columns(names))
+    goal, decider = spec.judging(policy.reviews), decider_of(model, table.decimal)
+    has_ids = bool(spec.id_col) and str(spec.id_col).casefold() in map(str.casefold, names)
+    amounts, limit = goal.columns(policy.columns), Limit.of(table, model)
+    schema = replace(decider.schema, id=spec.id_col if has_ids else None, amounts=amounts)
     if schema.group is None and (policy.groups or goal.by_group):
         raise OptionError("This rule or its constraints need each row's group. Set groupCol.")
     with clock.stage("test", "Evaluating the rule"):
-        table = narrowed(table, schema)
+        notices, skipped = list[Notice](), 0
+        if baseline:
+            table = baseline.indexed(policy.classes.labels)
+            notices, skipped = baseline.notices, baseline.skipped
+        table = with_actions(table, model, limit) if limit else table
+        settled = [name for name, is_there in ((ACTION, limit), (BASELINE, baseline)) if is_there]
+        schema = replace(schema, amounts=(*amounts, *settled))
+        table, origins = narrowed(table, schema), schema.origins
         _require_same_indices(indexed_by(table, schema.label.column), policy.classes, origins.label)
         table = replace(table, rows=table.rows.cache()) if table.is_text else table
-        notices = checked(table, schema)
+        notices += checked(table, schema)
+        if spec.id_col and not has_ids:
+            message = f"There is no id column '{spec.id_col}', so each row counts as independent."
+            notices.append(Notice("missing_ids", message))
         if model.scorer is None:
             scored = table.rows.scored(schema, origins)
         else:
@@ -77,8 +87,16 @@ def tested_on(table: Table, model: Model, clock: Clock) -> Tested:
         surveyed = Surveyed.of(
             scored, origins.group if schema.group else None, spec.skip, policy.groups
         )
-        evaluation = Evaluation.of_rule(surveyed.scores(policy.classes, Sampling()), policy, goal)
-    return Tested(evaluation, (*table.notices, *notices, *evaluation.notices), scored.passes)
+        scores = surveyed.scores(policy.classes, Sampling(), policy.is_ordered)
+        evaluation = Evaluation.of_rule(
+            scores, policy, goal, bool(limit), baseline and baseline.name
+        )
+        if limit:
+            evaluation = replace(evaluation, periods=period_figures(table, schema, evaluation))
+    skipped += evaluation.class_counts.skipped
+    return Tested(
+        evaluation, (*table.notices, *notices, *evaluation.notices), scored.passes, skipped
+    )
 
 
 def require_constraints(report: ReportData, outcome: str = "") -> None:

@@ -7,12 +7,12 @@ from typing import Any
 
 from sparkcm.core.labels import refuse_non_classes, refuse_one_class
 from sparkcm.core.notices import Notice
+from sparkcm.core.priors import prior_factors
 from sparkcm.core.progress import Clock
 from sparkcm.core.reports.account import Account
 from sparkcm.core.reports.evaluation import Evaluation
 from sparkcm.core.scores.class_order import LabelColumn, class_order
 from sparkcm.core.scores.sampling import Sampling
-from sparkcm.core.scores.source import Scores
 from sparkcm.core.tuning import Tuned, tune_scores
 from sparkcm.engines.rows import Rows, Table
 from sparkcm.learners.scorer import Scorer
@@ -40,7 +40,10 @@ _REFITTED = Notice(
 def fit_typed(table: Table, spec: Spec) -> Model:
     """The stages' fit: the columns are taken as they are."""
     schema, clock = typed_schema(spec.check()), Clock()
-    table = narrowed(table, schema, id=spec.id_col, time=spec.time_col)
+    schema = replace(
+        schema.for_columns(table.rows.schema.names), id=spec.id_col, amounts=spec.goal.columns()
+    )
+    table = narrowed(table, schema, time=spec.time_col)
     fitting = Fitting(table, schema, spec, clock)
     if spec.learns:
         rows = table.rows.map(partial(with_keys, schema.inputs, spec.id_col, "."))
@@ -75,15 +78,18 @@ class Fitting:
                 refuse_one_class(survey.labels, origins.label)
             indexed = indexed_by(self.table, spec.label_col)
             column = LabelColumn(origins.label, survey.labels, indexed)
-            classes = class_order(column, width, origins.values, spec.classes, schema.scores)
+            classes = class_order(
+                column, width, origins.values, spec.classes, schema.scores, may_cut=True
+            )
             classes = classes.with_positive(spec.positive_label)
             survey.require_known(classes)
             refuse_one_class(
                 survey.class_counts(classes, spec.skip).present(classes), origins.label
             )
-            scores = surveyed.scores(classes, Sampling(spec.driver_rows(len(classes)), spec.seed))
+            sampling = Sampling(spec.driver_rows(len(classes)), spec.seed)
+            scores = surveyed.scores(classes, sampling, is_ordered=width == 1)
             tuned = tune_scores(scores, spec.goal, order_given=spec.classes is not None)
-            return self._fitted(scores, tuned, None, scored.passes)
+            return self._fitted(tuned, None, scored.passes)
 
     def learn(self, rows: Rows) -> tuple[Model, Account]:
         """From the table's rows as `InputSchema.read_labelled` gives them, with their keys."""
@@ -92,10 +98,13 @@ class Fitting:
             examples = Examples.of(rows, spec, origins, indexed_by(self.table, spec.label_col))
         training, classes, schedule = examples.training, examples.classes, examples.schedule
         with clock.stage("learn", "Choosing the learner's settings"):
-            judge = judge_by(spec.goal.metric.bind(classes), classes)
+            judge = judge_by(spec.goal, classes)
             names, left_out = runnable(spec, training)
             learners = (learner_of(name, spec) for name in names)
             recipes = [each(training, schedule.learning_share, judge) for each in learners]
+        if spec.priors:
+            factors = prior_factors(spec.priors, classes, training.class_counts.weights)
+            recipes = [each.under_priors(factors) for each in recipes]
         sampling = Sampling(spec.driver_rows(len(classes)), spec.seed)
         best, *others = ModelSelection(examples, spec.goal, origins, sampling, clock).run(recipes)
         if (scorer := best.scorer) is None:
@@ -103,7 +112,7 @@ class Fitting:
                 scorer = best.recipe.fit(training.rows, best.recipe.class_weights)
         best = replace(best, recipe=best.recipe.of_model(scorer))
 
-        model, account = self._fitted(best.scores, best.tuned, scorer, best.passes)
+        model, account = self._fitted(best.tuned, scorer, best.passes)
         assert self.schema.encoder is not None
         with clock.stage("score", "Ranking the columns"):
             account = explained(account, training, self.schema.encoder, scorer, self.profiles)
@@ -120,12 +129,12 @@ class Fitting:
             learner=self._learner_facts(examples, best, others),
         )
 
-    def _fitted(
-        self, scores: Scores, tuned: Tuned, scorer: Scorer | None, passes: int
-    ) -> tuple[Model, Account]:
+    def _fitted(self, tuned: Tuned, scorer: Scorer | None, passes: int) -> tuple[Model, Account]:
         label_type = label_type_name(self.table, self.schema.label)
-        model = Model(self.schema, self.spec, tuned.policy, scorer, label_type)
-        evaluation = Evaluation.of_tuning(scores, tuned, self.spec.seed)
+        model = Model(
+            replace(self.schema, id=None, amounts=()), self.spec, tuned.policy, scorer, label_type
+        )
+        evaluation = Evaluation.of_tuning(tuned, self.spec.seed)
         is_raw = self.schema.decimal is not None  # a stage's model is never monitored
         return model, Account(
             policy=tuned.policy,
@@ -135,9 +144,9 @@ class Fitting:
             solver=tuned.solver,
             findings=tuned.findings,
             notices=(*tuned.notices, *evaluation.notices, *model.draw_notices),
-            skipped=scores.class_counts.skipped,
+            skipped=tuned.scores.class_counts.skipped,
             passes=passes,
-            reference=reference.of_tuning(scores, tuned) if is_raw else None,
+            reference=reference.of_tuning(tuned) if is_raw else None,
         )
 
     def _learner_facts(

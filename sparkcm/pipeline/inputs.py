@@ -40,9 +40,10 @@ def field_of(table: Table, name: str, role: str) -> pa.Field:
 def narrowed(table: Table, schema: InputSchema, **others: str | None) -> Table:
     """With only the columns that the schema names, the `others` by their roles, and ours."""
     names, role = table.rows.schema.names, "feature" if schema.encoder else "score"
-    roles = {"label": schema.label.column, "weight": schema.weight, **others}
-    roles["group"] = schema.group.column if schema.group else None
+    roles = {"label": schema.label.column, "weight": schema.weight, "id": schema.id, **others}
     wanted = [field_of(table, name, role).name for role, name in roles.items() if name]
+    wanted += spelt_as_in(names, schema.group.columns if schema.group else (), "group")
+    wanted += spelt_as_in(names, schema.amounts, "cost")
     wanted += spelt_as_in(names, schema.inputs, role if schema.decimal else _STAGE_ROLES[role])
     wanted += [name for name in names if name.startswith(OURS)]
     return replace(table, rows=table.rows.select(list(dict.fromkeys(wanted))))
@@ -70,9 +71,11 @@ def fit_labels(
     table: Table, label: str, weight: str | None, group: str | None
 ) -> tuple[InputSchema, list[Notice]]:
     """A schema without inputs as yet. Each column of text takes a pass."""
-    decimal, notices = table.decimal or ".", list[Notice]()
+    decimal, names, notices = table.decimal or ".", table.rows.schema.names, list[Notice]()
 
     def label_type(name: str, role: str) -> LabelType:
+        if role == "group" and (named := LabelType(name, role=role).among(names)).parts:
+            return named
         column = field_of(table, name, role)
         kind = kind_of(column.type)
         if kind == "string" or table.is_text:

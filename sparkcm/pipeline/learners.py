@@ -8,7 +8,6 @@ from sparkcm.core.arrays import Floats, Ints
 from sparkcm.core.errors import SetupError
 from sparkcm.core.goal import Goal
 from sparkcm.core.labels import Classes
-from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.recalls import RecallMetric
 from sparkcm.core.notices import Notice
 from sparkcm.core.scores.array_scores import ArrayScores
@@ -46,7 +45,9 @@ def runnable(spec: Spec, training: TrainingRows) -> tuple[list[str | None], list
     return names, []
 
 
-def judge_by(metric: Metric, classes: Classes) -> Judge:
+def judge_by(goal: Goal, classes: Classes) -> Judge:
+    metric = goal.plain_metric(classes)
+
     def merit(probabilities: Floats, labels: Ints, weights: Floats) -> float:
         if len(np.unique(labels)) < 2:
             return 0.0
@@ -54,4 +55,5 @@ def judge_by(metric: Metric, classes: Classes) -> Judge:
         tuned = tune_scores(scores, Goal.of(metric), order_given=True, trusted=True)
         return float(metric.merit(tuned.counts))
 
-    return Judge(merit, favours_balance=len(classes) > 2 and isinstance(metric, RecallMetric))
+    is_balanced = isinstance(metric, RecallMetric) and not goal.is_wide
+    return Judge(merit, favours_balance=len(classes) > 2 and is_balanced)

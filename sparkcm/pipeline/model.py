@@ -37,11 +37,8 @@ class Model:
     def input_columns(self) -> list[str]:
         """Those that deciding a row reads."""
         group = self.schema.group if self.policy.groups else None
-        others = (
-            group.column if group else None,
-            self.spec.id_col if self.policy.randomized else None,
-        )
-        return [*self.schema.inputs, *filter(None, others)]
+        ids = [self.spec.id_col] if self.policy.randomized and self.spec.id_col else []
+        return [*self.schema.inputs, *(group.columns if group else ()), *ids, *self.policy.columns]
 
     @property
     def draw_notices(self) -> list[Notice]:

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from sparkcm.core.arrays import Ints
 from sparkcm.core.errors import OptionError
-from sparkcm.core.rules.atoms import gains_of
 from sparkcm.core.rules.policy import Policy
 from sparkcm.learners.contributions import Contributions
 from sparkcm.learners.scorer import PlainScorer
@@ -19,6 +18,7 @@ from sparkcm.table.kernels import rows_at
 from sparkcm.table.labels import indices_among
 from sparkcm.table.scores import score_matrix
 from sparkcm.table.sparse_rows import SparseRows
+from sparkcm.table.survey import amounts_of
 from sparkcm.table.vectors import dense_vectors
 
 _MOST_REASONS = 100
@@ -84,11 +84,8 @@ class Reasons:
         if len(policy.classes) == 2:
             return 1 - decisions
         scores = score_matrix(rows[SCORES], len(policy.classes))
-        groups = indices_among(rows[GROUP], policy.groups) if policy.groups else 0 * decisions
-        gains = np.empty(scores.shape)
-        for group in np.unique(groups):
-            mixture, chosen = policy.mixtures[group], groups == group
-            gains[chosen] = gains_of(mixture.atoms[np.argmax(mixture.shares)], scores[chosen])
+        groups = indices_among(rows[GROUP], policy.groups) if policy.groups else None
+        gains = policy.preferences(scores, groups, amounts_of(rows))
         gains[np.arange(len(gains)), decisions] = -np.inf
         return gains.argmax(axis=1)
 

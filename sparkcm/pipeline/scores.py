@@ -36,9 +36,9 @@ class Surveyed:
     def width(self) -> int:
         return score_width(self.survey, self.rows.one_score, self.skip)
 
-    def scores(self, classes: Classes, sampling: Sampling) -> Scores:
+    def scores(self, classes: Classes, sampling: Sampling, is_ordered: bool = False) -> Scores:
         origins = self.survey.origins
-        if max(self.width, 2) != len(classes):
+        if self.width != 1 if is_ordered else max(self.width, 2) != len(classes):
             raise misfit(origins.values, self.width, len(classes))
         refuse_many_groups(self.groups, origins.group, len(classes))
         self.survey.require_known(classes)

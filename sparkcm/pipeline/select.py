@@ -7,20 +7,21 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from sparkcm.core.arrays import divide
 from sparkcm.core.errors import DataError, InfeasibleError, listing
 from sparkcm.core.goal import Goal
 from sparkcm.core.labels import Classes, refuse_one_class, spelt
 from sparkcm.core.progress import Clock
-from sparkcm.core.reports.resampling import Outcomes, intervals
+from sparkcm.core.reports.evaluation import Evaluation
+from sparkcm.core.reports.figures import spans_of
 from sparkcm.core.scores.sampling import Sampling
-from sparkcm.core.scores.source import Scores
 from sparkcm.core.tuning import Tuned, tune_scores
 from sparkcm.learners.average import AverageScorer, averaged, best_share
 from sparkcm.learners.scorer import Scorer
-from sparkcm.learners.training import Recipe
+from sparkcm.learners.training import Recipe, weighted
 from sparkcm.pipeline.examples import Examples
 from sparkcm.pipeline.scores import Surveyed
-from sparkcm.table.columns import CLASS, GROUP, LABEL, SCORES, WEIGHT, with_columns
+from sparkcm.table.columns import AMOUNTS, CLASS, GROUP, ID, LABEL, SCORES, WEIGHT, with_columns
 from sparkcm.table.survey import Origins
 
 _REFITS = 9
@@ -30,7 +31,6 @@ _REFITS = 9
 class Candidate:
     recipe: Recipe
     scorer: Scorer | None  # None: it is yet to be fitted on all rows
-    scores: Scores
     tuned: Tuned
     passes: int
 
@@ -43,8 +43,7 @@ class Candidate:
         return float(self.tuned.metric(self.tuned.counts))
 
     def standard_error(self, seed: int) -> float:
-        outcomes = Outcomes.of_matrix(self.tuned.counts, self.scores.class_counts.typical_weights)
-        (((low, high), _),) = intervals([self.tuned.metric], outcomes, seed)
+        (((low, high), _),) = spans_of(Evaluation.of_tuning(self.tuned, seed), [self.tuned.metric])
         return (high - low) / 3.92
 
 
@@ -101,7 +100,13 @@ class ModelSelection:
         """The second, or an average with it. If that has the least log loss, it is not doubted."""
         folds = self.examples.schedule.held_out(second.recipe, self.examples.training)
         with self.clock.stage("score", "Weighing the learners"):
-            share = best_share(folds, first.scorers, second.scorers, second.recipe.class_weights)
+            weights, factors = second.recipe.class_weights, second.recipe.prior_factors
+            if factors is not None:  # the scorers' chances are those under the priors
+                folds, weights = (
+                    [weighted(each, factors) for each in folds],
+                    divide(weights, factors),
+                )
+            share = best_share(folds, first.scorers, second.scorers, weights)
         if share in (0, 1):
             return replace(second, is_doubted=share == 0)
         pairs = zip(first.scorers, second.scorers, strict=True)
@@ -145,10 +150,10 @@ class ModelSelection:
                 )
             tuned = tune_scores(scores, goal, order_given=True, trusted=True)
         scorer = None if examples.schedule.learning_share == 1 else scorers[0]
-        return Candidate(recipe, scorer, scores, tuned, surveyed.rows.passes)
+        return Candidate(recipe, scorer, tuned, surveyed.rows.passes)
 
 
 def _labelled(classes: Classes, is_weighted: bool, batch: pa.RecordBatch) -> pa.RecordBatch:
-    wanted = (SCORES, GROUP, WEIGHT) if is_weighted else (SCORES, GROUP)
+    wanted = SCORES, GROUP, ID, AMOUNTS, *([WEIGHT] if is_weighted else [])
     kept = batch.select([name for name in wanted if name in batch.schema.names])
     return with_columns(kept, {LABEL: pa.array(classes.labels).take(batch[CLASS])})

@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 from numbers import Integral, Real
 from typing import Any
 
+from sparkcm.core.amounts import Costs
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import OptionError, listing, suggestion
 from sparkcm.core.extras import has_extra, require_extra
@@ -14,8 +15,8 @@ from sparkcm.core.goal import Goal
 from sparkcm.core.invalid import skips
 from sparkcm.core.labels import Label, as_label
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.metrics.catalogue import Costs
 from sparkcm.core.metrics.custom import custom
+from sparkcm.core.priors import Priors, check_priors
 
 LOGISTIC = ("linear", "additive", "logistic")  # the last is another name for the first
 LEARNERS = (*LOGISTIC, "gbt", "xgboost", "online", "auto")
@@ -51,6 +52,11 @@ class Spec:
     classes: Sequence[Label] | None = None
     positive_label: Label | None = None
     costs: Costs | None = None
+    review_cost: float | str | None = None
+    review_accuracy: float | None = None
+    priors: Priors | None = None
+    limit: int | None = None
+    per_col: str | None = None
     label_col: str = "label"
     weight_col: str | None = None
     group_col: str | None = None
@@ -100,13 +106,18 @@ class Spec:
     def goal(self) -> Goal:
         """Checked as far as it can be before a row is read."""
         return replace(
-            Goal.of(self.metric, self.costs, self.constraints),
+            self.judging(reviews=False),
             solver=self.solver,
             randomized=self.randomized,
             group_rule=self.group_rule,
             confidence=self.confidence,
-            seed=self.seed,
         ).check(has_groups=bool(self.group_col), has_learner=self.learns)
+
+    def judging(self, reviews: bool) -> Goal:
+        """As much of the goal as it takes to evaluate a rule, which may be one that `reviews`."""
+        review = self.review_cost, self.review_accuracy, reviews
+        goal = Goal.of(self.metric, self.costs, self.constraints, *review)
+        return replace(goal, priors=check_priors(self.priors), seed=self.seed)
 
     @property
     def learners(self) -> tuple[str | None, ...]:
@@ -246,7 +257,12 @@ def plain(name: str, value: Any) -> Any:
         return type(value).__name__
     if name == "costs" and value is not None:  # JSON would turn labels, as keys, into text
         cells = ((true, *cell) for true, row in value.items() for cell in row.items())
-        return [[as_label(true), as_label(to), float(amount)] for true, to, amount in cells]
+        return [
+            [as_label(true), as_label(to), x if isinstance(x, str) else float(x)]
+            for true, to, x in cells
+        ]
+    if name == "priors" and value is not None:
+        return [[as_label(label), float(share)] for label, share in value.items()]
     if isinstance(value, Integral | Real) and not isinstance(value, bool):
         return as_label(value)
     return list(value) if isinstance(value, tuple) else value
@@ -264,8 +280,8 @@ def restored(name: str, value: Any) -> Any:
 
         return custom(lost, name=value["custom"], greater_is_better=value["greater_is_better"])
     if name == "costs" and value is not None:
-        costs: dict[Any, dict[Any, float]] = {}
+        costs: dict[Any, dict[Any, float | str]] = {}
         for true, predicted, amount in value:
             costs.setdefault(true, {})[predicted] = amount
         return costs
-    return value
+    return dict(value) if name == "priors" and value is not None else value

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
@@ -27,7 +28,7 @@ from sparkcm.pipeline.inputs import (
     with_scores,
 )
 from sparkcm.pipeline.model import Model
-from sparkcm.pipeline.spec import Job
+from sparkcm.pipeline.spec import Job, Spec
 from sparkcm.pipeline.split import RowSplitter
 from sparkcm.pipeline.times import settle_missing_times, split_at, timed_for
 from sparkcm.table.cells import is_scalar
@@ -35,7 +36,7 @@ from sparkcm.table.columns import CLASS, input_columns, spelt_as_in, with_column
 from sparkcm.table.hashing import TEST
 from sparkcm.table.kernels import added, together
 from sparkcm.table.keys import with_keys
-from sparkcm.table.labels import indices_among
+from sparkcm.table.labels import LabelType, indices_among
 from sparkcm.table.schema import InputSchema
 from sparkcm.table.survey import Survey, survey_cells
 
@@ -57,14 +58,13 @@ def train(
         raise
     notices, skipped = [*account.notices, *notices], account.skipped + parts.timeless
     if parts.test is not None:
-        tested = tested_on(parts.test, model, clock)
+        tested = tested_on(parts.test, model, clock, parts.baseline)
         account = replace(account, test=tested.evaluation)
-        notices += tested.notices
-        skipped += tested.evaluation.class_counts.skipped
+        notices, skipped = [*notices, *tested.notices], skipped + tested.skipped
     if parts.baseline is not None:
-        with clock.stage("test", f"Comparing with {parts.baseline.name}"):
-            account = _compared(account, parts.baseline, model)
-        notices, skipped = notices + parts.baseline.notices, skipped + parts.baseline.skipped
+        account = _compared(account, parts.baseline, model, clock)
+        if parts.test is None:
+            notices, skipped = notices + parts.baseline.notices, skipped + parts.baseline.skipped
     account = replace(account, source=job.source, test_source=job.test_source)
     report = replace(
         account, notices=tuple(notices), skipped=skipped, command=job.command, seconds=clock.seconds
@@ -108,6 +108,7 @@ def _read(job: Job, data: ReadTable, test: ReadTable | None, notices: list[Notic
         # Validate the test file before training starts.
         other = test(schema.decimal)
         spelt_as_in(other.rows.schema.names, inputs, "input")
+        spelt_as_in(other.rows.schema.names, spec.goal.columns(), "cost")
         survey = _label_survey(other, schema.for_file(other.decimal))
         survey.skipped(spec.skip, None if spec.classes else parts.classes)
         return replace(parts, test=other)
@@ -135,13 +136,15 @@ def _with_baseline(job: Job, parts: _Parts) -> _Parts:
     return replace(parts, test=baseline.table, baseline=baseline)
 
 
-def _compared(account: Account, baseline: Baseline, model: Model) -> Account:
+def _compared(account: Account, baseline: Baseline, model: Model, clock: Clock) -> Account:
     """A report has one baseline, so beside a test the tuning rows go without."""
     assert account.tuning is not None
-    if account.test is None:
-        return replace(account, tuning=baseline.beside(account.tuning, model))
-    tuning = replace(account.tuning, baseline=None)
-    return replace(account, tuning=tuning, test=baseline.beside(account.test, model))
+    if account.test is not None:
+        return replace(account, tuning=replace(account.tuning, baseline=None))
+    compared = tested_on(baseline.table, model, clock, baseline).evaluation
+    return replace(
+        account, tuning=replace(compared, is_test=False, optimism=account.tuning.optimism)
+    )
 
 
 def _with_keys(job: Job, table: Table) -> tuple[Table, list[str]]:
@@ -151,12 +154,14 @@ def _with_keys(job: Job, table: Table) -> tuple[Table, list[str]]:
         "label": spec.label_col,
         "weight": spec.weight_col,
         "id": spec.id_col,
-        "group": spec.group_col,
         "time": spec.time_col,
     }
     if not job.has_test_table or (job.baseline or "").casefold() in map(str.casefold, names):
         roles["baseline"] = job.baseline
     others = [field_of(table, name, role).name for role, name in roles.items() if name]
+    if spec.group_col:
+        others += spelt_as_in(names, LabelType(spec.group_col).among(names).columns, "group")
+    others += spelt_as_in(names, spec.goal.columns(), "cost")
     if spec.learns:
         inputs = input_columns(names, job.features, "feature", [*others, *(job.ignore or ())])
     else:
@@ -195,9 +200,8 @@ def _split_by_key(job: Job, parts: _Parts) -> _Parts:
         label = schema.label.read(batch, schema.decimal or ".")
         return with_columns(batch, {CLASS: indices_among(label, labels)})
 
-    order = spelt_as_in(
-        table.rows.schema.names, filter(None, (spec.weight_col, spec.group_col)), ""
-    )
+    others = [spec.weight_col, *(schema.group.columns if schema.group else ())]
+    order = spelt_as_in(table.rows.schema.names, filter(None, others), "")
     rows, keys = (each.rows.map(with_classes) for each in (table, narrowed(table, schema)))
     rows = RowSplitter(spec.seed, TEST, bool(spec.id_col), order).place(rows, keys)
     training, test = (between(rows, 1 - share, 1, inside) for inside in (False, True))
@@ -209,10 +213,15 @@ def _split_by_key(job: Job, parts: _Parts) -> _Parts:
     return replace(parts, training=replace(table, rows=training), test=replace(table, rows=test))
 
 
+def _carried(spec: Spec) -> dict[str, Any]:
+    """The columns that go along with each row to the tuning."""
+    return {"id": spec.id_col, "amounts": spec.goal.columns()}
+
+
 def _fit(job: Job, parts: _Parts, clock: Clock, notices: list[Notice]) -> tuple[Model, Account]:
     spec, table = job.spec, parts.training
     if not spec.learns:
-        schema = with_scores(parts.schema, table, parts.inputs)
+        schema = replace(with_scores(parts.schema, table, parts.inputs), **_carried(spec))
         checked(table, schema)
         return Fitting(table, schema, spec, clock).tune()
 
@@ -227,7 +236,7 @@ def _fit(job: Job, parts: _Parts, clock: Clock, notices: list[Notice]) -> tuple[
             table, parts.inputs, bool(job.features), codes=codes, profiled=profiled
         )
         notices += doubts
-        schema = replace(parts.schema, encoder=encoder)
+        schema = replace(parts.schema, encoder=encoder, **_carried(spec))
         rows = table.rows.map(schema.read_labelled)
         rows = rows if encoder.is_lone_vector else rows.cache()
     return Fitting(table, schema, spec, clock, profiled).learn(rows)

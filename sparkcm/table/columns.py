@@ -16,11 +16,15 @@ FEATURES = OURS + "features"  # a vector
 SCORES = OURS + "scores"  # a double, or a list of them
 WEIGHT = OURS + "weight"
 GROUP = OURS + "group"
+ID = OURS + "id"  # a hash
+AMOUNTS = OURS + "amounts"  # a list of doubles, from the columns that costs name
 TIME = OURS + "time"  # in seconds
 KEY = OURS + "key"  # a hash of the row's id, or else of its inputs
 PLACE = OURS + "place"  # in [0, 1); a split is a range of places
 COPY = OURS + "copy"  # numbers the rows that share a key, from 1
 DECISION = OURS + "decision"  # the index of a class, or below 0 for an invalid row
+REVIEW = OURS + "review"
+GAIN = OURS + "gain"
 
 
 def positions(names: Sequence[str], wanted: Iterable[str], role: str) -> list[int]:

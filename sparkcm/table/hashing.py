@@ -12,7 +12,7 @@ from sparkcm.core.arrays import Ints
 Hashes = NDArray[np.uint64]
 
 # Each use has its own salt, so that a row's split says nothing of its draw.
-SPLIT, TEST, DRAW, SAMPLE = range(1, 5)
+SPLIT, TEST, DRAW, SAMPLE, LIMIT = range(1, 6)
 
 _P1, _P2, _P3, _P4, _P5 = np.array(
     [

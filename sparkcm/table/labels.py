@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 
 from sparkcm.core.arrays import Flags, Ints
 from sparkcm.core.errors import DataError, listing
-from sparkcm.core.labels import Classes, Label
+from sparkcm.core.groups import BETWEEN_PARTS, as_part
+from sparkcm.core.labels import Classes, Label, spelt
 from sparkcm.core.notices import Notice
 from sparkcm.table import cells
 from sparkcm.table.columns import column_of
@@ -41,9 +42,23 @@ class LabelType:
     column: str
     kind: Kind | None = None  # None: a typed frame's column, taken exactly as it is
     role: str = "label"  # or group
+    parts: tuple[str, ...] = ()  # for groups that are the combinations of these columns
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.parts or (self.column,)
+
+    def among(self, names: Sequence[str]) -> "LabelType":
+        """`A,B` means the combinations of two columns, unless one column has that very name."""
+        parts = tuple(filter(None, map(str.strip, self.column.split(","))))
+        if self.parts or len(parts) < 2 or self.column.casefold() in map(str.casefold, names):
+            return self
+        return LabelType(self.column, "string", self.role, parts)
 
     def read(self, batch: pa.RecordBatch, decimal: str) -> pa.Array:
         """In a plain type; null where a label is missing, or is not of this kind."""
+        if self.parts:
+            return _combinations(batch, self.parts, decimal)
         column = column_of(batch, self.column, self.role)
         if self.is_as_read(column.type) or not cells.is_scalar(column.type):
             return plain_labels(column, self.column, self.role, self.kind)
@@ -65,19 +80,40 @@ class LabelType:
 
     def misfits(self, batch: pa.RecordBatch, decimal: str) -> Flags:
         """The rows that hold something, but no label of this kind."""
-        column = column_of(batch, self.column, self.role)
+        column = column_of(batch, self.columns[0], self.role)
         if self.kind == "string" or self.is_as_read(column.type):
             return np.full(len(batch), False)
         return cells.flags(self.read(batch, decimal).is_null()) & ~cells.is_missing(column)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"column": self.column, "kind": self.kind}
+        parts = {"parts": list(self.parts)} if self.parts else {}
+        return {"column": self.column, "kind": self.kind, **parts}
 
     @staticmethod
     def from_dict(saved: Mapping[str, Any], role: str = "label") -> "LabelType":
         if saved["kind"] not in PLAIN_TYPES:
             raise ValueError(f"the {role}'s kind is {saved['kind']!r}")
-        return LabelType(saved["column"], saved["kind"], role)
+        return LabelType(saved["column"], saved["kind"], role, tuple(saved.get("parts", ())))
+
+
+def _combinations(batch: pa.RecordBatch, names: Sequence[str], decimal: str) -> pa.Array:
+    """Null where a part is missing."""
+    texts = []
+    for name in names:
+        column = column_of(batch, name, "group")
+        if not cells.is_scalar(column.type):
+            column = plain_labels(column, name, "group")
+        coded = column.dictionary_encode()
+        spellings = cells.trimmed(coded.dictionary).to_pylist()
+        numbers = cells.numbers(coded.dictionary, decimal).tolist()
+        parts = (
+            spelt(number) if abs(number) < _EXACT and not re.search(_CODE, text) else text
+            for text, number in zip(spellings, numbers, strict=True)
+        )
+        parts = (None if cells.is_number(column.type) and x == "nan" else x for x in parts)
+        written = pa.array([as_part(each) if each else None for each in parts], pa.string())
+        texts.append(written.take(coded.indices))
+    return pc.binary_join_element_wise(*texts, BETWEEN_PARTS)
 
 
 def kind_of(found: pa.DataType) -> Kind:

@@ -1,6 +1,6 @@
 """How a table's columns become a model's inputs. It is settled in training, and saved."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,8 +13,10 @@ from sparkcm.core.notices import Notice
 from sparkcm.core.scores.matrix import SCORE_FAULT
 from sparkcm.table import cells
 from sparkcm.table.columns import (
+    AMOUNTS,
     FEATURES,
     GROUP,
+    ID,
     KEY,
     LABEL,
     SCORES,
@@ -33,9 +35,11 @@ from sparkcm.table.input_checks import (
     merge_counts,
 )
 from sparkcm.table.kernels import Summary
+from sparkcm.table.keys import with_keys
 from sparkcm.table.labels import NOUNS, LabelType
 from sparkcm.table.scores import read_numbers, read_scores
 from sparkcm.table.survey import FEATURE_FAULT, Origins
+from sparkcm.table.vectors import matrix_lists
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,9 @@ class InputSchema:
     scores: tuple[str, ...] = ()
     group: LabelType | None = None
     is_packed: bool = False  # the scores are one column of vectors or arrays
+    # These two follow from the options, and are not saved.
+    id: str | None = None
+    amounts: tuple[str, ...] = ()
 
     @property
     def inputs(self) -> list[str]:
@@ -62,12 +69,25 @@ class InputSchema:
             where(*(vectors or self.inputs or [""])),
             FEATURE_FAULT if self.encoder else SCORE_FAULT,
             where(self.weight or ""),
-            where(self.group.column if self.group else ""),
+            where(*(self.group.columns if self.group else [""])),
+            self.amounts,
         )
 
     def for_file(self, decimal: str | None) -> "InputSchema":
         """For a later file, whose decimal mark may be another."""
         return replace(self, decimal=decimal) if self.decimal and decimal else self
+
+    def for_columns(self, names: Sequence[str]) -> "InputSchema":
+        return replace(self, group=self.group and self.group.among(names))
+
+    def read_amounts(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
+        """NaN where a cell is not a number."""
+        columns = (column_of(batch, name, "cost") for name in self.amounts)
+        values = [
+            read_numbers(column, name, "cost", self.decimal)
+            for column, name in zip(columns, self.amounts, strict=True)
+        ]
+        return {AMOUNTS: matrix_lists(np.column_stack(values))} if values else {}
 
     def read_inputs(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
         """`FEATURES` or `SCORES`; neither, while only the labels are settled."""
@@ -81,7 +101,11 @@ class InputSchema:
     def read_labelled(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The kernel that types the rows: only our own columns are left."""
         columns = {LABEL: self.label.read(batch, self._mark)}
-        columns |= self.read_inputs(batch) | self.read_group(batch)
+        columns |= self.read_inputs(batch) | self.read_group(batch) | self.read_amounts(batch)
+        if self.id:
+            is_keyed = KEY in batch.schema.names
+            keyed = batch if is_keyed else with_keys(self.inputs, self.id, self._mark, batch)
+            columns[ID] = keyed[KEY]
         if self.weight:
             weights = column_of(batch, self.weight, "weight")
             columns[WEIGHT] = pa.array(read_numbers(weights, self.weight, "weight", self.decimal))
@@ -93,9 +117,12 @@ class InputSchema:
         types = {each.name.casefold(): each.type for each in schema}
         for each in (self.label if labelled else None, self.group):
             found_type = each and types.get(each.column.casefold())
-            if each and found_type is not None and not each.is_as_read(found_type):
+            if each and (
+                each.parts or (found_type is not None and not each.is_as_read(found_type))
+            ):
                 return True
-        numbers = (types.get(name.casefold()) for name, _ in self._number_columns(labelled))
+        names = [*(name for name, _ in self._number_columns(labelled)), *self.amounts]
+        numbers = (types.get(name.casefold()) for name in names)
         return self.encoder is not None or (bool(self.decimal) and pa.string() in numbers)
 
     def cell_counts(
@@ -157,7 +184,7 @@ class InputSchema:
     ) -> CellCounts:
         counts = count_features(self.encoder, self._mark, ranges, batch) if self.encoder else {}
         for each, is_wanted in ((self.label, labelled), (self.group, grouped)):
-            if each and is_wanted:
+            if each and is_wanted and not each.parts:
                 column = column_of(batch, each.column, each.role)
                 counts |= found(each.role, each.column, column, each.misfits(batch, self._mark))
         for name, role in self._number_columns(labelled):

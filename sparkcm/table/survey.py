@@ -12,19 +12,29 @@ import pyarrow.compute as pc
 
 from sparkcm.core.arrays import Floats, Ints, tally
 from sparkcm.core.errors import DataError, listing
-from sparkcm.core.invalid import LABEL_FAULT, WEIGHT_FAULT, settle_faults, unknown_label_fault
+from sparkcm.core.invalid import (
+    AMOUNT_FAULT,
+    LABEL_FAULT,
+    WEIGHT_FAULT,
+    settle_faults,
+    unknown_label_fault,
+)
 from sparkcm.core.labels import MAX_CLASSES, Classes, Label, as_label, refuse_non_classes
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.table import cells, vectors
 from sparkcm.table.columns import (
+    AMOUNTS,
     CLASS,
     DECISION,
     FEATURES,
     GROUP,
+    ID,
     LABEL,
+    OURS,
     SCORES,
     TIME,
     WEIGHT,
+    where,
     with_columns,
 )
 from sparkcm.table.kernels import Summary, rows_at
@@ -34,7 +44,7 @@ from sparkcm.table.scores import are_valid, is_one_score, score_widths
 FEATURE_FAULT = "The features are missing, NaN or infinite"
 
 # A row's status is one of these or, if it counts, any greater number.
-NO_LABEL, BAD_VALUES, BAD_WEIGHT, WEIGHTLESS = (-(2**31) + 1 + code for code in range(4))
+NO_LABEL, BAD_VALUES, BAD_AMOUNT, BAD_WEIGHT, WEIGHTLESS = range(-(2**31) + 1, -(2**31) + 6)
 MOST_CELLS = (MAX_CLASSES + 1) ** 2 // 8
 
 _KEYS = ("label", "status", "width", "decision")
@@ -50,6 +60,7 @@ class Origins:
     fault: str  # what is wrong with those, if they are invalid
     weight: str
     group: str = ""
+    amounts: tuple[str, ...] = ()  # the columns' names
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +113,8 @@ class Survey:
         faults = {
             (LABEL_FAULT, origins.label): status == NO_LABEL,
             (origins.fault, origins.values): status == BAD_VALUES,
+            (AMOUNT_FAULT, where(*(x for x in origins.amounts if not x.startswith(OURS)))): status
+            == BAD_AMOUNT,
             (WEIGHT_FAULT, origins.weight): status == BAD_WEIGHT,
         }
         if classes is not None:
@@ -150,6 +163,8 @@ def statuses(batch: pa.RecordBatch) -> Ints:
     for name in {GROUP, TIME, DECISION}.intersection(names):
         valid = valid & cells.flags(batch[name].is_valid())
     faults = {BAD_VALUES: ~valid, NO_LABEL: cells.flags(batch[LABEL].is_null())}
+    if (amounts := amounts_of(batch)) is not None and not np.isfinite(amounts).all():
+        faults = {BAD_AMOUNT: np.logical_not(np.isfinite(amounts).all(axis=1))} | faults
     if WEIGHT in names:
         weights = weights_of(batch)
         is_bad = ~(np.isfinite(weights) & (weights >= 0))
@@ -171,6 +186,12 @@ def valid_rows(classes: Classes, batch: pa.RecordBatch, least: int = 0) -> pa.Re
 def weights_of(batch: pa.RecordBatch | pa.Table) -> Floats:
     is_weighted = WEIGHT in batch.schema.names
     return np.asarray(batch[WEIGHT]) if is_weighted else np.broadcast_to(1.0, len(batch))
+
+
+def amounts_of(batch: pa.RecordBatch) -> Floats | None:
+    if AMOUNTS not in batch.schema.names:
+        return None
+    return cells.doubles(batch[AMOUNTS].flatten()).reshape(len(batch), -1 if len(batch) else 0)
 
 
 GroupCounts = tuple[Counter[Label | None], set[Label]]
@@ -206,7 +227,7 @@ def places(values: pd.Series, labels: Sequence[Label]) -> Ints:
 
 def _cells(most_cells: int, batch: pa.RecordBatch) -> pa.Table:
     names, codes = batch.schema.names, statuses(batch)
-    if set(names) == {LABEL, SCORES} and _are_alike(batch[SCORES], codes):
+    if set(names) - {AMOUNTS, ID} == {LABEL, SCORES} and _are_alike(batch[SCORES], codes):
         return _cells_by_label(batch)[:most_cells]
     weights = weights_of(batch)
     columns = {

@@ -12,15 +12,13 @@ import numpy as np
 
 from sparkcm.core.arrays import Flags, Floats
 from sparkcm.core.constraints.constraint import Constraint
-from sparkcm.core.errors import OptionError
-from sparkcm.core.metrics.base import inner
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.scores.curve import Bins, Curve
 from sparkcm.core.solvers.threshold import Condition
 
 # The tests of a precision start at this many times the fewest alerts that could pass one, and
 # start afresh at each further multiple.
-_FIRST_START, _START_GROWTH = 3, 3
+_PACE = 3.0, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +37,12 @@ class _Certified:
         return ((np.maximum(a, b) >= low) & (np.minimum(a, b) <= high)).any(axis=-1)
 
 
-def require_coverable(constraint: Constraint) -> None:
-    if _decided_class(constraint) is None:
-        raise OptionError(
-            f"confidence cannot cover '{constraint.text}'. It covers a floor on precision or npv, "
-            "and bounds on recall, specificity, fpr, fnr and predicted_rate."
-        )
+def is_coverable(constraint: Constraint, has_priors: bool) -> bool:
+    """Known priors change no rate within one true class, and every other."""
+    metric = constraint.metric
+    if not isinstance(metric, RatioMetric) or _decided_class(constraint) is None:
+        return False
+    return not has_priors or int(metric.denominator.any(axis=1).sum()) == 1
 
 
 def certify(
@@ -58,11 +56,11 @@ def certify(
         assert isinstance(metric, RatioMetric)
         assert decided is not None
         if metric.is_linear:
-            rows = round(float(inner(metric.denominator, bins.confusions(scored)[0].sum(axis=0))))
+            rows = round(metric.denominator[[1 - scored, scored], 0] @ bins.rows.sum(axis=0))
             conditions.append(replace(constraint, bound=_safe_share(constraint, rows, risk)))
             continue
         while True:
-            ranges, doubtful = _test_in_order(bins, scored, decided, constraint.bound, risk)
+            ranges, doubtful = certified_alerts(bins, scored, decided, constraint.bound, risk)
             if not doubtful.any():
                 break
             bins = bins.refined(doubtful, curve)
@@ -96,8 +94,13 @@ def _safe_share(constraint: Constraint, rows: int, risk: float) -> float:
     return 1 - share if constraint.at_least else share
 
 
-def _test_in_order(
-    bins: Bins, scored: int, decided: int, floor: float, risk: float
+def certified_alerts(
+    bins: Bins,
+    scored: int,
+    decided: int,
+    floor: float,
+    risk: float,
+    pace: tuple[float, float] = _PACE,
 ) -> tuple[Floats, Flags]:
     """The numbers of alerts that are guaranteed, and the bins that may hide a failure.
 
@@ -114,7 +117,7 @@ def _test_in_order(
     worst_inside = bdtrc(right[:-1] - 1, right[:-1] + wrong[1:], floor)
 
     fewest = np.log(risk) / np.log(np.clip(floor, 0.5, 1 - 1e-12))
-    starts = _FIRST_START * fewest * float(_START_GROWTH) ** np.arange(40)
+    starts = pace[0] * fewest * pace[1] ** np.arange(40)
     starts = starts[starts <= sizes[-1]]
     parts = 1 / np.cumsum(np.arange(1, len(starts) + 1))
     ranges, doubtful, level = [], np.full(len(bins), False), 0.0

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.delivery import Delivery
@@ -19,6 +19,19 @@ class Search(Protocol):
         self, metric: Metric, constraints: Sequence[Constraint], may_mix: bool
     ) -> Delivery | None:
         """None if it finds no rule that meets the constraints."""
+
+
+@runtime_checkable
+class Certifier(Protocol):
+    """A search that can guarantee some constraints from all rows, with no part held out."""
+
+    def covers(
+        self, metric: Metric, constraints: Sequence[Constraint], has_priors: bool
+    ) -> bool: ...
+
+    def guaranteed(
+        self, metric: Metric, constraints: Sequence[Constraint], confidence: float
+    ) -> Delivery | None: ...
 
 
 def last_resort(

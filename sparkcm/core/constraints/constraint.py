@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparkcm.core.actions import outcome_of
 from sparkcm.core.arrays import Flags, Floats
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.metrics.ratios import RatioMetric
@@ -30,16 +31,21 @@ class Constraint:
 
     def can_be_judged(self, counts: Floats) -> bool:
         """Not if the rows lack the class that it is about, or two groups to compare."""
-        metric, totals = self.metric, counts.sum(axis=-1)
+        metric, totals = self.metric, outcome_of(counts).sum(axis=-1)
         if isinstance(metric, Disparity):
             return bool(((metric.sizes(totals) > 0).sum(axis=0) > 1).all())
         return isinstance(metric, RecallMetric) or bool(
             totals.sum(axis=0) @ metric.denominator.max(axis=1)
         )
 
+    @property
+    def is_review_cap(self) -> bool:
+        metric = self.metric
+        return isinstance(metric, RatioMetric) and metric.is_review_rate and not self.at_least
+
     def shortfall(self, counts: Floats) -> Floats:
         """0 where it is met."""
-        return self._shortfall(self.value(counts))
+        return self.shortfall_at(self.value(counts))
 
     def met(self, counts: Floats) -> Flags:
         return self.shortfall(counts) == 0
@@ -47,9 +53,9 @@ class Constraint:
     def may_be_met(self, first: Floats, second: Floats) -> Flags:
         """For two classes: false only if no cut between these two meets it."""
         if isinstance(self.metric, Disparity):
-            return self._shortfall(self.metric.best_between(first, second)) == 0
+            return self.shortfall_at(self.metric.best_between(first, second)) == 0
         values = self.metric(corners(first.sum(axis=-3), second.sum(axis=-3)))
-        return (self._shortfall(values) == 0).any(axis=0)
+        return (self.shortfall_at(values) == 0).any(axis=0)
 
     def tightened(self, margin: float) -> float:
         """The bound, moved inwards by `margin` at ½, and by less towards 0 and 1."""
@@ -57,7 +63,7 @@ class Constraint:
         scale = 2 * np.sqrt(bound * (1 - bound)) if 0 <= bound <= 1 else abs(bound)
         return float(bound + margin * scale * (1 if self.at_least else -1))
 
-    def _shortfall(self, values: Floats) -> Floats:
+    def shortfall_at(self, values: Floats) -> Floats:
         short = (self.bound - values if self.at_least else values - self.bound) / max(
             abs(self.bound), 1
         )

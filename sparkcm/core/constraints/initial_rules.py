@@ -5,6 +5,8 @@ from itertools import product
 
 import numpy as np
 
+from sparkcm.core.actions import outcome_of
+from sparkcm.core.constraints.families import PlugIns
 from sparkcm.core.constraints.programme import Programme
 from sparkcm.core.constraints.sequential_lp import Count
 from sparkcm.core.metrics.ratios import RatioMetric
@@ -16,28 +18,28 @@ _MOST_EVENINGS, _EVENING_CELLS = 300, 100_000
 _ZOOMS, _CUTS, _CUTS_KEPT = 3, 60, 4
 
 
-def ladders(programme: Programme, starts: Sequence[Atom]) -> Iterator[Atom]:
+def ladders(programme: Programme, family: PlugIns, starts: Sequence[Atom]) -> Iterator[Atom]:
     """Rules that give ever more and ever fewer rows to a class that a ratio is about."""
     labels = sorted({label for label in _subjects(programme) if label is not None})
     for start, label, factor in product(starts, labels[:_MOST_LADDERS], _RUNGS):
         loss = loss_of(start)
-        loss[label] *= factor
-        yield plug_in(loss)
+        loss[label :: family.actions.classes] *= factor
+        yield family.atom(loss)
 
 
-def evenings(programme: Programme, start: Atom, seed: int) -> Iterator[Atom]:
+def evenings(programme: Programme, family: PlugIns, start: Atom, seed: int) -> Iterator[Atom]:
     """A shared rule narrows a gap only by some odd choice of weights, which no dual points to."""
     if programme.per_group or not any(each.across_groups for each in programme.constraints):
         return
     random, loss = np.random.default_rng(seed), loss_of(start)
     for spread in np.geomspace(0.3, 3, min(_MOST_EVENINGS, _EVENING_CELLS // loss.size)):
-        yield plug_in(loss * np.exp(random.normal(0, spread, (len(loss), 1))))
+        yield family.atom(loss * np.exp(random.normal(0, spread, (len(loss), 1))))
 
 
 def scan_thresholds(programme: Programme, count: Count) -> None:
     """If all is about one class against the rest, close in on the best cut of its probability."""
     label, *others = set(_subjects(programme))
-    if label is None or others:
+    if label is None or others or programme.is_wide:
         return
     low, high, loss = 0.0, 1.0, np.zeros((programme.totals.shape[1],) * 2)
     for _ in range(_ZOOMS):
@@ -53,5 +55,7 @@ def scan_thresholds(programme: Programme, count: Count) -> None:
 def _subjects(programme: Programme) -> Iterator[int | None]:
     """For the metric and each constraint: the one class whose decisions it counts, if any."""
     for metric in (programme.metric, *(each.metric for each in programme.constraints)):
-        is_decided = metric.numerator.any(axis=0) if isinstance(metric, RatioMetric) else None
+        is_decided = (
+            outcome_of(metric.numerator).any(axis=0) if isinstance(metric, RatioMetric) else None
+        )
         yield None if is_decided is None or is_decided.sum() != 1 else int(is_decided.argmax())

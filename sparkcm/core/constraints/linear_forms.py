@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import sparse
 
+from sparkcm.core.actions import padded
 from sparkcm.core.arrays import Floats
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.metrics.fairness import Disparity
@@ -26,14 +27,19 @@ class Rows:
     gains: Floats = field(default_factory=lambda: np.zeros(0))
 
 
-def constraint_rows(constraint: Constraint, totals: Floats, unit: float, margin: float) -> Rows:
-    """`totals` has each group's share of each class, and `unit` is the share of one row."""
+def constraint_rows(
+    constraint: Constraint, totals: Floats, width: int, unit: float, margin: float
+) -> Rows:
+    """`totals` has each group's share of each class, and `unit` is the share of one row.
+
+    The matrices have `width` columns.
+    """
     metric, bound = constraint.metric, constraint.tightened(margin)
     if isinstance(metric, RatioMetric):
-        return _ratio(metric, constraint.at_least, bound, totals, unit)
+        return _ratio(metric, constraint.at_least, bound, totals, width, unit)
     if isinstance(metric, Disparity):
-        return _disparity(metric, bound, totals, unit)
-    rows = mean_rows(metric, totals, near=bound)
+        return _disparity(metric, bound, totals, width, unit)
+    rows = mean_rows(metric, totals, width, near=bound)
     floor = bound
     if (term := metric.mean.term) is not None:
         ends = term(np.array([_KNOTS[0], max(bound, _KNOTS[0])]))
@@ -49,13 +55,13 @@ def constraint_rows(constraint: Constraint, totals: Floats, unit: float, margin:
     )
 
 
-def mean_rows(metric: RecallMetric, totals: Floats, near: float) -> Rows:
+def mean_rows(metric: RecallMetric, totals: Floats, width: int, near: float) -> Rows:
     """Variables that the recalls cap, and whose gains rise as the mean does when it is `near`."""
     groups, count = totals.shape
     priors = totals.sum(axis=0)
     present = np.flatnonzero(priors)
-    size, shape = len(present), (len(present), count**2)
-    hits = sparse.csr_array((1 / priors[present], (np.arange(size), present * (count + 1))), shape)
+    size, shape = len(present), (len(present), count * width)
+    hits = sparse.csr_array((1 / priors[present], (np.arange(size), present * (width + 1))), shape)
     recalls = sparse.hstack([hits] * groups)
     if (term := metric.mean.term) is None:
         return Rows(
@@ -74,25 +80,30 @@ def _slope(metric: RecallMetric, near: float) -> float:
     return float(above - below) / 0.02
 
 
-def _ratio(metric: RatioMetric, at_least: bool, bound: float, totals: Floats, unit: float) -> Rows:
+def _ratio(
+    metric: RatioMetric, at_least: bool, bound: float, totals: Floats, width: int, unit: float
+) -> Rows:
     size = max(float(totals.sum(axis=0) @ metric.denominator.diagonal()), unit)
     excess = (metric.numerator - bound * metric.denominator) * (1 if at_least else -1)
     forms, floors = [excess / size / max(abs(bound), 1)], [0.0]
-    if at_least and bound > 0:  # or predicting nothing would meet a floor on precision
+    if (
+        at_least and bound > metric.if_empty
+    ):  # or predicting nothing would meet a floor on precision
         forms.append(metric.denominator / size)
         floors.append(unit / size / 2)
-    cells = sparse.hstack([sparse.csr_array(np.reshape(forms, (len(forms), -1)))] * len(totals))
+    flat = padded(np.array(forms), width).reshape(len(forms), -1)
+    cells = sparse.hstack([sparse.csr_array(flat)] * len(totals))
     return Rows(cells, np.array(floors), sparse.csr_array((len(forms), 0)))
 
 
-def _disparity(metric: Disparity, bound: float, totals: Floats, unit: float) -> Rows:
+def _disparity(metric: Disparity, bound: float, totals: Floats, width: int, unit: float) -> Rows:
     """A variable for each rate stands for its greatest value over the groups."""
     groups, count = totals.shape
     sizes = metric.sizes(totals)
     group, rate = np.nonzero(sizes)
     row, true = np.nonzero(metric.among[rate])
-    cell = (group[row] * count + true) * count + metric.decided[rate[row]]
-    shape = len(group), groups * count**2
+    cell = (group[row] * count + true) * width + metric.decided[rate[row]]
+    shape = len(group), groups * count * width
     rates = sparse.csr_array((1 / sizes[group, rate][row], (row, cell)), shape)
     tops = sparse.eye_array(len(metric.decided), format="csr")[rate]
     cells, own = [-rates, rates], [tops, -tops * (bound if metric.is_ratio else 1)]

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparkcm.core.arrays import Flags, Floats, Ints
-from sparkcm.core.constraints.confidence import certify
+from sparkcm.core.constraints.confidence import certify, is_coverable
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.delivery import Delivery
 from sparkcm.core.constraints.programme import Programme, Solution
 from sparkcm.core.constraints.selection import Options
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.rules.atoms import Mixture, Threshold
-from sparkcm.core.scores.curve import Bins, Curve
+from sparkcm.core.scores.curve import Bins, Curve, fine_bins
 from sparkcm.core.solvers.threshold import Condition, position, threshold
 
 _FEW_CELLS = 100_000  # rows × groups, up to which every cut is an option
@@ -37,16 +37,18 @@ class CurveSearch:
         bins = curve.coarse
         totals = bins.confusions(self.scored)[0].sum(axis=-1)
         programme = Programme(metric, constraints, totals, self.unit, self.per_group)
-        if bins.rows.sum() * len(totals) <= _FEW_CELLS:
-            bins = bins.finest(curve)
+        bins = fine_bins(curve, _FEW_CELLS // len(totals))
         live = np.full(len(bins), False)
         for _ in range(_MOST_REFINEMENTS):
             bins = bins.refined(live, curve) if live.any() else bins
             options = self._options(bins)
-            among, solution = _generate(programme, options)
+            among, solution = generate(programme, options)
             if not (live := _promising(programme, bins, options.counts, solution.gains)).any():
                 break
         return options.pick(programme, may_mix, among)
+
+    def covers(self, metric: Metric, constraints: Sequence[Constraint], has_priors: bool) -> bool:
+        return not self.per_group and all(is_coverable(each, has_priors) for each in constraints)
 
     def guaranteed(
         self, metric: Metric, constraints: Sequence[Constraint], confidence: float
@@ -66,8 +68,8 @@ class CurveSearch:
         return Options(counts, lambda cut, _: Threshold(position(bins, cut), self.scored))
 
 
-def _generate(programme: Programme, options: Options) -> tuple[Ints, Solution]:
-    """Column generation: add each owner's best-priced cut, until it has it already."""
+def generate(programme: Programme, options: Options) -> tuple[Ints, Solution]:
+    """Column generation: add each owner's best-priced option, until it has it already."""
     spread = np.unique(np.linspace(0, len(options.counts) - 1, _FIRST_CUTS).astype(int))
     among = np.tile(np.roll(spread, len(spread) // 2)[:, None], programme.owners)
     for _ in range(_MOST_ROUNDS):

@@ -1,15 +1,17 @@
-"""Many classes under constraints: column generation, whose duals give the next loss matrices."""
+"""Many classes, or amounts, under constraints: column generation, whose duals give losses."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from sparkcm.core.actions import outcome_of, without_negatives
 from sparkcm.core.arrays import Floats
 from sparkcm.core.constraints.bidding import bid, demands
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.delivery import Delivery
+from sparkcm.core.constraints.families import PlugIns
 from sparkcm.core.constraints.initial_rules import (
     evenings,
     ladders,
@@ -17,9 +19,9 @@ from sparkcm.core.constraints.initial_rules import (
 )
 from sparkcm.core.constraints.programme import Programme, Solution
 from sparkcm.core.constraints.selection import Options
-from sparkcm.core.constraints.sequential_lp import SequentialLp, comparable, losses_for, plan_of
+from sparkcm.core.constraints.sequential_lp import SequentialLp, losses_for
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.rules.atoms import Atom, ClassWeights, Plan, constant, loss_of
+from sparkcm.core.rules.atoms import Atom, ClassWeights, Plan
 from sparkcm.core.scores.blocks import Block, group_confusions
 from sparkcm.core.scores.oracle import ArrayOracle, Ledger, Oracle
 from sparkcm.core.solvers.choice import choose_solver
@@ -34,45 +36,54 @@ _MOST_DEMANDS_TO_WALK = 12
 _SHAKES = np.geomspace(0.02, 3, 600)
 
 
+@dataclass(frozen=True)
 class _GroupOracle:
-    def __init__(self, oracle: Oracle, groups: int) -> None:
-        self._oracle, self._groups = oracle, groups
+    oracle: Oracle
+    family: PlugIns
+    groups: int
 
     def count(self, plans: Sequence[Plan]) -> Floats:
-        if self._groups == 1:
-            return self._oracle.count([plan[0] for plan in plans])[:, None]
-        statistic = partial(group_confusions, plans, self._groups)
-        return self._oracle.total(statistic, f"count {len(plans)} rules in each group")
+        if self.groups == 1 and not self.family.actions.is_wide:
+            return self.oracle.count([plan[0] for plan in plans])[:, None]
+        statistic = partial(group_confusions, self.family.count, plans, self.groups)
+        return self.oracle.total(statistic, f"count {len(plans)} rules in each group")
 
 
 class LossSearch:
     """It works on the sample, with its counts shifted to agree with all rows near the answer."""
 
     def __init__(
-        self, problem: Problem, starts: Iterable[Atom], groups: int, per_group: bool
+        self,
+        problem: Problem,
+        family: PlugIns,
+        starts: Iterable[Atom],
+        groups: int,
+        per_group: bool,
     ) -> None:
-        count, owners = len(problem.class_counts.rows), groups if per_group else 1
-        self._problem, self._per_group = problem, per_group
+        actions, owners = family.actions, groups if per_group else 1
+        self._problem, self._family, self._per_group = problem, family, per_group
+        cells = groups * actions.classes * actions.width
         self._rough = self._exact = Ledger(
-            _GroupOracle(problem.rough.oracle, groups), groups * count**2
+            _GroupOracle(problem.rough.oracle, family, groups), cells
         )
         if problem.is_sampled:
-            self._exact = Ledger(_GroupOracle(problem.exact.oracle, groups), groups * count**2)
-        self._seeds = [(atom,) * owners for atom in (*starts, problem.baseline)]
-        self._totals = self._rough.count(self._seeds)[0].sum(axis=-1)
+            self._exact = Ledger(_GroupOracle(problem.exact.oracle, family, groups), cells)
+        self._seeds = [(atom,) * owners for atom in (*starts, family.baseline)]
+        self._totals = _totals(self._rough.count(self._seeds)[0])
         self._shift: Floats | float = 0.0
         # They meet every bound on a gap.
-        decisions = constant_decisions(problem.metric, problem.class_counts.weights)
-        self._constants = [(constant(label, count),) * owners for label in decisions]
+        decisions: Iterable[int] = range(len(actions))
+        if not actions.is_wide:
+            decisions = constant_decisions(problem.metric, problem.class_counts.weights)
+        self._constants = [(family.constant(action),) * owners for action in decisions]
 
     def best(
         self, metric: Metric, constraints: Sequence[Constraint], may_mix: bool
     ) -> Delivery | None:
-        problem, self._shift = self._problem, 0.0
-        programme = Programme(
-            metric, constraints, self._totals, problem.class_counts.unit, self._per_group
-        )
-        best, wanted = None, demands(constraints, self._totals.sum(axis=0), 0)
+        problem, self._shift, is_wide = self._problem, 0.0, self._family.actions.is_wide
+        unit = problem.class_counts.unit
+        programme = Programme(metric, constraints, self._totals, unit, self._per_group, 0, is_wide)
+        best, wanted = None, None if is_wide else demands(constraints, self._totals.sum(axis=0), 0)
         can_bid = wanted and len(self._totals) == 1 and not problem.rough.oracle.is_remote
         is_long = can_bid and len(wanted or ()) > _MOST_DEMANDS_TO_WALK
         if can_bid:
@@ -83,8 +94,10 @@ class LossSearch:
         if is_long:
             found = _options(self._rough).pick(replace(programme, margin=_MARGINS[3]), may_mix)
             centre, *_ = self._exact.count([self._seeds[0], *(found.plans if found else ())])
-            return self._deliver(programme, centre.sum(axis=-1), may_mix)
-        return self._walk(programme, SequentialLp.starting(programme, *start), may_mix)
+            return self._deliver(programme, _totals(centre), may_mix)
+        return self._walk(
+            programme, SequentialLp.starting(programme, self._family, *start), may_mix
+        )
 
     def push(self, metric: Metric) -> None:
         """Add the best rule for a constraint's own metric to the rules that are known."""
@@ -116,7 +129,7 @@ class LossSearch:
                     break
                 shift = (exact - rough)[0]
         centre, *_ = self._exact.count(self._seeds)
-        return self._deliver(programme, centre.sum(axis=-1), may_mix=False)
+        return self._deliver(programme, _totals(centre), may_mix=False)
 
     def _walk(self, programme: Programme, descent: SequentialLp, may_mix: bool) -> Delivery | None:
         problem, metric = self._problem, programme.metric
@@ -134,7 +147,7 @@ class LossSearch:
                 found = _options(self._rough, self._shift).pick(careful, may_mix)
                 finalists += found.plans if found else ()
             centre, *_ = self._exact.count(finalists)
-            best = self._deliver(programme, centre.sum(axis=-1), may_mix)
+            best = self._deliver(programme, _totals(centre), may_mix)
             aim = float(programme.merit(centre))
             is_near = best is not None and metric.merit(best.counts) >= aim - _NEAR_ENOUGH * max(
                 abs(aim), 1
@@ -145,8 +158,10 @@ class LossSearch:
         return best
 
     def _deliver(self, programme: Programme, totals: Floats, may_mix: bool) -> Delivery | None:
-        """From exact counts. Those of a constant rule are known without asking."""
-        for plan in self._constants:
+        """From exact counts. Those of a constant rule are known without asking, but for money."""
+        if programme.is_wide:
+            self._exact.count(self._constants)
+        for plan in () if programme.is_wide else self._constants:
             decision = plan[0].decide(np.ones((1, totals.shape[1])))
             self._exact.counts[plan] = totals[..., None] * np.eye(totals.shape[1])[decision]
         return _options(self._exact).pick(replace(programme, totals=totals), may_mix)
@@ -157,10 +172,10 @@ class LossSearch:
     def _generate(self, programme: Programme) -> tuple[Floats, Floats]:
         """The mean loss matrices of the best mixture, and its gains."""
         is_exact = self._problem.few_distinct  # then there are few rules, and it can run to the end
-        start = self._seeds[0][0]
+        start, family = self._seeds[0][0], self._family
         rungs = [
-            *ladders(programme, [start, self._problem.baseline]),
-            *evenings(programme, start, self._problem.seed),
+            *ladders(programme, family, [start, family.baseline]),
+            *evenings(programme, family, start, self._problem.seed),
         ]
         self._count([*self._seeds, *self._constants, *((x,) * programme.owners for x in rungs)])
         scan_thresholds(programme, self._count)
@@ -168,8 +183,11 @@ class LossSearch:
             self._prune(programme)
             plans = list(self._rough.counts)
             solution = programme.solve(self._count(plans))
-            here, there = self._mean_losses(plans, solution), losses_for(programme, solution.gains)
-            counts = self._count([plan_of(here + blend * (there - here)) for blend in _BLENDS])
+            here, there = (
+                self._mean_losses(plans, solution),
+                losses_for(programme, family, solution.gains),
+            )
+            counts = self._count([family.plan(here + blend * (there - here)) for blend in _BLENDS])
             offered = programme.prices(counts, solution.gains).max(axis=0).sum()
             gap = offered - programme.prices(solution.counts[None], solution.gains).sum()
             if not gap > (1e-9 if is_exact or not solution.is_feasible else 2e-4):
@@ -177,12 +195,11 @@ class LossSearch:
         return here, solution.gains
 
     def _mean_losses(self, plans: list[Plan], solution: Solution) -> Floats:
-        count = self._totals.shape[1]
-        losses = np.zeros((solution.shares.shape[1], count, count))
+        family = self._family
+        losses = np.zeros((solution.shares.shape[1], len(family.sizes), len(family.actions)))
         for option, owner in zip(*np.nonzero(solution.shares), strict=True):
-            loss = comparable(loss_of(plans[option][owner]), self._totals)
-            losses[owner] += solution.shares[option, owner] * loss
-        return comparable(losses, self._totals)
+            losses[owner] += solution.shares[option, owner] * family.loss(plans[option][owner])
+        return family.comparable(losses)
 
     def _prune(self, programme: Programme) -> None:
         """With many classes or groups, matrices are large."""
@@ -195,7 +212,11 @@ class LossSearch:
             ledger.keep([*list(ledger.counts)[-ledger.batch :], *wanted])
 
 
+def _totals(counts: Floats) -> Floats:
+    return outcome_of(counts).sum(axis=-1)
+
+
 def _options(ledger: Ledger[Plan], shift: Floats | float = 0.0) -> Options:
     plans = list(ledger.counts)
-    counts = np.maximum(np.stack(list(ledger.counts.values())) + shift, 0)
+    counts = without_negatives(np.stack(list(ledger.counts.values())) + shift)
     return Options(counts, lambda option, owner: plans[option][owner])

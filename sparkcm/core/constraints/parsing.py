@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from math import isfinite
 
+from sparkcm.core.actions import Actions
+from sparkcm.core.amounts import Costs
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.errors import OptionError
-from sparkcm.core.labels import Classes
+from sparkcm.core.labels import Classes, spelt
 from sparkcm.core.metrics import fairness
-from sparkcm.core.metrics.catalogue import Costs, choose_metric, takes_costs
+from sparkcm.core.metrics.catalogue import choose_metric, takes_costs
 from sparkcm.core.metrics.expression import MAX_LENGTH, parse_call
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.metrics.recalls import RecallMetric
@@ -38,11 +40,27 @@ class ConstraintChoice:
     def across_groups(self) -> bool:
         return parse_call(self.name)[0] in fairness.NAMES
 
-    def bind(self, classes: Classes) -> Constraint:
+    def for_each_class(self, classes: Classes) -> list["ConstraintChoice"]:
+        """`class=*` stands for a constraint on each class, unless one has that name."""
+        if parse_call(self.name)[1].get("class") != "*" or "*" in classes.shown:
+            return [self]
+        choices = []
+        for label in map(spelt, classes.shown):
+            quoted = (
+                label if re.fullmatch(r"[\w.-]+", label) else "'" + label.replace("'", "''") + "'"
+            )
+            before, after = re.split(r"""['"]?\*['"]?""", self.name, maxsplit=1)
+            name = before + quoted + after
+            choices.append(replace(self, name=name, text=name + self.text[len(self.name) :]))
+        return choices
+
+    def bind(self, classes: Classes, actions: Actions | None = None) -> Constraint:
         if self.across_groups:
             gap = fairness.disparity(*parse_call(self.name), classes)
             return Constraint(self.text, self.name, gap, self.at_least, self.bound)
-        metric = choose_metric(self.name, self.costs).bind(classes)
+        metric = choose_metric(self.name, self.costs).bind(classes, actions)
+        if isinstance(metric, RatioMetric) and metric.is_automatic and self.at_least:
+            metric = replace(metric, if_empty=1.0)  # no automatic decision, and so no wrong one
         if isinstance(metric, RatioMetric) or (isinstance(metric, RecallMetric) and self.at_least):
             return Constraint(self.text, self.name, metric, self.at_least, self.bound)
         raise OptionError(
@@ -83,7 +101,8 @@ def _parsed(text: object, costs: Costs | None) -> ConstraintChoice:
         _check_disparity(choice)
     else:
         choose_metric(name, choice.costs)
-    if not (isfinite(bound) if takes_costs(name) else 0 <= bound <= 1):
+    is_rate = not (takes_costs(name) or parse_call(name)[0] == "net_benefit")
+    if not (0 <= bound <= 1 if is_rate else isfinite(bound)):
         raise OptionError(
             f"The bound in '{choice.text}' is out of range. A rate lies between 0 and 1, so "
             "write 0.9 or 90%."

@@ -8,10 +8,11 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
+from sparkcm.core.actions import REVIEWED, without_negatives
 from sparkcm.core.arrays import Floats, Ints
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.linear_forms import Rows, constraint_rows, mean_rows
-from sparkcm.core.metrics.base import Metric, hits
+from sparkcm.core.metrics.base import Metric, inner
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.metrics.recalls import RecallMetric
 
@@ -45,10 +46,23 @@ class Programme:
     unit: float  # the weight of one row
     per_group: bool
     margin: float = 0.0
+    is_wide: bool = False
 
     @property
     def owners(self) -> int:
         return len(self.totals) if self.per_group else 1
+
+    @property
+    def width(self) -> int:
+        return self.totals.shape[1] + 2 * self.is_wide
+
+    @cached_property
+    def preference(self) -> Floats:
+        """Between equals: a right decision is better than a wrong one, and that than a review."""
+        worth = np.eye(self.totals.shape[1], self.width)
+        if self.is_wide:
+            worth[:, REVIEWED] = -2
+        return worth
 
     def merit(self, counts: Floats) -> Floats:
         return self.metric.merit(counts.sum(axis=-3))
@@ -59,12 +73,12 @@ class Programme:
         )
 
     def best_of(self, counts: Floats) -> int:
-        """Of those that fall least short, the greatest merit; and of equals, the fewest errors."""
+        """Of those that fall least short, the greatest merit; and of equals, the preferred."""
         shortfalls = self.shortfall(counts)
         nearest = np.flatnonzero(shortfalls == shortfalls.min())
         merits = self.merit(counts[nearest])
         best = nearest[merits >= merits.max() - _NEGLIGIBLE * max(abs(merits.max()), 1)]
-        right = hits(counts[best]).sum(axis=(-2, -1)) / self.totals.sum()
+        right = inner(self.preference, counts[best]).sum(axis=-1) / self.totals.sum()
         return int(best[np.argmax(right >= right.max() - _NEGLIGIBLE)])
 
     def prices(self, counts: Floats, gains: Floats) -> Floats:
@@ -89,7 +103,7 @@ class Programme:
             found = linear.solve(self.gradient(best.counts))
             here, there = best.counts.sum(axis=0), found.counts.sum(axis=0)
             steps = _STEPS[-1:] if is_ratio else _STEPS
-            merits = self.metric.merit(np.maximum(here + steps * (there - here), 0))
+            merits = self.metric.merit(without_negatives(here + steps * (there - here)))
             if not (found.is_feasible and merits.max() > self.metric.merit(here) + 1e-10):
                 return replace(best, gains=found.gains)
             step = steps[merits.argmax()].item()
@@ -100,18 +114,19 @@ class Programme:
         return best
 
     def gradient(self, counts: Floats) -> Floats:
-        pooled = np.maximum(counts.sum(axis=0), 0)
-        slopes = self.metric.gradient(pooled / pooled.sum(), self.unit / 2 / pooled.sum())
+        slopes = self.metric.slopes(without_negatives(counts.sum(axis=0)), self.unit)
         return np.broadcast_to(slopes, counts.shape)
 
     @cached_property
     def rows(self) -> Rows:
         total = self.totals.sum()
         shares, unit = self.totals / total, self.unit / total
-        parts = [constraint_rows(each, shares, unit, self.margin) for each in self.constraints]
+        parts = [
+            constraint_rows(x, shares, self.width, unit, self.margin) for x in self.constraints
+        ]
         if isinstance(self.metric, RecallMetric):
-            parts.append(mean_rows(self.metric, shares, near=0.6))
-        width = self.totals.size * self.totals.shape[1]
+            parts.append(mean_rows(self.metric, shares, self.width, near=0.6))
+        width = self.totals.size * self.width
         parts.append(Rows(sparse.csr_array((1, width)), np.zeros(1), sparse.csr_array((1, 0))))
         return Rows(
             sparse.vstack([part.cells for part in parts], format="csr"),
@@ -147,7 +162,7 @@ class _Linear:
 
     def solve(self, gradient: Floats) -> Solution:
         rows = self.programme.rows
-        gradient = gradient + _TIE_BREAK * np.eye(self.shape[-1])
+        gradient = gradient + _TIE_BREAK * self.programme.preference
         worth = np.r_[gradient.ravel() @ self.columns, rows.gains]
         scale = max(float(np.abs(worth[: self.columns.shape[1]]).max()), 1.0)  # costs may be large
         return self._attempt(worth / scale, gradient / scale, elastic=False) or self._nearest()

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparkcm.core.actions import padded
 from sparkcm.core.arrays import Floats, divide
+from sparkcm.core.constraints.families import PlugIns
 from sparkcm.core.constraints.programme import Programme
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.metrics.ratios import RatioMetric
-from sparkcm.core.rules.atoms import Plan, plug_in
+from sparkcm.core.rules.atoms import Plan
 
 _FIRST_REACH, _LEAST_REACH, _GREATEST_REACH = 0.05, 2e-4, 1.0
 _LEVERS_AT_ONCE, _FEW_CLASSES = 20, 6
@@ -18,23 +20,12 @@ _MOST_LEVER_CELLS = 2**25
 Count = Callable[[Sequence[Plan]], Floats]
 
 
-def plan_of(losses: Floats) -> Plan:
-    return tuple(map(plug_in, losses))
-
-
-def comparable(losses: Floats, totals: Floats) -> Floats:
-    """The same rules, scaled so that a typical row has as much at stake under each."""
-    centred = losses - losses.mean(axis=-1, keepdims=True)
-    priors = totals.sum(axis=0) / totals.sum()
-    return divide(centred, (np.abs(centred).mean(axis=-1) @ priors)[..., None, None])
-
-
-def losses_for(programme: Programme, gains: Floats) -> Floats:
+def losses_for(programme: Programme, family: PlugIns, gains: Floats) -> Floats:
     """For each owner. One shared rule cannot see the group, so it goes by each class's make-up."""
     totals = programme.totals
     if not programme.per_group:
         gains = (gains * divide(totals, totals.sum(axis=0))[..., None]).sum(axis=0, keepdims=True)
-    return comparable(-gains, totals)
+    return family.comparable(family.actions.losses(-gains))
 
 
 @dataclass
@@ -43,6 +34,7 @@ class SequentialLp:
     those differences says how far to pull each. A lever's reach grows while it keeps its way.
     """
 
+    family: PlugIns
     losses: Floats  # (owners, true, predicted)
     levers: Floats  # (levers, true, predicted); the first is set anew at each step
     reaches: Floats  # (levers, owners), as are the last pulls
@@ -51,22 +43,26 @@ class SequentialLp:
     steps: int = 0
 
     @staticmethod
-    def starting(programme: Programme, losses: Floats, gains: Floats) -> "SequentialLp":
-        levers = comparable(_levers(programme), programme.totals)
+    def starting(
+        programme: Programme, family: PlugIns, losses: Floats, gains: Floats
+    ) -> "SequentialLp":
+        levers = family.comparable(family.actions.losses(_levers(programme)))
         shape = len(levers), programme.owners
-        return SequentialLp(losses, levers, np.full(shape, _FIRST_REACH), np.zeros(shape), gains)
+        return SequentialLp(
+            family, losses, levers, np.full(shape, _FIRST_REACH), np.zeros(shape), gains
+        )
 
     @property
     def plan(self) -> Plan:
-        return plan_of(self.losses)
+        return self.family.plan(self.losses)
 
     def step(self, programme: Programme, count: Count) -> None:
         others = np.roll(np.arange(1, len(self.levers)), -self.steps * _LEVERS_AT_ONCE)
         used = np.r_[0, others[:_LEVERS_AT_ONCE]]
         moves = np.repeat(self.levers[used, None], programme.owners, axis=1)
-        moves[0] = losses_for(programme, self.gains) - self.losses
+        moves[0] = losses_for(programme, self.family, self.gains) - self.losses
         moves *= self.reaches[used, :, None, None]
-        counts = count([self.plan, *map(plan_of, self.losses + np.r_[moves, -moves])])
+        counts = count([self.plan, *map(self.family.plan, self.losses + np.r_[moves, -moves])])
         ahead, behind = np.split(counts[1:], 2)
         slopes = (ahead - behind) / 2
         lots = np.r_[0, np.tile(np.arange(len(used)) + 1, 2)]
@@ -85,7 +81,7 @@ class SequentialLp:
         pulls = random.normal(0, size, self.reaches.shape) * (
             random.random(self.reaches.shape) < 0.6
         )
-        return plan_of(self.losses + np.tensordot(pulls.T, self.levers, 1))
+        return self.family.plan(self.losses + np.tensordot(pulls.T, self.levers, 1))
 
 
 def _levers(programme: Programme) -> Floats:
@@ -110,4 +106,4 @@ def _levers(programme: Programme) -> Floats:
     room = max(_MOST_LEVER_CELLS // count**2 // 2, 1)
     levers += [np.diag(unit[label]) for label in sorted(weighed)[:room]]
     levers += [np.tile(unit[label], (count, 1)) for label in sorted(offset)[:room]]
-    return np.array(levers)
+    return np.array([padded(each, programme.width) for each in levers])

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from sparkcm.core.actions import outcome_of, padded
 from sparkcm.core.arrays import Floats
 
 
@@ -25,6 +26,7 @@ class Metric(ABC):
 
     def __call__(self, counts: Floats) -> Floats:
         """The exact value of each matrix in a stack of shape (..., true, predicted)."""
+        counts = outcome_of(counts)
         totals = counts.sum(axis=(-2, -1), keepdims=True)
         return self._value(counts / np.where(totals == 0, np.inf, totals))
 
@@ -35,6 +37,17 @@ class Metric(ABC):
     def smoothed(self, shares: Floats, smoothing: float) -> float:
         """The merit of one matrix of shares, smoothed where the metric has an edge."""
         return float(self.merit(shares))
+
+    def slopes(self, counts: Floats, unit: float) -> Floats:
+        """The gradient at a matrix that may be wide. `unit` is the weight of one row."""
+        total = outcome_of(counts).sum()
+        seen = counts if self.is_wide else outcome_of(counts)
+        return padded(self.gradient(seen / total, unit / 2 / total), counts.shape[-1])
+
+    @property
+    def is_wide(self) -> bool:
+        """Does it need the last columns of a wide matrix?"""
+        return False
 
     @abstractmethod
     def gradient(self, shares: Floats, smoothing: float) -> Floats:
@@ -53,5 +66,5 @@ def hits(matrices: Floats) -> Floats:
 
 
 def inner(weights: Floats, matrices: Floats) -> Floats:
-    """⟨weights, C⟩ for each C in a stack."""
-    return np.tensordot(matrices, weights, axes=2)
+    """⟨weights, C⟩ for each C in a stack. Square weights see only the final outcome."""
+    return np.tensordot(matrices[..., : weights.shape[-1]], weights, axes=2)

@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from math import isfinite
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from sparkcm.core.actions import MONEY, REVIEWED, Actions, cost_table
+from sparkcm.core.amounts import Costs, amounts_in, columns_in
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import OptionError, listing, suggestion
 from sparkcm.core.labels import Classes, meaning
@@ -16,8 +18,6 @@ from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.expression import parse_call
 from sparkcm.core.metrics.general import Kappa, Matthews, MeanF1
 from sparkcm.core.metrics.ratios import Fraction, RatioMetric
-
-Costs = Mapping[Any, Mapping[Any, float]]
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class _Request:
     arguments: Mapping[str, str]
     classes: Classes
     costs: Costs | None
+    actions: Actions | None
 
     @property
     def count(self) -> int:
@@ -47,13 +48,25 @@ class _Request:
     def default(self) -> int:
         return self.classes.index(self.arguments["default"], f"The metric {self.text}")
 
-    def amounts(self) -> Floats:
-        amounts = np.zeros((self.count, self.count))
-        for true, row in (self.costs or {}).items():
-            for predicted, amount in row.items():
-                cell = self.classes.index(true, "`costs`"), self.classes.index(predicted, "`costs`")
-                amounts[cell] = amount
-        return amounts
+    @property
+    def is_automatic(self) -> bool:
+        return self.arguments.get("automatic", "").lower() == "true"
+
+    def money(self) -> Fraction:
+        if self.actions and self.actions.is_wide and not self.is_automatic:
+            return ratios.of_column(self.count, MONEY)
+        if columns := columns_in(amounts_in(self.costs)):
+            raise OptionError(
+                f"The costs name the column '{columns[0]}', and {self.text} takes only numbers "
+                "here. Amounts from columns need a rule's `tune`, `train` or `evaluate`, and no "
+                "automatic=true."
+            )
+        return ratios.mean_of(cost_table(self.costs, self.classes, ())[0])
+
+    def review_rate(self) -> Fraction:
+        if not (self.actions and self.actions.reviews):
+            raise OptionError("review_rate needs a rule's own `tune`, `train` or `evaluate`.")
+        return ratios.of_column(self.count, REVIEWED)
 
     def distances(self) -> Floats:
         """How many ranks apart the classes are: numbers by value, and text in the order given."""
@@ -79,18 +92,22 @@ class _Entry:
 
 def _ratio(fraction: Callable[[_Request], Fraction], **traits: Any) -> _Entry:
     def build(request: _Request) -> Callable[..., Metric]:
-        numerator, denominator = fraction(request)
-        return partial(RatioMetric, numerator=numerator, denominator=denominator)
+        top, bottom = fraction(request)
+        reviewer = request.actions.reviewer if request.actions else None
+        if not request.is_automatic or reviewer is None:
+            return partial(RatioMetric, numerator=top, denominator=bottom)
+        top, bottom = (ratios.without_reviewed(each, reviewer) for each in (top, bottom))
+        return partial(RatioMetric, numerator=top, denominator=bottom, is_automatic=True)
 
-    return _Entry(build, **traits)
+    return _Entry(build, **{"optional": ("automatic",), **traits})
 
 
 def _of_one_class(formula: Callable[..., Fraction], **traits: Any) -> _Entry:
     def fraction(request: _Request) -> Fraction:
-        numbers = {key: float(text) for key, text in request.arguments.items() if key != "class"}
+        numbers = {key: float(text) for key, text in request.arguments.items() if key in _RANGES}
         return formula(*ratios.one_against_rest(request.count, request.chosen()), **numbers)
 
-    return _ratio(fraction, **{"optional": ("class",), **traits})
+    return _ratio(fraction, **{"optional": ("class", "automatic"), **traits})
 
 
 def _of_recalls(mean: recalls.Mean) -> _Entry:
@@ -101,13 +118,21 @@ def _fbeta(tp: Floats, fn: Floats, fp: Floats, tn: Floats, beta: float = 1.0) ->
     return (1 + beta**2) * tp, (1 + beta**2) * tp + beta**2 * fn + fp
 
 
+def _net_benefit(tp: Floats, fn: Floats, fp: Floats, tn: Floats, threshold: float) -> Fraction:
+    """Of decision-curve analysis (Vickers and Elkin 2006)."""
+    return ratios.mean_of(tp - fp * threshold / (1 - threshold))
+
+
+_RANGES = {"beta": (1e6, "above 0"), "threshold": (1, "between 0 and 1")}
 _ONE_SIDED = {"one_sided": True}
 _ONE_SIDED_ERROR = {"one_sided": True, "greater_is_better": False}
 
 _CATALOGUE: dict[str, _Entry] = {
     "accuracy": _ratio(lambda r: ratios.mean_of(np.eye(r.count))),
-    "cost": _ratio(lambda r: ratios.mean_of(r.amounts()), greater_is_better=False),
-    "utility": _ratio(lambda r: ratios.mean_of(r.amounts())),
+    "cost": _ratio(_Request.money, greater_is_better=False),
+    "utility": _ratio(_Request.money),
+    "review_rate": _ratio(_Request.review_rate, optional=(), **_ONE_SIDED_ERROR),
+    "net_benefit": _of_one_class(_net_benefit, required=("threshold",)),
     "balanced_accuracy": _of_recalls(recalls.ARITHMETIC),
     "gmean": _of_recalls(recalls.GEOMETRIC),
     "hmean": _of_recalls(recalls.HARMONIC),
@@ -141,7 +166,11 @@ _OF_SCORES = {
     *("roc_auc", "auc", "auroc", "areaunderroc", "pr_auc", "auprc", "areaunderpr"),
     *("average_precision", "log_loss", "logloss", "brier", "brier_score"),
 }
-_EXAMPLES = {"default": "default=other", "beta": "beta=2"}
+_EXAMPLES = {"default": "default=other", "beta": "beta=2", "threshold": "threshold=0.1"}
+
+
+class _Bind(Protocol):
+    def __call__(self, classes: Classes, actions: Actions | None = None) -> Metric: ...
 
 
 @dataclass(frozen=True)
@@ -150,14 +179,16 @@ class MetricChoice:
 
     text: str
     greater_is_better: bool
-    bind: Callable[[Classes], Metric]
+    bind: _Bind
     one_sided: bool = False
 
 
 def choose_metric(metric: str | Metric | None, costs: Costs | None = None) -> MetricChoice:
     if isinstance(metric, Metric):
         _check_costs(costs, metric.name, wanted=False)
-        return MetricChoice(metric.name, metric.greater_is_better, lambda _: metric)
+        return MetricChoice(
+            metric.name, metric.greater_is_better, lambda classes, actions=None: metric
+        )
     if not isinstance(metric, str):
         raise OptionError(
             "Set metric to a name such as 'f1' or 'gmean', or to sparkcm.metrics.custom(fn)"
@@ -169,8 +200,8 @@ def choose_metric(metric: str | Metric | None, costs: Costs | None = None) -> Me
     _check_arguments(name, entry, arguments)
     _check_costs(costs, name, wanted=takes_costs(text))
 
-    def bind(classes: Classes) -> Metric:
-        make = entry.build(_Request(text, arguments, classes, costs))
+    def bind(classes: Classes, actions: Actions | None = None) -> Metric:
+        make = entry.build(_Request(text, arguments, classes, costs, actions))
         return make(name=text, greater_is_better=entry.greater_is_better)
 
     return MetricChoice(text, entry.greater_is_better, bind, entry.one_sided)
@@ -178,10 +209,10 @@ def choose_metric(metric: str | Metric | None, costs: Costs | None = None) -> Me
 
 def require_costs_for_all(costs: Costs, classes: Classes, are_gains: bool) -> None:
     """Pairs that are left out count 0, so deciding a class that is never named would be free."""
-    amounts = _Request("", {}, classes, costs).amounts()
+    table = cost_table(costs, classes, columns_in(amounts_in(costs)))
     named = {classes.index(x, "`costs`") for true, row in costs.items() for x in (true, *row)}
     unnamed = [repr(classes.name(index)) for index in range(len(classes)) if index not in named]
-    if unnamed and (amounts < 0 if are_gains else amounts > 0).any():
+    if unnamed and (table < 0 if are_gains else table > 0).any():
         raise OptionError(
             f"The costs never name class {listing(unnamed)}, so deciding it would be free, and "
             "rows would get it for that reason alone. Give it costs, or fix those labels."
@@ -222,10 +253,13 @@ def _check_arguments(name: str, entry: _Entry, arguments: Mapping[str, str]) -> 
     for key in entry.required:
         if key not in arguments:
             raise OptionError(f"The metric {name} needs '{key}', as in {name}({_EXAMPLES[key]}).")
-    if "beta" in arguments and not (
-        _is_number(arguments["beta"]) and 0 < float(arguments["beta"]) < 1e6
-    ):
-        raise OptionError(f"beta must be a number above 0, not '{arguments['beta']}'.")
+    for key, (end, wanted) in _RANGES.items():
+        if key in arguments and not (
+            _is_number(arguments[key]) and 0 < float(arguments[key]) < end
+        ):
+            raise OptionError(f"{key} must be a number {wanted}, not '{arguments[key]}'.")
+    if arguments.get("automatic", "true").lower() not in ("true", "false"):
+        raise OptionError(f"automatic must be true or false, not '{arguments['automatic']}'.")
 
 
 def _check_costs(costs: Costs | None, name: str, wanted: bool) -> None:
@@ -238,9 +272,7 @@ def _check_costs(costs: Costs | None, name: str, wanted: bool) -> None:
         raise OptionError(f"The metric {name} makes no use of costs. Use 'cost' or 'utility'.")
     if not isinstance(costs, Mapping) or not all(isinstance(r, Mapping) for r in costs.values()):
         raise OptionError(f"`costs` must have the form {form}.")
-    for amount in (amount for row in costs.values() for amount in row.values()):
-        if isinstance(amount, str) or not _is_number(amount):
-            raise OptionError(f"Each amount in `costs` must be a finite number, not {amount!r}.")
+    columns_in(amounts_in(costs))
 
 
 def _is_number(value: Any) -> bool:

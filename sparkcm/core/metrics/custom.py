@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from sparkcm.core.actions import outcome_of
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import OptionError
 from sparkcm.core.metrics.base import Metric
@@ -21,6 +22,7 @@ class CustomMetric(Metric):
 
     def merit(self, counts: Floats) -> Floats:
         """Where the function has no value the report says 0, but the rule must not win by it."""
+        counts = outcome_of(counts)
         values = self._apply(counts / counts.sum(axis=(-2, -1), keepdims=True))
         return np.where(np.isfinite(values), self._sign * values, -np.inf)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparkcm.core.actions import outcome_of
 from sparkcm.core.arrays import Floats, Ints, divide
 from sparkcm.core.errors import OptionError
 from sparkcm.core.labels import Classes
@@ -39,11 +40,11 @@ class Disparity:
     def rates(self, counts: Floats) -> Floats:
         """Shape (..., groups, rates)."""
         decided = (counts[..., self.decided] * self.among.T).sum(axis=-2)
-        return divide(decided, self.sizes(counts.sum(axis=-1)))
+        return divide(decided, self.sizes(outcome_of(counts).sum(axis=-1)))
 
     def best_between(self, first: Floats, second: Floats) -> Floats:
         """The fairest that it can be, if each group's rates lie between those of two matrices."""
-        sizes, a = self.sizes(first.sum(axis=-1)), self.rates(first)
+        sizes, a = self.sizes(outcome_of(first).sum(axis=-1)), self.rates(first)
         b = a if second is first else self.rates(second)
         least = np.where(sizes > 0, np.maximum(a, b), 1).min(axis=-2)
         greatest = np.where(sizes > 0, np.minimum(a, b), 0).max(axis=-2)

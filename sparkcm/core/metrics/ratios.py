@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparkcm.core.actions import MONEY, outcome_of
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.metrics.base import Metric, inner
 
@@ -14,10 +15,25 @@ Fraction = tuple[Floats, Floats]
 class RatioMetric(Metric):
     numerator: Floats
     denominator: Floats
+    is_automatic: bool = False  # it leaves reviewed rows out
+    if_empty: float = 0.0  # its value then, where no row is left
+
+    @property
+    def is_wide(self) -> bool:
+        return self.numerator.shape[1] > len(self.numerator)
+
+    @property
+    def is_money(self) -> bool:
+        return self.is_wide and bool(self.numerator[:, MONEY].any())
+
+    @property
+    def is_review_rate(self) -> bool:
+        return self.is_wide and not (self.is_automatic or self.is_money)
 
     @property
     def is_linear(self) -> bool:
-        return bool((self.denominator == self.denominator[:, :1]).all())
+        bottom = outcome_of(self.denominator)
+        return not self.is_automatic and bool((bottom == bottom[:, :1]).all())
 
     def loss_at(self, level: float) -> Floats:
         """The loss matrix whose plug-in rule reaches `level` if any rule does."""
@@ -31,7 +47,12 @@ class RatioMetric(Metric):
         return self._value(counts)  # a ratio has no scale
 
     def _value(self, shares: Floats) -> Floats:
-        return divide(inner(self.numerator, shares), inner(self.denominator, shares))
+        top, bottom = inner(self.numerator, shares), inner(self.denominator, shares)
+        if not self.is_automatic:
+            return divide(top, bottom)
+        # Taking the reviewed rows back out of the outcome leaves rounding errors.
+        is_empty = bottom <= 1e-11 * inner(np.abs(self.denominator), shares)
+        return np.where(is_empty, self.if_empty, divide(top, bottom))
 
 
 def one_against_rest(count: int, chosen: int) -> tuple[Floats, Floats, Floats, Floats]:
@@ -44,6 +65,18 @@ def one_against_rest(count: int, chosen: int) -> tuple[Floats, Floats, Floats, F
 def mean_of(amounts: Floats) -> Fraction:
     """The mean amount per row."""
     return amounts, np.ones_like(amounts)
+
+
+def of_column(count: int, column: int) -> Fraction:
+    """The mean per row of one of a wide matrix's last columns."""
+    top, bottom = np.zeros((2, count, count + 2))
+    top[:, column] = bottom[:, :count] = 1
+    return top, bottom
+
+
+def without_reviewed(cells: Floats, reviewer: Floats) -> Floats:
+    """Weights for a wide matrix that count only the rows that were not reviewed."""
+    return np.c_[cells, -(cells * reviewer).sum(axis=1), np.zeros(len(cells))]
 
 
 def micro_f1(count: int, default: int) -> Fraction:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparkcm.core.actions import outcome_of
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.metrics.base import Metric, hits
 
@@ -42,7 +43,7 @@ class RecallMetric(Metric):
         return float((self.mean.rounded or self.mean.value)(recalls)), slopes
 
     def __call__(self, counts: Floats) -> Floats:
-        return self._value(counts)  # recalls have no scale
+        return self._value(outcome_of(counts))  # recalls have no scale
 
     def _value(self, shares: Floats) -> Floats:
         priors = shares.sum(axis=-1)

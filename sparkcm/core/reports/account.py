@@ -8,6 +8,7 @@ from sparkcm._version import __version__
 from sparkcm.core.notices import Notice
 from sparkcm.core.reports.data import SCHEMA_VERSION, Findings, ReportData
 from sparkcm.core.reports.evaluation import Evaluation
+from sparkcm.core.reports.figures import figures, thresholds
 from sparkcm.core.rules import saved_form
 from sparkcm.core.rules.policy import Policy
 
@@ -64,10 +65,10 @@ class Account:
             "warnings": [
                 {"code": each.code, "message": each.message} for each in dict.fromkeys(self.notices)
             ],
-            "tuning": self.tuning.figures() if self.tuning else None,
-            "test": self.test.figures() if self.test else None,
+            "tuning": figures(self.tuning) if self.tuning else None,
+            "test": figures(self.test) if self.test else None,
             "comparison": main.comparison.figures(classes) if main.comparison else None,
-            "thresholds": main.thresholds(),
+            "thresholds": thresholds(main),
             "importance": self.importance,
             "effects": self.effects,
             "reference": self.reference,

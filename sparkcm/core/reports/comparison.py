@@ -5,47 +5,30 @@ from typing import Any
 
 import numpy as np
 
-from sparkcm.core.arrays import Floats, Ints, tally
+from sparkcm.core.arrays import Floats
 from sparkcm.core.labels import Classes
-from sparkcm.core.reports.resampling import Outcomes
 
 _MOST_CHANGES = 200
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """The other decisions stand in `outcomes.usual`."""
-
     name: str  # of the others, as a sentence has it
-    outcomes: Outcomes
-    rows: Floats  # of each kind of row in `outcomes`
-    groups: Ints  # likewise
-
-    @property
-    def baseline(self) -> Floats:
-        return self.outcomes.matrices(self.outcomes.weights, of_usual=True)
-
-    def baselines(self, groups: int) -> Floats:
-        """A matrix for each group."""
-        kinds, count = self.outcomes, self.outcomes.count
-        cells = (self.groups * count + kinds.true) * count + kinds.usual
-        return tally(cells, kinds.weights, groups * count**2).reshape(groups, count, count)
+    changes: Floats  # from `sums.changes`
 
     def figures(self, classes: Classes) -> dict[str, Any]:
         """Rows are counted whatever their weights. The commonest changes come first."""
-        kinds, count = self.outcomes, self.outcomes.count
-        changed = self.rows * (kinds.decided != kinds.usual)
-        rows, was_right, is_right = (
-            tally(kinds.usual * count + kinds.decided, changed * chosen).astype(np.int64)
-            for chosen in (True, kinds.usual == kinds.true, kinds.decided == kinds.true)
+        changed = self.changes.round().astype(np.int64) * (
+            1 - np.eye(*self.changes.shape[1:], dtype=int)
         )
+        (rows, was_right, is_right), width = changed.reshape(3, -1), changed.shape[2]
         return {
             "with": self.name,
             "changed_rows": int(rows.sum()),
             "changes": [
                 {
-                    "from": classes.shown[cell // count],
-                    "to": classes.shown[cell % count],
+                    "from": classes.shown[cell // width],
+                    "to": (*classes.shown, "review")[cell % width],
                     "rows": int(rows[cell]),
                     "right_before": int(was_right[cell]),
                     "right_now": int(is_right[cell]),

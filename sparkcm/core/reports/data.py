@@ -38,6 +38,15 @@ class Part(TypedDict):
     calibration: list[dict[str, float]] | None
     groups: list[dict[str, Any]]
     constraints: list[Verdict]
+    total: float | None
+    total_interval: list[float] | None
+    savings: float | None
+    savings_interval: list[float] | None
+    best_constant: Label | None
+    reviewed: list[float] | None
+    capacity: list[dict[str, float]] | None
+    decision_curve: list[dict[str, float | None]] | None
+    periods: list[dict[str, Any]] | None
 
 
 class Findings(TypedDict):

@@ -1,38 +1,46 @@
-"""How a rule does on some rows, with the uncertainty that comes from their being a sample."""
+"""How a rule does on some rows: all that one pass finds, from which the figures are worked out."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sparkcm.core.arrays import Floats, divide
+from sparkcm.core.actions import REVIEWED, Actions
+from sparkcm.core.arrays import Floats
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.errors import DataError
 from sparkcm.core.goal import Goal
 from sparkcm.core.labels import Classes
-from sparkcm.core.metrics.base import Metric, hits
+from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.notices import Notice
+from sparkcm.core.reports import sums
+from sparkcm.core.reports.buckets import Buckets
 from sparkcm.core.reports.comparison import Comparison
-from sparkcm.core.reports.data import Part, Verdict
 from sparkcm.core.reports.group_figures import GroupFigures
 from sparkcm.core.reports.optimism import Optimism
-from sparkcm.core.reports.ranking import auc_of_bins, auc_of_classes
-from sparkcm.core.reports.resampling import Outcomes, intervals
-from sparkcm.core.reports.thresholds import threshold_stops
+from sparkcm.core.reports.ranking import auc_of_classes
+from sparkcm.core.reports.resampling import Outcomes
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.scores import calibration
-from sparkcm.core.scores.blocks import compare
+from sparkcm.core.scores.by_gain import GainGrid
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.curve import Bins
+from sparkcm.core.scores.ids import do_repeat
+from sparkcm.core.scores.reweighted import under_priors
 from sparkcm.core.scores.source import Scores
 from sparkcm.core.tuning import Tuned
+
+_GAIN_BINS = 2_048
+_NUMBERED_ROWS = 200_000  # up to so many, rows are resampled alike however they are partitioned
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
+    """Its matrices are wide if `actions` says so."""
+
     classes: Classes
     class_counts: ClassCounts
     metric: Metric
@@ -44,70 +52,136 @@ class Evaluation:
     groups: GroupFigures | None
     is_test: bool
     seed: int
+    actions: Actions
     optimism: Callable[[], Optimism] = Optimism
     bins: Bins | None = None  # of two classes
+    are_probabilities: bool = True
     auc: float | None = None  # of more
     comparison: Comparison | None = None
+    buckets: Buckets | None = None  # where ids repeat, or amounts come from columns
+    by_gain: Floats | None = None  # for a rule with review
+    periods: list[dict[str, Any]] | None = None  # under a limit
 
     @staticmethod
-    def of_tuning(scores: Scores, tuned: Tuned, seed: int) -> "Evaluation":
-        """From the counts that tuning made, with no further pass unless there are groups."""
-        return Evaluation(
+    def of_tuning(tuned: Tuned, seed: int) -> "Evaluation":
+        """A plain rule on rows without groups or ids takes no further pass."""
+        scores, actions, counts = tuned.scores, tuned.actions, tuned.counts
+        if actions.reviews:
+            counts = np.c_[actions.automatic(counts), counts[:, REVIEWED]]
+        outcomes = Outcomes.of_matrix(
+            counts[:, : len(actions)], scores.class_counts.typical_weights
+        )
+        known = Evaluation(
             scores.classes,
             scores.class_counts,
             tuned.metric,
             tuned.constraints,
-            Outcomes.of_matrix(tuned.counts, scores.class_counts.typical_weights),
+            outcomes,
             tuned.counts,
             tuned.baseline,
             tuned.calibration,
-            GroupFigures.of(scores, tuned.policy) if scores.groups else None,
+            groups=None,
             is_test=False,
             seed=seed,
+            actions=actions,
             optimism=tuned.optimism,
-            bins=_bins_of(scores, tuned.constraints),
         )
+        return known._completed(scores, sums.Judged(tuned.policy, actions), {})
 
     @staticmethod
-    def of_rule(scores: Scores, policy: Policy, goal: Goal) -> "Evaluation":
-        """One pass counts the rule and the most probable class side by side."""
-        classes = scores.classes
-        metric, constraints = goal.metric.bind(classes), [c.bind(classes) for c in goal.constraints]
+    def of_rule(
+        scores: Scores, policy: Policy, goal: Goal, is_given: bool = False, other: str | None = None
+    ) -> "Evaluation":
+        """One pass counts the rule and the most probable class side by side.
+
+        After the scores' amounts come the rule's own actions, if they are given; and then the
+        decisions of any `other` baseline, which this names.
+        """
         if not scores.class_counts.rows.any():
             raise DataError("No valid row has a weight above 0, so there is nothing to count.")
-        statistic = partial(calibration.after, partial(compare, policy.mixtures), classes.scored)
-        sums, by_score = np.split(
-            scores.oracle().total(statistic, "evaluate the rule"), [-calibration.SIZE]
+        scores, classes = under_priors(scores, goal.priors), scores.classes
+        actions = goal.actions(classes, policy.columns)
+        given = len(actions.columns) if is_given else None
+        judged = sums.Judged(
+            policy, actions, given, len(actions.columns) + is_given if other else None
         )
-        outcomes = Outcomes.of_comparison(sums.reshape(2, -1, len(classes), len(classes)))
-        counts, baseline = (outcomes.matrices(outcomes.weights, x) for x in (False, True))
-        return Evaluation(
-            scores.classes,
+        nothing = np.zeros((len(classes), actions.width))
+        bare = Evaluation(
+            classes,
             scores.class_counts,
-            metric,
-            constraints,
-            outcomes,
-            counts,
-            baseline if scores.are_probabilities else None,
-            by_score if scores.are_probabilities else None,
-            GroupFigures.of(scores, policy) if scores.groups else None,
+            *goal.bind(classes, actions),
+            Outcomes.of_matrix(nothing, nothing[:, 0]),
+            nothing,
+            baseline=None,
+            calibration=None,
+            groups=None,
             is_test=True,
             seed=goal.seed,
-            bins=_bins_of(scores, constraints),
-            auc=auc_of_classes(scores) if len(classes) > 2 else None,
+            actions=actions,
+            auc=None if len(classes) == 2 or scores.one_score else auc_of_classes(scores),
+        )
+        parts: dict[str, sums.Sum] = {"compare": sums.compare, "by_score": sums.by_score}
+        return bare._completed(
+            scores, judged, parts | ({"changes": sums.changes} if other else {}), other
         )
 
-    def beside(self, comparison: Comparison) -> "Evaluation":
-        """With other decisions as the baseline, in place of the most probable class."""
-        groups = self.groups
-        if groups is not None:
-            groups = replace(groups, baseline=comparison.baselines(len(groups.groups)))
-        return replace(self, baseline=comparison.baseline, groups=groups, comparison=comparison)
+    def _completed(
+        self,
+        scores: Scores,
+        judged: sums.Judged,
+        parts: dict[str, sums.Sum],
+        other: str | None = None,
+    ) -> "Evaluation":
+        actions, count = self.actions, len(self.classes)
+        are_apart = any(each.across_groups for each in self.constraints)
+        bins = scores.curve(by_group=are_apart).coarse if count == 2 else None
+        ids_repeat = scores.has_ids and do_repeat(scores.oracle(), count)
+        if ids_repeat or actions.columns:
+            groups = len(scores.groups) if are_apart else 1
+            parts["buckets"] = partial(sums.by_bucket, Buckets.how_many(actions, groups), groups)
+            if not scores.has_ids and scores.class_counts.rows.sum() <= _NUMBERED_ROWS:
+                scores = scores.with_own_ids()
+        if scores.groups or (actions.is_wide and not parts):
+            parts["groups"] = partial(sums.by_group, max(len(scores.groups), 1))
+        if judged.policy.reviews:
+            parts["by_gain"] = partial(sums.by_gain, GainGrid.fitting(actions, _GAIN_BINS))
+        found = judged.sums(scores.oracle(), parts)
 
-    def thresholds(self) -> list[dict[str, Any]] | None:
-        if self.bins is None:
-            return None
-        return threshold_stops(self.metric, self.constraints, self.bins, self.classes.scored)
+        has_priors, matrices = scores.class_counts.factors is not None, (self.counts, self.baseline)
+        outcomes = Outcomes.of_comparison(found["compare"]) if "compare" in found else self.outcomes
+        outcomes = replace(outcomes, actions=actions, has_priors=has_priors)
+        by_group = GroupFigures.of(scores.groups, found["groups"]) if "groups" in found else None
+        buckets = (
+            Buckets(found["buckets"], actions, has_priors, self.seed)
+            if "buckets" in found
+            else None
+        )
+        if buckets and actions.is_wide:
+            matrices = buckets.seen.rule.sum(axis=0), buckets.seen.usual.sum(axis=0)
+        elif "compare" in found:
+            matrices = (
+                outcomes.matrices(outcomes.weights),
+                outcomes.matrices(outcomes.weights, True),
+            )
+        elif by_group and actions.is_wide:
+            matrices = by_group.counts.sum(axis=0), by_group.baseline.sum(axis=0)
+        by_score = found.get("by_score", self.calibration)
+        if by_score is None and bins is not None and not are_apart:
+            by_score = calibration.of_bins(bins)
+        return replace(
+            self,
+            outcomes=outcomes,
+            counts=matrices[0],
+            baseline=matrices[1] if other or scores.are_probabilities else None,
+            calibration=by_score if scores.are_probabilities else None,
+            groups=by_group if scores.groups else None,
+            optimism=Optimism if ids_repeat else self.optimism,  # it takes rows as independent
+            bins=bins,
+            are_probabilities=scores.are_probabilities,
+            comparison=Comparison(other, found["changes"]) if other else None,
+            buckets=buckets,
+            by_gain=found.get("by_gain"),
+        )
 
     @property
     def notices(self) -> list[Notice]:
@@ -130,61 +204,6 @@ class Evaluation:
         ]
         return [*self.class_counts.notices(self.classes, part), *unjudged, *small, *assumed]
 
-    def figures(self) -> Part:
-        baseline = self.baseline
-        if baseline is not None and not np.isfinite(self.metric.merit(baseline)):
-            baseline = None  # a custom metric has no value there
-        pooled = [x.metric for x in self.constraints if not isinstance(x.metric, Disparity)]
-        (interval, gain), *others = intervals([self.metric, *pooled], self.outcomes, self.seed)
-        spans = {metric: span for metric, (span, _) in zip(pooled, others, strict=True)}
-        if self.comparison:
-            ((_, gain),) = intervals([self.metric], self.comparison.outcomes, self.seed)
-        has_gain = (self.is_test or self.comparison) and baseline is not None
-        auc = self.auc if self.bins is None else auc_of_bins(self.bins)
-        value, optimism = float(self.metric(self.counts)), self.optimism()
-        sign = 1 if self.metric.greater_is_better else -1
-        return {
-            "rows": self.class_counts.valid_rows,
-            "value": value,
-            "corrected_value": None if optimism.merit is None else value - sign * optimism.merit,
-            "threshold_interval": optimism.threshold_interval,
-            "baseline": None if baseline is None else float(self.metric(baseline)),
-            "interval": interval,
-            "gain_interval": gain if has_gain else None,
-            "roc_auc": auc,
-            "gini": None if auc is None else round(2 * auc - 1, 4),
-            "confusion": _plain(self.counts),
-            "baseline_confusion": None if baseline is None else _plain(baseline),
-            "per_class": self._per_class(),
-            "calibration": None
-            if self.calibration is None
-            else calibration.points(self.calibration),
-            "groups": list(self._per_group(self.groups)) if self.groups else [],
-            "constraints": [self._verdict(each, spans) for each in self.constraints],
-        }
-
-    def _verdict(self, constraint: Constraint, spans: Mapping[Any, list[float]]) -> Verdict:
-        if isinstance(constraint.metric, Disparity):
-            assert self.groups is not None
-            counts, interval = (
-                self.groups.counts,
-                self.groups.interval(constraint.metric, self.seed),
-            )
-        else:
-            counts, interval = self.counts[None], spans[constraint.metric]
-        verdict: Verdict = {
-            "constraint": constraint.text,
-            "value": float(constraint.value(counts)),
-            "interval": interval,
-            "met": bool(constraint.met(counts)) if constraint.can_be_judged(counts) else None,
-        }
-        if isinstance(gap := constraint.metric, Disparity) and gap.assumes_class:
-            verdict["by_class"] = [
-                {"class": self.classes.shown[each.decided[0]], "value": float(each(counts))}
-                for each in (gap, gap.of_other_class())
-            ]
-        return verdict
-
     def _assumed_class(self, constraint: Constraint) -> Notice:
         yes, no = (self.classes.name(at) for at in (self.classes.scored, 1 - self.classes.scored))
         return Notice(
@@ -193,50 +212,3 @@ class Evaluation:
             f"favourable decision is {no}, as an approval is where {yes} means a default, add "
             f"(class={no}). The report has the figure for each; (class={yes}) ends this warning.",
         )
-
-    def _per_group(self, figures: GroupFigures) -> Iterator[dict[str, Any]]:
-        for index in np.flatnonzero(figures.rows.any(axis=1)):
-            counts, usual = figures.counts[index], figures.baseline[index]
-            true, predicted = counts.sum(axis=1), counts.sum(axis=0)
-            rates = _rates(counts) | {"fpr": divide(predicted - hits(counts), true.sum() - true)}
-            yield {
-                "group": figures.groups[index],
-                "rows": int(figures.rows[index].sum()),
-                "value": float(self.metric(counts)),
-                "baseline": None if self.baseline is None else float(self.metric(usual)),
-                "confusion": _plain(counts),
-                **{name: values.tolist() for name, values in rates.items()},
-            }
-
-    def _per_class(self) -> list[dict[str, Any]]:
-        columns: dict[str, list[Any]] = {
-            "class": list(self.classes.shown),
-            "rows": _plain(self.class_counts.rows),
-            "weight": _plain(self.class_counts.weights),
-        }
-        for prefix, counts in (("", self.counts), ("baseline_", self.baseline)):
-            for name, values in _rates(self.counts if counts is None else counts).items():
-                columns[prefix + name] = [None] * len(values) if counts is None else values.tolist()
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-
-def _bins_of(scores: Scores, constraints: Sequence[Constraint]) -> Bins | None:
-    if len(scores.classes) != 2:
-        return None
-    return scores.curve(by_group=any(each.across_groups for each in constraints)).coarse
-
-
-def _rates(counts: Floats) -> dict[str, Floats]:
-    true, predicted = counts.sum(axis=1), counts.sum(axis=0)
-    return {
-        "recall": divide(hits(counts), true),
-        "precision": divide(hits(counts), predicted),
-        "f1": divide(2 * hits(counts), true + predicted),
-        "predicted_rate": divide(predicted, true.sum()),
-    }
-
-
-def _plain(counts: Floats) -> list[Any]:
-    """Whole counts as integers."""
-    whole = (counts == np.round(counts)).all() and counts.max() < 2**53
-    return (counts.astype(np.int64) if whole else counts).tolist()

@@ -2,19 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
+from sparkcm.core.actions import outcome_of
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.errors import counted, listing
 from sparkcm.core.labels import Label, spelt
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.notices import Notice
-from sparkcm.core.rules.policy import Policy
-from sparkcm.core.scores.blocks import group_figures
-from sparkcm.core.scores.source import Scores
 
 _SMALL = 30
 _DRAWS, _FEWEST_DRAWS, _CELLS_IN_ALL = 1_000, 40, 2**23
@@ -31,21 +28,20 @@ class GroupFigures:
     squares: Floats
 
     @staticmethod
-    def of(scores: Scores, policy: Policy) -> "GroupFigures":
-        statistic = partial(group_figures, policy.mixtures, len(scores.groups))
-        sums = scores.oracle().total(statistic, "count each group")
+    def of(groups: tuple[Label, ...], sums: Floats) -> "GroupFigures":
+        """From `sums.by_group`."""
         counts, baseline = np.split(sums[..., :-2], 2, axis=-1)
-        return GroupFigures(scores.groups, counts, baseline, sums[..., -2], sums[..., -1])
+        return GroupFigures(groups, counts, baseline, sums[..., -2], sums[..., -1])
 
     def interval(self, disparity: Disparity, seed: int) -> list[float]:
-        """Noise only ever widens a largest gap, so the bootstrap's longer side serves for both."""
-        typical = divide(self.squares, self.counts.sum(axis=-1))[..., None]
-        rows = divide(self.counts, typical) + (typical > 0) / self.counts.shape[-1] / 2
+        counts = outcome_of(self.counts)
+        typical = divide(self.squares, counts.sum(axis=-1))[..., None]
+        rows = divide(counts, typical) + (typical > 0) / counts.shape[-1] / 2
         draws = int(np.clip(_CELLS_IN_ALL // rows.size, _FEWEST_DRAWS, _DRAWS))
         drawn = np.random.default_rng(seed).gamma(rows, typical, (draws, *rows.shape))
-        seen = float(disparity(self.counts))
-        radius = float(np.abs(np.quantile(disparity(drawn), [0.025, 0.975]) - seen).max())
-        return [max(seen - radius, 0.0), min(seen + radius, 1.0)]
+        return about(
+            float(disparity(counts)), np.quantile(disparity(drawn), [0.025, 0.975]).tolist()
+        )
 
     def notices(self, constraints: Sequence[Constraint], part: str) -> Iterator[Notice]:
         totals = self.rows.sum(axis=1)
@@ -58,3 +54,9 @@ class GroupFigures:
                 f"A rate rests on fewer than {_SMALL} {part} rows in group {listing(sizes)}, which "
                 "is too few to judge. Add rows, or merge small groups.",
             )
+
+
+def about(gap: float, ends: list[float]) -> list[float]:
+    """Noise only ever widens a largest gap, so an interval's longer side serves for both."""
+    radius = max(abs(each - gap) for each in ends)
+    return [max(gap - radius, 0.0), min(gap + radius, 1.0)]

@@ -1,12 +1,13 @@
 """95% intervals for any metric, by a Bayesian bootstrap on the cells of the confusion matrix."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from sparkcm.core.arrays import Floats, Ints, tally
+from sparkcm.core.actions import Actions
+from sparkcm.core.arrays import Floats, Ints, divide, tally
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.threads import in_threads
 
@@ -26,6 +27,8 @@ class Outcomes:
     usual: Ints
     weights: Floats
     typical: Floats  # the weight of one such row: Σw² / Σw (Kish)
+    actions: Actions | None = None  # for wide matrices, whose money then leaves out the columns
+    has_priors: bool = False  # the classes' shares are known, and so are not drawn
 
     @staticmethod
     def of_matrix(counts: Floats, typical: Floats) -> "Outcomes":
@@ -34,7 +37,7 @@ class Outcomes:
 
     @staticmethod
     def of_comparison(sums: Floats) -> "Outcomes":
-        """From `blocks.compare`."""
+        """From `sums.compare`."""
         weights, squares = sums
         kind, true, column = cells = np.nonzero(weights[:3])
         decided, usual = np.where(kind == 2, true, column), np.where(kind == 1, true, column)
@@ -49,11 +52,17 @@ class Outcomes:
 
     def matrices(self, weights: Floats, of_usual: bool = False) -> Floats:
         """The rule's matrix, or the most probable class's, given each kind's weight."""
-        size, column = self.count**2, self.usual if of_usual else self.decided
+        width = self.count if self.actions is None else len(self.actions)
+        size, column = self.count * width, self.usual if of_usual else self.decided
         starts = np.arange(weights.size // len(self.true)).reshape(*weights.shape[:-1], 1) * size
-        cells = starts + self.true * self.count + column
+        cells = starts + self.true * width + column
         sums = tally(cells.ravel(), weights.ravel(), starts.size * size)
-        return sums.reshape(*weights.shape[:-1], self.count, self.count)
+        counts = sums.reshape(*weights.shape[:-1], self.count, width)
+        if self.has_priors:
+            counts *= divide(tally(self.true, self.weights, self.count), counts.sum(axis=-1))[
+                ..., None
+            ]
+        return counts if self.actions is None else self.actions.matrices(counts)
 
 
 def _paired(first: Floats, second: Floats) -> tuple[Ints, Ints, Floats]:
@@ -121,4 +130,6 @@ def _with_prior(outcomes: Outcomes) -> Outcomes:
         for b in (present, wrong)
     ]
     seen = outcomes.true, outcomes.decided, outcomes.usual, outcomes.weights, outcomes.typical
-    return Outcomes(outcomes.count, *map(np.concatenate, zip(seen, *extra, strict=True)))
+    names = "true", "decided", "usual", "weights", "typical"
+    joined: Any = map(np.concatenate, zip(seen, *extra, strict=True))
+    return replace(outcomes, **dict(zip(names, joined, strict=True)))

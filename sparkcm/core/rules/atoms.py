@@ -5,7 +5,8 @@ and SQL reach the same decision on every row.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Literal
 
 import numpy as np
@@ -66,26 +67,80 @@ class ClassWeights:
 
 @dataclass(frozen=True)
 class LossMatrix:
-    """The decision j with the least expected loss, Σ_i p[i] × loss[i][j]."""
+    """The decision j with the least expected loss, Σ_i p[i] × loss[i][j].
+
+    In a rule with `Pricing` its rows are for `pricing.products`, and a last column may be review.
+    """
 
     loss: tuple[tuple[float, ...], ...]
+
+    @staticmethod
+    def of(loss: Floats) -> "LossMatrix":
+        return LossMatrix(tuple(map(tuple, (loss + 0.0).tolist())))
 
     @cached_property
     def _matrix(self) -> Floats:
         return np.array(self.loss)
 
     def decide(self, scores: Floats) -> Ints:
-        expected = scores @ self._matrix
+        expected = self.expected(scores)
         # BLAS adds in an order of its own, so close calls are added up again in class order.
-        margin = 1e-12 * np.abs(self._matrix).max() * len(self.loss)
-        close = (expected <= expected.min(axis=1, keepdims=True) + margin).sum(axis=1) > 1
-        if close.any():
-            terms = zip(scores[close].T, self._matrix, strict=True)
-            expected[close] = sum(np.outer(column, row) for column, row in terms)
-        return expected.argmin(axis=1)
+        largest = max(scores.max(initial=1), -scores.min(initial=0))
+        margin = 1e-12 * largest * np.abs(self._matrix).max() * len(self.loss)
+        is_near = expected <= expected.min(axis=0) + margin
+        decisions = np.zeros(len(scores), np.intp)
+        for action in range(1, len(expected)):
+            decisions += action * is_near[action]
+        if len(close := np.flatnonzero(is_near.sum(axis=0, dtype=np.int16) > 1)):
+            decisions[close] = self.exactly_expected(scores[close]).argmin(axis=0)
+        return decisions
+
+    def expected(self, scores: Floats) -> Floats:
+        """Shape (decisions, rows)."""
+        return self._matrix.T @ scores.T
+
+    def exactly_expected(self, scores: Floats) -> Floats:
+        """The same to the last bit, whatever the other rows."""
+        terms = zip(scores.T, self._matrix, strict=True)
+        return reduce(iadd, (np.outer(row, column) for column, row in terms))
 
 
-Atom = Threshold | ClassWeights | LossMatrix
+@dataclass(frozen=True)
+class Cuts:
+    """Of ordered classes: the one whose place is the number of `values` that the score reaches."""
+
+    values: tuple[float, ...]
+
+    def decide(self, scores: Floats) -> Ints:
+        return np.searchsorted(self.values, scores[:, 0], side="right")
+
+
+@dataclass(frozen=True)
+class Band:
+    """Of two classes: review if the score is from `low` to below `high`; else as `cut` says."""
+
+    low: float
+    high: float
+    cut: Threshold  # from `low` to `high`
+
+    def decide(self, scores: Floats) -> Ints:
+        score = scores[:, self.cut.scored]
+        return np.where((score >= self.low) & (score < self.high), 2, self.cut.decide(scores))
+
+
+@dataclass(frozen=True)
+class Cutoffs:
+    """The most probable class if its probability reaches that class's value, and else review."""
+
+    values: tuple[float, ...]
+
+    def decide(self, scores: Floats) -> Ints:
+        usual = scores.argmax(axis=1)
+        is_sure = scores[np.arange(len(scores)), usual] >= np.take(self.values, usual)
+        return np.where(is_sure, usual, len(self.values))
+
+
+Atom = Threshold | ClassWeights | LossMatrix | Cuts | Band | Cutoffs
 
 Plan = tuple[Atom, ...]
 """An atom for each group, or just one for them all."""
@@ -151,7 +206,7 @@ def plug_in(loss: Floats, scored: int = 1) -> Atom:
         if is_idle.sum() > 1:
             diagonal[is_idle] = -_HAIR * np.abs(loss).max()
         return ClassWeights.of(-diagonal, -columns)
-    return LossMatrix(tuple(map(tuple, (loss + 0.0).tolist())))
+    return LossMatrix.of(loss)
 
 
 def loss_of(atom: Atom) -> Floats:
@@ -161,11 +216,15 @@ def loss_of(atom: Atom) -> Floats:
         return loss if atom.scored else loss[::-1, ::-1]
     if isinstance(atom, ClassWeights):
         return -np.diag(atom.weights) - (atom.offsets or 0)
+    assert isinstance(atom, LossMatrix)
     return np.array(atom.loss)
 
 
-def gains_of(atom: Atom, scores: Floats) -> Floats:
-    """What the atom expects of each decision. It takes the greatest."""
-    if isinstance(atom, ClassWeights):
-        return scores * atom.weights + (atom.offsets or 0)
-    return -scores @ loss_of(atom)
+def without_review(atom: Atom, classes: int) -> Atom:
+    if isinstance(atom, Band):
+        return atom.cut
+    if isinstance(atom, Cutoffs):
+        return most_probable(classes)
+    if isinstance(atom, LossMatrix):
+        return LossMatrix(tuple(row[:classes] for row in atom.loss))
+    return atom

@@ -2,18 +2,21 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import isfinite
 from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from sparkcm.core.arrays import Floats, Ints
 from sparkcm.core.errors import DataError, OptionError, counted, listing
 from sparkcm.core.groups import places_among
+from sparkcm.core.invalid import AMOUNT_FAULT
 from sparkcm.core.labels import Classes, Label, as_label
+from sparkcm.core.priors import Priors, check_priors
 from sparkcm.core.reports.report import Report
 from sparkcm.core.rules import saved_form
 from sparkcm.core.rules.atoms import Threshold
@@ -28,16 +31,18 @@ from sparkcm.core.scores.matrix import (
     column_names,
     invalid_scores,
 )
+from sparkcm.core.user_arrays import Arrays, Columns, read_amounts
 
 if TYPE_CHECKING:
+    from sparkcm.core.amounts import Costs
     from sparkcm.core.metrics.base import Metric
-    from sparkcm.core.metrics.catalogue import Costs
 
 
 @dataclass(frozen=True, repr=False)
 class Rule:
     """A decision rule: a threshold, class weights or a loss matrix, or a mixture of them.
 
+    It may also weigh each row's amounts, and send some rows to review.
     With `groupRule="per_group"` it has one of those for each group.
     Get one from `sparkcm.tune`, a fitted model's `rule`, `from_threshold` or `from_json`.
 
@@ -122,8 +127,12 @@ class Rule:
         probabilities: ArrayLike,
         draw: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        *,
+        columns: Columns | None = None,
     ) -> Any:
         """An array of the label for each row; or, for one number, its label.
+
+        With review, it is the best automatic decision; `decide` says which rows to review.
 
         With two classes, take care: `[p0, p1]` is read as two rows of one score each, and
         `[[p0, p1]]` as one row.
@@ -133,31 +142,60 @@ class Rule:
         probabilities : a column for each of `classes`, or one score of the positive class a row
         draw : for a mixture, a uniform number in [0, 1) for each row
         groups : for a rule for each group, each row's group
+        columns : for costs from columns, a frame or a dict with those amounts
 
         Raises
         ------
         SparkcmError
-            If a score is missing or out of range, or the rule needs `draw` or `groups`.
+            If a score is missing or out of range, or the rule needs `draw`, `groups` or `columns`.
 
         Examples
         --------
         >>> print(Rule.from_threshold(0.25, ["no", "yes"]).predict(0.3))
         yes
         """
-        if isinstance(probabilities, Number) or getattr(probabilities, "ndim", None) == 0:
-            one = None if groups is None else np.atleast_1d(groups)
-            return self.predict(np.atleast_1d(probabilities), draw, one)[0]
-        policy, scores = self._policy, as_scores(probabilities)
-        width, count = scores.shape[1], len(policy.classes)
-        if width != count and (width, count) != (1, 2):
-            raise DataError(f"The rule is for {count} classes, but each row has {width} scores.")
-        require_named_order(column_names(probabilities), policy.classes)
-        if invalid := int(invalid_scores(scores).sum()):
-            raise DataError(f"{SCORE_FAULT} in {counted(invalid, 'row')}. Fix or drop them.")
-        draws = _as_draws(draw if policy.randomized else 0, len(scores))
-        places = _as_places(groups, len(scores), policy.groups) if policy.groups else None
-        decisions = policy.decide(as_columns(scores, policy.classes.scored), draws, places)
-        return np.array(policy.classes.labels)[decisions]
+        policy = self._policy
+        decisions = policy.automatic.decide(*_inputs(policy, probabilities, draw, groups, columns))
+        return np.array(policy.classes.labels)[
+            decisions[0] if _is_one(probabilities) else decisions
+        ]
+
+    def decide(
+        self,
+        probabilities: ArrayLike,
+        draw: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        *,
+        columns: Columns | None = None,
+    ) -> pd.DataFrame:
+        """What to do with each row. It takes and raises what `predict` does.
+
+        Returns
+        -------
+        DataFrame
+            `prediction` is the best automatic decision, and `review` whether to send the row to a
+            person. `gain` is what review is expected to save; or without review, what the positive
+            class is. Serve a queue in its order. A pandas input keeps its index.
+
+        Examples
+        --------
+        >>> Rule.from_threshold(0.25).decide([0.75]).to_dict("records")
+        [{'prediction': 1, 'review': False, 'gain': 0.5}]
+        """
+        policy = self._policy
+        scores, _, places, amounts = inputs = _inputs(policy, probabilities, draw, groups, columns)
+        frames = (x for x in (probabilities, columns) if isinstance(x, pd.DataFrame))
+        index = (
+            probabilities.index
+            if isinstance(probabilities, pd.Series)
+            else next((x.index for x in frames), None)
+        )
+        decided = {
+            "prediction": np.array(policy.classes.labels)[policy.automatic.decide(*inputs)],
+            "review": policy.decide(*inputs) == len(policy.classes),
+            "gain": policy.gains(scores, places, amounts),
+        }
+        return pd.DataFrame(decided, index)
 
     def evaluate(
         self,
@@ -175,6 +213,11 @@ class Rule:
         weights: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         group_rule: str | None = None,
+        ids: ArrayLike | None = None,
+        priors: Priors | None = None,
+        columns: Columns | None = None,
+        review_cost: float | str | None = None,
+        review_accuracy: float | None = None,
         handle_invalid: str = "error",
         seed: int = 0,
     ) -> Report:
@@ -199,19 +242,22 @@ class Rule:
         >>> Rule.from_threshold(0.3).evaluate([0.1, 0.5], [0, 1], "f1").metrics()["test_value"]
         1.0
         """
-        from sparkcm.core.in_memory import Arrays, evaluate
+        from sparkcm.core.goal import Goal
+        from sparkcm.core.in_memory import evaluate
 
-        arrays = Arrays(probabilities, labels, weights, groups, handle_invalid)
+        arrays = Arrays(probabilities, labels, weights, groups, handle_invalid, ids, columns)
         known = _as_named(self._policy, classes, positive_label)
-        return evaluate(known, arrays, metric, constraints, costs, seed)
+        goal = Goal.of(metric, costs, constraints, review_cost, review_accuracy, known.reviews)
+        return evaluate(known, arrays, replace(goal, priors=check_priors(priors), seed=seed))
 
     def to_sql(
         self,
         columns: str | Sequence[str],
         *,
         draw: str | None = None,
-        group: str | None = None,
+        group: str | Sequence[str] | None = None,
         dialect: str = "standard",
+        output: str = "prediction",
     ) -> str:
         """One SQL expression for the label. A NULL input or an unseen group gives NULL.
 
@@ -219,8 +265,9 @@ class Rule:
         ----------
         columns : the name of a column for each class, or of one column of scores
         draw : for a mixture, the column of uniform numbers in [0, 1)
-        group : for a rule for each group, the column of groups
+        group : for a rule for each group, the column of groups, or those that they combine
         dialect : standard, spark, duckdb or sqlite
+        output : prediction, review or gain, as in `decide`; amounts are read from their own columns
 
         Raises
         ------
@@ -231,8 +278,7 @@ class Rule:
         names = [columns] if isinstance(columns, str) else list(columns)
         if names != [f"p{index}" for index in range(len(names))]:  # named by place, not by label
             require_named_order(names, policy.classes)
-        writer = SqlWriter.of(policy.classes, names, dialect)
-        return writer.rule(policy.mixtures, policy.groups, draw, group)
+        return SqlWriter.of(policy, names, dialect).output(output, draw, group)
 
     def __str__(self) -> str:
         return "\n".join(describe(self._policy))
@@ -261,7 +307,39 @@ def _as_named(policy: Policy, given: Sequence[object] | None, positive_label: ob
             f"The rule's positive class is '{classes.name(classes.scored)}'. To judge the other, "
             f"name it in the metric, as in f1(class={marked.name(marked.scored)})."
         )
-    return Policy(marked, policy.mixtures, policy.groups)
+    return replace(policy, classes=marked)
+
+
+def _is_one(probabilities: ArrayLike) -> bool:
+    return isinstance(probabilities, Number) or getattr(probabilities, "ndim", None) == 0
+
+
+def _inputs(
+    policy: Policy,
+    probabilities: ArrayLike,
+    draw: ArrayLike | None,
+    groups: ArrayLike | None,
+    columns: Columns | None,
+) -> tuple[Floats, Floats, Ints | None, Floats | None]:
+    """The arguments of `Policy.decide`."""
+    if _is_one(probabilities):
+        probabilities = np.atleast_1d(probabilities)
+        groups = (
+            groups if groups is None or isinstance(groups, pd.DataFrame) else np.atleast_1d(groups)
+        )
+    scores, classes = as_scores(probabilities), policy.classes
+    if not policy.takes(width := scores.shape[1]):
+        wanted = "cuts one score a row" if policy.is_ordered else f"is for {len(classes)} classes"
+        raise DataError(f"The rule {wanted}, but each row has {width} scores.")
+    require_named_order(column_names(probabilities), classes)
+    if invalid := int(invalid_scores(scores).sum()):
+        raise DataError(f"{SCORE_FAULT} in {counted(invalid, 'row')}. Fix or drop them.")
+    amounts = read_amounts(columns, policy.columns, len(scores))
+    if amounts is not None and (invalid := np.count_nonzero(~np.isfinite(amounts).all(axis=1))):
+        raise DataError(f"{AMOUNT_FAULT} in {counted(invalid, 'row')}. Fix or drop them.")
+    draws = _as_draws(draw if policy.randomized else 0, len(scores))
+    places = _as_places(groups, len(scores), policy.groups) if policy.groups else None
+    return as_columns(scores, classes.scored, len(classes)), draws, places, amounts
 
 
 def _as_places(groups: ArrayLike | None, rows: int, known: Sequence[Label]) -> Ints:

@@ -1,141 +1,199 @@
 """A rule as one SQL expression for other engines, with the arithmetic of `core.rules.atoms`."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 
 from sparkcm.core.errors import OptionError, listing, suggestion
-from sparkcm.core.labels import Classes, Label
-from sparkcm.core.rules.atoms import Atom, ClassWeights, Mixture, Threshold
+from sparkcm.core.groups import parts_of
+from sparkcm.core.labels import Label
+from sparkcm.core.rules.atoms import (
+    Atom,
+    Band,
+    ClassWeights,
+    Cutoffs,
+    Cuts,
+    LossMatrix,
+    Mixture,
+    Threshold,
+    most_probable,
+)
+from sparkcm.core.rules.dialects import DIALECTS, Dialect
+from sparkcm.core.rules.policy import Policy
+from sparkcm.core.rules.pricing import Calibration, Interpolated
+
+OUTPUTS = ("prediction", "review", "gain")
 
 _MOST_CHARACTERS = 5_000_000
-
-# Spark takes "name" for a string, so standard SQL leaves a name bare unless it must be quoted.
-_PLAIN_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-_RESERVED = re.compile(
-    "add|all|alter|and|any|array|as|asc|between|both|by|case|cast|check|collate|column|commit"
-    "|constraint|create|cross|current_.*|default|delete|desc|distinct|do|drop|else|end|escape"
-    "|except|exists|false|fetch|for|foreign|from|full|grant|group|having|in|index|inner|insert"
-    "|intersect|into|is|join|left|like|limit|natural|not|null|offset|on|only|or|order|outer"
-    "|primary|references|right|select|set|show|some|table|then|to|transaction|true|union|unique"
-    "|update|user|using|values|when|where|window|with",
-    re.IGNORECASE,
-)
-
-
-@dataclass(frozen=True)
-class Dialect:
-    quote: str = '"'
-    greatest: str | None = None  # without it, a rule grows with the square of the classes
-    backslash_escapes: bool = False
-
-    def name(self, column: str) -> str:
-        if (
-            self.greatest is None
-            and _PLAIN_NAME.fullmatch(column)
-            and not _RESERVED.fullmatch(column)
-        ):
-            return column
-        return self.quote + column.replace(self.quote, self.quote * 2) + self.quote
-
-    def label(self, label: Label) -> str:
-        if isinstance(label, bool):
-            return str(label).upper()
-        if not isinstance(label, str):
-            return repr(label)
-        if self.backslash_escapes:
-            return "'" + re.sub(r"[\\'$]", lambda char: f"\\u{ord(char[0]):04x}", label) + "'"
-        return "'" + label.replace("'", "''") + "'"
-
-
-DIALECTS = {
-    "standard": Dialect(),
-    "spark": Dialect("`", "GREATEST", backslash_escapes=True),
-    "duckdb": Dialect(greatest="GREATEST"),
-    "sqlite": Dialect("`", "MAX"),  # it takes a misspelt "name" for a string
-}
 
 
 @dataclass(frozen=True)
 class SqlWriter:
     dialect: Dialect
-    labels: list[str]  # SQL, as are the rest
+    policy: Policy
+    labels: list[str]  # the result of each action; SQL, as are the rest
     columns: list[str]
-    cells: list[str]  # each class's probability
+    cells: list[str]  # each class's score
 
     @staticmethod
-    def of(classes: Classes, columns: Sequence[str], dialect: str) -> "SqlWriter":
+    def of(policy: Policy, columns: Sequence[str], dialect: str) -> "SqlWriter":
+        classes = policy.classes
         if dialect not in DIALECTS:
             raise OptionError(
                 f"There is no dialect '{dialect}'.{suggestion(dialect, DIALECTS)} "
                 f"The dialects are: {listing(DIALECTS)}."
             )
-        if len(columns) != len(classes) and (len(columns), len(classes)) != (1, 2):
+        if not policy.takes(len(columns)):
+            way_out = "Name one for each class, in order; or for two classes, the one score."
             raise OptionError(
                 f"The rule is for {len(classes)} classes, but {len(columns)} columns were named. "
-                "Name one for each class, in order; or for two classes, the one score."
+                + ("Name the one score that it cuts." if policy.is_ordered else way_out)
             )
         sql = DIALECTS[dialect]
         cells = names = list(map(sql.name, columns))
-        if len(names) == 1:
+        if len(names) == 1 and len(classes) == 2:
             cells = [f"(1e0 - {names[0]})", names[0]][:: 1 if classes.scored else -1]
-        return SqlWriter(sql, list(map(sql.label, classes.labels)), names, cells)
+        return SqlWriter(sql, policy, list(map(sql.label, classes.labels)), names, cells)
 
-    def rule(
-        self,
-        mixtures: Sequence[Mixture],
-        groups: Sequence[Label],
-        draw: str | None,
-        group: str | None,
-    ) -> str:
-        needed, drawn = list(self.columns), ""
-        if any(len(mixture.atoms) > 1 for mixture in mixtures):
-            if draw is None:
+    def output(self, output: str, draw: str | None, group: str | Sequence[str] | None) -> str:
+        policy, needed = self.policy, [*self.columns, *self._amounts]
+        if output not in OUTPUTS:
+            raise OptionError(f"output must be one of {listing(OUTPUTS)}, not {output!r}.")
+        if output == "gain":
+            value = self._gain()
+        else:
+            if policy.randomized and draw is None:
                 raise OptionError(
                     "This rule is a mixture, so it needs draw= (--draw): the name of a column that "
                     "has a uniform number in [0, 1) for each row."
                 )
-            needed.append(drawn := self.dialect.name(draw))
-        self._refuse_huge([atom for mixture in mixtures for atom in mixture.atoms])
-        decisions = [self._mixture(mixture, drawn) for mixture in mixtures]
-        if groups:
-            if group is None:
-                raise OptionError(
-                    "This rule differs by group, so it needs group=: a column's name."
-                )
-            cases = zip(map(self.dialect.label, groups), decisions, strict=True)
-            branches = " ".join(f"WHEN {label} THEN {decision}" for label, decision in cases)
-            decisions = [f"CASE {self.dialect.name(group)} {branches} END"]
+            needed += [self.dialect.name(draw)] if draw and policy.randomized else []
+            writer = replace(self, labels=["FALSE"] * len(self.labels) + ["TRUE"])
+            if output == "prediction":
+                writer = replace(self, policy=policy.automatic)
+            value = writer._rule(needed[-1], group)
+        if len(value) > _MOST_CHARACTERS:
+            raise _too_long()
         is_null = _balanced([f"{name} IS NULL" for name in needed], "OR")
-        return f"CASE WHEN {is_null} THEN NULL ELSE {decisions[0]} END"
+        return f"CASE WHEN {is_null} THEN NULL ELSE {value} END"
+
+    def _rule(self, draw: str, group: str | Sequence[str] | None) -> str:
+        mixtures, groups = self.policy.mixtures, self.policy.groups
+        self._refuse_huge([atom for mixture in mixtures for atom in mixture.atoms])
+        decisions = [self._mixture(mixture, draw) for mixture in mixtures]
+        if not groups:
+            return decisions[0]
+        if group is None:
+            raise OptionError("This rule differs by group, so it needs group=: a column's name.")
+        names = list(map(self.dialect.name, [group] if isinstance(group, str) else group))
+        return self._by_group(names, groups, decisions)
+
+    def _gain(self) -> str:
+        pricing, classes = self.policy.pricing, self.policy.classes
+        if pricing is None or not (pricing.reviews or len(classes) == 2):
+            raise OptionError(
+                "Only a rule with review, or one for two classes with amounts, has a gain in SQL. "
+                "To rank the rows of another, order them by the score."
+            )
+        self._refuse_huge([pricing.stakes])
+        losses = self._expected(pricing.stakes)
+        if pricing.reviews:
+            *gains, review = (f"-({each})" for each in losses)
+            best = (
+                self._greatest(gains) if self.dialect.greatest else _first_of(_beats(gains), gains)
+            )
+            gain = f"({review} - {best})"
+        else:
+            gain = f"(({losses[1 - classes.scored]}) - ({losses[classes.scored]}))"
+        if pricing.calibration is None or isinstance(pricing.calibration, Interpolated):
+            return gain
+        return f"{gain} / ({' + '.join(self._chances(pricing.calibration))})"
+
+    def _by_group(self, names: list[str], groups: Sequence[Label], results: list[str]) -> str:
+        if len(names) == 1:
+            subject, tests = f"{names[0]} ", list(map(self.dialect.label, groups))
+        else:
+            parts = [list(map(self.dialect.label, parts_of(group))) for group in groups]
+            if any(len(each) != len(names) for each in parts):
+                raise OptionError(
+                    f"{len(names)} group columns were named, but the rule's groups are such as "
+                    f"{groups[0]!r}. Name the columns that it was tuned with, in their order."
+                )
+            subject, tests = "", [" AND ".join(map("{} = {}".format, names, x)) for x in parts]
+        cases = (f"WHEN {test} THEN {each}" for test, each in zip(tests, results, strict=True))
+        return f"CASE {subject}{' '.join(cases)} END"
 
     def _mixture(self, mixture: Mixture, draw: str) -> str:
         tests = [f"{draw} < {_number(cut)}" for cut in mixture.cuts.tolist()]
         return _first_of(tests, list(map(self._atom, mixture.atoms)))
 
     def _atom(self, atom: Atom) -> str:
+        labels = self.labels
         if isinstance(atom, Threshold):
-            score = self.cells[atom.scored]
-            labels = [self.labels[atom.scored], self.labels[1 - atom.scored]]
-            return _first_of([f"{score} >= {_number(atom.value)}"], labels)
+            reached = f"{self.cells[atom.scored]} >= {_number(atom.value)}"
+            return _first_of([reached], [labels[atom.scored], labels[1 - atom.scored]])
+        if isinstance(atom, Cuts):
+            return _first_of([f"{self.cells[0]} < {_number(x)}" for x in atom.values], labels)
+        if isinstance(atom, Band):
+            score = self.cells[atom.cut.scored]
+            inside = f"{score} >= {_number(atom.low)} AND {score} < {_number(atom.high)}"
+            return _first_of([inside], [labels[2], self._atom(atom.cut)])
+        if isinstance(atom, Cutoffs):
+            results = [
+                _first_of([f"{cell} >= {_number(value)}"], [label, labels[-1]])
+                for cell, value, label in zip(self.cells, atom.values, labels, strict=False)
+            ]
+            return replace(self, labels=results)._atom(most_probable(len(results)))
         if isinstance(atom, ClassWeights):
-            gains = self._products(atom.weights)
+            gains = [f"{x} * {_number(y)}" for x, y in zip(self.cells, atom.weights, strict=True)]
             for index, offset in enumerate(atom.offsets):
                 gains[index] += f" + {_number(offset)}"
         else:
-            columns = zip(*atom.loss, strict=True)
-            gains = [f"-({' + '.join(self._products(losses))})" for losses in columns]
-        if self.dialect.greatest is None:
-            beats_the_rest = (
-                _balanced([f"{gain} >= {other}" for other in gains[index + 1 :]], "AND")
-                for index, gain in enumerate(gains[:-1])
-            )
-            return _first_of(list(beats_the_rest), self.labels)
-        cases = " ".join(f"WHEN {g} THEN {c}" for g, c in zip(gains, self.labels, strict=True))
+            gains = [f"-({each})" for each in self._expected(atom)]
+        if self.dialect.greatest is None or (self.policy.pricing and len(gains) <= 3):
+            return _first_of(_beats(gains), labels[: len(gains)])
+        cases = " ".join(f"WHEN {g} THEN {c}" for g, c in zip(gains, labels, strict=False))
         return f"CASE {self._greatest(gains)} {cases} END"
 
-    def _products(self, factors: Sequence[float]) -> list[str]:
-        return [f"{cell} * {_number(x)}" for cell, x in zip(self.cells, factors, strict=True)]
+    def _expected(self, atom: LossMatrix) -> list[str]:
+        """Each action's loss. Leaving out the terms that are 0 changes no bit."""
+        return [
+            " + ".join(
+                f"{x} * {_number(y)}" for x, y in zip(self._inputs, losses, strict=True) if y
+            )
+            or "0e0"
+            for losses in zip(*atom.loss, strict=True)
+        ]
+
+    @cached_property
+    def _amounts(self) -> list[str]:
+        return list(map(self.dialect.name, self.policy.columns))
+
+    @cached_property
+    def _inputs(self) -> list[str]:
+        """As `pricing.products`."""
+        calibration = self.policy.pricing and self.policy.pricing.calibration
+        chances = self._chances(calibration) if calibration else self.cells
+        return [*chances, *(f"{x} * {amount}" for amount in self._amounts for x in chances)]
+
+    def _chances(self, calibration: Calibration) -> list[str]:
+        """Of many classes they are not divided by their sum, which changes no decision."""
+        if not isinstance(calibration, Interpolated):
+            pairs, power = (
+                zip(self.cells, calibration.factors, strict=True),
+                _number(calibration.power),
+            )
+            return [f"POWER({cell}, {power}) * {_number(factor)}" for cell, factor in pairs]
+        score = self.cells[calibration.scored]
+        knots = list(zip(calibration.scores, calibration.chances, strict=True))
+        lines = [
+            f"{_number((y1 - y0) / (x1 - x0))} * ({score} - {_number(x0)}) + {_number(y0)}"
+            for (x0, y0), (x1, y1) in pairwise(knots)
+        ]
+        tests = [f"{score} < {_number(x)}" for x, _ in knots]
+        chance = _first_of(tests, [_number(knots[0][1]), *lines, _number(knots[-1][1])])
+        return [f"(1e0 - {chance})", chance][:: 1 if calibration.scored else -1]
 
     def _greatest(self, values: list[str]) -> str:
         if len(values) > 100:  # SQLite's functions take at most 127 arguments
@@ -144,12 +202,24 @@ class SqlWriter:
 
     def _refuse_huge(self, atoms: list[Atom]) -> None:
         count = len(self.cells)
-        terms = sum(1 if isinstance(atom, Threshold | ClassWeights) else count for atom in atoms)
+        terms = sum(len(x.loss) if isinstance(x, LossMatrix) else 1 for x in atoms)
         if 35 * terms * count * (2 if self.dialect.greatest else count) > _MOST_CHARACTERS:
-            raise OptionError(
-                f"As SQL this rule would be over {_MOST_CHARACTERS:,} characters long. Name a "
-                "dialect other than standard, which is shorter, or apply the rule with transform."
-            )
+            raise _too_long()
+
+
+def _too_long() -> OptionError:
+    return OptionError(
+        f"As SQL this rule would be over {_MOST_CHARACTERS:,} characters long. Name a "
+        "dialect other than standard, which is shorter, or apply the rule with transform."
+    )
+
+
+def _beats(gains: list[str]) -> list[str]:
+    """For each but the last: is it at least as great as all after it?"""
+    return [
+        _balanced([f"{gain} >= {other}" for other in gains[index + 1 :]], "AND")
+        for index, gain in enumerate(gains[:-1])
+    ]
 
 
 def _number(value: float) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from sparkcm.core.rules.atoms import most_probable
 from sparkcm.core.scores.array_curve import ArrayCurve
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
+from sparkcm.core.scores.ids import IdRange, own_ids, score_keys
 from sparkcm.core.scores.matrix import MAX_PROBABILITY, as_columns
 from sparkcm.core.scores.oracle import ArrayOracle, resized
 from sparkcm.core.scores.sampling import Sample, Sampling, draw_in_memory
@@ -43,8 +45,15 @@ class ArrayScores:
         return ArrayScores([Block(scores, labels, weights)], classes, class_counts)
 
     def grouped(self, groups: Sequence[Label], places: Ints) -> "ArrayScores":
-        block = replace(Block.joined(self.blocks), groups=places)
-        return replace(self, blocks=[block], groups=tuple(groups))
+        return replace(self.with_columns(groups=places), groups=tuple(groups))
+
+    def with_columns(self, **columns: Any) -> "ArrayScores":
+        """With these fields of `Block`."""
+        return replace(self, blocks=[replace(Block.joined(self.blocks), **columns)])
+
+    @property
+    def has_ids(self) -> bool:
+        return self.blocks[0].ids is not None
 
     @property
     def one_score(self) -> bool:
@@ -52,8 +61,8 @@ class ArrayScores:
 
     @property
     def are_probabilities(self) -> bool:
-        if not self.one_score:
-            return True
+        if not self.one_score or len(self.classes) > 2:
+            return not self.one_score
         bins = self._curve.coarse
         return bool(bins.low[0] >= 0 and bins.high[-1] <= MAX_PROBABILITY)
 
@@ -74,9 +83,25 @@ class ArrayScores:
             return None
         return draw_in_memory(self.oracle().blocks, self.class_counts, self.sampling)
 
+    def with_own_ids(self) -> "ArrayScores":
+        rows = Block.joined(self.blocks)
+        keys, copies = score_keys(rows.scores), np.empty(len(rows), np.int64)
+        amounts = () if rows.amounts is None else rows.amounts.T[::-1]
+        groups = () if rows.groups is None else (rows.groups,)
+        order = np.lexsort([*amounts, *groups, rows.weights, rows.labels, keys])
+        copies[order] = np.arange(len(rows)) - np.searchsorted(keys[order], keys[order]) + 1
+        return self.with_columns(ids=own_ids(keys, copies))
+
+    @property
+    def driver_rows(self) -> None:
+        return None
+
+    def part(self, chosen: IdRange) -> Block:
+        return Block.joined([x[np.flatnonzero(chosen.holds(x))] for x in self.oracle().blocks])
+
     def oracle(self, many_passes: bool = False) -> ArrayOracle:
-        scored = self.classes.scored
-        return ArrayOracle([replace(x, scores=as_columns(x.scores, scored)) for x in self._blocks])
+        layout = self.classes.scored, len(self.classes)
+        return ArrayOracle([replace(x, scores=as_columns(x.scores, *layout)) for x in self._blocks])
 
     @cached_property
     def _blocks(self) -> Sequence[Block]:

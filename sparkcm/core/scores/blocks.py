@@ -1,14 +1,15 @@
 """Blocks of rows and the sums over them. This is the code that runs on executors: NumPy only."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Floats, Ints, tally
-from sparkcm.core.rules.atoms import Atom, Mixture, Plan, most_probable, quick_order
+from sparkcm.core.rules.atoms import Atom, Plan, quick_order
 from sparkcm.core.scores.shortlist import Shortlist
 
 # Counting goes piece by piece, so that every candidate finds the scores in the processor's cache.
@@ -20,29 +21,40 @@ SUMMARY_SLOTS = 2**_SLOT_BITS
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Valid rows: a score for each class, the index of the true class, a weight and a group."""
+    """Valid rows: a score for each class, the index of the true class, and a weight."""
 
     scores: Floats
     labels: Ints
     weights: Floats
     groups: Ints | None = None
+    ids: Ints | None = None  # hashes; rows that share one are not independent
+    amounts: Floats | None = None  # a column for each of those that costs name
     _sharpened: dict[int, Floats] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
     def joined(blocks: Sequence["Block"]) -> "Block":
         if len(blocks) == 1:
             return blocks[0]
-        columns = zip(*((x.scores, x.labels, x.weights) for x in blocks), strict=True)
-        scores, labels, weights = map(np.concatenate, columns)
-        groups = [each.groups for each in blocks if each.groups is not None]
-        return Block(scores, labels, weights, np.concatenate(groups) if groups else None)
+        columns = zip(*(each.columns for each in blocks), strict=True)
+        joined: list[Any] = [None if x[0] is None else np.concatenate(x) for x in columns]
+        return Block(*joined)
+
+    @staticmethod
+    def example(classes: int, amounts: int) -> "Block":
+        """One row, from which the shape of a statistic is learned."""
+        zero, columns = np.zeros(1, np.int64), np.zeros((1, amounts)) if amounts else None
+        return Block(np.ones((1, classes)), zero, np.ones(1), zero, zero, columns)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: slice | Ints) -> "Block":
-        groups = None if self.groups is None else self.groups[rows]
-        return Block(self.scores[rows], self.labels[rows], self.weights[rows], groups)
+        chosen: list[Any] = [None if each is None else each[rows] for each in self.columns]
+        return Block(*chosen)
+
+    @property
+    def columns(self) -> tuple[Any, ...]:
+        return self.scores, self.labels, self.weights, self.groups, self.ids, self.amounts
 
     @property
     def width(self) -> int:
@@ -92,11 +104,12 @@ class Block:
         return (sums ^ (sums >> np.uint64(32))) * odd[0]
 
     def merged(self) -> "Block":
-        """Equal rows as one, with the sum of their weights and without their groups."""
-        rows = np.column_stack([self.labels, self.scores])
+        """Equal rows as one, with the sum of their weights and without their groups or ids."""
+        amounts = [] if self.amounts is None else [self.amounts]
+        rows = np.column_stack([self.labels, self.scores, *amounts])
         keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * 8}").ravel()
         _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        return Block(self.scores[first], self.labels[first], tally(inverse, self.weights))
+        return replace(self[first], weights=tally(inverse, self.weights), groups=None, ids=None)
 
 
 Statistic = Callable[[Block], Floats]
@@ -133,24 +146,17 @@ def _pieces(block: Block) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, len(block), step))
 
 
-def group_confusions(plans: Sequence[Plan], groups: int, block: Block) -> Floats:
-    """Shape (plans, groups, true, predicted)."""
-    counts = np.zeros((len(plans), groups, block.width, block.width))
-    for group, rows in block.by_group.items():
-        counts[:, group] = confusions([plan[group % len(plan)] for plan in plans], rows)
-    return counts
-
-
-def group_figures(mixtures: Sequence[Mixture], groups: int, block: Block) -> Floats:
-    """Shape (groups, true, 2n + 2): the rule's matrix, the most probable class's, rows and Σw²."""
-    width = block.width
-    sums = np.zeros((groups, width, 2 * width + 2))
-    for group, rows in block.by_group.items():
-        mixture = mixtures[group % len(mixtures)]
-        usual, *counts = confusions([most_probable(width), *mixture.atoms], rows)
-        sizes = (tally(rows.labels, each, width) for each in (None, rows.weights**2))
-        sums[group] = np.column_stack([np.tensordot(mixture.shares, counts, 1), usual, *sizes])
-    return sums
+def group_confusions(
+    count: Callable[[Sequence[Atom], Block], Floats],
+    plans: Sequence[Plan],
+    groups: int,
+    block: Block,
+) -> Floats:
+    """Shape (plans, groups, true, predicted), from a function such as `confusions`."""
+    parts = {0: block} if groups == 1 else block.by_group
+    found = {g: count([plan[g % len(plan)] for plan in plans], rows) for g, rows in parts.items()}
+    nothing = np.zeros_like(next(iter(found.values())))
+    return np.stack([found.get(group, nothing) for group in range(groups)], axis=1)
 
 
 def soft_confusion(factors: Floats, squarings: int, block: Block) -> Floats:
@@ -209,27 +215,3 @@ def score_summary(block: Block) -> Floats:
             moments.ravel(),
         ]
     )
-
-
-def compare(mixtures: Sequence[Mixture], block: Block) -> Floats:
-    """Expected counts of a rule beside the most probable class: shape (2, 5, true, class).
-
-    The first axis has the sums of weights, and of their squares. The second has the rows where:
-    the two agree; only the rule is wrong (by its decision); only the most probable class is wrong
-    (by its own); and they are wrong in different ways, by the rule's and then by the other's.
-    """
-    if len(mixtures) > 1:
-        return np.sum([compare([mixtures[g]], rows) for g, rows in block.by_group.items()], axis=0)
-    (mixture,), width, labels = mixtures, block.width, block.labels.astype(np.intp)
-    usual = block.scores.argmax(axis=1)
-    sums = np.zeros((2, 5 * width * width))
-    for atom, share in zip(mixture.atoms, mixture.shares, strict=True):
-        decided = atom.decide(block.scores)
-        kinds = np.select([decided == usual, usual == labels, decided == labels], [0, 1, 2], 3)
-        cells = (kinds * width + labels) * width + np.where(kinds == 2, usual, decided)
-        both_wrong = np.flatnonzero(kinds == 3)
-        cells = np.r_[cells, (4 * width + labels[both_wrong]) * width + usual[both_wrong]]
-        weights = np.r_[block.weights, block.weights[both_wrong]]
-        for total, amounts in zip(sums, (weights, weights**2), strict=True):
-            total += share * np.bincount(cells, amounts, len(total))
-    return sums.reshape(2, 5, width, width)

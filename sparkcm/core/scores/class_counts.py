@@ -1,7 +1,7 @@
 """How many rows each class has."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,22 @@ class ClassCounts:
     squares: Floats
     weightless: int = 0
     skipped: int = 0
+    factors: Floats | None = None  # by which known priors have multiplied each class's weights
+
+    def scaled(self, factors: Floats) -> "ClassCounts":
+        weights, squares = self.weights * factors, self.squares * factors**2
+        return replace(self, weights=weights, squares=squares, factors=factors)
+
+    @property
+    def before_priors(self) -> "ClassCounts":
+        if self.factors is None:
+            return self
+        plain = self.scaled(divide(1, self.factors))
+        weights, squares = (
+            np.where(np.isclose(each, self.rows, rtol=1e-12), self.rows, each)
+            for each in (plain.weights, plain.squares)
+        )
+        return replace(self, weights=weights, squares=squares, factors=None)
 
     @property
     def valid_rows(self) -> int:

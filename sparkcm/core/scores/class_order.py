@@ -67,9 +67,16 @@ def class_order(
     given: Sequence[object] | None = None,
     columns: Sequence[str] = (),
     sort_text: bool = False,
+    may_cut: bool = False,
 ) -> Classes:
-    """The classes in the order of `width` scores a row; a width of 1 is a two-class score."""
+    """The classes in the order of `width` scores a row; a width of 1 is a two-class score.
+
+    With `may_cut`, one score may also rise through more classes: numbers, or any that are given.
+    """
     count = max(width, 2)
+    if width == 1 and may_cut:
+        are_numbers = labels.indexed is None and not isinstance(labels.seen[0], str)
+        count = max(count, len(given or ()) or len(labels.seen) * are_numbers)
     has = "one score a row, for two classes" if width == 1 else f"{width} probabilities a row"
     if given is not None:
         classes = labels.ordered_as(given)
@@ -82,6 +89,10 @@ def class_order(
         seen = Classes(tuple(map(type(labels.seen[0]), range(count))))
     if len(seen) != count:
         advice = "Give one probability for each class." if len(seen) > count else ""
+        if advice and width == 1 and may_cut:
+            advice += (
+                " If they have an order, pass classes=[...] (--classes) from the lowest score."
+            )
         raise DataError(
             f"{scores_where[0].upper()}{scores_where[1:]} has {has}, but {labels.where} holds "
             f"{counted(len(seen), 'class')} ({listing(map(spelt, seen.shown))}). "

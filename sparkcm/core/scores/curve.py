@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from sparkcm.core.arrays import Flags, Floats, Ints, tally
+from sparkcm.core.arrays import Flags, Floats, Ints, divide, tally
 
 # With many groups there are fewer bins, so that they hold no more sums than this.
 MOST_CELLS = 1_000_000
@@ -102,6 +102,14 @@ class Bins:
             np.add.reduceat(self.rows, starts),
         )
 
+    def starts(self, most: int) -> Ints:
+        """Of at most so many runs of bins, which are even in rank with the sides counting alike."""
+        if len(self) <= most:
+            return np.arange(len(self))
+        ranks = np.cumsum(divide(self.weights, self.weights.sum(axis=0)).sum(axis=1))
+        levels = np.linspace(0, ranks[-1], most + 1)[1:-1] + 1e-9
+        return np.unique(np.r_[0, ranks.searchsorted(levels)].clip(0, len(self) - 1))
+
     def _tidied(self) -> "Bins":
         """Sorted, with ranges that overlap made one."""
         if not len(self):
@@ -118,6 +126,12 @@ class Curve(Protocol):
 
     def refine(self, bins: Bins) -> Bins:
         """The rows of `bins`, with each bin that holds several scores cut into smaller ones."""
+
+
+def fine_bins(curve: Curve, most_rows: int) -> Bins:
+    """For few rows, a bin for each distinct score, which is the same on every engine."""
+    bins = curve.coarse
+    return bins.finest(curve) if bins.rows.sum() <= most_rows else bins
 
 
 def corners(first: Floats, second: Floats) -> Floats:

@@ -59,8 +59,10 @@ def invalid_scores(scores: Floats) -> Flags:
     return np.logical_not(((scores >= 0) & (scores <= MAX_PROBABILITY)).all(axis=1))
 
 
-def as_columns(scores: Floats, scored: int) -> Floats:
-    """A column for each class: one score s stands for s and 1 − s."""
+def as_columns(scores: Floats, scored: int, classes: int = 2) -> Floats:
+    """A column for each class. One score s stands for s and 1 − s; or, of ordered classes, all."""
     if scores.shape[1] > 1:
         return scores
+    if classes > 2:
+        return np.broadcast_to(scores, (len(scores), classes))
     return np.hstack([1 - scores, scores] if scored else [scores, 1 - scores])

@@ -4,8 +4,10 @@ from typing import Protocol
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.labels import Classes, Label
+from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.curve import Curve
+from sparkcm.core.scores.ids import IdRange
 from sparkcm.core.scores.oracle import Oracle
 from sparkcm.core.scores.sampling import Sample
 
@@ -24,6 +26,9 @@ class Scores(Protocol):
         """Empty if the rows have none."""
 
     @property
+    def has_ids(self) -> bool: ...
+
+    @property
     def one_score(self) -> bool:
         """Is there one number a row, and not one for each class?"""
 
@@ -38,5 +43,15 @@ class Scores(Protocol):
 
     def sample(self, by_group: bool = False) -> Sample | None:
         """None where the solver is to ask `oracle` alone."""
+
+    def with_own_ids(self) -> "Scores":
+        """With an id for each row, which depends on the rows and not on their order."""
+
+    @property
+    def driver_rows(self) -> int | None:
+        """The most that `part` may give; None where the rows are in this process."""
+
+    def part(self, chosen: IdRange) -> Block:
+        """The rows with these ids, on the driver."""
 
     def oracle(self, many_passes: bool = False) -> Oracle: ...

@@ -67,9 +67,9 @@ def _ignores(metric: Metric, label: int) -> bool:
     )
 
 
-def position(bins: Bins, cut: int) -> float:
+def position(bins: Bins, cut: int, any_score: bool = False) -> float:
     """At either end, a cut that gives new rows the same decision too."""
-    probabilities = bins.low[0] >= 0 and bins.high[-1] <= 1
+    probabilities = not any_score and bins.low[0] >= 0 and bins.high[-1] <= 1
     if cut == 0:
         return 0.0 if probabilities else -sys.float_info.max
     if cut == len(bins):

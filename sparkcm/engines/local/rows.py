@@ -102,7 +102,7 @@ class LocalRows:
         table = self.table()
         return LocalRows.of(self.engine, table.take(order_of(table, by)))
 
-    def number_copies(self, order: Sequence[str]) -> "LocalRows":
+    def number_copies(self, order: Sequence[str], keep_order: bool = False) -> "LocalRows":
         table = self.table()
         rows = order_of(table, [KEY, *order])
         keys, copies = np.asarray(table[KEY])[rows], np.empty(len(table), np.int32)

@@ -16,13 +16,14 @@ from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.sampling import Sampling
 from sparkcm.core.threads import in_threads
-from sparkcm.table.columns import CLASS, GROUP, LABEL, SCORES, with_columns
+from sparkcm.table.columns import CLASS, GROUP, ID, LABEL, SCORES, with_columns
 from sparkcm.table.labels import indices_among
 from sparkcm.table.scores import is_one_score, score_matrix
 from sparkcm.table.survey import (
     GroupCounts,
     Origins,
     Survey,
+    amounts_of,
     group_counts,
     survey_cells,
     valid_rows,
@@ -83,7 +84,9 @@ class LocalScoredRows:
                 labels = (batch := valid_rows(classes, batch))[CLASS].to_numpy()
             scores = score_matrix(batch[SCORES], len(classes))
             places = indices_among(batch[GROUP], groups) if groups else None
-            return Block(scores, labels.astype(smallest, copy=False), weights_of(batch), places)
+            ids = batch[ID].to_numpy() if ID in batch.schema.names else None
+            labels = labels.astype(smallest, copy=False)
+            return Block(scores, labels, weights_of(batch), places, ids, amounts_of(batch))
 
         blocks = list(filter(len, in_threads(block, self.rows.batches())))
         return ArrayScores(blocks, classes, class_counts, groups, sampling)

@@ -10,10 +10,11 @@ import pyarrow as pa
 from sparkcm.core.arrays import Floats, Ints, tally
 from sparkcm.core.gathering import gathered
 from sparkcm.core.scores.blocks import Block, Statistic
+from sparkcm.core.scores.ids import own_ids, score_keys
 from sparkcm.core.scores.matrix import as_columns
 
 SUMS = "cell int, value double"
-PACKED = "scores binary, labels binary, weights binary, groups binary"
+PACKED = "scores binary, labels binary, weights binary, groups binary, ids binary, amounts binary"
 SUB_BINS = "cell int, low double, high double, weight double, rows long"
 
 _CELLS_A_BLOCK = 2**18
@@ -21,20 +22,17 @@ _CELLS_A_BLOCK = 2**18
 
 @dataclass(frozen=True)
 class Layout:
-    """How columns `y`, `p` and perhaps `w` and `g` make a block."""
+    """How columns `y`, `p` and perhaps `w`, `g`, `i` and `x` make a block."""
 
     classes: int
     scored: int
+    amounts: int = 0
 
     def block(self, batch: pa.Table) -> Block:
-        chunks = batch["p"]
-        scores = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-        values = scores.flatten() if pa.types.is_list(scores.type) else scores
-        matrix = np.asarray(values).reshape(len(batch), -1 if len(batch) else self.classes)
-        groups = np.asarray(batch["g"]) if "g" in batch.schema.names else None
-        return Block(
-            as_columns(matrix, self.scored), np.asarray(batch["y"]), _weights(batch), groups
-        )
+        scores = as_columns(_matrix(batch["p"], self.classes), self.scored, self.classes)
+        groups, ids = (np.asarray(batch[x]) if x in batch.schema.names else None for x in "gi")
+        amounts = _matrix(batch["x"], self.amounts) if self.amounts else None
+        return Block(scores, np.asarray(batch["y"]), _weights(batch), groups, ids, amounts)
 
     def blocks(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
         """Arrow's batches are small, so several make a block."""
@@ -54,26 +52,44 @@ def pack(layout: Layout, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Recor
     for block in layout.blocks(batches):
         block = block.by_class
         weights = block.weights[:0] if (block.weights == 1).all() else block.weights
-        groups = block.labels[:0] if block.groups is None else block.groups
-        cells = block.scores, block.labels.astype(np.int16), weights, groups.astype(np.int16)
+        groups = None if block.groups is None else block.groups.astype(np.int16)
+        labels = block.labels.astype(np.int16)
+        cells = block.scores, labels, weights, groups, block.ids, block.amounts
         yield pa.RecordBatch.from_arrays(
-            [pa.array([cell.tobytes()]) for cell in cells],
-            ["scores", "labels", "weights", "groups"],
+            [pa.array([b"" if cell is None else cell.tobytes()]) for cell in cells],
+            ["scores", "labels", "weights", "groups", "ids", "amounts"],
         )
 
 
 def sum_packed(statistic: Statistic, frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     def blocks() -> Iterator[Block]:
         for frame in frames:
-            for scores, labels, weights, groups in frame.itertuples(index=False):
-                classes = np.frombuffer(labels, np.int16)
-                amounts = np.frombuffer(weights) if weights else np.ones(len(classes))
-                places = np.frombuffer(groups, np.int16) if groups else None
+            for scores, labels, weights, groups, ids, amounts in frame.itertuples(index=False):
+                rows = len(classes := np.frombuffer(labels, np.int16))
                 yield Block(
-                    np.frombuffer(scores).reshape(len(classes), -1), classes, amounts, places
+                    np.frombuffer(scores).reshape(rows, -1),
+                    classes,
+                    np.frombuffer(weights) if weights else np.ones(rows),
+                    np.frombuffer(groups, np.int16) if groups else None,
+                    np.frombuffer(ids, np.int64) if ids else None,
+                    np.frombuffer(amounts).reshape(rows, -1) if amounts else None,
                 )
 
     yield pd.DataFrame(_sums(statistic, blocks()))
+
+
+def with_own_ids(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Column `i` comes as each row's number among those with its scores."""
+    for batch in batches:
+        keys = score_keys(_matrix(pa.chunked_array([batch["p"]]), 1))
+        at = batch.schema.get_field_index("i")
+        yield batch.set_column(at, batch.field(at), pa.array(own_ids(keys, np.asarray(batch["i"]))))
+
+
+def _matrix(chunks: pa.ChunkedArray, width_if_empty: int) -> Floats:
+    column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+    values = column.flatten() if pa.types.is_list(column.type) else column
+    return np.asarray(values).reshape(len(column), -1 if len(column) else width_if_empty)
 
 
 def _sums(statistic: Statistic, blocks: Iterable[Block]) -> dict[str, Ints | Floats]:

@@ -13,13 +13,13 @@ from sparkcm.core.rules.atoms import Atom
 from sparkcm.core.scores.blocks import Block, Statistic, confusions
 from sparkcm.engines.spark import counting
 from sparkcm.engines.spark.passes import Passes, changed_input
-from sparkcm.engines.spark.unrolled import QUICK_CLASSES, QUICK_TERMS, Unrolled, terms
+from sparkcm.engines.spark.unrolled import QUICK_CLASSES, QUICK_TERMS, Unrolled, are_plain, terms
 
 _REDUCERS = 4
 
 
 class SparkOracle:
-    """Over valid rows with columns `y`, `p` and perhaps `w` and `g`.
+    """Over valid rows with columns `y`, `p` and perhaps `w`, `g`, `i` and `x`.
 
     Packing the rows into cached blocks costs more than a plain pass, and makes each later one
     about three times as quick. So it happens after `plain_passes` have shown that more are wanted.
@@ -45,7 +45,7 @@ class SparkOracle:
     def count(self, atoms: Sequence[Atom]) -> Floats:
         purpose, classes = f"count {counted(len(atoms), 'rule')}", self._layout.classes
         is_small = classes <= QUICK_CLASSES and max(terms(atoms), 4 * len(atoms)) <= QUICK_TERMS
-        if not is_small or self._plain_passes_left <= 0:
+        if not (is_small and are_plain(atoms)) or self._plain_passes_left <= 0:
             return self.total(partial(confusions, atoms), purpose)
         # Handing the rows to Python would take longer than the counting itself.
         table = self._passes.fetch(self._counted_in_sql(atoms), purpose)
@@ -59,7 +59,7 @@ class SparkOracle:
         cells = self._by_partition(statistic).repartition(_REDUCERS, "cell")
         table = self._passes.fetch(_summed(cells), purpose)
         classes = self._layout.classes
-        shape = statistic(Block(np.ones((1, classes)), np.zeros(1, int), np.ones(1))).shape
+        shape = statistic(Block.example(classes, self._layout.amounts)).shape
         sums = tally(table["cell"], table["value"], classes + int(np.prod(shape)))
         self._check(sums[:classes])
         return sums[classes:].reshape(shape)

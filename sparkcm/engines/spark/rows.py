@@ -20,7 +20,7 @@ from sparkcm.engines.spark.scores import SparkScoredRows
 from sparkcm.engines.spark.sql import column
 from sparkcm.engines.spark.types import arrow_schema, for_python, spark_schema
 from sparkcm.files.locations import Location
-from sparkcm.table.columns import COPY, KEY
+from sparkcm.table.columns import COPY, KEY, OURS
 from sparkcm.table.kernels import Kernel, Summary, added, chained, merged, no_rows, unchanged
 from sparkcm.table.schema import InputSchema
 from sparkcm.table.survey import Origins
@@ -162,16 +162,25 @@ class SparkRows:
         ordered = self.through(lambda x: x.repartition(tasks, by[0]).sortWithinPartitions(*by))
         return replace(ordered, copy=self.copy and self.copy.sort(by))
 
-    def number_copies(self, order: Sequence[str]) -> "SparkRows":
-        number = F.row_number().over(Window.partitionBy(KEY).orderBy(KEY, *map(column, order)))
-        numbered = self.through(lambda frame: frame.withColumn(COPY, number))
-        return replace(numbered, copy=self.copy and self.copy.number_copies(order))
+    def number_copies(self, order: Sequence[str], keep_order: bool = False) -> "SparkRows":
+        place = [OURS + "position"] if keep_order else []
+        number = F.row_number().over(
+            Window.partitionBy(KEY).orderBy(KEY, *map(column, [*order, *place]))
+        )
+
+        def step(frame: DataFrame) -> DataFrame:
+            if not keep_order:
+                return frame.withColumn(COPY, number)
+            placed = frame.withColumn(place[0], F.monotonically_increasing_id())
+            return placed.withColumn(COPY, number).orderBy(*place).drop(*place)
+
+        return replace(self.through(step), copy=self.copy and self.copy.number_copies(order))
 
     def scored(self, schema: InputSchema | None, origins: Origins) -> ScoredRows:
         if self.copy:
             return self.copy.scored(schema, origins)
         typed = self.map(schema.read_labelled) if schema else self
-        if schema and self.is_plain and not schema.needs_parsing(self.schema):
+        if schema and self.is_plain and not (schema.id or schema.needs_parsing(self.schema)):
             return SparkScoredRows.of(
                 self.source, schema, typed.schema, origins, self.engine.passes
             )

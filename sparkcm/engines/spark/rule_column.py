@@ -7,7 +7,7 @@ from sparkcm.core.rules.atoms import ClassWeights
 from sparkcm.core.rules.policy import Policy
 from sparkcm.engines.spark.sql import FAILURE_PREFIX, array_of, place_of
 from sparkcm.engines.spark.typed_sql import valid_scores
-from sparkcm.engines.spark.unrolled import QUICK_CLASSES, Unrolled, terms
+from sparkcm.engines.spark.unrolled import QUICK_CLASSES, Unrolled, are_plain, terms
 from sparkcm.table.columns import DECISION, GROUP, SCORES
 
 # Up to this many products, even uncompiled SQL is no slower than a Python worker.
@@ -15,15 +15,17 @@ _MOST_TERMS = 120
 
 
 def is_small(policy: Policy) -> bool:
-    """A mixture never is, since its draws are a kernel's."""
+    """A mixture's draws, and amounts and review, are left to the kernels."""
     atoms = [mixture.atoms[0] for mixture in policy.mixtures]
-    return not policy.randomized and (
-        _is_zipped(policy) or terms(atoms) + len(atoms) <= _MOST_TERMS
+    return (
+        not (policy.randomized or policy.pricing)
+        and are_plain(atoms)
+        and (_is_zipped(policy) or terms(atoms) + len(atoms) <= _MOST_TERMS)
     )
 
 
 def with_decisions(
-    frame: DataFrame, policy: Policy, one_score: bool, refusals: tuple[str, str] | None
+    frame: DataFrame, policy: Policy, one_score: bool, refusals: tuple[str, ...] | None
 ) -> DataFrame:
     """`DECISION` from `SCORES` and any `GROUP`.
 

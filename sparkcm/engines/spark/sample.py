@@ -1,5 +1,7 @@
 """The bounded sample, drawn in SQL."""
 
+from dataclasses import replace
+
 import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -34,9 +36,10 @@ def draw_sample(
         return None
     floors = np.zeros(len(class_counts.rows)) if is_whole else weight_floors(class_counts, most)
     weighted = rows if "w" in rows.columns else rows.withColumn("w", F.lit(1.0))
+    content = [name for name in ("y", "p", "x") if name in rows.columns]
 
     def kept(frame: DataFrame, purpose: str) -> tuple[Block, Floats]:
-        hashed = F.xxhash64(F.lit(seed).cast("long"), F.lit(SAMPLE), "y", "p")
+        hashed = F.xxhash64(F.lit(seed).cast("long"), F.lit(SAMPLE), *content)
         drawn = frame.withColumn("u", F.shiftrightunsigned(hashed, 11) * F.lit(2.0**-53))
         chosen = drawn.where(f"u * {pick(floors.tolist(), 'y')} < w")
         table = passes.fetch(chosen, purpose, most)
@@ -48,7 +51,7 @@ def draw_sample(
     if is_whole and len(block) != class_counts.rows.sum():
         raise changed_input()
     if not is_whole and (len(block) == most or is_lumpy(block, draws, floors, class_counts)):
-        merged = weighted.groupBy("y", "p").agg(F.sum("w").alias("w"))
+        merged = weighted.groupBy(*content).agg(F.sum("w").alias("w"))
         block, draws = kept(merged, "draw a sample of the distinct rows")
     if (whole := block if is_whole else reweighted(block, floors, class_counts)) is None:
         return None
@@ -67,4 +70,4 @@ def draw_by_group(
     if sample is None:
         return None
     places, labels = np.divmod(sample.block.labels, layout.classes)
-    return Sample(Block(sample.block.scores, labels, sample.block.weights, places), sample.is_whole)
+    return replace(sample, block=replace(sample.block, labels=labels, groups=places))

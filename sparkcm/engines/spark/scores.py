@@ -6,32 +6,36 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.groups import MAX_GROUPS
 from sparkcm.core.labels import Classes, Label
+from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.curve import Bins
+from sparkcm.core.scores.ids import ID_RANGE, IdRange
 from sparkcm.core.scores.matrix import MAX_PROBABILITY
 from sparkcm.core.scores.sampling import Sample, Sampling
 from sparkcm.engines.spark.compat import is_cheap
-from sparkcm.engines.spark.counting import Layout
+from sparkcm.engines.spark.counting import Layout, with_own_ids
 from sparkcm.engines.spark.curve import SparkCurve, bin_number, grouped_bins
 from sparkcm.engines.spark.oracle import SparkOracle
 from sparkcm.engines.spark.passes import Passes
 from sparkcm.engines.spark.sample import draw_by_group, draw_sample
 from sparkcm.engines.spark.sql import column, place_of
 from sparkcm.engines.spark.typed_sql import (
+    VALID_AMOUNTS,
     VALID_WEIGHT,
     label_values,
+    number_lists,
     score_values,
     survey_in_sql,
     valid_scores,
     weight_values,
 )
-from sparkcm.table.columns import GROUP, LABEL, SCORES, WEIGHT
+from sparkcm.table.columns import AMOUNTS, GROUP, ID, LABEL, SCORES, WEIGHT
 from sparkcm.table.schema import InputSchema
 from sparkcm.table.scores import is_one_score
 from sparkcm.table.survey import MOST_CELLS, GroupCounts, Origins, Survey
@@ -39,7 +43,7 @@ from sparkcm.table.survey import MOST_CELLS, GroupCounts, Origins, Survey
 
 @dataclass(frozen=True)
 class SparkScoredRows:
-    frame: DataFrame  # columns `label`, `p`, `w` and perhaps `g`
+    frame: DataFrame  # columns `label`, `p`, `w`, and perhaps the group `g`, id `i` and amounts `x`
     typed: pa.Schema  # of the same columns, as a kernel would have given them
     origins: Origins
     runner: Passes
@@ -61,6 +65,10 @@ class SparkScoredRows:
         if GROUP in typed.names:
             group = schema.group.column if schema and schema.group else GROUP
             plain.append(label_values(group, typed.field(GROUP).type).alias("g"))
+        if ID in typed.names:
+            plain.append(column(ID).alias("i"))
+        if AMOUNTS in typed.names:
+            plain.append((number_lists(schema.amounts) if schema else column(AMOUNTS)).alias("x"))
         rows = frame.select(score_values(frame, scores).alias("p"), *plain)
         if not is_cheap(frame.select(*plain, *map(column, scores))):
             rows = runner.keep(rows)
@@ -87,11 +95,17 @@ class SparkScoredRows:
         valid = valid_scores("p", self.one_score)
         return f"{valid} AND g IS NOT NULL" if GROUP in self.typed.names else valid
 
+    @property
+    def counts(self) -> str:
+        """Is a row valid, and has it weight?"""
+        amounts = f" AND {VALID_AMOUNTS}" if AMOUNTS in self.typed.names else ""
+        return f"label IS NOT NULL AND {self.valid} AND {VALID_WEIGHT} AND w > 0{amounts}"
+
     def score_of(self, index: int) -> str:
         return "p" if self.one_score else f"get(p, {index})"
 
     def group_counts(self) -> GroupCounts:
-        counts = F.expr(f"any(label IS NOT NULL AND {VALID_WEIGHT} AND w > 0 AND {self.valid})")
+        counts = F.expr(f"any({self.counts})")
         cells = self.frame.groupBy("g").agg(F.count("*"), counts)
         table = self.runner.fetch(cells, "count the groups", MAX_GROUPS + 2)
         groups, sizes, counted = (each.to_pylist() for each in table.columns)
@@ -134,15 +148,20 @@ class SparkScores:
     class_counts: ClassCounts
     groups: tuple[Label, ...]
     sampling: Sampling
+    keyed: DataFrame | None = None  # in place of `_counted`
 
     @property
     def one_score(self) -> bool:
         return self.source.one_score
 
     @property
+    def has_ids(self) -> bool:
+        return ID in self.source.typed.names or self.keyed is not None
+
+    @property
     def are_probabilities(self) -> bool:
-        if not self.one_score:
-            return True
+        if not self.one_score or len(self.classes) > 2:
+            return not self.one_score
         cells, _ = self.survey.counted(self.classes)
         return bool(cells["low"].min() >= 0 and cells["high"].max() <= MAX_PROBABILITY)
 
@@ -162,7 +181,7 @@ class SparkScores:
 
     def sample(self, by_group: bool = False) -> Sample | None:
         rows, limits = (
-            self._counted,
+            self._counted.drop("i"),
             (self.source.runner, self.sampling.driver_rows, self.sampling.seed),
         )
         if by_group:
@@ -170,6 +189,25 @@ class SparkScores:
         return draw_sample(
             rows.drop("g") if self.groups else rows, self._layout, self.class_counts, *limits
         )
+
+    def with_own_ids(self) -> "SparkScores":
+        rows = self._counted.drop("i")
+        order = [name for name in ("y", "w", "g", "x") if name in rows.columns]
+        copy = F.row_number().over(Window.partitionBy("p").orderBy(*order)).cast("long")
+        numbered = rows.withColumn("i", copy)
+        keyed = numbered.mapInArrow(with_own_ids, numbered.schema)
+        return replace(self, keyed=self.source.runner.keep(keyed))
+
+    @property
+    def driver_rows(self) -> int:
+        return self.sampling.driver_rows
+
+    def part(self, chosen: IdRange) -> Block:
+        rows = self._counted.where(
+            f"pmod(pmod(i, {ID_RANGE}) + {chosen.salt}, {ID_RANGE}) < {chosen.end}"
+        )
+        most = self.sampling.driver_rows
+        return self._layout.block(self.source.runner.fetch(rows, "fetch a part of the rows", most))
 
     def oracle(self, many_passes: bool = False) -> SparkOracle:
         plain_passes = 0 if many_passes else 5
@@ -179,7 +217,7 @@ class SparkScores:
 
     @property
     def _layout(self) -> Layout:
-        return Layout(len(self.classes), self.classes.scored)
+        return Layout(len(self.classes), self.classes.scored, len(self.survey.origins.amounts))
 
     @property
     def _weight(self) -> list[str]:
@@ -188,12 +226,14 @@ class SparkScores:
     @cached_property
     def _counted(self) -> DataFrame:
         """The valid rows that have weight, with the class as an index `y`."""
+        if self.keyed is not None:
+            return self.keyed
         rows = self.source.frame.withColumn("y", F.expr(place_of("label", self.classes.labels)))
         if self.class_counts.skipped or self.class_counts.weightless:
-            rows = rows.where(f"y >= 0 AND {self.source.valid} AND {VALID_WEIGHT} AND w > 0")
-        if not self.groups:
-            return rows.select("y", "p", *self._weight)
-        return rows.selectExpr("y", "p", *self._weight, f"{place_of('g', self.groups)} AS g")
+            rows = rows.where(f"y >= 0 AND {self.source.counts}")
+        others = [name for name in rows.columns if name in ("i", "x")]
+        others += [f"{place_of('g', self.groups)} AS g"] if self.groups else []
+        return rows.selectExpr("y", "p", *self._weight, *others)
 
     def _sides(self, by_group: bool) -> DataFrame:
         scored = self.classes.scored

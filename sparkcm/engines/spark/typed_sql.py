@@ -15,9 +15,11 @@ from pyspark.sql.types import ArrayType
 from sparkcm.core.scores.matrix import MAX_PROBABILITY
 from sparkcm.engines.spark.sql import column, is_finite, quoted
 from sparkcm.table.columns import positions
-from sparkcm.table.survey import BAD_VALUES, BAD_WEIGHT, NO_LABEL, WEIGHTLESS
+from sparkcm.table.survey import BAD_AMOUNT, BAD_VALUES, BAD_WEIGHT, NO_LABEL, WEIGHTLESS
 
 VALID_WEIGHT = f"w >= 0 AND {is_finite('w')}"
+# `array_contains` gives null if an element is null and none matches; NaN is the greatest.
+VALID_AMOUNTS = f"{is_finite('array_max(x)')} AND NOT array_contains(x, double('-Infinity'))"
 
 _SQL_TYPES = {pa.int64(): "bigint", pa.float64(): "double", pa.bool_(): "boolean"}
 
@@ -34,10 +36,14 @@ def weight_values(name: str | None) -> Column:
     return F.lit(1.0) if name is None else column(name).cast("double")
 
 
+def number_lists(names: Sequence[str]) -> Column:
+    return F.expr(f"array({', '.join(f'double({quoted(name)})' for name in names)})")
+
+
 def score_values(frame: DataFrame, names: Sequence[str]) -> Column:
     """One double, or an array of them."""
     if len(names) > 1:
-        return F.expr(f"array({', '.join(f'double({quoted(name)})' for name in names)})")
+        return number_lists(names)
     kind = frame.schema[positions(frame.columns, names, "probability")[0]].dataType
     source = column(names[0])
     if isinstance(kind, VectorUDT):
@@ -59,8 +65,10 @@ def valid_scores(p: str, one_score: bool) -> str:
 def survey_in_sql(
     rows: DataFrame, valid: str, status: str, keys: list[str], sums: list[str], is_weighted: bool
 ) -> DataFrame:
-    """The cells of a `Survey`, over `label` and `w`. `status` is that of a row that counts."""
+    """The cells of a `Survey`, over `label`, `w` and any `x`. `status` is of a row that counts."""
     cases = f"WHEN label IS NULL THEN {NO_LABEL} WHEN ({valid}) IS NOT TRUE THEN {BAD_VALUES}"
+    if "x" in rows.columns:
+        cases += f" WHEN ({VALID_AMOUNTS}) IS NOT TRUE THEN {BAD_AMOUNT}"
     weights = ["double(count(1)) AS weight", "double(count(1)) AS squares"]
     if is_weighted:
         cases += (

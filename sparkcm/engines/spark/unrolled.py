@@ -19,6 +19,10 @@ from sparkcm.table.columns import OURS
 QUICK_CLASSES, QUICK_TERMS = 16, 40
 
 
+def are_plain(atoms: Sequence[Atom]) -> bool:
+    return all(isinstance(atom, Threshold | ClassWeights | LossMatrix) for atom in atoms)
+
+
 def terms(atoms: Sequence[Atom]) -> int:
     """How many products the atoms take for a row."""
     matrices = sum(len(atom.loss) ** 2 for atom in atoms if isinstance(atom, LossMatrix))
@@ -51,6 +55,7 @@ class Unrolled:
                 reached = f"{cells[atom.scored]} >= {literal(atom.value)}"
                 decisions.append(f"IF({reached}, {atom.scored}, {1 - atom.scored})")
                 continue
+            assert isinstance(atom, ClassWeights | LossMatrix)
             gains, top = _gains(atom, cells), f"{OURS}m{index}"
             tops[top] = f"greatest({', '.join(gains)})"
             cases = " ".join(f"WHEN {gain} THEN {j}" for j, gain in enumerate(gains[:-1]))

@@ -1,0 +1,84 @@
+"""The figures that a manager asks for: totals, savings, and what more review would be worth."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparkcm.core.actions import MONEY, Actions, outcome_of, padded
+from sparkcm.core.arrays import Floats, divide
+from sparkcm.core.metrics.base import Metric
+from sparkcm.core.metrics.ratios import RatioMetric
+from sparkcm.core.reports.buckets import Resampled
+from sparkcm.core.scores.by_gain import reviewing_from
+from sparkcm.core.scores.curve import Bins
+
+_CAPACITIES = 24
+_THRESHOLDS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Savings:
+    """1 − the total cost ÷ that of the best constant decision."""
+
+    cost: RatioMetric
+    decision: int
+    prices: Floats  # of that decision: (true, terms)
+
+    @staticmethod
+    def of(cost: RatioMetric, actions: Actions, volumes: Floats) -> "Savings | None":
+        """`volumes` is (true, terms). None if the best constant costs nothing."""
+        totals = np.einsum("it,tij->j", volumes, actions.money[..., : actions.classes])
+        best = int(totals.argmin())
+        return Savings(cost, best, actions.money[..., best].T) if totals[best] > 0 else None
+
+    def __call__(self, rows: Resampled) -> Floats:
+        counts = rows.rule.sum(axis=-3)
+        spent = (
+            counts[..., MONEY].sum(axis=-1)
+            if self.cost.is_wide
+            else self.cost(counts) * counts.sum(axis=(-2, -1))
+        )
+        return 1 - divide(spent, (rows.volumes * self.prices).sum(axis=(-3, -2, -1)))
+
+    @property
+    def of_matrices(self) -> RatioMetric:
+        """The same as a metric, where no cost comes from a column."""
+        top = self.cost.numerator
+        constant = padded(np.tile(self.prices[:, :1], len(top)), top.shape[1])
+        return RatioMetric(name="savings", numerator=constant - top, denominator=constant)
+
+
+def capacity_curve(metric: Metric, sums: Floats, review_rate: float) -> list[dict[str, float]]:
+    """The metric if so many of the rows of most gain were reviewed. From `GainGrid.sums`."""
+    counts, reviewed = reviewing_from(sums)
+    rates, values = reviewed[::-1] / outcome_of(counts[0]).sum(), metric(counts)[::-1]
+    rates, first = np.unique(rates, return_index=True)
+    wanted = np.linspace(0, min(max(3 * review_rate, 0.1), 1), _CAPACITIES + 1)
+    return [
+        {"review_rate": rate, "value": value}
+        for rate, value in np.c_[wanted, np.interp(wanted, rates, values[first])].tolist()
+    ]
+
+
+def decision_curve(
+    bins: Bins | None, counts: Floats, scored: int, threshold: float
+) -> list[dict[str, float | None]]:
+    """Net benefit by threshold: of the rule, of cutting the scores there, and of treating all."""
+    levels = np.linspace(0, min(max(3 * threshold, 0.3), 0.99), _THRESHOLDS + 1)[1:]
+    shares = outcome_of(counts) / outcome_of(counts).sum()
+
+    def benefit(treated: Floats) -> list[float]:
+        """From the treated share of each true class."""
+        hits = treated[..., scored]
+        return list((hits - (treated.sum(axis=-1) - hits) * levels / (1 - levels)).tolist())
+
+    columns: dict[str, list[float] | list[None]] = {
+        "threshold": levels.tolist(),
+        "rule": benefit(shares[:, scored]),
+        "all": benefit(shares.sum(axis=1)),
+        "scores": [None] * len(levels),
+    }
+    if bins is not None:
+        cuts = bins.confusions(scored)[np.searchsorted(bins.middles, levels)].sum(axis=1)
+        columns["scores"] = benefit(cuts[..., scored] / bins.weights.sum())
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

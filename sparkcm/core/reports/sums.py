@@ -1,0 +1,170 @@
+"""The sums that a report needs of a rule's decisions. One pass gives all of them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from sparkcm.core.actions import Actions
+from sparkcm.core.arrays import Floats, Ints, tally
+from sparkcm.core.rules.policy import Acts, Policy
+from sparkcm.core.scores import calibration
+from sparkcm.core.scores.blocks import Block
+from sparkcm.core.scores.by_gain import GainGrid
+from sparkcm.core.scores.ids import buckets_of, own_ids
+from sparkcm.core.scores.oracle import Oracle
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A rule, and how its decisions are counted."""
+
+    policy: Policy
+    actions: Actions
+    # Decisions that are settled already come after the amounts, as further columns.
+    given: int | None = None  # the column of the rule's own actions
+    other: int | None = None  # that of a baseline, in place of the most probable class
+
+    def sums(self, oracle: Oracle, parts: Mapping[str, "Sum"]) -> dict[str, Floats]:
+        if not parts:
+            return {}
+        example = Decided(self, Block.example(self.actions.classes, len(self.actions.columns) + 2))
+        shapes = [part(example).shape for part in parts.values()]
+        flat = oracle.total(partial(_end_to_end, self, list(parts.values())), "evaluate the rule")
+        pieces = np.split(flat, np.cumsum([np.prod(each) for each in shapes])[:-1])
+        return {
+            name: x.reshape(shape) for name, x, shape in zip(parts, pieces, shapes, strict=True)
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Decided:
+    """A block, with what the rule and the most probable class make of its rows."""
+
+    judged: Judged
+    block: Block
+
+    @cached_property
+    def acts(self) -> Acts:
+        block = self.block
+        if self.judged.given is not None and block.amounts is not None:
+            return [(1.0, block.amounts[:, self.judged.given].astype(np.intp))]
+        return self.judged.policy.acts(block.scores, block.groups, block.amounts)
+
+    @cached_property
+    def usual(self) -> Ints:
+        scores, amounts = self.block.scores, self.block.amounts
+        if self.judged.other is not None and amounts is not None:
+            return amounts[:, self.judged.other].astype(np.intp)
+        return (
+            (scores[:, 1] > scores[:, 0]).astype(np.intp)
+            if scores.shape[1] == 2
+            else scores.argmax(axis=1)
+        )
+
+    def matrices(self, places: Ints, size: int) -> Floats:
+        """Shape (2, places, true, predicted): the rule's, and the most probable class's."""
+        block, count = self.block, self.judged.actions.tally
+        rest = block.amounts, places, size
+        ours = [
+            count(block.labels, actions, block.weights * share, *rest)
+            for share, actions in self.acts
+        ]
+        return np.stack(
+            [np.sum(ours, axis=0), count(block.labels, self.usual, block.weights, *rest)]
+        )
+
+    def places(self, groups: int) -> Ints:
+        own = self.block.groups
+        return (
+            np.zeros(len(self.block), np.intp)
+            if own is None or groups == 1
+            else own.astype(np.intp)
+        )
+
+
+Sum = Callable[[Decided], Floats]
+
+
+def compare(rows: Decided) -> Floats:
+    """Expected counts of a rule beside the most probable class: shape (2, 5, true, action).
+
+    The first axis has the sums of weights, and of their squares. The second has the rows where:
+    the two agree; only the rule is wrong (by its action); only the most probable class is wrong
+    (by its own); and they are wrong in different ways, by the rule's and then by the other's.
+    A review counts as wrong here.
+    """
+    block, usual, labels = rows.block, rows.usual, rows.block.labels.astype(np.intp)
+    height, width = block.width, len(rows.judged.actions)
+    sums = np.zeros((2, 5 * height * width))
+    for share, decided in rows.acts:
+        kinds = np.select([decided == usual, usual == labels, decided == labels], [0, 1, 2], 3)
+        cells = (kinds * height + labels) * width + np.where(kinds == 2, usual, decided)
+        both_wrong = np.flatnonzero(kinds == 3)
+        others = (4 * height + labels[both_wrong]) * width + usual[both_wrong]
+        for total, amounts in zip(
+            sums, (share * block.weights, share * block.weights**2), strict=True
+        ):
+            total += tally(cells, amounts, len(total)) + tally(
+                others, amounts[both_wrong], len(total)
+            )
+    return sums.reshape(2, 5, height, width)
+
+
+def changes(rows: Decided) -> Floats:
+    """By the baseline's class and the rule's action: all rows, and those that each gets right."""
+    labels, usual, width = rows.block.labels, rows.usual, len(rows.judged.actions)
+    sums = np.zeros((3, rows.block.width * width))
+    for share, decided in rows.acts:
+        for total, chosen in zip(
+            sums, (usual >= 0, usual == labels, decided == labels), strict=True
+        ):
+            total += tally(usual * width + decided, share * chosen, len(total))
+    return sums.reshape(3, -1, width)
+
+
+def by_score(rows: Decided) -> Floats:
+    return calibration.of_block(rows.judged.policy.classes.scored, rows.block)
+
+
+def by_group(groups: int, rows: Decided) -> Floats:
+    """By group and true class, side by side: the two matrices, the rows and Σw²."""
+    block, places = rows.block, rows.places(groups)
+    cells = places * block.width + block.labels
+    sizes = (
+        tally(cells, x, groups * block.width).reshape(groups, -1, 1)
+        for x in (None, block.weights**2)
+    )
+    return np.concatenate([*rows.matrices(places, groups), *sizes], axis=-1)
+
+
+def by_bucket(buckets: int, groups: int, rows: Decided) -> Floats:
+    """By bucket of ids, group and true class: the two matrices, and the sum of each amount.
+
+    Rows without ids go to buckets by their place in the block.
+    """
+    block, ids = rows.block, rows.block.ids
+    if ids is None:
+        ids = own_ids(block[:1].hashes(seed=0).view(np.int64), np.arange(len(block)))
+    places, size = buckets_of(ids, buckets) * groups + rows.places(groups), buckets * groups
+    cells, count = places * block.width + block.labels, len(rows.judged.actions.columns)
+    amounts = () if block.amounts is None else block.amounts.T[:count]
+    volumes = (
+        tally(cells, block.weights * x, size * block.width).reshape(size, -1, 1) for x in amounts
+    )
+    sums = np.concatenate([*rows.matrices(places, size), *volumes], axis=-1)
+    return sums.reshape(buckets, groups, block.width, -1)
+
+
+def by_gain(grid: GainGrid, rows: Decided) -> Floats:
+    policy, block = rows.judged.policy, rows.block
+    inputs = block.scores, block.groups, block.amounts
+    return grid.sums(
+        rows.judged.actions, block, policy.automatic.acts(*inputs), policy.gains(*inputs)
+    )
+
+
+def _end_to_end(judged: Judged, parts: list[Sum], block: Block) -> Floats:
+    rows = Decided(judged, block)
+    return np.concatenate([part(rows).ravel() for part in parts])

@@ -1,0 +1,83 @@
+"""What a rule with amounts or review needs beside its atoms: true chances, and what is at stake."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats, divide
+from sparkcm.core.rules.atoms import LossMatrix
+
+
+@dataclass(frozen=True)
+class Interpolated:
+    """Of two classes: the chance of class `scored`, linear between knots and level beyond them."""
+
+    method: str  # platt or isotonic
+    scores: tuple[float, ...]
+    chances: tuple[float, ...]
+    scored: int
+
+    def __call__(self, scores: Floats) -> Floats:
+        chances = np.interp(scores[:, self.scored], self.scores, self.chances)
+        return np.stack([1 - chances, chances][:: 1 if self.scored else -1]).T
+
+
+@dataclass(frozen=True)
+class Tempered:
+    """The chances are in proportion to factors × scores ** power."""
+
+    power: float
+    factors: tuple[float, ...]
+    method = "temperature"
+
+    def __call__(self, scores: Floats) -> Floats:
+        sizes = scores**self.power * self.factors
+        return divide(sizes, np.cumsum(sizes, axis=1)[:, -1:])  # added in a fixed order
+
+
+Calibration = Interpolated | Tempered
+
+
+@dataclass(frozen=True)
+class Pricing:
+    columns: tuple[str, ...]  # of amounts
+    calibration: Calibration | None
+    stakes: LossMatrix  # each action's loss, from which a row's gain is worked out
+
+    @property
+    def classes(self) -> int:
+        return len(self.stakes.loss) // (1 + len(self.columns))
+
+    @property
+    def reviews(self) -> bool:
+        return len(self.stakes.loss[0]) > self.classes
+
+    def products(self, scores: Floats, amounts: Floats | None) -> Floats:
+        """`amounts` may have further columns after the rule's own."""
+        own = None if amounts is None else amounts[:, : len(self.columns)]
+        return products(self.calibration, scores, own)
+
+
+def products(calibration: Calibration | None, scores: Floats, amounts: Floats | None) -> Floats:
+    """Each class's chance; then those times the first amount, times the second, and so on."""
+    chances = calibration(scores) if calibration else scores
+    if amounts is None or not amounts.shape[1]:
+        return chances
+    terms = np.empty((1 + amounts.shape[1], *chances.T.shape))
+    terms[0] = chances.T
+    for term, column in enumerate(amounts.T, 1):
+        np.multiply(terms[0], column, out=terms[term])
+    return terms.reshape(len(terms) * chances.shape[1], -1).T
+
+
+def gains_of(expected: Floats, classes: int, scored: int) -> Floats:
+    """From each action's expected loss: what review saves against the best automatic decision.
+
+    Without review: what the positive class saves, or of many classes, the best against the next.
+    """
+    if len(expected) > classes:
+        return expected[:classes].min(axis=0) - expected[classes]
+    if classes == 2:
+        return expected[1 - scored] - expected[scored]
+    best, second = np.partition(expected, 1, axis=0)[:2]
+    return second - best

@@ -1,0 +1,102 @@
+"""The calibration that a rule with amounts or review keeps: none, Platt's, or isotonic."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats, divide
+from sparkcm.core.rules.pricing import Interpolated, Tempered
+from sparkcm.core.scores.curve import FEW_DISTINCT, Bins
+from sparkcm.core.scores.matrix import MAX_PROBABILITY
+from sparkcm.core.scores.platt import fit_platt
+from sparkcm.core.scores.tempering import Tempering
+
+_BINS, _KNOTS, _FOLDS = 1_024, 20, 5
+_ROWS_A_KNOT = 30  # of the smaller class
+_CLEAR_EVIDENCE = 2.0  # in nats, before the scores are changed at all
+_RISE = 1e-6  # between level knots, so that no two scores tie
+
+_Fit = Callable[[Bins, Floats], tuple[Floats, Floats]]
+
+
+def of_tempering(tempering: Tempering) -> Tempered | None:
+    if not tempering.changes_scores:
+        return None
+    return Tempered(
+        tempering.power, tuple(np.exp(tempering.biases - tempering.biases.max()).tolist())
+    )
+
+
+def choose_calibration(bins: Bins, scored: int, seed: int) -> Interpolated | None:
+    """For two classes, the one of least log loss in cross-validation."""
+    bins = bins.merged(bins.starts(_BINS))
+    evidence, fits = bins.evidence, {"platt": _platt, "isotonic": _isotonic}
+    losses = dict.fromkeys(fits, 0.0)
+    for held_out in _folds(bins, seed):
+        rest = Bins(bins.low, bins.high, np.maximum(bins.weights - held_out, 0), bins.rows)
+        for name, fit in fits.items():
+            if rest.weights.any(axis=0).all():
+                knots = _rising(bins, *fit(rest, evidence * (1 - 1 / _FOLDS)))
+                losses[name] += _log_loss(np.interp(bins.middles, *knots), held_out)
+    best = min(losses, key=losses.__getitem__)
+    # A row of the scarcer kind stands for this much weight.
+    nat = float((bins.weights.sum(axis=0) / evidence)[evidence.argmin()])
+    as_given = _log_loss(bins.middles, bins.weights) if _are_probabilities(bins) else np.inf
+    if as_given <= losses[best] + _CLEAR_EVIDENCE * nat:
+        return None
+    scores, chances = _rising(bins, *fits[best](bins, evidence))
+    return Interpolated(best, tuple(scores.tolist()), tuple(chances.tolist()), scored)
+
+
+def _folds(bins: Bins, seed: int) -> Floats:
+    """Each fold's weight in each bin. Few bins may be a table of counts."""
+    rows = np.maximum(bins.rows, bins.weights * (len(bins) <= FEW_DISTINCT)).round()
+    drawn = np.random.default_rng(seed).multinomial(rows.astype(np.int64), [1 / _FOLDS] * _FOLDS)
+    return np.moveaxis(drawn, -1, 0) * divide(bins.weights, rows)
+
+
+def _platt(bins: Bins, class_rows: Floats) -> tuple[Floats, Floats]:
+    scores = bins.middles[bins.starts(_KNOTS + 1)[len(bins) > _KNOTS + 1 :]]
+    return scores, fit_platt(bins, class_rows)(scores)
+
+
+def _isotonic(bins: Bins, class_rows: Floats) -> tuple[Floats, Floats]:
+    """Each step becomes one knot at its centre (Oron and Flournoy 2017)."""
+    from scipy.optimize import isotonic_regression
+
+    starts = bins.starts(int(np.clip(class_rows.min() // _ROWS_A_KNOT, 3, _KNOTS)))
+    weights, shares = np.add.reduceat(bins.weights, starts), bins.weights.sum(axis=1)
+    sums = np.add.reduceat(shares / shares.sum() * bins.middles, starts)
+    sums, weights = sums[weights.any(axis=1)], weights[weights.any(axis=1)]
+    sizes = weights.sum(axis=1)
+    doubted = weights + weights.sum(axis=0) / class_rows / 4  # keeps clear of 0 and 1
+    fitted = isotonic_regression(doubted[:, 1] / doubted.sum(axis=1), weights=sizes)
+    steps = fitted.blocks[:-1]
+    return np.add.reduceat(sums, steps) / np.add.reduceat(sizes / sizes.sum(), steps), fitted.x[
+        steps
+    ]
+
+
+def _rising(bins: Bins, scores: Floats, chances: Floats) -> tuple[Floats, Floats]:
+    """Strictly, and over the whole range of the scores."""
+    first, last, ends = (
+        chances[0] * 0.999,
+        1 - (1 - chances[-1]) * 0.999,
+        (bins.low[0], bins.high[-1]),
+    )
+    if _are_probabilities(bins):  # as the scores go on, but no more than halfway to 0 or 1
+        first = max(1 - (1 - chances[0]) / max(1 - scores[0], 1e-9), chances[0] / 2)
+        last = min(chances[-1] / max(scores[-1], 1e-9), (1 + chances[-1]) / 2)
+        ends = 0.0, 1.0
+    scores, kept = np.unique(np.r_[scores, ends], return_index=True)
+    chances = np.maximum.accumulate(np.r_[chances, first, last][kept])
+    return scores, chances * (1 - _RISE * np.arange(len(chances))[::-1])
+
+
+def _log_loss(chances: Floats, weights: Floats) -> float:
+    inside = chances.clip(1e-9, 1 - 1e-9)
+    return -float(weights[:, 0] @ np.log1p(-inside) + weights[:, 1] @ np.log(inside))
+
+
+def _are_probabilities(bins: Bins) -> bool:
+    return bool(bins.low[0] >= 0 and bins.high[-1] <= MAX_PROBABILITY)
