@@ -65,7 +65,7 @@ def measure(work: Callable[[], Any], warm_up: Callable[[], Any] | None = None) -
     """The median of three runs, or one run of slow work. `warm_up` is the same work, but small."""
     if warm_up is not None:
         warm_up()
-    return _median(partial(_once, work))
+    return _median(partial(once, work))
 
 
 def measure_process(module: str, *arguments: object) -> Timing:
@@ -103,7 +103,7 @@ def _median(run: Callable[[], Timing]) -> Timing:
     return Timing(seconds, max(run.megabytes for run in runs), runs[-1].result)
 
 
-def _once(work: Callable[[], Any]) -> Timing:
+def once(work: Callable[[], Any]) -> Timing:
     _return_free_memory()
     process = psutil.Process()
     before = process.memory_info().rss

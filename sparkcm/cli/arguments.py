@@ -21,6 +21,7 @@ _REQUIRE = "exit with status 4 if the test rows miss a constraint"
 # A flag from one of these sets displaces the job file's choice among the others.
 _ALTERNATIVES = (
     ("holdout", "folds"),
+    ("label", "labels"),
     ("features", "ignore"),
     ("test", "test_fraction", "test_after"),
 )
@@ -218,6 +219,7 @@ def _fit_flags(parser: ArgumentParser, default_test: str) -> Any:
     goal.add_argument(
         "--confidence", type=_share, metavar="C", help="that the constraints hold on new rows"
     )
+    goal.add_argument("--top", type=int, metavar="K", help="give each row exactly K labels")
     goal.add_argument("--group-rule", choices=("shared", "per_group"), help="for group constraints")
     goal.add_argument("--positive", metavar="LABEL", help="default: 1, true or yes")
     goal.add_argument("--costs", metavar="FILE.csv", help="with columns true,predicted,cost")
@@ -253,6 +255,9 @@ def _fit_flags(parser: ArgumentParser, default_test: str) -> Any:
 
     rows = parser.add_argument_group("the rows")
     rows.add_argument("--label", metavar="COL", help="the true class; default: label")
+    rows.add_argument(
+        "--labels", type=_names, metavar="COL,…", help="0/1 columns, or one of sets such as a,b"
+    )
     rows.add_argument("--weight", metavar="COL", help="how many rows each row stands for")
     rows.add_argument("--id", metavar="COL", help="rows with one id are not independent")
     rows.add_argument("--group", metavar="COL,…", help="adds figures for each group or combination")

@@ -8,9 +8,10 @@ from sparkcm.cli.inputs import open_model, read
 from sparkcm.cli.page import Page
 from sparkcm.cli.terminal import Terminal
 from sparkcm.core.reports.report import Report
+from sparkcm.multilabel.dispatch import evaluate
 from sparkcm.pipeline import saving
 from sparkcm.pipeline.baseline import Baseline
-from sparkcm.pipeline.evaluate import evaluate, require_constraints
+from sparkcm.pipeline.evaluate import require_constraints
 
 
 def run(args: Namespace, terminal: Terminal) -> None:

@@ -8,7 +8,7 @@ from sparkcm.cli.terminal import Terminal
 from sparkcm.core.errors import OptionError
 from sparkcm.core.progress import log
 from sparkcm.engines.writing import Output
-from sparkcm.pipeline.predict import predict
+from sparkcm.multilabel.dispatch import predict
 
 
 def run(args: Namespace, terminal: Terminal) -> None:
@@ -22,6 +22,6 @@ def run(args: Namespace, terminal: Terminal) -> None:
         log.info("Deciding the rows of %s", args.data)
         table = read(engine, args.data, args, model.schema.decimal)
         terminal.warn([*table.notices, *output.notices])
-        outcome = predict(table, model, output.write, args.probabilities, args.reasons)
+        outcome = predict(table, model, output, args.probabilities, args.reasons)
     terminal.warn(outcome.notices)
     terminal.decisions(outcome.decisions, outcome.undecided, args.out)

@@ -10,10 +10,10 @@ from sparkcm.core.progress import log
 from sparkcm.engines.rows import Engine
 from sparkcm.files.locations import TABLE_PREFIX
 from sparkcm.files.model_folder import check_target
+from sparkcm.multilabel.dispatch import train
 from sparkcm.pipeline import saving
 from sparkcm.pipeline.costs import read_costs, with_entries
 from sparkcm.pipeline.spec import Job, Spec
-from sparkcm.pipeline.train import train
 
 
 def run(args: Namespace, terminal: Terminal) -> None:
@@ -48,6 +48,8 @@ def job_of(args: Namespace) -> Job:
         review_accuracy=args.review_accuracy,
         priors=args.priors,
         solver=args.solver,
+        top=args.top,
+        label_cols=args.labels,
         randomized=args.randomized or None,
         group_col=args.group,
         id_col=args.id,

@@ -27,6 +27,10 @@ class NoRowsError(DataError):
     """A file is empty, or has nothing but a header."""
 
 
+class SeveralLabelsError(DataError):
+    """A line of LIBSVM has several labels or none, where one was expected."""
+
+
 class FileError(SparkcmError):
     """A file is missing, damaged or in the way."""
 

@@ -9,6 +9,7 @@ from sparkcm.core.amounts import Costs
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import OptionError
 from sparkcm.core.goal import Goal
+from sparkcm.core.label_arrays import is_matrix
 from sparkcm.core.labels import Classes, Label, refuse_non_classes, refuse_one_class
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.notices import warn
@@ -34,6 +35,7 @@ def tune(
     metric: str | Metric,
     *,
     constraints: Iterable[str] = (),
+    top: int | None = None,
     confidence: float | None = None,
     solver: str = "auto",
     randomized: bool | None = None,
@@ -61,11 +63,14 @@ def tune(
         A column for each class. For two classes it may be one score a row, of any range, that
         rises with the positive label; and for ordered classes, one that rises through them.
     labels : array
-        Each row's true class: numbers, strings or booleans.
+        Each row's true class: numbers, strings or booleans. For several labels a row, a matrix
+        of 0 and 1 in the shape of `probabilities`; either may be sparse.
     metric : str or a metric from `sparkcm.metrics.custom`
         Such as "f1", "gmean", "fbeta(beta=2)" or "cost".
     constraints : list of str
         Bounds that the rule must keep on these rows, such as "precision >= 0.9".
+    top : int
+        With several labels a row, give each row exactly this many.
     confidence : float from 0.5 to below 1
         The chance that all constraints also hold in the population.
     solver : str
@@ -124,6 +129,11 @@ def tune(
     >>> rule.threshold
     0.25
     """
+    if top is not None or is_matrix(labels):
+        options = dict(locals())
+        from sparkcm.multilabel.arrays import tune as tune_sets
+
+        return tune_sets(**options)
     clock = Clock()
     goal = replace(
         Goal.of(metric, costs, constraints, review_cost, review_accuracy),

@@ -24,3 +24,11 @@ def factorised(
     if len({isinstance(label, str) for label in seen}) > 1:
         raise DataError(f"{where} mixes numbers and text ({listing(map(repr, seen))}). Use one.")
     return codes, seen
+
+
+def is_matrix(cells: ArrayLike) -> bool:
+    """Whether there are several columns, dense or sparse."""
+    if isinstance(cells, list | tuple):
+        return bool(cells) and np.size(cells[0]) > 1
+    shape = getattr(cells, "shape", ())
+    return len(shape) == 2 and shape[1] > 1

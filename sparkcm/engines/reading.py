@@ -70,7 +70,8 @@ def _files(source: Location, options: ReadOptions) -> list[Location]:
 
 def _read_libsvm(engine: Engine, files: list[Location]) -> Table:
     chunks = engine.read_chunks([TextFile.of(file, whole_lines) for file in files])
-    return Table(chunks.map(partial(libsvm.parse_chunks, list(map(str, files)))), "libsvm", ".")
+    parse = partial(libsvm.parse_chunks, list(map(str, files)))
+    return Table(chunks.map(parse), "libsvm", ".", label_sets=chunks.map(partial(parse, sets=True)))
 
 
 def _read_json(

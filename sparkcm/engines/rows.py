@@ -124,6 +124,7 @@ class Table:
     decimal: str | None = None  # None: whatever the model was trained with
     notices: tuple[Notice, ...] = ()
     metadata: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # Spark's, by column
+    label_sets: Rows | None = None  # LIBSVM's rows, read with a list of labels in each
 
     @property
     def is_text(self) -> bool:

@@ -1,7 +1,8 @@
 """LIBSVM lines to arrays and back, a batch at a time.
 
 A line is `label [qid:n] index:value … [# comment]`. A compiled loop reads the indices and the short
-decimals, and Arrow converts any other number in place.
+decimals, and Arrow converts any other number in place. With `sets`, the label is any number of
+whole numbers with commas between them.
 """
 
 import re
@@ -15,19 +16,23 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Floats, Ints, read_only
-from sparkcm.core.errors import DataError, SetupError
+from sparkcm.core.errors import DataError, SetupError, SeveralLabelsError
 from sparkcm.core.shortening import clipped
 from sparkcm.files.text import stacked
 from sparkcm.table.sparse_rows import SparseRows
-from sparkcm.table.vectors import VECTOR, ones
+from sparkcm.table.vectors import VECTOR, lists, offsets_of, ones
 
 # Every vector has the largest size that Spark allows, so all files line up without being measured.
 VECTOR_SIZE = 2**31 - 1
 MAX_LINE = 64 << 20
 
 _COLUMNS = pa.schema({"label": pa.float64(), "features": VECTOR})
+_WITH_SETS = _COLUMNS.set(0, pa.field("label", pa.list_(pa.int64())))
+_SET = r"[+-]?\d{1,15}(\.0*)?(,[+-]?\d{1,15}(\.0*)?)*"
 _NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)"
 _NOT_DATA = rb"#.*|^\xef\xbb\xbf"
+
+Labels = NDArray[np.float64] | pa.ListArray
 
 
 @dataclass(frozen=True)
@@ -37,25 +42,27 @@ class BadLine:
     position: int
     text: str
     fault: str
+    is_set: bool = False  # it has several labels or none, where one was expected
 
 
-def parse_chunks(names: Sequence[str], batch: pa.RecordBatch) -> pa.RecordBatch:
+def parse_chunks(names: Sequence[str], batch: pa.RecordBatch, sets: bool = False) -> pa.RecordBatch:
     """Columns `label` and `features`. Indices stay as written, in vectors of `VECTOR_SIZE`."""
+    columns = _WITH_SETS if sets else _COLUMNS
     if not len(batch):
-        return pa.RecordBatch.from_pylist([], _COLUMNS)
+        return pa.RecordBatch.from_pylist([], columns)
     if find_spec("numba") is None:
         raise SetupError("Reading LIBSVM needs Numba on every executor: pip install numba.")
     parts = []
     for number, chunk in zip(batch["file"].to_pylist(), batch["chunk"], strict=True):
-        if isinstance(parsed := parse(memoryview(chunk.as_buffer())), BadLine):
-            raise DataError(
+        if isinstance(parsed := parse(memoryview(chunk.as_buffer()), sets), BadLine):
+            raise (SeveralLabelsError if parsed.is_set else DataError)(
                 f"'{names[number]}' has a line that is not LIBSVM, {parsed.text}: {parsed.fault}"
             )
-        parts.append(pa.table([parsed[0], parsed[1].to_arrow(VECTOR_SIZE)], schema=_COLUMNS))
-    return stacked(parts, _COLUMNS)
+        parts.append(pa.table([parsed[0], parsed[1].to_arrow(VECTOR_SIZE)], schema=columns))
+    return stacked(parts, columns)
 
 
-def parse(text: bytes | memoryview) -> tuple[NDArray[np.float64], SparseRows] | BadLine:
+def parse(text: bytes | memoryview, sets: bool = False) -> tuple[Labels, SparseRows] | BadLine:
     """The labels and rows of these lines, with indices as written, in ascending order."""
     for position, line in enumerate(bytes(text).splitlines() if len(text) > MAX_LINE else ()):
         if len(line) > MAX_LINE:
@@ -63,11 +70,12 @@ def parse(text: bytes | memoryview) -> tuple[NDArray[np.float64], SparseRows] | 
             start = _shown(line[:200].decode(errors="replace"))
             return BadLine(position, start, f"{limit} Check the file's line ends.")
     try:
-        return _parse(text)
+        return _parse(text, sets)
     except ValueError:
-        position = _first_bad(lines := bytes(text).splitlines())
+        position = _first_bad(lines := bytes(text).splitlines(), sets)
     words = [word.decode(errors="replace") for word in _words(lines[position])]
-    return BadLine(position, _shown(" ".join(words)), _fault(words))
+    is_set = not sets and not isinstance(parse(lines[position], sets=True), BadLine)
+    return BadLine(position, _shown(" ".join(words)), _fault(words, sets), is_set)
 
 
 def unparse(labels: pa.Array, rows: SparseRows) -> pa.Array:
@@ -80,7 +88,7 @@ def unparse(labels: pa.Array, rows: SparseRows) -> pa.Array:
     return pc.ascii_rtrim(pc.binary_join_element_wise(labels.cast(pa.string()), joined, " "), " ")
 
 
-def _parse(data: bytes | memoryview) -> tuple[NDArray[np.float64], SparseRows]:
+def _parse(data: bytes | memoryview, sets: bool) -> tuple[Labels, SparseRows]:
     from sparkcm.files.libsvm_kernel import most_rows_and_entries, scan
 
     ended = data if bytes(data[-1:]) == b"\n" else bytes(data) + b"\n"
@@ -89,17 +97,34 @@ def _parse(data: bytes | memoryview) -> tuple[NDArray[np.float64], SparseRows]:
     labels, offsets = np.empty(lines), np.zeros(lines + 1, np.int32)
     indices, values = np.empty(colons, np.int32), np.empty(colons)
     left = np.empty((lines + colons, 3), np.int64)
-    rows, others, are_ones, ascend = scan(text, labels, offsets, indices, values, left)
+    rows, others, are_ones, ascend = scan(text, labels, offsets, indices, values, left, sets)
     if rows < 0:
         raise ValueError("a word without an index")
-    if others:
-        starts, ends, places = left[:others].T
+    left, found = left[:others], None
+    if sets:
+        is_label = left[:, 2] < 0
+        left, found = left[~is_label], _sets(text, *left[is_label, :2].T)
+    if len(left):
+        starts, ends, places = left.T
         numbers, is_label = _numbers(text, starts, ends), places < 0
         labels[~places[is_label]], values[places[~is_label]] = numbers[is_label], numbers[~is_label]
     entries = offsets[rows]
     stored = ones(entries) if are_ones else values[:entries]
     parsed = SparseRows(offsets[: rows + 1], indices[:entries], stored)
-    return labels[:rows], parsed if ascend else _ascending(parsed)
+    return labels[:rows] if found is None else found, parsed if ascend else _ascending(parsed)
+
+
+def _sets(text: NDArray[np.uint8], starts: Ints, ends: Ints) -> pa.ListArray:
+    """The lists of whole numbers written in these stretches of the text, which may be empty."""
+    offsets = np.r_[0, np.cumsum(ends - starts)]
+    letters = text[np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], ends - starts)]
+    buffers = [None, *map(pa.py_buffer, (offsets, letters))]
+    words = pa.Array.from_buffers(pa.large_binary(), len(starts), buffers).cast(pa.string())
+    if not pc.all(pc.match_substring_regex(words, f"^({_SET})?$"), min_count=0).as_py():
+        raise ValueError("labels that are not whole numbers")
+    parts = pc.split_pattern(pc.if_else(ends > starts, words, None), ",")
+    numbers = pc.ascii_ltrim(parts.flatten(), "+").cast(pa.float64())
+    return lists(offsets_of(parts), numbers.cast(pa.int64()))
 
 
 def _numbers(text: NDArray[np.uint8], starts: Ints, ends: Ints) -> Floats:
@@ -125,13 +150,13 @@ def _ascending(rows: SparseRows) -> SparseRows:
     return SparseRows(rows.offsets, rows.indices[order], rows.values[order])
 
 
-def _first_bad(lines: list[bytes]) -> int:
+def _first_bad(lines: list[bytes], sets: bool) -> int:
     """Bisect, so that the parser itself stays the only judge of a line."""
     low, high = 0, len(lines)
     while high - low > 1:
         middle = (low + high) // 2
         try:
-            _parse(b"\n".join(lines[low:middle]))
+            _parse(b"\n".join(lines[low:middle]), sets)
             low = middle
         except ValueError:
             high = middle
@@ -143,16 +168,22 @@ def _words(line: bytes) -> list[bytes]:
     return [label, *pairs[bool(pairs) and pairs[0].startswith(b"qid:") :]]
 
 
-def _fault(words: list[str]) -> str:
+def _fault(words: list[str], sets: bool) -> str:
     """What is wrong with a line that the parser refused, and the way out."""
     label, *pairs = words
-    if ":" in label:
+    if sets:
+        if ":" in label:
+            pairs = words[label.startswith("qid:") :]
+        elif not _matches(_SET, label):
+            return f"the labels {_shown(label)} are not whole numbers between commas, as in 1,5."
+    elif ":" in label:
         return f"it starts with {_shown(label)}, not with a label. Give every row a label."
-    if _matches(f"{_NUMBER}(,{_NUMBER})+", label):
+    elif _matches(f"{_NUMBER}(,{_NUMBER})+", label):
         return (
-            f"{_shown(label)} is several labels. Give each row one: multi-label is not supported."
+            f"{_shown(label)} is several labels. Give each row one, or use a metric for several, "
+            "such as micro_f1 or macro_f1."
         )
-    if not _matches(_NUMBER, label):
+    elif not _matches(_NUMBER, label):
         return f"the label {_shown(label)} is not a number. Number the classes."
     seen = set()
     for pair in pairs:

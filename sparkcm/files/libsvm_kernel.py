@@ -45,12 +45,19 @@ def most_rows_and_entries(text: Bytes) -> tuple[int, int]:
 
 @compiled()
 def scan(
-    text: Bytes, labels: Floats, offsets: Ints, indices: Ints, values: Floats, left: Ints
+    text: Bytes,
+    labels: Floats,
+    offsets: Ints,
+    indices: Ints,
+    values: Floats,
+    left: Ints,
+    sets: bool,
 ) -> tuple[int, int, bool, bool]:
     """Fills the arrays. `values` is left untouched if they are all 1.
 
     A number that is not a short decimal is left to the caller: `left` gets its start, its end, and
-    its place in `values`, or the complement of its place in `labels`.
+    its place in `values`, or the complement of its place in `labels`. With `sets`, every row's
+    labels are left, and a row may start with its first feature.
 
     Returns the rows, the numbers left, whether all values are 1, and whether all indices ascend.
     The rows are −1 if a word that follows a label does not start with an index and a colon.
@@ -132,7 +139,9 @@ def scan(
         at = start = past_blanks(at)
         if in_word(at):
             at, labels[rows] = number_at(at)
-            if np.isnan(labels[rows]):
+            if sets and _COLON in text[start:at]:
+                at = start
+            if sets or np.isnan(labels[rows]):
                 left[others, 0], left[others, 1], left[others, 2] = start, at, ~rows
                 others += 1
             at, last = past_blanks(at), -1

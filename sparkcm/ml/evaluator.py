@@ -19,6 +19,8 @@ from sparkcm.engines.spark.typed_sql import label_values, survey_in_sql, weight_
 from sparkcm.ml.frames import spark_table
 from sparkcm.ml.params import MetricParams, spec_of
 from sparkcm.ml.persistence import Persistent
+from sparkcm.multilabel import predictions
+from sparkcm.multilabel.goal import choose_set_metric
 from sparkcm.pipeline.confusion import MOST_PAIRS, confusion, with_predictions
 from sparkcm.pipeline.inputs import indexed_by
 from sparkcm.pipeline.spec import Spec
@@ -47,9 +49,13 @@ class ConfusionEvaluator(Evaluator, MetricParams, Persistent):
 
     def isLargerBetter(self) -> bool:
         """False for metrics such as `cost` and `fpr`."""
+        if spec_of(self).asks_for_sets:
+            return choose_set_metric(self.getMetric()).greater_is_better
         return choose_metric(self.getMetric(), self.getCosts()).greater_is_better
 
     def _evaluate(self, dataset: DataFrame) -> float:
+        if (value := predictions.of_sets(dataset, spec_of(self))) is not None:
+            return value
         metric = choose_metric(self.getMetric(), self.getCosts())
         classes, counts = _counted(dataset, spec_of(self), make_two=True)
         try:

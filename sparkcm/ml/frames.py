@@ -18,6 +18,7 @@ from sparkcm.engines.spark.extension import Extension
 from sparkcm.engines.spark.rows import SparkRows
 from sparkcm.engines.spark.sql import pick
 from sparkcm.engines.spark.types import arrow_schema, spark_schema
+from sparkcm.multilabel.dispatch import has_sets
 from sparkcm.pipeline.deciding import Decider, Outputs
 from sparkcm.pipeline.limit import Limit
 from sparkcm.pipeline.model import Model
@@ -53,6 +54,10 @@ def _require_frame(frame: object, verb: str) -> None:
 def transformed(frame: DataFrame, model: Model, outputs: Outputs) -> DataFrame:
     """Lazy, so an invalid row fails the job that reaches it, unless it may be skipped."""
     _require_frame(frame, "transform")
+    if has_sets(model):
+        from sparkcm.multilabel.models import with_predicted_sets
+
+        return with_predicted_sets(frame, model, outputs)
     require_free(frame.columns, outputs)
     model = replace(model, schema=model.schema.for_columns(frame.columns))
     decider, schema = decider_of(model), arrow_schema(frame.schema)

@@ -8,12 +8,11 @@ from pyspark.sql import DataFrame
 from sparkcm.core.errors import OptionError
 from sparkcm.core.notices import warn
 from sparkcm.core.reports.report import Report, notices_of
-from sparkcm.core.rules.rule import Rule
+from sparkcm.core.rules.rule import Rule, rule_of
 from sparkcm.ml.frames import spark_table, transformed
 from sparkcm.ml.params import TuningParams, spec_of
 from sparkcm.ml.persistence import Persistent
-from sparkcm.pipeline.evaluate import evaluate
-from sparkcm.pipeline.fit import fit_typed
+from sparkcm.multilabel.dispatch import evaluate, fit_typed
 from sparkcm.pipeline.model import Model, typed_schema
 from sparkcm.pipeline.predict import outputs_of
 
@@ -28,7 +27,7 @@ class TunedStage(FittedStage, TuningParams, Persistent):
     @property
     def rule(self) -> Rule:
         """The decision rule."""
-        return Rule(self._model().policy, self.report)
+        return rule_of(self._model().policy, self.report)
 
     @property
     def report(self) -> Report | None:

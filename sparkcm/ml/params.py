@@ -81,6 +81,7 @@ class MetricParams(Params):
         lambda value: value,
     )
     labelCol = _text("labelCol", "the column of true labels: numbers, strings or booleans")
+    labelCols = _list("labelCols", "or, for several labels a row, a 0/1 column for each", str)
     predictionCol = _text("predictionCol", "the column of decisions, in the label's own type")
     weightCol = _text("weightCol", "the column of how many rows each row stands for")
     classes = _list("classes", "the labels, in the order of the probabilities", as_label)
@@ -107,6 +108,7 @@ class MetricParams(Params):
 
     getMetric, setMetric = _accessors(metric)
     getLabelCol, setLabelCol = _accessors(labelCol)
+    getLabelCols, setLabelCols = _accessors(labelCols)
     getPredictionCol, setPredictionCol = _accessors(predictionCol)
     getWeightCol, setWeightCol = _accessors(weightCol)
     getClasses, setClasses = _accessors(classes)
@@ -185,6 +187,7 @@ class TuningParams(MetricParams):
         "'shared' or 'per_group'",
         str,
     )
+    top = _whole("top", "with several labels a row, give each row exactly this many", least=1)
     solver = _text("solver", "the search for the rule; 'auto' chooses by the metric")
     randomized = _param(
         "randomized",
@@ -209,6 +212,7 @@ class TuningParams(MetricParams):
     getPerCol, setPerCol = _accessors(perCol)
     getGroupCol, setGroupCol = _accessors(groupCol)
     getGroupRule, setGroupRule = _accessors(groupRule)
+    getTop, setTop = _accessors(top)
     getSolver, setSolver = _accessors(solver)
     getRandomized, setRandomized = _accessors(randomized)
     getProbabilityCol, setProbabilityCol = _accessors(probabilityCol)

@@ -16,7 +16,7 @@ from sparkcm.core.errors import DataError, OptionError
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.notices import warn
 from sparkcm.core.reports.report import Report
-from sparkcm.core.rules.rule import Rule
+from sparkcm.core.rules.rule import Rule, rule_of
 from sparkcm.engines.choice import is_on_spark
 from sparkcm.engines.local.engine import LocalEngine
 from sparkcm.engines.local.frames import as_arrow, is_spark_frame
@@ -27,10 +27,10 @@ from sparkcm.engines.spark.mllib_scorer import MllibScorer
 from sparkcm.engines.spark.session import start_session
 from sparkcm.files.locations import LocalLocation, is_local
 from sparkcm.ml.frames import spark_table, transformed
+from sparkcm.multilabel.dispatch import evaluate, has_sets
 from sparkcm.pipeline import saving
 from sparkcm.pipeline.baseline import Baseline
 from sparkcm.pipeline.drift import Usual
-from sparkcm.pipeline.evaluate import evaluate
 from sparkcm.pipeline.model import Model
 from sparkcm.pipeline.monitor import monitor
 from sparkcm.pipeline.predict import decider_of, outputs_of, watched
@@ -64,7 +64,7 @@ class SavedModel(Transformer):
     @property
     def rule(self) -> Rule:
         """The decision rule."""
-        return Rule(self._model.policy, self.report)
+        return rule_of(self._model.policy, self.report)
 
     @property
     def report(self) -> Report:
@@ -293,4 +293,10 @@ def load(path: str | PathLike[str]) -> SavedModel:
     model = saving.load(path)
     if isinstance(model.scorer, MllibScorer) and is_on_spark():
         model.scorer.models()  # now, while the folder is sure to be the one that was checked
-    return SavedModel(model)
+    return held(model)
+
+
+def held(model: Model) -> SavedModel:
+    from sparkcm.multilabel.models import SetModel
+
+    return SetModel(model) if has_sets(model) else SavedModel(model)

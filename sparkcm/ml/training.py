@@ -23,7 +23,8 @@ from sparkcm.engines.spark.engine import SparkEngine
 from sparkcm.engines.spark.session import start_session
 from sparkcm.files.formats import ReadOptions
 from sparkcm.ml.frames import require_batch
-from sparkcm.ml.saved_model import SavedModel, source_name
+from sparkcm.ml.saved_model import SavedModel, held, source_name
+from sparkcm.multilabel import dispatch
 from sparkcm.pipeline import train as pipeline
 from sparkcm.pipeline.costs import read_costs
 from sparkcm.pipeline.spec import DRIVER_ROWS, Job, Spec, time_text
@@ -34,6 +35,8 @@ def train(
     metric: str | Metric,
     *,
     label: str = "label",
+    labels: Sequence[str] | None = None,
+    top: int | None = None,
     features: Sequence[str] | None = None,
     ignore: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,
@@ -81,7 +84,11 @@ def train(
     metric : str or a metric from `sparkcm.metrics.custom`
         Such as "f1", "gmean", "fbeta(beta=2)" or "cost".
     label : str
-        The column of true classes.
+        The column of true classes; or of lists, for several labels a row.
+    labels : list of str
+        For several labels a row: a column of 0 and 1 for each, or one column of text such as "a,b".
+    top : int
+        With several labels a row, give each row exactly this many.
     features, ignore : list of str
         Learn from only these columns, or from all but these.
     categorical : list of str
@@ -153,6 +160,8 @@ def train(
         positive_label=None if positive is None else as_label(positive),
         costs={} if isinstance(costs, str | PathLike) else costs,
         label_col=str(label),
+        label_cols=_as_list(labels),
+        top=top,
         weight_col=weight,
         group_col=",".join(group) if isinstance(group, list | tuple) else group and str(group),
         id_col=id,
@@ -184,9 +193,9 @@ def train(
 
         if costs_file:
             job = replace(job, spec=replace(spec, costs=read_costs(chosen, costs_file, decimal)))
-        model = pipeline.train(job, reader(data), None if test is None else reader(test), warn)
+        model = dispatch.train(job, reader(data), None if test is None else reader(test), warn)
     warn(notices_of(model.report) if model.report else ())
-    return SavedModel(model)
+    return held(model)
 
 
 @contextmanager

@@ -66,7 +66,7 @@ class Schedule:
         Where the driver has a copy of the rows, only the final model is fitted on the cluster.
         """
         near, scorers = _near(recipe, training), []
-        for low, high in self._ranges:
+        for low, high in self.ranges:
             if between(near, low, high, inside=False).is_empty():
                 raise DataError(
                     f"After the split of {counted(training.count, 'row')}, none is left to learn "
@@ -77,7 +77,7 @@ class Schedule:
         return scorers
 
     def held_out(self, recipe: Recipe, training: TrainingRows) -> list[Rows]:
-        return [between(_near(recipe, training), low, high) for low, high in self._ranges]
+        return [between(_near(recipe, training), low, high) for low, high in self.ranges]
 
     def tuning_rows(self, recipe: Recipe, scorers: list[Scorer], training: TrainingRows) -> Rows:
         """The held-out rows, with `SCORES` from the models that `fit` gave."""
@@ -88,7 +88,7 @@ class Schedule:
         return parts[0].engine.stack(parts)
 
     @property
-    def _ranges(self) -> list[tuple[float, float]]:
+    def ranges(self) -> list[tuple[float, float]]:
         if self.folds:
             return [(k / self.folds, (k + 1) / self.folds) for k in range(self.folds)]
         return [(1 - (self.holdout or 0), 1.0)]

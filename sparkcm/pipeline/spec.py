@@ -23,6 +23,7 @@ LEARNERS = (*LOGISTIC, "gbt", "xgboost", "online", "auto")
 DRIVER_ROWS = 200_000
 
 _DRIVER_SCORES = 20_000_000  # with many classes, the default is as many rows as hold these
+_ONLY_OF_SETS = r"\s*(micro.f1|sample.f1|hamming.loss|macro.(recall|precision|gmean))\s*"
 _OF_LEARNING = (
     "features_col",
     "learner",
@@ -58,6 +59,8 @@ class Spec:
     limit: int | None = None
     per_col: str | None = None
     label_col: str = "label"
+    label_cols: Sequence[str] | None = None
+    top: int | None = None
     weight_col: str | None = None
     group_col: str | None = None
     id_col: str | None = None
@@ -91,6 +94,12 @@ class Spec:
             name = re.sub("_(.)", lambda x: x[1].upper(), each.name)
             params[name] = plain(name, _SHOWN_IF_UNSET.get(each.name) if value is None else value)
         return params
+
+    @property
+    def asks_for_sets(self) -> bool:
+        """Whether the options alone say that a row has several labels."""
+        is_named = re.fullmatch(_ONLY_OF_SETS, str(self.metric), re.IGNORECASE)
+        return bool(is_named or self.label_cols) or self.top is not None
 
     @property
     def skip(self) -> bool:
@@ -136,7 +145,7 @@ class Spec:
         """All that can be checked before a row is read."""
         if not (isinstance(self.seed, Integral) and 0 <= self.seed < 2**63):
             raise OptionError(f"seed must be a whole number of at least 0, not {self.seed!r}.")
-        _ = self.goal, self.skip
+        _ = self.asks_for_sets or self.goal, self.skip
         if self.learns:
             self._check_learner()
             self._check_schedule()

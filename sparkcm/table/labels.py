@@ -141,7 +141,7 @@ def plain_labels(column: pa.Array, name: str, role: str, kind: Kind | None = Non
     )
 
 
-def indices_among(labels: pa.Array, known: Sequence[Label]) -> Ints:
+def indices_among(labels: pa.Array, known: Sequence[Label] | pa.Array) -> Ints:
     """The index of each plain label among the known ones, or −1. As in SQL, true is not 1."""
     if pa.types.is_dictionary(labels.type):
         places = np.append(indices_among(labels.dictionary, known), np.int32(-1))

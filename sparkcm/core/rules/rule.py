@@ -85,7 +85,7 @@ class Rule:
 
         Raises `SparkcmError` if `text` is damaged, or comes from a later release.
         """
-        return Rule(saved_form.from_json(text))
+        return rule_of(saved_form.from_json(text))
 
     def to_json(self) -> str:
         """The rule as versioned plain data, exact to the last bit."""
@@ -284,6 +284,15 @@ class Rule:
         return "\n".join(describe(self._policy))
 
     __repr__ = __str__
+
+
+def rule_of(policy: Policy, report: Report | None = None) -> Rule:
+    """The public face of a policy."""
+    if type(policy) is Policy:
+        return Rule(policy, report)
+    from sparkcm.multilabel.arrays import SetRule
+
+    return SetRule(policy, report)
 
 
 def policy_of(rule: Rule) -> Policy:

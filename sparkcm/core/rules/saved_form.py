@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import singledispatch
 from itertools import pairwise
 from math import isclose, isfinite
 from typing import Any
@@ -26,10 +27,12 @@ from sparkcm.core.saved import check_version, parse_json, reading
 from sparkcm.core.shortening import clipped
 
 VERSION = 2  # a rule that version 1 can hold is still written as that
+OF_SETS = "sparkcm.label_rule"  # the format of a rule for several labels a row
 MAX_CHARACTERS = 2**30  # a loss matrix of 2,000 classes takes an eighth of this
 MAX_DEPTH = 16  # a rule needs 7
 
 
+@singledispatch
 def encode(policy: Policy) -> dict[str, Any]:
     classes, groups = policy.classes, policy.groups
     parts = [
@@ -74,6 +77,10 @@ def _is_deeper(value: Any, levels: int) -> bool:
 
 def decode(saved: Any, what: str = "The rule") -> Policy:
     with reading(what):
+        if saved["format"] == OF_SETS:
+            from sparkcm.multilabel.policy import decode as decode_sets
+
+            return decode_sets(saved, what)
         if saved["format"] != "sparkcm.rule":
             raise ValueError("it is not a rule")
         check_version(saved["version"], VERSION, what)

@@ -75,7 +75,7 @@ class SqlWriter:
             value = writer._rule(needed[-1], group)
         if len(value) > _MOST_CHARACTERS:
             raise _too_long()
-        is_null = _balanced([f"{name} IS NULL" for name in needed], "OR")
+        is_null = balanced([f"{name} IS NULL" for name in needed], "OR")
         return f"CASE WHEN {is_null} THEN NULL ELSE {value} END"
 
     def _rule(self, draw: str, group: str | Sequence[str] | None) -> str:
@@ -125,30 +125,30 @@ class SqlWriter:
         return f"CASE {subject}{' '.join(cases)} END"
 
     def _mixture(self, mixture: Mixture, draw: str) -> str:
-        tests = [f"{draw} < {_number(cut)}" for cut in mixture.cuts.tolist()]
+        tests = [f"{draw} < {number(cut)}" for cut in mixture.cuts.tolist()]
         return _first_of(tests, list(map(self._atom, mixture.atoms)))
 
     def _atom(self, atom: Atom) -> str:
         labels = self.labels
         if isinstance(atom, Threshold):
-            reached = f"{self.cells[atom.scored]} >= {_number(atom.value)}"
+            reached = f"{self.cells[atom.scored]} >= {number(atom.value)}"
             return _first_of([reached], [labels[atom.scored], labels[1 - atom.scored]])
         if isinstance(atom, Cuts):
-            return _first_of([f"{self.cells[0]} < {_number(x)}" for x in atom.values], labels)
+            return _first_of([f"{self.cells[0]} < {number(x)}" for x in atom.values], labels)
         if isinstance(atom, Band):
             score = self.cells[atom.cut.scored]
-            inside = f"{score} >= {_number(atom.low)} AND {score} < {_number(atom.high)}"
+            inside = f"{score} >= {number(atom.low)} AND {score} < {number(atom.high)}"
             return _first_of([inside], [labels[2], self._atom(atom.cut)])
         if isinstance(atom, Cutoffs):
             results = [
-                _first_of([f"{cell} >= {_number(value)}"], [label, labels[-1]])
+                _first_of([f"{cell} >= {number(value)}"], [label, labels[-1]])
                 for cell, value, label in zip(self.cells, atom.values, labels, strict=False)
             ]
             return replace(self, labels=results)._atom(most_probable(len(results)))
         if isinstance(atom, ClassWeights):
-            gains = [f"{x} * {_number(y)}" for x, y in zip(self.cells, atom.weights, strict=True)]
+            gains = [f"{x} * {number(y)}" for x, y in zip(self.cells, atom.weights, strict=True)]
             for index, offset in enumerate(atom.offsets):
-                gains[index] += f" + {_number(offset)}"
+                gains[index] += f" + {number(offset)}"
         else:
             gains = [f"-({each})" for each in self._expected(atom)]
         if self.dialect.greatest is None or (self.policy.pricing and len(gains) <= 3):
@@ -159,9 +159,7 @@ class SqlWriter:
     def _expected(self, atom: LossMatrix) -> list[str]:
         """Each action's loss. Leaving out the terms that are 0 changes no bit."""
         return [
-            " + ".join(
-                f"{x} * {_number(y)}" for x, y in zip(self._inputs, losses, strict=True) if y
-            )
+            " + ".join(f"{x} * {number(y)}" for x, y in zip(self._inputs, losses, strict=True) if y)
             or "0e0"
             for losses in zip(*atom.loss, strict=True)
         ]
@@ -182,17 +180,17 @@ class SqlWriter:
         if not isinstance(calibration, Interpolated):
             pairs, power = (
                 zip(self.cells, calibration.factors, strict=True),
-                _number(calibration.power),
+                number(calibration.power),
             )
-            return [f"POWER({cell}, {power}) * {_number(factor)}" for cell, factor in pairs]
+            return [f"POWER({cell}, {power}) * {number(factor)}" for cell, factor in pairs]
         score = self.cells[calibration.scored]
         knots = list(zip(calibration.scores, calibration.chances, strict=True))
         lines = [
-            f"{_number((y1 - y0) / (x1 - x0))} * ({score} - {_number(x0)}) + {_number(y0)}"
+            f"{number((y1 - y0) / (x1 - x0))} * ({score} - {number(x0)}) + {number(y0)}"
             for (x0, y0), (x1, y1) in pairwise(knots)
         ]
-        tests = [f"{score} < {_number(x)}" for x, _ in knots]
-        chance = _first_of(tests, [_number(knots[0][1]), *lines, _number(knots[-1][1])])
+        tests = [f"{score} < {number(x)}" for x, _ in knots]
+        chance = _first_of(tests, [number(knots[0][1]), *lines, number(knots[-1][1])])
         return [f"(1e0 - {chance})", chance][:: 1 if calibration.scored else -1]
 
     def _greatest(self, values: list[str]) -> str:
@@ -217,12 +215,12 @@ def _too_long() -> OptionError:
 def _beats(gains: list[str]) -> list[str]:
     """For each but the last: is it at least as great as all after it?"""
     return [
-        _balanced([f"{gain} >= {other}" for other in gains[index + 1 :]], "AND")
+        balanced([f"{gain} >= {other}" for other in gains[index + 1 :]], "AND")
         for index, gain in enumerate(gains[:-1])
     ]
 
 
-def _number(value: float) -> str:
+def number(value: float) -> str:
     """With an exponent, which makes it a double in every engine, and not a decimal."""
     text = repr(float(value))
     return text if "e" in text else f"{text}e0"
@@ -233,9 +231,9 @@ def _first_of(tests: list[str], results: list[str]) -> str:
     return f"CASE {cases}ELSE {results[-1]} END" if tests else results[-1]
 
 
-def _balanced(tests: list[str], joiner: str) -> str:
+def balanced(tests: list[str], joiner: str) -> str:
     """Engines limit how deep an expression may be, and a long chain is deep."""
     if len(tests) <= 16:
         return f" {joiner} ".join(tests)
     half = len(tests) // 2
-    return f"({_balanced(tests[:half], joiner)}) {joiner} ({_balanced(tests[half:], joiner)})"
+    return f"({balanced(tests[:half], joiner)}) {joiner} ({balanced(tests[half:], joiner)})"

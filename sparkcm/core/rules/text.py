@@ -1,6 +1,7 @@
 """A rule in plain words."""
 
 from collections.abc import Iterator
+from functools import singledispatch
 
 import numpy as np
 
@@ -27,6 +28,7 @@ _LONGEST_NAME = 24
 _ROOM = 94  # for a name and its row of losses, in a line of 100 characters
 
 
+@singledispatch
 def describe(policy: Policy) -> Iterator[str]:
     classes, mixtures, groups = policy.classes, policy.mixtures, policy.groups
     names = [classes.name(index) for index in range(len(classes))]

@@ -132,7 +132,7 @@ def named_by(columns: Sequence[str], classes: Classes) -> Classes | None:
     ]
     if sorted(order) != list(range(len(classes))):
         return None
-    return Classes(tuple(classes.labels[index] for index in order))
+    return type(classes)(tuple(classes.labels[index] for index in order))
 
 
 def require_named_order(columns: Sequence[str], classes: Classes) -> None:

@@ -25,11 +25,11 @@ def best_mixture(problem: Problem, ledger: AtomLedger) -> tuple[CountedMixture, 
         right, priors = np.stack(list(map(hits, counts))) / total, counts[0].sum(axis=1) / total
         by_hits = partial(metric.by_hits, priors=priors, smoothing=smoothing)
         shares, slopes = (
-            _max_min(right, priors) if is_minimum(metric) else _max_smooth(by_hits, right)
+            _max_min(right, priors) if is_minimum(metric) else max_smooth(by_hits, right)
         )
         gradient = np.diag(slopes)
     else:
-        shares, gradient = _max_smooth(
+        shares, gradient = max_smooth(
             lambda mixed: (metric.smoothed(mixed, smoothing), metric.gradient(mixed, smoothing)),
             np.stack(counts) / total,
         )
@@ -62,7 +62,7 @@ def _max_min(right: Floats, priors: Floats) -> tuple[Floats, Floats]:
     return result.x[:-1], slopes
 
 
-def _max_smooth(
+def max_smooth(
     value_and_gradient: Callable[[Floats], tuple[float, Floats]], points: Floats
 ) -> tuple[Floats, Floats]:
     from scipy.optimize import minimize

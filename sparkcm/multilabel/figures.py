@@ -1,0 +1,156 @@
+"""How a rule does on some rows, and the report of a run."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.errors import counted, listing
+from sparkcm.core.notices import Notice
+from sparkcm.core.progress import Clock
+from sparkcm.core.reports import account
+from sparkcm.core.reports.data import Part, ReportData, Verdict
+from sparkcm.multilabel.atoms import Atom, Thresholds, TopK
+from sparkcm.multilabel.blocks import Blocks
+from sparkcm.multilabel.counting import Counts, Survey, count_in_bags
+from sparkcm.multilabel.goal import Bound, Goal, SetMetric, of_one_label
+from sparkcm.multilabel.policy import SetPolicy
+
+
+def most_probable(labels: int, fill: Ints | None) -> Atom:
+    """The baseline: the K most probable labels, or those that are likelier than not."""
+    return Thresholds(np.full(labels, 0.5)) if fill is None else TopK.most_probable(labels, fill)
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The counts have a first axis of bags."""
+
+    policy: SetPolicy
+    metric: SetMetric
+    bounds: Sequence[Bound]
+    survey: Survey
+    counts: Counts
+    baseline: Counts
+    is_test: bool
+    skipped: int = 0
+    passes: int = 1
+
+    @staticmethod
+    def of_rule(blocks: Blocks, policy: SetPolicy, goal: Goal, skip: bool) -> "Evaluation":
+        """One pass."""
+        atom, labels = policy.atom, policy.classes.labels
+        usual = most_probable(len(labels), atom.fill if isinstance(atom, TopK) else None)
+        bounds = goal.bounds(labels)
+        survey, (counts, baseline) = count_in_bags(blocks, [atom, usual], len(labels))
+        skipped = survey.checked(skip).skipped
+        return Evaluation(policy, goal.metric, bounds, survey, counts, baseline, True, skipped)
+
+    def figures(self) -> Part:
+        metric, counts, usual = self.metric, self.counts.total(), self.baseline.total()
+        value, baseline = float(counts.value(metric)), float(usual.value(metric))
+        others, others_usual = self.counts.less_each_bag(), self.baseline.less_each_bag()
+        gains = others.value(metric) - others_usual.value(metric)
+        part = {
+            "rows": self.survey.rows,
+            "value": value,
+            "baseline": baseline,
+            "interval": _interval(value, others.value(metric), 0),
+            "gain_interval": _interval(value - baseline, gains, -1) if self.is_test else None,
+            "corrected_value": None,
+            "threshold_interval": None,
+            "confusion": [],  # each label has its own, in `per_class`
+            "baseline_confusion": None,
+            "per_class": self._per_label(counts.matrices, usual.matrices),
+            "calibration": None,
+            "groups": [],
+            "constraints": [_verdict(x, counts.matrices, others.matrices) for x in self.bounds],
+        }
+        return cast(Part, part)
+
+    @property
+    def notices(self) -> Iterator[Notice]:
+        part, labels = "test" if self.is_test else "tuning", self.policy.classes
+        if self.skipped:
+            yield Notice("skipped_rows", f"Skipped {counted(self.skipped, f'invalid {part} row')}.")
+        absent = np.flatnonzero(self.survey.positives == 0)
+        if len(absent) and self.metric.over == "labels":
+            yield Notice(
+                "absent_labels",
+                f"The {part} rows lack {counted(len(absent), 'label')} "
+                f"({listing(map(labels.name, absent))}). Each counts as 0 in {self.metric.name}.",
+            )
+        is_free = isinstance(self.policy.atom, Thresholds) and not (self.bounds or self.is_test)
+        if is_free and self.metric.name in ("macro_recall", "macro_precision"):
+            yield Notice(
+                "trivial_rule",
+                f"By itself {self.metric.name} is best with nearly all labels, or nearly none. Set "
+                "top, or add a constraint such as 'precision >= 0.5' or 'recall >= 0.5'.",
+            )
+
+    def _per_label(self, counts: Floats, usual: Floats) -> list[dict[str, Any]]:
+        columns: dict[str, list[Any]] = {
+            "class": list(self.policy.classes.labels),
+            "rows": self.survey.positive_rows.astype(np.int64).tolist(),
+            "weight": self.survey.positives.tolist(),
+            "confusion": (counts if (counts % 1).any() else counts.astype(np.int64)).tolist(),
+        }
+        for prefix, matrices in (("", counts), ("baseline_", usual)):
+            for name in ("recall", "precision", "f1"):
+                columns[prefix + name] = of_one_label(name)(matrices).tolist()
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+@dataclass(frozen=True)
+class Account:
+    """All that a run found. It needs `tuning`, `test` or both."""
+
+    engine: str
+    params: dict[str, Any]
+    tuning: Evaluation | None = None
+    test: Evaluation | None = None
+    solver: str | None = None
+    features: list[str] | None = None
+    learner: dict[str, Any] | None = None
+    command: str | None = None
+    notices: Sequence[Notice] = field(default_factory=list)
+
+    def report(self, clock: Clock) -> ReportData:
+        parts = [each for each in (self.tuning, self.test) if each]
+        notices = (*self.notices, *(notice for each in parts for notice in each.notices))
+        # Our evaluations answer the few questions that a report asks of those for one class.
+        return account.Account(
+            **(vars(self) | {"notices": notices}),
+            policy=parts[0].policy,
+            skipped=sum(each.skipped for each in parts),
+            passes=parts[0].passes,
+            seconds=clock.seconds,
+        ).report()
+
+
+def _verdict(bound: Bound, counts: Floats, others: Floats) -> Verdict:
+    """A bound on every label shows the label that is worst off."""
+    label = bound.judged_label(counts)
+    matrix, rest = (
+        x.sum(axis=-3) if label is None else x[..., label, :, :] for x in (counts, others)
+    )
+    value = float(bound.ratio(matrix))
+    can_be_judged = bound.is_for_every or bound.constraint.can_be_judged(matrix[None])
+    return {
+        "constraint": bound.constraint.text,
+        "value": value,
+        "interval": _interval(value, bound.ratio(rest), 0),
+        "met": bound.shortfall(counts) == 0 if can_be_judged else None,
+    }
+
+
+def _interval(value: float, without_each_bag: Floats, lowest: float) -> list[float]:
+    """95%, by the jackknife over bags of rows."""
+    from scipy.special import stdtrit
+
+    if (bags := len(without_each_bag)) < 2:
+        return [lowest, 1.0]
+    reach = float(stdtrit(bags - 1, 0.975) * np.sqrt((bags - 1) * without_each_bag.var()))
+    return [max(value - reach, lowest), min(value + reach, 1.0)]
