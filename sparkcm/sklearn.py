@@ -18,14 +18,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from sparkcm.core.amounts import Costs
 from sparkcm.core.arrays import Flags, Floats, Ints, tally
 from sparkcm.core.errors import DataError, OptionError, SparkcmError
 from sparkcm.core.goal import Goal
 from sparkcm.core.in_memory import tune
 from sparkcm.core.labels import Classes, as_label
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.metrics.catalogue import Costs, choose_metric
-from sparkcm.core.rules.atoms import gains_of
+from sparkcm.core.metrics.catalogue import choose_metric
 from sparkcm.core.rules.rule import policy_of
 from sparkcm.core.scores.matrix import as_columns, as_scores
 from sparkcm.table import draws
@@ -187,9 +187,10 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         )
         self.estimator_, self.classes_, self.report_ = fitted, classes, self.rule_.report
         for name in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
             if hasattr(fitted, name):
                 setattr(self, name, getattr(fitted, name))
+            elif hasattr(self, name):
+                delattr(self, name)
         return self
 
     def predict(self, X: Any, groups: ArrayLike | None = None) -> NDArray[Any]:
@@ -209,7 +210,7 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         """
         scores, policy = self._scores(X), policy_of(self.rule_)
         columns = as_columns(scores, policy.classes.scored)
-        gains = gains_of(policy.mixtures[0].atoms[0], columns)
+        gains = policy.preferences(columns, None, None)
         if len(self.classes_) > 2:
             return gains
         signs = 2 * policy.decide(columns, np.zeros(len(columns))) - 1  # which settle ties
@@ -364,7 +365,7 @@ def _folds(
     places[counts] = rows.groupby(["label", "key", "copy"]).ngroup() % folds
     if rows["label"].nunique() < 2:
         raise DataError("The rows that have weight are all of one class. Tuning needs two classes.")
-    splits = []
+    splits: list[tuple[Ints, Ints]] = []
     for fold in np.unique(places):
         training = places != fold
         for label in np.setdiff1d(labels, labels[training & counts]):

@@ -30,5 +30,5 @@ def is_matrix(cells: ArrayLike) -> bool:
     """Whether there are several columns, dense or sparse."""
     if isinstance(cells, list | tuple):
         return bool(cells) and np.size(cells[0]) > 1
-    shape = getattr(cells, "shape", ())
+    shape: tuple[int, ...] = getattr(cells, "shape", ())
     return len(shape) == 2 and shape[1] > 1

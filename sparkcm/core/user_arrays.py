@@ -57,7 +57,7 @@ class Arrays:
         """The valid rows that have weight. `choose_classes` gets the labels seen and the scores."""
         skip, scores = skips(self.handle_invalid), as_scores(self.probabilities)
         codes, seen = factorised(self.labels, len(scores), LABELS, MAX_CLASSES)
-        weights = _as_weights(self.weights, len(scores))
+        weights = as_weights(self.weights, len(scores))
         amounts = read_amounts(self.columns, amount_names, len(scores))
         if len(seen) > MAX_CLASSES:
             refuse_non_classes(seen, LABELS)
@@ -90,7 +90,8 @@ class Arrays:
         ids = None if self.ids is None else _as_ids(self.ids, len(scores))
         if not counts.all():
             scores, indices, weights = scores[counts], indices[counts], weights[counts]
-            ids, amounts = (None if each is None else each[counts] for each in (ids, amounts))
+            ids = None if ids is None else ids[counts]
+            amounts = None if amounts is None else amounts[counts]
         weightless = int(valid.sum()) - len(indices)
         result = ArrayScores.of_valid(scores, indices, weights, classes, weightless, skipped)
         result = result.with_columns(ids=ids, amounts=amounts)
@@ -147,7 +148,7 @@ def _places(seen: Sequence[Label], among: Sequence[Label]) -> Ints:
     return np.array([*(places.get(label, -1) for label in seen), -1], dtype=np.int16)
 
 
-def _as_weights(weights: ArrayLike | None, rows: int) -> Floats:
+def as_weights(weights: ArrayLike | None, rows: int) -> Floats:
     try:
         amounts = np.ones(rows) if weights is None else as_numbers(weights)
     except (TypeError, ValueError) as error:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +33,7 @@ _SET = r"[+-]?\d{1,15}(\.0*)?(,[+-]?\d{1,15}(\.0*)?)*"
 _NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)"
 _NOT_DATA = rb"#.*|^\xef\xbb\xbf"
 
-Labels = NDArray[np.float64] | pa.ListArray
+Labels: TypeAlias = NDArray[np.float64] | pa.ListArray
 
 
 @dataclass(frozen=True)

@@ -163,7 +163,7 @@ def train(
         label_cols=_as_list(labels),
         top=top,
         weight_col=weight,
-        group_col=",".join(group) if isinstance(group, list | tuple) else group and str(group),
+        group_col=group if group is None or isinstance(group, str) else ",".join(group),
         id_col=id,
         time_col=time,
         handle_invalid="skip" if skip_invalid else handle_invalid,

@@ -20,6 +20,7 @@ from sparkcm.core.rules.rule import Rule
 from sparkcm.core.scores.class_order import require_named_order
 from sparkcm.core.scores.matrix import as_numbers, column_names
 from sparkcm.core.threads import in_threads
+from sparkcm.core.user_arrays import as_weights
 from sparkcm.multilabel import vocabulary
 from sparkcm.multilabel.atoms import decide
 from sparkcm.multilabel.blocks import (
@@ -175,7 +176,7 @@ def _blocks(probabilities: Any, labels: Any, weights: ArrayLike | None, ids: Any
             "labels a row each has a column for each label, as from MultiLabelBinarizer."
         )
     count, width = scores.shape
-    amounts, keys = in_memory.as_weights(weights, count), None
+    amounts, keys = as_weights(weights, count), None
     if ids is not None:
         codes, _ = pd.factorize(np.asarray(ids, dtype=object).ravel(), sort=True)
         if len(codes) != count:

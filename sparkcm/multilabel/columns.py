@@ -122,8 +122,8 @@ class Reader:
 
     def typed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Only our own columns are left. `LABEL` lists places, with −1 for an unknown label."""
-        weights, weight = np.ones(len(batch)), self.schema.weight
-        if weight:
+        weights: Floats = np.ones(len(batch))
+        if weight := self.schema.weight:
             column = column_of(batch, weight, "weight")
             weights = read_numbers(column, weight, "weight", self.schema.decimal)
         columns = {LABEL: self.sets(batch), WEIGHT: pa.array(weights)} | self.inputs(batch)

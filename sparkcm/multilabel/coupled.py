@@ -101,7 +101,7 @@ class Coupled:
         for _ in range(int(np.clip(_CUTS_IN_ALL_MOVES // len(options), 10, _MOST_MOVES))):
             present = chosen[owners]
             pooled = counts[chosen].sum(axis=0) + (counts - counts[present])
-            merits = own - own[present]
+            merits: Floats = own - own[present]
             if self.metric.over != "labels":
                 merits = self.metric.binary.merit(pooled)
             gains, short = merits - merits[chosen[0]], self._shortfall(pooled)

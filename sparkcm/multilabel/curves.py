@@ -183,7 +183,7 @@ def _fetched(blocks: Blocks, of: Callable[[Block], _Scores]) -> tuple[Bins, Ints
 def _binned(blocks: Blocks, of: Callable[[Block], _Scores], size: int) -> tuple[Bins, Ints]:
     """A bin for each cell that has scores; and the bins' cells."""
     histogram = partial(_histogram, size)
-    bins = histogram([blocks.reduce(of, histogram)])  # type: ignore[misc]
+    bins = histogram([blocks.reduce(of, histogram)])
     cells = np.flatnonzero(bins.low <= bins.high)
     return bins[cells], cells
 

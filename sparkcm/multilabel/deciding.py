@@ -71,7 +71,7 @@ class Decider:
         """Decided rows; and a function, for when they have been read, that may refuse them."""
         schema = self.reader.schema
         checks = schema.cell_counts(labelled=False, grouped=False)
-        sizes = Summary(_sizes, lambda parts: sum(parts, Counter[int]()))
+        sizes = Summary[Counter[int]](_sizes, lambda parts: sum(parts, Counter[int]()))
         rows, result = rows.map(self.decide).watch(together(checks, sizes))
 
         def outcome() -> Outcome:

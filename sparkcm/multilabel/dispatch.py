@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Any
 
 import pyarrow as pa
 
@@ -18,6 +17,7 @@ from sparkcm.pipeline import evaluate as one_evaluate
 from sparkcm.pipeline import fit as one_fit
 from sparkcm.pipeline import predict as one_predict
 from sparkcm.pipeline import train as one_train
+from sparkcm.pipeline.baseline import Baseline
 from sparkcm.pipeline.model import Model
 from sparkcm.pipeline.spec import Job, Spec
 
@@ -55,19 +55,21 @@ def fit_typed(table: Table, spec: Spec) -> Model:
     return (fitting if holds_sets(table, spec) else one_fit).fit_typed(table, spec)
 
 
-def evaluate(table: Table, model: Model, **options: Any) -> ReportData:
+def evaluate(
+    table: Table, model: Model, source: str | None = None, baseline: Baseline | None = None
+) -> ReportData:
     if not has_sets(model):
-        return one_evaluate.evaluate(table, model, **options)
-    refuse_set(options)
+        return one_evaluate.evaluate(table, model, source, baseline)
+    refuse_set({"baseline": baseline, "limit": model.spec.limit, "per": model.spec.per_col})
     return fitting.evaluate(table, model)
 
 
 def predict(
-    table: Table, model: Model, output: Output, probabilities: bool, **options: Any
+    table: Table, model: Model, output: Output, probabilities: bool, reasons: int = 0
 ) -> one_predict.Outcome:
     if not has_sets(model):
-        return one_predict.predict(table, model, output.write, probabilities, **options)
-    refuse_set(options)
+        return one_predict.predict(table, model, output.write, probabilities, reasons)
+    refuse_set({"reasons": reasons or None, "limit": model.spec.limit, "per": model.spec.per_col})
     as_text = output.target.lower().endswith((".csv", ".tsv")) and not output.target.startswith(
         "table:"
     )

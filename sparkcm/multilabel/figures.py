@@ -121,8 +121,9 @@ class Account:
         parts = [each for each in (self.tuning, self.test) if each]
         notices = (*self.notices, *(notice for each in parts for notice in each.notices))
         # Our evaluations answer the few questions that a report asks of those for one class.
+        fields: dict[str, Any] = vars(self) | {"notices": notices}
         return account.Account(
-            **(vars(self) | {"notices": notices}),
+            **fields,
             policy=parts[0].policy,
             skipped=sum(each.skipped for each in parts),
             passes=parts[0].passes,

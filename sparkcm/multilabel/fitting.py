@@ -28,7 +28,7 @@ from sparkcm.pipeline.inputs import field_of, fit_encoder, with_scores
 from sparkcm.pipeline.model import Model, typed_schema
 from sparkcm.pipeline.spec import Job, Spec
 from sparkcm.pipeline.split import RowSplitter
-from sparkcm.pipeline.times import settle_missing_times, split_at, with_times
+from sparkcm.pipeline.times import settle_missing_times, split_at, timed_for, with_times
 from sparkcm.pipeline.train import ReadTable
 from sparkcm.table import cells
 from sparkcm.table.columns import input_columns, spelt_as_in
@@ -94,7 +94,7 @@ def evaluate(table: Table, model: Model) -> ReportData:
 
 def reader_of(model: Model, decimal: str | None = None) -> Reader:
     assert model.scorer is None or isinstance(model.scorer, LinearScorer)
-    scorer = model.scorer and Marginals(model.scorer)
+    scorer = Marginals(model.scorer) if model.scorer else None
     reader = _reader(model.schema.for_file(decimal), model.spec, model.policy.classes.labels)
     return replace(reader, scorer=scorer)
 
@@ -163,11 +163,11 @@ def _read(
         reader = _reader(schema, spec, labels.labels if labels else ())
         table, testing = _split(job, table, reader)
     elif spec.time_col and job.test_after:
-        rows = table.rows.map(partial(with_times, spec.time_col, False))
+        rows, cut = timed_for(table, spec.time_col, job.test_after)
         if timeless := settle_missing_times(rows, spec.time_col, spec.skip):
             message = f"Skipped {counted(timeless, 'row')} without a time."
             notices.append(Notice("skipped_rows", message))
-        sides = split_at(rows, spec.time_col, job.test_after)
+        sides = split_at(rows, cut, spec.time_col, job.test_after)
         table, testing = (replace(table, rows=side) for side in sides)
     if spec.learns:
         codes = spelt_as_in(inputs, job.categorical or (), "categorical")

@@ -11,6 +11,7 @@ from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import DataError, OptionError, counted, listing
 from sparkcm.core.labels import Classes, Label, as_label, spelt
 from sparkcm.core.rules import saved_form, sql
+from sparkcm.core.rules.dialects import Dialect
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.rules.text import describe
 from sparkcm.core.saved import check_version, reading
@@ -155,13 +156,13 @@ def as_sql(policy: SetPolicy, columns: Sequence[str], dialect: str) -> str:
             f"The rule is for {len(labels):,} labels, so name as many columns, in their order."
         )
     refuse_commas(labels.labels, "Use JSON, predict or transform.")
-    writer = sql.SqlWriter.of(labels, columns, dialect)
+    language = Dialect.named(dialect)
+    names = list(map(language.name, columns))
     cases = [
-        f"CASE WHEN {name} >= {sql.number(x)} THEN {writer.dialect.label(f',{spelt(label)}')} "
-        "ELSE '' END"
-        for name, x, label in zip(writer.columns, atom.values, labels.labels, strict=True)
+        f"CASE WHEN {name} >= {sql.number(x)} THEN {language.label(f',{spelt(label)}')} ELSE '' END"
+        for name, x, label in zip(names, atom.values, labels.labels, strict=True)
     ]
-    is_null = sql.balanced([f"{name} IS NULL" for name in writer.columns], "OR")
+    is_null = sql.balanced([f"{name} IS NULL" for name in names], "OR")
     return f"CASE WHEN {is_null} THEN NULL ELSE SUBSTR({sql.balanced(cases, '||')}, 2) END"
 
 

@@ -44,7 +44,8 @@ def thresholds(
     is_coupled = bool(overall) or not (is_shared or metric.over == "labels")
     curves, refinements = Curves.of(blocks, survey, owner_of, driver_rows), 0
     while True:
-        allowed, worth, cuts = _allowed(curves, own), metric.binary.merit, None
+        allowed, cuts = _allowed(curves, own), None
+        worth: Callable[[Floats], Floats] = metric.binary.merit
         is_possible = curves.greatest(allowed.astype(float)).all()
         if is_coupled and is_possible:
             cuts, worth = Coupled(metric, overall, curves, allowed).solve()

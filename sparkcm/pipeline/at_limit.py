@@ -70,7 +70,7 @@ def period_figures(table: Table, schema: InputSchema, found: Evaluation) -> list
     for name, period in in_order(sums):
         counts, (rows, kept, turned_away) = sums[name][:, :-3] * factors, sums[name][:, -3:].T
         value, weight = float(found.metric(counts)), outcome_of(counts).sum()
-        entry = {"period": period, "rows": int(rows.sum()), "kept": int(kept.sum())}
+        entry: dict[str, Any] = {"period": period, "rows": int(rows.sum()), "kept": int(kept.sum())}
         entry |= {"turned_away": int(turned_away.sum()), "value": value}
         entry["total"] = value * weight if is_money else None
         if len(classes) == 2:  # of the rows that were kept

@@ -36,7 +36,7 @@ def evaluate(
 ) -> ReportData:
     """`source` says where the rows are from. A `baseline` is of the same table."""
     clock, fitted = Clock(), model.report
-    tested = tested_on(table, model, clock, baseline)
+    tested = judged_on(table, model, clock, baseline)
     return Account(
         policy=model.policy,
         engine=table.rows.engine.name,
@@ -53,7 +53,7 @@ def evaluate(
     ).report()
 
 
-def tested_on(table: Table, model: Model, clock: Clock, baseline: Baseline | None = None) -> Tested:
+def judged_on(table: Table, model: Model, clock: Clock, baseline: Baseline | None = None) -> Tested:
     """A `baseline` is of the same table."""
     spec, policy, names = model.spec, model.policy, table.rows.schema.names
     model = replace(model, schema=model.schema.for_columns(names))
@@ -89,7 +89,7 @@ def tested_on(table: Table, model: Model, clock: Clock, baseline: Baseline | Non
         )
         scores = surveyed.scores(policy.classes, Sampling(), policy.is_ordered)
         evaluation = Evaluation.of_rule(
-            scores, policy, goal, bool(limit), baseline and baseline.name
+            scores, policy, goal, bool(limit), baseline.name if baseline else None
         )
         if limit:
             evaluation = replace(evaluation, periods=period_figures(table, schema, evaluation))

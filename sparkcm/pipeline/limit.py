@@ -53,7 +53,7 @@ class Limit:
             raise OptionError(f"limit must be a whole number of at least 0, not {spec.limit!r}.")
         if not policy.reviews and len(policy.classes) > 2:
             raise OptionError(
-                "A limit caps the rows sent to review, or those of the positive one of two classes. "
+                "A limit caps the rows sent to review, or the positive ones of two classes. "
                 f"This rule has {len(policy.classes)} classes and no review. Tune with review_rate."
             )
         column = spec.per_col and field_of(table, spec.per_col, "period").name
@@ -69,7 +69,7 @@ class Limit:
         return ranked.number_copies([_LOSS, _TIE], keep_order=True).map(self._cut)
 
     def _with_periods(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """A time stands for its day: in UTC if it is in ISO 8601, and otherwise as it is written."""
+        """A time stands for its day: in UTC if it is in ISO 8601, or else as it is written."""
         places, names = self.periods.read(batch)
         if self.periods.column and self.periods.every is None:
             has_clock = np.array([bool(_CLOCK.search(name)) for name in names], bool)

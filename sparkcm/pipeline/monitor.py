@@ -264,12 +264,12 @@ def _entries(
     for (period, what, name), size in totals.odd.items():
         odd[period][what, name] = Found(size, counts.get((what, name), Found()).example)
     periods = np.array([period for period, _ in totals.keys], object)
-    for name, period in in_order(odd):
+    for name, shown in in_order(odd):
         sums = totals.sums[np.flatnonzero(periods == name)]
         figures, notices = judge.figures(sums)
         drift = usual.of_cells(odd[name] | {ROWS: Found(figures["rows"])})
         notices = [*drift, *usual.of_decisions(sums.rows.sum(axis=0)), *notices]
-        yield {"period": period, **figures, "warnings": list(map(asdict, notices))}
+        yield {"period": shown, **figures, "warnings": list(map(asdict, notices))}
 
 
 def _calibration(report: ReportData) -> tuple[chances.Calibration | None, int]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Any
@@ -100,7 +100,10 @@ def load(path: str | PathLike[str]) -> Model:
         )
     report = saved_report(files.json(REPORT), files.what(REPORT))
     if (policy := deciding_rule(files, model.policy)) != model.policy:
-        report["warnings"] = [asdict(_OTHER_RULE), *report["warnings"]]
+        report["warnings"] = [
+            {"code": _OTHER_RULE.code, "message": _OTHER_RULE.message},
+            *report["warnings"],
+        ]
     return replace(model, schema=schema, policy=policy, report=report)
 
 

@@ -15,7 +15,7 @@ from sparkcm.core.reports.account import Account
 from sparkcm.engines.rows import Table
 from sparkcm.learners.training import between
 from sparkcm.pipeline.baseline import Baseline
-from sparkcm.pipeline.evaluate import require_constraints, tested_on
+from sparkcm.pipeline.evaluate import judged_on, require_constraints
 from sparkcm.pipeline.fit import Fitting
 from sparkcm.pipeline.inputs import (
     checked,
@@ -58,7 +58,7 @@ def train(
         raise
     notices, skipped = [*account.notices, *notices], account.skipped + parts.timeless
     if parts.test is not None:
-        tested = tested_on(parts.test, model, clock, parts.baseline)
+        tested = judged_on(parts.test, model, clock, parts.baseline)
         account = replace(account, test=tested.evaluation)
         notices, skipped = [*notices, *tested.notices], skipped + tested.skipped
     if parts.baseline is not None:
@@ -141,7 +141,7 @@ def _compared(account: Account, baseline: Baseline, model: Model, clock: Clock) 
     assert account.tuning is not None
     if account.test is not None:
         return replace(account, tuning=replace(account.tuning, baseline=None))
-    compared = tested_on(baseline.table, model, clock, baseline).evaluation
+    compared = judged_on(baseline.table, model, clock, baseline).evaluation
     return replace(
         account, tuning=replace(compared, is_test=False, optimism=account.tuning.optimism)
     )

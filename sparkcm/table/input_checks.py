@@ -60,7 +60,7 @@ def odd_cells(
                 yield "missing", name, column, codes == feature.categories.index("")
         if feature.kind in ("category", "vector"):
             continue
-        values = (
+        values: np.ndarray = (
             next(numbers) if feature.kind == "number" else read_dates(column).under(feature.order)
         )
         if name in ranges:

@@ -59,6 +59,9 @@ REFERENCES = {
     "fpr(class=2)": lambda *rows: 1 - one(reference.recall_score, pos_label=False)(*rows),
     "fnr(class=2)": lambda *rows: 1 - one(reference.recall_score)(*rows),
     "predicted_rate(class=2)": lambda y, d, w: np.average(d == 2, weights=w),
+    "net_benefit(threshold=0.2, class=2)": lambda y, d, w: np.average(
+        (d == 2) * np.where(y == 2, 1, -0.2 / 0.8), weights=w
+    ),
     "macro_f1": whole(reference.f1_score, average="macro"),
     "weighted_f1": whole(reference.f1_score, average="weighted"),
     "mcc": whole(reference.matthews_corrcoef),
@@ -72,7 +75,9 @@ def metric_of(name):
 
 
 def test_every_metric_has_a_reference():
-    assert {parse_call(text)[0] for text in REFERENCES} == set(NAMES)
+    assert {parse_call(text)[0] for text in REFERENCES} == set(NAMES) - {
+        "review_rate"
+    }  # see test_review
 
 
 @pytest.mark.parametrize("name", REFERENCES)

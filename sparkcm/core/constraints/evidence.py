@@ -31,7 +31,7 @@ class Evidence:
     risk: float
 
     def margin(self, constraint: Constraint) -> float:
-        """How far inside the bound it is, in lengths of its confidence interval: from 1, it holds."""
+        """How far inside the bound it is, in lengths of its interval. From 1, it holds."""
         metric, bound = constraint.metric, constraint.bound
         if isinstance(metric, RatioMetric):
             excess = (metric.numerator - bound * metric.denominator) * (

@@ -19,7 +19,7 @@ class Comparison:
     def figures(self, classes: Classes) -> dict[str, Any]:
         """Rows are counted whatever their weights. The commonest changes come first."""
         changed = self.changes.round().astype(np.int64) * (
-            1 - np.eye(*self.changes.shape[1:], dtype=int)
+            1 - np.eye(self.changes.shape[1], self.changes.shape[2])
         )
         (rows, was_right, is_right), width = changed.reshape(3, -1), changed.shape[2]
         return {

@@ -48,7 +48,8 @@ class Outcomes:
             decided, usual, paired = _paired(weights[3, label], weights[4, label])
             typical = squares[3, label, decided] / weights[3, label, decided]
             parts.append((np.full(len(paired), label), decided, usual, paired, typical))
-        return Outcomes(weights.shape[1], *map(np.concatenate, zip(*parts, strict=True)))
+        true, decided, usual, totals, typical = map(np.concatenate, zip(*parts, strict=True))
+        return Outcomes(weights.shape[1], true, decided, usual, totals, typical)
 
     def matrices(self, weights: Floats, of_usual: bool = False) -> Floats:
         """The rule's matrix, or the most probable class's, given each kind's weight."""

@@ -24,6 +24,15 @@ class Dialect:
     greatest: str | None = None  # without it, a rule grows with the square of the classes
     backslash_escapes: bool = False
 
+    @staticmethod
+    def named(name: str) -> "Dialect":
+        if name not in DIALECTS:
+            raise OptionError(
+                f"There is no dialect '{name}'.{suggestion(name, DIALECTS)} "
+                f"The dialects are: {listing(DIALECTS)}."
+            )
+        return DIALECTS[name]
+
     def name(self, column: str) -> str:
         if (
             self.greatest is None

@@ -84,7 +84,7 @@ class Policy:
         groups: Ints | None = None,
         amounts: Floats | None = None,
     ) -> Ints:
-        """Each row's action, from a score for each class: a class's index, or one more for review."""
+        """Each row's action: a class's index, or one more for review."""
         inputs, actions = self._inputs(scores, amounts), np.empty(len(scores), dtype=np.intp)
         for mixture, rows in self._by_group(groups):
             actions[rows] = mixture.decide(inputs[rows], draws[rows])

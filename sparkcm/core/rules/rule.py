@@ -344,7 +344,7 @@ def _inputs(
     if invalid := int(invalid_scores(scores).sum()):
         raise DataError(f"{SCORE_FAULT} in {counted(invalid, 'row')}. Fix or drop them.")
     amounts = read_amounts(columns, policy.columns, len(scores))
-    if amounts is not None and (invalid := np.count_nonzero(~np.isfinite(amounts).all(axis=1))):
+    if amounts is not None and (invalid := int((~np.isfinite(amounts).all(axis=1)).sum())):
         raise DataError(f"{AMOUNT_FAULT} in {counted(invalid, 'row')}. Fix or drop them.")
     draws = _as_draws(draw if policy.randomized else 0, len(scores))
     places = _as_places(groups, len(scores), policy.groups) if policy.groups else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
-from sparkcm.core.errors import OptionError, listing, suggestion
+from sparkcm.core.errors import OptionError, listing
 from sparkcm.core.groups import parts_of
 from sparkcm.core.labels import Label
 from sparkcm.core.rules.atoms import (
@@ -19,7 +19,7 @@ from sparkcm.core.rules.atoms import (
     Threshold,
     most_probable,
 )
-from sparkcm.core.rules.dialects import DIALECTS, Dialect
+from sparkcm.core.rules.dialects import Dialect
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.rules.pricing import Calibration, Interpolated
 
@@ -38,19 +38,13 @@ class SqlWriter:
 
     @staticmethod
     def of(policy: Policy, columns: Sequence[str], dialect: str) -> "SqlWriter":
-        classes = policy.classes
-        if dialect not in DIALECTS:
-            raise OptionError(
-                f"There is no dialect '{dialect}'.{suggestion(dialect, DIALECTS)} "
-                f"The dialects are: {listing(DIALECTS)}."
-            )
+        classes, sql = policy.classes, Dialect.named(dialect)
         if not policy.takes(len(columns)):
             way_out = "Name one for each class, in order; or for two classes, the one score."
             raise OptionError(
                 f"The rule is for {len(classes)} classes, but {len(columns)} columns were named. "
                 + ("Name the one score that it cuts." if policy.is_ordered else way_out)
             )
-        sql = DIALECTS[dialect]
         cells = names = list(map(sql.name, columns))
         if len(names) == 1 and len(classes) == 2:
             cells = [f"(1e0 - {names[0]})", names[0]][:: 1 if classes.scored else -1]

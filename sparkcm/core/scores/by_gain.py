@@ -52,7 +52,7 @@ class GainGrid:
 
 
 def reviewing_from(sums: Floats) -> tuple[Floats, Floats]:
-    """For each place, and one more: the matrix if all from that bin up is reviewed; and how much."""
+    """For each bin, and one more: the matrix if all from there up is reviewed; and how much."""
     changes = np.cumsum((sums[1] - sums[0])[::-1], axis=0)[::-1]
     counts = sums[0].sum(axis=0) + np.concatenate([changes, np.zeros_like(changes[:1])])
     return counts, counts[..., REVIEWED].sum(axis=-1)

@@ -30,7 +30,7 @@ class LabelColumn:
         return Classes(tuple(self._like_seen(as_label(each)) for each in given))
 
     def sorted(self, width: int | None = None) -> Classes:
-        """The spare index of `StringIndexer` is a class only if it has rows, or one of the scores."""
+        """The spare index of `StringIndexer` is a class only if it has rows or a score."""
         if (indexed := self.indexed) is None:
             return Classes(tuple(sorted(self.seen)))
         labels, names = indexed.labels, indexed.names
