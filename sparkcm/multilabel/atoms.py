@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from sparkcm.core.arrays import Flags, Floats, Ints
-from sparkcm.multilabel.blocks import ascending, of_matrix, pair_keys
+from sparkcm.multilabel.blocks import ascending, pair_keys
 from sparkcm.table.sparse_rows import SparseRows
 
 NEVER = 2.0  # a threshold above every probability
@@ -54,7 +54,7 @@ class TopK:
             return scores
         is_new = ~np.isin((short[:, None] << 32) + self.fill, pair_keys(scores))
         is_added = is_new & (np.cumsum(is_new, axis=1) <= lacking[short, None])
-        labels = self.fill[of_matrix(is_added).indices].astype(np.int32)
+        labels = self.fill[np.nonzero(is_added)[1]].astype(np.int32)
         added = SparseRows(np.r_[0, np.cumsum(lacking.clip(0))], labels, np.zeros(len(labels)))
         return ascending(SparseRows.side_by_side([scores, added], [0, 0]))
 

@@ -214,7 +214,7 @@ def label_sets(offsets: Ints, labels: Ints) -> SparseRows:
     return SparseRows(offsets, labels.astype(np.int32, copy=False), ones(len(labels)))
 
 
-def of_matrix(matrix: Floats | Flags) -> SparseRows:
+def of_matrix(matrix: Floats) -> SparseRows:
     return SparseRows.of_slots(np.broadcast_to(np.arange(matrix.shape[1]), matrix.shape), matrix)
 
 

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from sparkcm._version import __version__
+from sparkcm.core.actions import Actions
 from sparkcm.core.arrays import Flags, Floats, Ints
-from sparkcm.core.errors import DataError, MissedConstraintError, counted, listing
-from sparkcm.core.goal import Goal
+from sparkcm.core.errors import DataError, MissedConstraintError, OptionError, counted, listing
 from sparkcm.core.groups import GROUP_FAULT
 from sparkcm.core.invalid import WEIGHT_FAULT, settle_faults
 from sparkcm.core.labels import Label
@@ -24,17 +24,18 @@ from sparkcm.core.reports.period_figures import PeriodJudge
 from sparkcm.core.scores import chances
 from sparkcm.core.scores.matrix import MAX_PROBABILITY, as_columns
 from sparkcm.engines.rows import Table
-from sparkcm.pipeline.deciding import BAD_GROUP, BAD_INPUTS, Decider
+from sparkcm.pipeline.deciding import BAD_AMOUNT, BAD_GROUP, BAD_INPUTS, Decider, actions_of
 from sparkcm.pipeline.drift import Usual, is_edited
 from sparkcm.pipeline.model import Model
 from sparkcm.pipeline.periods import Periods, in_order
 from sparkcm.pipeline.predict import decided, decider_of
 from sparkcm.table import cells
-from sparkcm.table.columns import DECISION, SCORES, column_of, spelt_as_in
+from sparkcm.table.columns import SCORES, column_of, spelt_as_in
 from sparkcm.table.input_checks import ROWS, CellCounts, Found, Ranges, odd_cells
 from sparkcm.table.kernels import Summary, together
 from sparkcm.table.labels import indices_among
 from sparkcm.table.scores import read_numbers, score_matrix
+from sparkcm.table.survey import amounts_of
 
 _MOST_PERIODS, _MOST_NUMBERS = 2_000, 2**25
 _TO_COME, _UNKNOWN = -1, -2  # in place of the index of a label
@@ -49,22 +50,30 @@ def monitor(
     """The content of `sparkcm monitor --json`."""
     spec, report, classes = model.spec, model.report, model.policy.classes
     assert report is not None
-    goal, usual = Goal.of(spec.metric, spec.costs, spec.constraints), Usual.of(model)
-    constraints = [each.bind(classes) for each in goal.constraints]
+    if model.policy.is_ordered:
+        raise OptionError(
+            "This rule cuts one score into classes, so it has no probabilities to estimate from. "
+            "Use evaluate once labels have come."
+        )
+    model = replace(model, schema=model.schema.for_columns(table.rows.schema.names))
+    goal, usual = spec.judging(model.policy.reviews), Usual.of(model)
+    actions = goal.actions(classes, model.policy.columns)
+    metric, constraints = goal.bind(classes, actions)
     calibration, calibrated_on = _calibration(report)
     names, decider = table.rows.schema.names, decider_of(model, table.decimal)
     present, schema = {name.casefold() for name in names}, decider.schema
     is_labelled = schema.label.column.casefold() in present
     weight = schema.weight if (schema.weight or "").casefold() in present else None
     is_grouped = any(each.across_groups for each in constraints)
-    decider = replace(decider, schema=(schema := replace(schema, weight=weight)))
+    schema = replace(schema, weight=weight, amounts=actions.columns)
+    decider = replace(decider, schema=schema)
     periods = Periods.of(table, by, every, schema.decimal or ".")
 
-    wanted = [*model.input_columns, periods.column, weight]
+    wanted = [*model.input_columns, periods.column, weight, *actions.columns]
     wanted += [schema.label.column if is_labelled else None]
-    wanted += [schema.group.column if is_grouped and schema.group else None]
+    wanted += schema.group.columns if is_grouped and schema.group else []
     rows = table.rows.select(spelt_as_in(names, filter(None, wanted), "input"))
-    reader = _Reader(decider, periods, calibration, usual.ranges, is_labelled, is_grouped)
+    reader = _Reader(decider, actions, periods, calibration, usual.ranges, is_labelled, is_grouped)
     checks = schema.cell_counts(is_labelled, is_grouped or bool(model.policy.groups))
     summary = together(checks, Summary(reader.totals, partial(_merged, len(classes))))
     counts, totals = decided(rows, model, decider).reduce(summary)
@@ -84,11 +93,14 @@ def monitor(
     reference = report["tuning"] or report["test"]
     assert reference is not None
     matrix = np.array(reference["confusion"], float)
+    if actions.reviews:
+        matrix = np.c_[matrix, reference.get("reviewed") or np.zeros(len(classes))]
     is_fitted = bool(report.get("reference")) and len(classes) == 2
     matrix *= reference["rows"] / matrix.sum()
     judge = PeriodJudge(
         classes,
-        goal.metric.bind(classes),
+        actions,
+        metric,
         constraints,
         matrix,
         is_fitted,
@@ -151,6 +163,7 @@ class _Reader:
     """The kernel, over rows that have their decisions."""
 
     decider: Decider
+    actions: Actions
     periods: Periods
     calibration: chances.Calibration | None
     ranges: Ranges
@@ -158,14 +171,19 @@ class _Reader:
     is_grouped: bool
 
     def totals(self, batch: pa.RecordBatch) -> _Totals:
-        classes, decisions = self.decider.policy.classes, batch[DECISION].to_numpy()
+        classes = self.decider.policy.classes
+        decisions, amounts = actions_of(batch, len(classes)), amounts_of(batch)
         (places, periods), (members, groups) = self.periods.read(batch), self._groups(batch)
         labels, weights = self._labels(batch), self._weights(batch)
-        origins, (bad_inputs, bad_group) = self.decider.schema.origins, self.decider.faults
+        origins, (bad_inputs, bad_group, bad_amount) = (
+            self.decider.schema.origins,
+            self.decider.faults,
+        )
         unknown = f"The label is neither empty nor a class ({listing(map(repr, classes.labels))})"
         checks: dict[tuple[str, str], Flags] = {
             bad_inputs: decisions == BAD_INPUTS,
             bad_group: decisions == BAD_GROUP,
+            bad_amount: decisions == BAD_AMOUNT,
             (GROUP_FAULT, origins.group): members < 0,
             self.periods.fault: np.array([not name for name in periods], bool)[places],
             (WEIGHT_FAULT, origins.weight): ~(np.isfinite(weights) & (weights >= 0)),
@@ -184,7 +202,8 @@ class _Reader:
         _refuse_many(keys, len(classes))
         sets, scores = coded.indices.to_numpy(), score_matrix(batch[SCORES], len(classes))[kept]
         rest = decisions[kept], self._chances(scores), weights[kept], labels[kept]
-        sums = Sums.of(sets.astype(np.intp), len(keys), *rest)
+        amounts = None if amounts is None else amounts[kept]
+        sums = Sums.of(self.actions, sets.astype(np.intp), len(keys), *rest, amounts)
         odd = self._odd(batch, valid, places, periods)
         return _merged(len(classes), [_Totals(keys, sums, odd, faults)])
 
@@ -248,7 +267,7 @@ def _merged(classes: int, parts: list[_Totals]) -> _Totals:
 
 
 def _refuse_many(keys: list[Key], classes: int) -> None:
-    most = max(_MOST_NUMBERS // (classes**2 * (ranges_for(classes) + 4)), 1)
+    most = max(_MOST_NUMBERS // (classes**2 * (ranges_for(classes) + 8)), 1)
     if len({period for period, _ in keys}) > _MOST_PERIODS or len(keys) > most:
         limit = min(most // len({group for _, group in keys}), _MOST_PERIODS)
         raise DataError(

@@ -10,7 +10,7 @@ from sparkcm.core.labels import spelt
 from sparkcm.core.reports.data import ReportData
 from sparkcm.core.rules.text import describe
 from sparkcm.core.shortening import short_names
-from sparkcm.render import sections
+from sparkcm.render import money, sections
 from sparkcm.render.sections import Grid
 from sparkcm.render.slider import slider_of
 
@@ -48,6 +48,7 @@ def render_fragment(report: ReportData) -> str:
         facts=list(sections.facts(report)),
         verdicts=[
             sections.summary(report),
+            *money.totals(report),
             *sections.constraints(report),
             *sections.changes(report, _MOST_RANKED),
         ],
@@ -55,6 +56,8 @@ def render_fragment(report: ReportData) -> str:
         rule="\n".join(describe(sections.rule_of(report))).splitlines(),
         plots=_plots(report),
         details=[
+            *money.capacity(report),
+            *money.periods(report, _MOST_ROWS),
             *sections.per_group(report, _MOST_ROWS),
             sections.per_class(report, _MOST_ROWS),
             *sections.importance(report, _MOST_RANKED),
@@ -82,7 +85,7 @@ def _matrices(report: ReportData) -> list[Grid]:
     return [
         Grid(
             f"Confusion matrix of {whose} on the {name} rows",
-            ["true ↓ predicted →", *classes],
+            ["true ↓ predicted →", *classes, "review"][: 1 + len(counts[0])],
             [
                 [label, *map(sections.count, row)]
                 for label, row in zip(classes, counts, strict=True)
@@ -90,7 +93,7 @@ def _matrices(report: ReportData) -> list[Grid]:
             sections.weighting(report, part),
         )
         for counts, whose in (
-            (part["confusion"], "the tuned rule"),
+            (sections.with_reviewed(part), "the tuned rule"),
             (part["baseline_confusion"], sections.baseline_name(report)),
         )
         if counts

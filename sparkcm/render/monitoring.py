@@ -123,11 +123,13 @@ def _grids(data: Monitored, most: int) -> Iterator[Grid]:
     is_inline = len(names) == 1
     titles = [f"rate of {clipped(name, 10)}" for name in names]
     rates = [[figure(each["predicted_rate"][name]) for name in names] for each in periods]
+    reviews = periods[0]["review_rate"] is not None
     rows = [
         [
             spelt(each["period"]),
             f"{each['rows']:,}",
             *(own if is_inline else ()),
+            *([figure(each["review_rate"])] if reviews else ()),
             figure(each["estimate"]),
             span(each["estimate_interval"]),
             f"{each['labelled_rows']:,}",
@@ -136,7 +138,7 @@ def _grids(data: Monitored, most: int) -> Iterator[Grid]:
         ]
         for each, own in zip(periods, rates, strict=True)
     ]
-    header = [first, "rows", *(titles if is_inline else ())]
+    header = [first, "rows", *(titles if is_inline else ()), *["reviewed"] * reviews]
     header += ["estimate", "95% interval", "labelled", "realised", ""]
     title = f"{data['metric']} ({'higher' if data['greater_is_better'] else 'lower'} is better)"
     marks = "! marks a period with a warning." if any(row[-1] for row in rows) else ""

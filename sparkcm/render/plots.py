@@ -11,11 +11,13 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.labels import spelt
 from sparkcm.core.reports.data import Part, ReportData
 from sparkcm.core.shortening import clipped, short_names
+from sparkcm.render.money import review_rate
 from sparkcm.render.sections import (
     baseline_name,
     baseline_title,
@@ -23,6 +25,7 @@ from sparkcm.render.sections import (
     parts,
     rule_of,
     weighting,
+    with_reviewed,
 )
 
 BEFORE, AFTER, CHOSEN = "#98a2b0", "#1f66c1", "#c8451c"
@@ -53,12 +56,16 @@ def plots(report: ReportData) -> Iterator[Plot]:
     rows, tuning = f"the {weighted}{name} rows", f"the {weighted}tuning rows"
     for counts, whose in (
         (part["baseline_confusion"], baseline_name(report)),
-        (part["confusion"], "the tuned rule"),
+        (with_reviewed(part), "the tuned rule"),
     ):
         if counts:
             title = f"{whose[0].upper()}{whose[1:]}, on {rows}."
             caption = f"{title} The shade is the share of the true class."
             yield plot(caption, _heat_map, np.array(counts, float), names)
+    if part.get("capacity"):
+        yield plot(f"The metric by the share that is reviewed, on {rows}.", _capacity, report)
+    if curve := part.get("decision_curve"):
+        yield plot(f"The decision curve, on {rows}.", _decision_curve, curve)
     for rate in ("recall", "precision"):
         yield plot(
             f"Each class's {rate} on {rows}.", _rates, part, rate, names, baseline_title(report)
@@ -103,8 +110,13 @@ def _heat_map(axes: Axes, counts: Floats, names: list[str]) -> None:
     if len(names) <= _MOST_NAMED:
         slant = 45 if sum(map(len, names)) > 24 else 0
         size = 9 if len(names) <= 12 else 7
+        actions = [*names, "review"][: counts.shape[1]]
         axes.set_xticks(
-            range(len(names)), names, rotation=slant, ha="right" if slant else "center", size=size
+            range(len(actions)),
+            actions,
+            rotation=slant,
+            ha="right" if slant else "center",
+            size=size,
         )
         axes.set_yticks(range(len(names)), names, size=size)
     for (true, predicted), count in np.ndenumerate(counts) if len(names) <= _MOST_ANNOTATED else ():
@@ -179,6 +191,27 @@ def _progress(axes: Axes, report: ReportData) -> None:
     axes.step(rules, values, ".-", where="post", color=AFTER)
     axes.set(xlabel="rules counted", ylabel=_metric_name(report))
     _mark(axes, rules[-1], _tuning(report)["value"])
+
+
+def _capacity(axes: Axes, report: ReportData) -> None:
+    part = main_part(report)[1]
+    rates, values = ([x[key] for x in part["capacity"] or ()] for key in ("review_rate", "value"))
+    axes.plot(rates, values, color=AFTER)
+    axes.set(xlabel="review capacity", ylabel=_metric_name(report))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    _mark(axes, review_rate(part), part["value"])
+
+
+def _decision_curve(axes: Axes, points: list[dict[str, Any]]) -> None:
+    columns = {key: [each[key] for each in points] for key in points[0]}
+    lines = ("rule", "the tuned rule", CHOSEN), ("scores", "a cut there", AFTER)
+    for key, label, colour in (*lines, ("all", "treat all", BEFORE)):
+        if columns[key][0] is not None:
+            axes.plot(columns["threshold"], columns[key], color=colour, label=label)
+    axes.axhline(0, color="black", linewidth=0.8, label="treat none")
+    top = max(columns["all"][0], columns["rule"][0], 1e-3)
+    axes.set(xlabel="threshold probability", ylabel="net benefit", ylim=(-top / 4, top * 1.1))
+    axes.legend()
 
 
 def _calibration(axes: Axes, part: Part) -> None:

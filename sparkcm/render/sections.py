@@ -6,7 +6,7 @@ from typing import Any
 
 from sparkcm.core.errors import counted
 from sparkcm.core.labels import spelt
-from sparkcm.core.reports.data import Part, ReportData
+from sparkcm.core.reports.data import Matrix, Part, ReportData
 from sparkcm.core.rules import saved_form
 from sparkcm.core.rules.policy import Policy
 
@@ -79,6 +79,13 @@ def sentences(*each: str) -> str:
 
 def count(value: float) -> str:
     return f"{value:,.0f}" if value == round(value) else f"{value:,.1f}"
+
+
+def with_reviewed(part: Part) -> Matrix:
+    """The confusion matrix; and if there is review, a last column for it."""
+    if (reviewed := part.get("reviewed")) is None:
+        return part["confusion"]
+    return [[*row, last] for row, last in zip(part["confusion"], reviewed, strict=True)]
 
 
 def rule_of(report: ReportData) -> Policy:
@@ -212,7 +219,8 @@ def per_class(report: ReportData, most: int) -> Grid:
     ]
     change = "" if part["baseline"] is None else f" ({baseline_title(report)} → tuned)"
     header = ["class", "rows", *(rate.replace("predicted_", "decision ") for rate in rates)]
-    note = sentences(note, weighting(report, part))
+    final = "Reviewed rows count as the reviewer decides them." if part.get("reviewed") else ""
+    note = sentences(note, final, weighting(report, part))
     return Grid(f"Each class on the {name} rows{change}", header, rows, note)
 
 

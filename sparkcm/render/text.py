@@ -12,7 +12,7 @@ from rich.text import Text
 
 from sparkcm.core.reports.data import ReportData
 from sparkcm.core.rules.text import describe
-from sparkcm.render import sections
+from sparkcm.render import money, sections
 from sparkcm.render.escaping import literal_text
 from sparkcm.render.sections import Grid
 
@@ -37,14 +37,16 @@ def as_text(parts: Iterable[RenderableType], styled: bool) -> str:
 def _parts(report: ReportData, with_warnings: bool) -> Iterator[RenderableType]:
     yield literal_text(sections.headline(report) + "\n", "bold")
     yield from table_parts(sections.summary(report))
-    for grid in (*sections.constraints(report), *sections.changes(report, _MOST_ROWS)):
+    verdicts = [*money.totals(report), *sections.constraints(report)]
+    verdicts += [*money.periods(report, _MOST_ROWS), *sections.changes(report, _MOST_ROWS)]
+    for grid in verdicts:
         yield from table_parts(grid)
     yield Text("Rule", "bold")
     yield literal_text("\n".join([*describe(sections.rule_of(report)), ""]))
     details = [sections.per_class(report, _MOST_ROWS), *sections.per_group(report, _MOST_ROWS)]
     if sections.main_part(report)[1]["constraints"]:
         details += sections.trade_off(report)
-    for grid in (*details, *sections.importance(report, _MOST_RANKED)):
+    for grid in (*money.capacity(report), *details, *sections.importance(report, _MOST_RANKED)):
         yield from table_parts(grid)
     warnings = [each["message"] for each in report["warnings"]] if with_warnings else []
     yield fact_table([*sections.facts(report), *sections.method(report)], warnings)

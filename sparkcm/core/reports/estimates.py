@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from sparkcm.core.actions import Actions
 from sparkcm.core.arrays import Floats, Ints, divide, tally
 
 _DRAWS, _FEWEST_DRAWS, _CELLS_IN_ALL = 1_000, 40, 2**22
@@ -16,7 +17,7 @@ _TINY = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Sums:
-    """Of some rows. The first axis is the set of rows, such as a group; the second the decision."""
+    """Of some rows. The first axis is the set of rows, such as a group; the second the action."""
 
     rows: Floats
     squares: Floats  # of the weights
@@ -26,33 +27,60 @@ class Sums:
     labelled: Floats  # the rows that have a label; last axis: the true class
     realised: Floats  # their weights
     realised_squares: Floats
+    money: Floats  # that columns add; further axes: the true class, and the sum or its squares
+    realised_money: Floats
 
     @staticmethod
     def of(
-        sets: Ints, count: int, decided: Ints, chances: Floats, weights: Floats, labels: Ints
+        actions: Actions,
+        sets: Ints,
+        count: int,
+        decided: Ints,
+        chances: Floats,
+        weights: Floats,
+        labels: Ints,
+        amounts: Floats | None,
     ) -> "Sums":
         """Each row is in one of `count` sets. A label below 0 is yet to come."""
-        classes = chances.shape[1]
-        ranges, cells = ranges_for(classes), sets * classes + decided
-        own = chances[np.arange(len(decided)), decided]
+        classes, size = actions.classes, count * len(actions)
+        ranges, cells = ranges_for(classes), sets * len(actions) + decided
+        own = chances[np.arange(len(decided)), np.minimum(decided, classes - 1)]
         place = (np.sqrt(own) - np.sqrt(1 - own) + 1) / 2  # finer towards 0 and 1
         fine = cells * ranges + np.minimum(place * ranges, ranges - 1).astype(np.intp)
-        expected = [tally(fine, weights * each, count * classes * ranges) for each in chances.T]
-        moments = [tally(cells, weights * each**2, count * classes) for each in chances.T]
+        expected = [tally(fine, weights * each, size * ranges) for each in chances.T]
         doubts, squares = 1 - np.einsum("ij,ij->i", chances, chances), weights**2
         rows, squared, variance = (
-            tally(cells, each, count * classes).reshape(count, classes)
+            tally(cells, each, size).reshape(count, len(actions))
             for each in (None, squares, squares * doubts)
         )
         known = np.flatnonzero(labels >= 0)
-        pairs, shape = cells[known] * classes + labels[known], (count, classes, classes)
-        realised = (
-            tally(pairs, each, count * classes**2).reshape(shape)
-            for each in (None, weights[known], squares[known])
-        )
-        by_range = np.stack(expected, axis=-1).reshape(count, classes, ranges, classes)
+        pairs, shape = cells[known] * classes + labels[known], (count, len(actions), classes)
+
+        def by_class(values: Floats) -> Floats:
+            return np.stack([tally(cells, each, size) for each in values.T], -1).reshape(shape)
+
+        def by_label(values: Floats | None) -> Floats:
+            return tally(pairs, values, size * classes).reshape(shape)
+
+        money, realised_money = np.zeros((2, *shape, 2))
+        if amounts is not None:
+            at_stake = weights[:, None] * np.einsum(
+                "rt,tir->ri", amounts, actions.money[1:, :, decided]
+            )
+            for power in (1, 2):
+                money[..., power - 1] = by_class(chances * at_stake**power)
+                realised_money[..., power - 1] = by_label(at_stake[known, labels[known]] ** power)
         return Sums(
-            rows, squared, by_range, np.stack(moments, axis=-1).reshape(shape), variance, *realised
+            rows,
+            squared,
+            np.stack(expected, axis=-1).reshape(count, len(actions), ranges, classes),
+            by_class(weights[:, None] * chances**2),
+            variance,
+            by_label(None),
+            by_label(weights[known]),
+            by_label(squares[known]),
+            money,
+            realised_money,
         )
 
     @staticmethod
@@ -97,6 +125,23 @@ class Sums:
     @property
     def _arrays(self) -> list[Floats]:
         return [getattr(self, each.name) for each in fields(self)]
+
+
+def widened(
+    actions: Actions, counts: Floats, seen: Floats, money: Floats, seed: int | None = None
+) -> Floats:
+    """Matrices for the metrics, from `counts` that are or vary about those `seen`.
+
+    A cell's money grows with its weight. With a `seed`, it also varies as its amounts do.
+    """
+    if not actions.columns:
+        return actions.matrices(counts)
+    totals, squares = np.moveaxis(money.swapaxes(-2, -3), -1, 0)
+    extra = counts * divide(totals, seen)
+    if seed is not None:
+        spread = np.sqrt(np.maximum(squares - divide(totals**2, np.maximum(seen, 1)), 0))
+        extra = extra + np.random.default_rng(seed).normal(0, spread, extra.shape)
+    return actions.matrices(counts, extra.sum(axis=-1))
 
 
 def ranges_for(classes: int) -> int:

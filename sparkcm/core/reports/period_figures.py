@@ -6,17 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from sparkcm.core.actions import Actions
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.errors import listing
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.fairness import Disparity
+from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.notices import Notice
-from sparkcm.core.reports.estimates import Sums, chance_variances, shifted
+from sparkcm.core.reports.estimates import Sums, chance_variances, shifted, widened
 from sparkcm.core.reports.group_figures import GroupFigures
 from sparkcm.core.reports.resampling import Outcomes, intervals
 
+_DRAWS = 400
 _ERRORS = 4  # a gap of so many standard errors is taken as real
 _PRIOR_FACTOR, _UNEVEN_FACTOR = 1.25, 1.25
 _FEWEST_ROWS, _VANISHED = 100, 0.05
@@ -25,22 +28,25 @@ _FEWEST_ROWS, _VANISHED = 100, 0.05
 @dataclass(frozen=True, eq=False)
 class PeriodJudge:
     classes: Classes
+    actions: Actions
     metric: Metric
     constraints: Sequence[Constraint]
-    reference: (
-        Floats  # the matrix of the rows that the calibration rests on, scaled to their number
-    )
+    reference: Floats  # the calibration's rows, by true class and action
     is_fitted: bool  # to those rows, so that its chances have exactly their class shares
     is_edited: bool  # the rule, so that `reference` is of another
     seed: int
 
     def figures(self, sums: Sums) -> tuple[dict[str, Any], list[Notice]]:
         """`sums` has a set for each group that the constraints tell apart, or just one."""
-        expected, realised = sums.matrices, sums.realised.swapaxes(1, 2)
-        these, others = sums.drawn(self.reference.sum(axis=0), self.seed)
+        expected, realised = self._matrices(sums)
+        these, others = (
+            widened(self.actions, each, sums.matrices, sums.money, self.seed)
+            for each in sums.drawn(self.reference.sum(axis=0), self.seed)
+        )
         estimate, labelled = float(self.metric(expected.sum(axis=0))), int(sums.labelled.sum())
         interval = _span(self.metric(these.sum(axis=1)), estimate)
-        rates = expected.sum(axis=(0, 1)) / expected.sum()
+        rates = (sums.matrices.sum(axis=(0, 1)) / sums.matrices.sum()).tolist()
+        count = len(self.classes)
         spans = self._realised_spans(sums) if labelled else [None] * (1 + len(self.constraints))
         value = float(self.metric(realised.sum(axis=0))) if labelled else None
         uneven = list(self._uneven_labels(sums))
@@ -49,7 +55,8 @@ class PeriodJudge:
             notices.append(_estimate_off(estimate, value))
         figures = {
             "rows": int(sums.rows.sum()),
-            "predicted_rate": {self.classes.name(at): x for at, x in enumerate(rates.tolist())},
+            "predicted_rate": {self.classes.name(at): rates[at] for at in range(count)},
+            "review_rate": rates[count] if self.actions.reviews else None,
             "estimate": estimate,
             "estimate_interval": interval,
             "labelled_rows": labelled,
@@ -62,19 +69,33 @@ class PeriodJudge:
         }
         return figures, notices
 
+    def _matrices(self, sums: Sums) -> tuple[Floats, Floats]:
+        """For each set: as expected, and as realised."""
+        expected, realised = sums.matrices, sums.realised.swapaxes(1, 2)
+        return (
+            widened(self.actions, expected, expected, sums.money),
+            widened(self.actions, realised, realised, sums.realised_money),
+        )
+
     def _realised_spans(self, sums: Sums) -> list[list[float] | None]:
         """Of the metric, and then of each constraint."""
-        counts, squares = sums.realised.swapaxes(1, 2), sums.realised_squares.sum(axis=1)
-        total = counts.sum(axis=0)
-        outcomes = Outcomes.of_matrix(total, divide(squares.sum(axis=0), total.sum(axis=1)))
-        metrics = [self.metric, *(each.metric for each in self.constraints)]
-        pooled = [each for each in metrics if not isinstance(each, Disparity)]
-        spans = iter(intervals(pooled, outcomes, self.seed))
+        counts, squares = self._matrices(sums)[1], sums.realised_squares.sum(axis=1)
+        total = sums.realised.sum(axis=0).T
+        typical = divide(squares.sum(axis=0), total.sum(axis=1))
+        outcomes = Outcomes.of_matrix(total, typical, self.actions)
         groups = GroupFigures((), counts, counts, sums.labelled.sum(axis=1), squares)
-        return [
-            groups.interval(each, self.seed) if isinstance(each, Disparity) else next(spans)[0]
-            for each in metrics
-        ]
+
+        def span(metric: Metric | Disparity) -> list[float]:
+            if isinstance(metric, Disparity):
+                return groups.interval(metric, self.seed)
+            if not (self.actions.columns and isinstance(metric, RatioMetric) and metric.is_money):
+                return intervals([metric], outcomes, self.seed)[0][0]
+            random, shape = np.random.default_rng(self.seed), (_DRAWS, *total.shape)
+            drawn = random.gamma(divide(total, typical[:, None]), typical[:, None], shape)
+            wide = widened(self.actions, drawn, total, sums.realised_money.sum(axis=0), self.seed)
+            return _span(metric(wide), float(metric(counts.sum(axis=0))))
+
+        return [span(self.metric), *(span(each.metric) for each in self.constraints)]
 
     def _verdict(
         self,
@@ -85,7 +106,7 @@ class PeriodJudge:
         trusts_labels: bool,
     ) -> dict[str, Any]:
         """Labels decide where they are clear or all in, and otherwise the estimate does."""
-        expected, realised = sums.matrices, sums.realised.swapaxes(1, 2)
+        expected, realised = self._matrices(sums)
         estimate = float(constraint.value(expected))
         estimated = _span(constraint.value(drawn), estimate)
         if constraint.across_groups:  # noise only ever widens a gap, as in `GroupFigures.interval`
@@ -137,7 +158,8 @@ class PeriodJudge:
         moved = moved[np.argsort(-np.abs(shares - priors)[moved], kind="stable")]
         shown = [self.classes.scored] if len(priors) == 2 else moved.tolist()
         changes = (f"{self.classes.name(i)} from {priors[i]:.1%} to {shares[i]:.1%}" for i in shown)
-        value = float(self.metric(counts)) + 0.0
+        seen, money = sums.matrices.sum(axis=0), sums.money.sum(axis=0)
+        value = float(self.metric(widened(self.actions, counts, seen, money))) + 0.0
         outcome = f"If only they did, {self.metric.name} is about {value:.4g}."
         if (shares[moved] < priors[moved] * _VANISHED).any():
             outcome = "So deep a fall may rather mean that the inputs have changed."
@@ -153,12 +175,13 @@ class PeriodJudge:
         present = np.flatnonzero(rows)
         least, most = present[shares[present].argmin()], present[shares[present].argmax()]
         if is_off.any() and shares[most] > _UNEVEN_FACTOR * shares[least]:
+            names = [f"decided {self.classes.name(at)}" for at in range(len(self.classes))]
+            names.append("sent to review")
             yield Notice(
                 "uneven_labels",
-                f"Labels have come for {shares[most]:.0%} of the rows decided "
-                f"{self.classes.name(most)}, but {shares[least]:.0%} of those decided "
-                f"{self.classes.name(least)}. So the realised figures are not those of all rows, "
-                "and constraints are judged by their estimates.",
+                f"Labels have come for {shares[most]:.0%} of the rows {names[most]}, but "
+                f"{shares[least]:.0%} of those {names[least]}. So the realised figures are not "
+                "those of all rows, and constraints are judged by their estimates.",
             )
 
 

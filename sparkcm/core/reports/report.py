@@ -79,6 +79,8 @@ def _numbers(report: ReportData) -> Iterator[tuple[str, float | None]]:
         yield f"{name}_value", part["value"]
         yield f"{name}_baseline", part["baseline"]
         yield f"{name}_roc_auc", part.get("roc_auc")
+        yield f"{name}_total", part.get("total")
+        yield f"{name}_savings", part.get("savings")
         yield f"{name}_rows", part["rows"]
         yield from zip((f"{name}_low", f"{name}_high"), part["interval"], strict=True)
         for index, verdict in enumerate(part["constraints"]):

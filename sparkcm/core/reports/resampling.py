@@ -31,9 +31,9 @@ class Outcomes:
     has_priors: bool = False  # the classes' shares are known, and so are not drawn
 
     @staticmethod
-    def of_matrix(counts: Floats, typical: Floats) -> "Outcomes":
-        true, decided = np.nonzero(counts)
-        return Outcomes(len(counts), true, decided, decided, counts[true, decided], typical[true])
+    def of_matrix(counts: Floats, typical: Floats, actions: Actions | None = None) -> "Outcomes":
+        true, decided = cells = np.nonzero(counts)
+        return Outcomes(len(counts), true, decided, decided, counts[cells], typical[true], actions)
 
     @staticmethod
     def of_comparison(sums: Floats) -> "Outcomes":

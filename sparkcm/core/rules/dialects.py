@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from sparkcm.core.errors import OptionError, listing, suggestion
 from sparkcm.core.labels import Label
 
 # Spark takes "name" for a string, so standard SQL leaves a name bare unless it must be quoted.
