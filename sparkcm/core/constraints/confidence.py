@@ -59,13 +59,24 @@ def certify(
             rows = round(metric.denominator[[1 - scored, scored], 0] @ bins.rows.sum(axis=0))
             conditions.append(replace(constraint, bound=_safe_share(constraint, rows, risk)))
             continue
-        while True:
-            ranges, doubtful = certified_alerts(bins, scored, decided, constraint.bound, risk)
-            if not doubtful.any():
-                break
-            bins = bins.refined(doubtful, curve)
+        ranges, bins = exactly_certified(curve, bins, scored, decided, constraint.bound, risk)
         conditions.append(_Certified(decided, ranges))
     return conditions, bins
+
+
+def exactly_certified(
+    curve: Curve, bins: Bins, scored: int, decided: int, floor: float, risk: float
+) -> tuple[Floats, Bins]:
+    """`certified_alerts`, and the bins once they hide no failure."""
+    while True:
+        ranges, doubtful = certified_alerts(bins, scored, decided, floor, risk)
+        if not doubtful.any():
+            return ranges, bins
+        bins = bins.refined(doubtful, curve)
+
+
+def are_within(sizes: Floats, ranges: Floats) -> Flags:
+    return np.asarray(((sizes[:, None] >= ranges[:, 0]) & (sizes[:, None] <= ranges[:, 1])).any(1))
 
 
 def _decided_class(constraint: Constraint) -> int | None:

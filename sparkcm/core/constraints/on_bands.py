@@ -8,9 +8,11 @@ import numpy as np
 
 from sparkcm.core.actions import REVIEWED, Actions, outcome_of
 from sparkcm.core.arrays import Flags, Floats, Ints
+from sparkcm.core.constraints.confidence import are_within, exactly_certified
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.delivery import Delivery
 from sparkcm.core.constraints.on_curve import generate
+from sparkcm.core.constraints.on_cutoffs import floors_of, suits_cutoffs
 from sparkcm.core.constraints.programme import Programme
 from sparkcm.core.constraints.selection import Options
 from sparkcm.core.metrics.base import Metric
@@ -51,6 +53,29 @@ class BandSearch:
             return None
         counts = self._counts(cuts, best[:1], best[1:])[0].sum(axis=0)
         return Delivery((Mixture((self._band(bins, *best.tolist()),)),), counts)
+
+    def covers(self, metric: Metric, constraints: Sequence[Constraint], has_priors: bool) -> bool:
+        return suits_cutoffs(metric, constraints) and not has_priors
+
+    def guaranteed(
+        self, metric: Metric, constraints: Sequence[Constraint], confidence: float
+    ) -> Delivery:
+        """The narrowest band whose two ends are certified, each from its own side."""
+        curve, scored, floors = self.curve(), self.cut.scored, floors_of(constraints)
+        bins, risk, ranges = fine_bins(curve, _FEW_ROWS), (1 - confidence) / len(floors), {}
+        for label, floor in floors.items():
+            ranges[label], bins = exactly_certified(curve, bins, scored, label, floor, risk)
+        cuts = bins.confusions(scored)
+        sizes = cuts.sum(axis=(1, 2)).round()
+        is_safe = np.full(sizes.shape, True)
+        for label, certified in ranges.items():
+            is_safe[:, label] = (sizes[:, label] == 0) | are_within(sizes[:, label], certified)
+        lows, highs = np.flatnonzero(is_safe[:, 1 - scored]), np.flatnonzero(is_safe[:, scored])
+        highs = highs[np.searchsorted(highs, lows)]
+        counts = self._counts(cuts, lows, highs).sum(axis=1)
+        best = np.lexsort([-np.einsum("kii->k", outcome_of(counts)), -metric.merit(counts)])[0]
+        band = self._band(bins, int(lows[best]), int(highs[best]))
+        return Delivery((Mixture((band,)),), counts[best])
 
     def _branch_and_bound(
         self, bins: Bins, cuts: Floats, metric: Metric, constraints: Sequence[Constraint]

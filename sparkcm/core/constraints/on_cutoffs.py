@@ -8,7 +8,7 @@ import numpy as np
 
 from sparkcm.core.actions import Actions, outcome_of
 from sparkcm.core.arrays import Floats, tally
-from sparkcm.core.constraints.confidence import certified_alerts
+from sparkcm.core.constraints.confidence import are_within, certified_alerts
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.delivery import Delivery
 from sparkcm.core.metrics.base import Metric
@@ -30,6 +30,16 @@ def suits_cutoffs(metric: Metric, constraints: Sequence[Constraint]) -> bool:
     return is_least_review and not metric.greater_is_better and bool(floors) and all(floors)
 
 
+def floors_of(constraints: Sequence[Constraint]) -> dict[int, float]:
+    """By class, of constraints that suit cutoffs."""
+    floors: dict[int, float] = {}
+    for each in constraints:
+        label = _floored_class(each)
+        assert label is not None
+        floors[label] = max(floors.get(label, 0), each.bound)
+    return floors
+
+
 @dataclass(frozen=True, eq=False)
 class CutoffSearch:
     oracle: Oracle
@@ -48,19 +58,13 @@ class CutoffSearch:
         cutoffs, problems = np.zeros(self.actions.classes), list(self._problems(constraints))
         for label, floor, bins in problems:
             ranges, _ = certified_alerts(bins, 1, 1, floor, (1 - confidence) / len(problems), _PACE)
-            sizes = np.cumsum(bins.weights.sum(axis=1)[::-1])[::-1, None]
-            is_safe = ((sizes >= ranges[:, 0]) & (sizes <= ranges[:, 1])).any(axis=1)
-            cutoffs[label] = _cutoff(bins, np.flatnonzero(is_safe).tolist())
+            sizes = np.cumsum(bins.weights.sum(axis=1)[::-1])[::-1]
+            cutoffs[label] = _cutoff(bins, np.flatnonzero(are_within(sizes, ranges)).tolist())
         return self._counted(cutoffs)
 
     def _problems(self, constraints: Sequence[Constraint]) -> Iterator[tuple[int, float, Bins]]:
         """A class, its floor, and the wrong and right rows of which it is the most probable."""
-        floors: dict[int, float] = {}
-        for each in constraints:
-            label = _floored_class(each)
-            assert label is not None
-            floors[label] = max(floors.get(label, 0), each.bound)
-        for label, floor in floors.items():
+        for label, floor in floors_of(constraints).items():
             weights = self._histogram[label]
             used = weights.any(axis=1)
             yield label, floor, Bins(self._edges, self._edges, weights, weights)[used]

@@ -34,6 +34,7 @@ from sparkcm.core.solvers.problem import Problem
 from sparkcm.core.solvers.threshold import threshold
 
 _FEW_ROWS, _MOST_CUTS = 50_000, 512
+_EVEN_SHARES = (0.25, 0.5, 0.75, 0.85, 0.92, 0.96, 1.0)
 # Prices of review to start from, where a mistake costs 1. The last is never worth paying.
 _FEES = (0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.45, 0.5, 0.6, 0.75, 2.0)
 
@@ -140,6 +141,17 @@ class PricedRun(Run):
             priced = loss.copy()
             priced[:count, -1] += fee * divide(at_stake, family.sizes[:count])
             yield family.atom(priced)
+        yield from self._with_even_amounts(family) if self.actions.columns else ()
+
+    def _with_even_amounts(self, family: PricedRules) -> Iterator[Atom]:
+        """Rules that heed the amounts ever less, which may be what evens out the groups."""
+        count = len(self.scores.classes)
+        terms, sizes = self._money.reshape(-1, count, len(self.actions)), family.sizes
+        means = divide(sizes.reshape(-1, count).sum(axis=1), sizes[:count].sum())
+        even = np.zeros(terms.shape)
+        even[0] = np.tensordot(means, terms, 1)
+        for share in _EVEN_SHARES:
+            yield family.atom((share * even + (1 - share) * terms).reshape(self._money.shape))
 
     def _mistakes(self) -> Floats:
         """By true class, what a mistake weighs in the best rule that has no review."""
