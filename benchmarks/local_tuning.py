@@ -25,9 +25,9 @@ from benchmarks.harness import (
 )
 
 
-def tune(path: str, metric: str) -> tuple[Timing, float]:
+def tune(path: str, metric: str, *more: object) -> tuple[Timing, float]:
     with TemporaryDirectory() as folder:
-        flags = "--scores", "p", "--metric", metric, "--test-fraction", 0, "--overwrite"
+        flags = "--scores", "p", "--metric", metric, "--test-fraction", 0, "--overwrite", *more
         timing = measure_process("sparkcm", "tune", path, *flags, "--out", folder)
         (report,) = Path(folder).rglob("report.json")
         return timing, json.loads(report.read_text())["tuning"]["value"]
@@ -48,6 +48,14 @@ def exact_f1(rows: int) -> list[str]:
     return compared(f"f1, {rows:,} scores; one PyArrow scan", ours, scan, value)
 
 
+def money(rows: int) -> list[str]:
+    path = scores.with_amounts(rows)
+    costs = "--cost", 1, 0, "amount", "--cost", 0, 1, 15, "--review-cost", 2
+    ours, _ = tune(path, "cost", *costs, "--constraint", "review_rate <= 3%")
+    plain, _ = tune(path, "f1", "--constraint", "precision >= 0.7")
+    return compared(f"amounts and review, {rows:,} scores; f1 with one constraint", ours, plain)
+
+
 def gmean_in_memory(rows: int, classes: int) -> list[str]:
     table = pq.read_table(scores.many_classes(rows, classes))
     matrix = table["p"].combine_chunks().flatten().to_numpy().reshape(rows, classes)
@@ -61,6 +69,7 @@ CASES: dict[str, Callable[[], list[str]]] = {
     "thousand": partial(many_classes, 100_000, 1_000, "macro_f1"),
     "ten": partial(many_classes, 4_000_000, 10, "gmean"),
     "f1": partial(exact_f1, 100_000_000),
+    "money": partial(money, 10_000_000),
     "in_memory": partial(gmean_in_memory, 10_000, 1_000),
 }
 

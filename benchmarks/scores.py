@@ -31,6 +31,17 @@ def two_classes(rows: int, kind: str = "smooth") -> str:
     return _written(f"two-{kind}-{rows}", rows, _CELLS_A_FILE, part)
 
 
+def with_amounts(rows: int) -> str:
+    """Those of `two_classes`, with a long-tailed column `amount`."""
+
+    def part(random: np.random.Generator, size: int) -> pa.Table:
+        chances = expit(random.normal(-2.5, 1.7, size))
+        labels = (random.random(size) < chances).astype(np.int32)
+        return pa.table({"label": labels, "p": chances, "amount": random.lognormal(4, 1, size)})
+
+    return _written(f"amounts-{rows}", rows, _CELLS_A_FILE, part)
+
+
 def many_classes(rows: int, classes: int) -> str:
     """Columns `label` and `p`, an array. The scores are a little miscalibrated."""
     bias = np.random.default_rng(0).normal(0, 0.2, classes)

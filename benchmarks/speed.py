@@ -171,6 +171,14 @@ def constraints(bench: Bench) -> Lines:
         yield from bench.race(work, path, tuner(metric), others)
 
 
+def money(bench: Bench) -> Lines:
+    rows = bench.rows(10 * MILLION)
+    costs = {1: {0: "amount"}, 0: {1: 15}}
+    priced = tuner("cost", costs=costs, reviewCost=2, constraints=["review_rate <= 3%"])
+    others: Rivals = {"F1 with one constraint": tuner("f1", constraints=["precision >= 0.7"])}
+    yield from bench.race(f"Amounts and review, {rows:,}", scores.with_amounts(rows), priced, others)
+
+
 def transform(bench: Bench) -> Lines:
     one, many = bench.rows(100 * MILLION), bench.rows(4 * MILLION)
     for work, path, metric in (
@@ -232,6 +240,7 @@ CASES = {
         micro_f1,
         macro_f1,
         constraints,
+        money,
         transform,
         in_memory,
         billion,

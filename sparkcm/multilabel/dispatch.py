@@ -61,7 +61,7 @@ def evaluate(
     if not has_sets(model):
         return one_evaluate.evaluate(table, model, source, baseline)
     refuse_set({"baseline": baseline, "limit": model.spec.limit, "per": model.spec.per_col})
-    return fitting.evaluate(table, model)
+    return fitting.evaluate(table, model, source)
 
 
 def predict(

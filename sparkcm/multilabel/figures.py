@@ -53,18 +53,14 @@ class Evaluation:
         value, baseline = float(counts.value(metric)), float(usual.value(metric))
         others, others_usual = self.counts.less_each_bag(), self.baseline.less_each_bag()
         gains = others.value(metric) - others_usual.value(metric)
-        part = {
+        part = dict.fromkeys(Part.__annotations__) | {  # None: for one class a row alone
             "rows": self.survey.rows,
             "value": value,
             "baseline": baseline,
             "interval": _interval(value, others.value(metric), 0),
             "gain_interval": _interval(value - baseline, gains, -1) if self.is_test else None,
-            "corrected_value": None,
-            "threshold_interval": None,
             "confusion": [],  # each label has its own, in `per_class`
-            "baseline_confusion": None,
             "per_class": self._per_label(counts.matrices, usual.matrices),
-            "calibration": None,
             "groups": [],
             "constraints": [_verdict(x, counts.matrices, others.matrices) for x in self.bounds],
         }
@@ -115,20 +111,24 @@ class Account:
     features: list[str] | None = None
     learner: dict[str, Any] | None = None
     command: str | None = None
+    source: str | None = None
+    test_source: str | None = None
+    training_rows: int | None = None
     notices: Sequence[Notice] = field(default_factory=list)
 
     def report(self, clock: Clock) -> ReportData:
         parts = [each for each in (self.tuning, self.test) if each]
         notices = (*self.notices, *(notice for each in parts for notice in each.notices))
-        # Our evaluations answer the few questions that a report asks of those for one class.
-        fields: dict[str, Any] = vars(self) | {"notices": notices}
+        fields: dict[str, Any] = vars(self) | {"notices": notices, "tuning": None, "test": None}
+        tuning, test = (each.figures() if each else None for each in (self.tuning, self.test))
+        metric = parts[0].metric
         return account.Account(
             **fields,
             policy=parts[0].policy,
             skipped=sum(each.skipped for each in parts),
             passes=parts[0].passes,
             seconds=clock.seconds,
-        ).report()
+        ).report_of(metric.name, metric.greater_is_better, tuning, test)
 
 
 def _verdict(bound: Bound, counts: Floats, others: Floats) -> Verdict:

@@ -61,6 +61,7 @@ def train(
     if testing is not None:
         with clock.stage("test", "Evaluating the rule"):
             account = replace(account, test=_tested_on(testing, model, notices))
+    account = replace(account, source=job.source, test_source=job.test_source)
     report = replace(account, command=job.command, notices=notices).report(clock)
     if job.require_constraints:
         require_constraints(report, " Nothing was saved.")
@@ -81,11 +82,12 @@ def fit_typed(table: Table, spec: Spec) -> Model:
     return replace(model, report=replace(account, notices=notices).report(clock))
 
 
-def evaluate(table: Table, model: Model) -> ReportData:
+def evaluate(table: Table, model: Model, source: str | None) -> ReportData:
     clock, notices = Clock(), list[Notice]()
     with clock.stage("test", "Evaluating the rule"):
         tested = _tested_on(table, model, notices)
     account = Account(table.rows.engine.name, model.spec.params(), test=tested, notices=notices)
+    account = replace(account, source=source)
     if fitted := model.report:
         known = {"features": fitted["features"], "learner": fitted["learner"]}
         account = replace(account, solver=fitted["solver"], **known)  # type: ignore[arg-type]
@@ -127,6 +129,7 @@ class _Fitting:
                 learned = learn(typed, reader, found, spec)
             scorer, blocks = learned.scorer, learned.held_out
             account = replace(account, features=self.schema.inputs, learner=learned.facts)
+            account = replace(account, training_rows=found.rows)
             self.notices.extend(learned.notices)
             if spec.constraints and learned.facts["folds"]:
                 self.notices.append(_REFITTED)

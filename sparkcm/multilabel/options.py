@@ -15,7 +15,7 @@ _COVERED = {
     *("probability_col", "probability_cols", "features_col", "max_driver_rows"),
     *("learner", "reg_param", "holdout", "folds"),
     *("spec", "features", "ignore", "categorical", "command", "require_constraints"),
-    *("has_test_table", "test_fraction", "test_after"),
+    *("has_test_table", "test_fraction", "test_after", "source", "test_source"),
 }
 
 

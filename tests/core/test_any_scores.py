@@ -102,7 +102,7 @@ def test_smoothing_has_less_regret_with_thirty_positives():
     for seed in range(1, 41):
         for solver in regrets:
             rule = sparkcm.tune(*sample(600, seed), "f1", solver=solver)
-            regrets[solver] += best - value("f1", rule, fresh, 1 * truth)
+            regrets[solver] += best - f1_score(truth, rule.predict(fresh))
     assert regrets["smoothed"] < 0.6 * regrets["threshold"]
 
 
@@ -129,10 +129,10 @@ def test_a_rule_with_one_decision_warns_and_a_free_class_is_refused():
     scores, labels = calibrated(500, 3, 0)
     with pytest.raises(sparkcm.SparkcmError, match="2"):
         sparkcm.tune(scores, labels, "cost", costs={0: {1: 1}, 1: {0: 5}})
-    with pytest.warns(sparkcm.SparkcmWarning, match=r"(every|all).* row"):
-        sparkcm.tune(
-            scores[:, 1], labels == 1, "cost", costs={True: {False: 1e9}, False: {True: 0}}
-        )
+    labels[scores[:, 1].argmin()] = 1
+    costs = {True: {False: 1e9}, False: {True: 1}}
+    with pytest.warns(sparkcm.SparkcmWarning, match="every tuning row the same decision"):
+        sparkcm.tune(scores[:, 1], labels == 1, "cost", costs=costs)
 
 
 def test_several_group_columns_are_their_combinations():

@@ -6,7 +6,7 @@ from typing import Any
 
 from sparkcm._version import __version__
 from sparkcm.core.notices import Notice
-from sparkcm.core.reports.data import SCHEMA_VERSION, Findings, ReportData
+from sparkcm.core.reports.data import SCHEMA_VERSION, Findings, Part, ReportData
 from sparkcm.core.reports.evaluation import Evaluation
 from sparkcm.core.reports.figures import figures, thresholds
 from sparkcm.core.rules import saved_form
@@ -17,7 +17,7 @@ _NO_SEARCH = Findings(mixture_value=None, unconstrained_value=None, trade_off=No
 
 @dataclass(frozen=True, kw_only=True)
 class Account:
-    """It needs `tuning`, `test` or both."""
+    """`report` needs `tuning`, `test` or both."""
 
     policy: Policy
     engine: str
@@ -41,14 +41,24 @@ class Account:
     reference: dict[str, Any] | None = None
 
     def report(self) -> ReportData:
-        classes, evaluation = self.policy.classes, self.tuning or self.test
-        assert evaluation is not None
-        main = self.test or evaluation
-        findings = self.findings or _NO_SEARCH
+        main = self.test or self.tuning
+        assert main is not None
+        tuning, test = (figures(each) if each else None for each in (self.tuning, self.test))
+        report = self.report_of(main.metric.name, main.metric.greater_is_better, tuning, test)
+        report["thresholds"] = thresholds(main)
+        if main.comparison:
+            report["comparison"] = main.comparison.figures(self.policy.classes)
+        return report
+
+    def report_of(
+        self, metric: str, greater_is_better: bool, tuning: Part | None, test: Part | None
+    ) -> ReportData:
+        """The report around figures that are already worked out."""
+        classes, findings = self.policy.classes, self.findings or _NO_SEARCH
         return {
             "schema_version": SCHEMA_VERSION,
-            "metric": evaluation.metric.name,
-            "greater_is_better": evaluation.metric.greater_is_better,
+            "metric": metric,
+            "greater_is_better": greater_is_better,
             "solver": self.solver,
             "classes": list(classes.shown),
             "positive_label": None if classes.positive is None else classes.shown[classes.positive],
@@ -65,33 +75,33 @@ class Account:
             "warnings": [
                 {"code": each.code, "message": each.message} for each in dict.fromkeys(self.notices)
             ],
-            "tuning": figures(self.tuning) if self.tuning else None,
-            "test": figures(self.test) if self.test else None,
-            "comparison": main.comparison.figures(classes) if main.comparison else None,
-            "thresholds": thresholds(main),
+            "tuning": tuning,
+            "test": test,
+            "comparison": None,
+            "thresholds": None,
             "importance": self.importance,
             "effects": self.effects,
             "reference": self.reference,
             "diagnostics": {
                 "version": __version__,
                 "date": now(),
-                "data": self._data(),
+                "data": self._data(tuning, test),
                 "engine": self.engine,
                 "passes": self.passes,
                 "seconds": {stage: round(time, 3) for stage, time in self.seconds.items()},
             },
         }
 
-    def _data(self) -> list[dict[str, Any]]:
+    def _data(self, tuning: Part | None, test: Part | None) -> list[dict[str, Any]]:
         """The valid rows by their use."""
         uses = []
         if self.training_rows is not None:
             uses.append(("training", self.source, self.training_rows))
-        elif self.tuning:
-            uses.append(("tuning", self.source, self.tuning.class_counts.valid_rows))
-        if self.test:
+        elif tuning:
+            uses.append(("tuning", self.source, tuning["rows"]))
+        if test:
             source = self.test_source or self.source
-            uses.append(("test", source, self.test.class_counts.valid_rows))
+            uses.append(("test", source, test["rows"]))
         return [{"use": use, "source": source, "rows": rows} for use, source, rows in uses]
 
 
