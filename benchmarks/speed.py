@@ -176,7 +176,9 @@ def money(bench: Bench) -> Lines:
     costs = {1: {0: "amount"}, 0: {1: 15}}
     priced = tuner("cost", costs=costs, reviewCost=2, constraints=["review_rate <= 3%"])
     others: Rivals = {"F1 with one constraint": tuner("f1", constraints=["precision >= 0.7"])}
-    yield from bench.race(f"Amounts and review, {rows:,}", scores.with_amounts(rows), priced, others)
+    yield from bench.race(
+        f"Amounts and review, {rows:,}", scores.with_amounts(rows), priced, others
+    )
 
 
 def transform(bench: Bench) -> Lines:

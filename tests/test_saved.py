@@ -64,6 +64,16 @@ def check_decisions(cli, tmp_path, model, rows):
     assert counts.to_numpy().tolist() == report["test"]["confusion"]
 
 
+@pytest.mark.parametrize("name", ["priced", "band", "cutoffs", "cuts", "labels", "top"])
+def test_a_saved_rule_of_a_later_kind_decides_as_it_did(cli, tmp_path, name):
+    folder, out = SAVED / "kinds-3", tmp_path / "out.csv"
+    report = json.loads((folder / name / "report.json").read_text())
+    assert sparkcm.load(folder / name).report.to_dict() == report
+    assert cli("predict", folder / name, folder / "rows.csv", "--out", out).status == 0
+    expected = pd.read_csv(folder / f"{name}.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(out)[expected.columns], expected)
+
+
 def test_an_older_xgboost_is_refused(local_cli, monkeypatch):
     monkeypatch.setattr("xgboost.__version__", "2.1.0")
     assert "'xgboost>=3.2'" in local_cli("evaluate", SAVED / "xgboost-1", SAVED / "rows.csv").err

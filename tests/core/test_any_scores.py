@@ -1,4 +1,4 @@
-"""The best rule for scores as users bring them: skewed, overconfident, few, or one for all classes."""
+"""The best rule for scores as users bring them: skewed, overconfident, few, or a single one."""
 
 from itertools import combinations_with_replacement
 

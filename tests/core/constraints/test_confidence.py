@@ -1,17 +1,19 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.stats import beta
 
 import sparkcm
-from benchmarks.confidence import simulate
+from benchmarks.confidence import our_cut, simulate
 from sparkcm.core.scores.array_curve import ArrayCurve
 from tests.core.constraints.reference import two_groups
 
 
 @pytest.mark.parametrize("constraint", ["precision >= 0.8", "fpr <= 0.05"])
 def test_a_bound_holds_in_the_population_as_often_as_promised(constraint):
-    held, recall = simulate(constraint, rows=10_000, confidence=0.95, fits=400)
-    plain_held, plain_recall = simulate(constraint, rows=10_000, confidence=None, fits=100)
+    held, recall = simulate(constraint, 10_000, partial(our_cut, confidence=0.95), 400)
+    plain_held, plain_recall = simulate(constraint, 10_000, partial(our_cut, confidence=None), 100)
     assert held >= 0.93
     assert plain_held < 0.7
     assert recall > 0.75 * plain_recall
