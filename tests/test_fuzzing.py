@@ -29,8 +29,9 @@ JSON = st.recursive(
 def test_metrics_and_constraints(name, rest, is_constraint):
     with suppress(sparkcm.SparkcmError):
         goal = Goal.of("f1", None, [name + rest]) if is_constraint else Goal.of(name + rest)
-        metric, constraints, _ = goal.resolve(Classes((0, 1), positive=1))
-        values = [metric(np.ones((2, 2))), *(c.value(np.ones((2, 2, 2))) for c in constraints)]
+        metric, constraints, _ = goal.resolve(classes := Classes((0, 1), positive=1))
+        counts = np.ones((2, 2, goal.actions(classes).width))
+        values = [metric(counts[0]), *(each.value(counts) for each in constraints)]
         assert np.isfinite(values).all()
 
 

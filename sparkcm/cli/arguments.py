@@ -4,7 +4,7 @@ import csv
 import re
 import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from sparkcm._version import __version__
@@ -40,7 +40,10 @@ class _Parser(ArgumentParser):
 
 def parse(argv: Sequence[str]) -> Namespace:
     parser = _parser()
-    args = parser.parse_args(_with_signed_amounts(argv))
+    args, unknown = parser.parse_known_args(_with_signed_amounts(argv))
+    if unknown:
+        name = f"sparkcm {args.command}"
+        raise OptionError(f"`{name}` does not take {shlex.join(unknown)}. See `{name} --help`.")
     if args.command in _REQUIRED:
         if args.config:
             known = sorted(set(vars(args)) - {"command", "config"})
@@ -222,14 +225,7 @@ def _fit_flags(parser: ArgumentParser, default_test: str) -> Any:
     goal.add_argument("--top", type=int, metavar="K", help="give each row exactly K labels")
     goal.add_argument("--group-rule", choices=("shared", "per_group"), help="for group constraints")
     goal.add_argument("--positive", metavar="LABEL", help="default: 1, true or yes")
-    goal.add_argument("--costs", metavar="FILE.csv", help="with columns true,predicted,cost")
-    goal.add_argument(
-        "--cost",
-        action="append",
-        nargs=3,
-        metavar=("TRUE", "PREDICTED", "AMOUNT"),
-        help="one entry, such as 1 0 '0.75 * credit_line + 20'; repeatable",
-    )
+    _cost_flags(goal.add_argument)
     goal.add_argument("--review-cost", metavar="AMOUNT", help="of sending a row to a person")
     goal.add_argument(
         "--review-accuracy", type=float, metavar="S", help="how often they are right; default: 1"
@@ -301,7 +297,7 @@ def _stream_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--classes", type=_names, metavar="A,B,…", help="all of them, in the order of any scores"
     )
-    parser.add_argument("--costs", metavar="FILE.csv", help="with columns true,predicted,cost")
+    _cost_flags(parser.add_argument)
     parser.add_argument("--weight", metavar="COL", help="how many rows each row stands for")
     parser.add_argument("--seed", type=_whole, default=0, metavar="S", help="default: 0")
     columns = parser.add_mutually_exclusive_group()
@@ -311,6 +307,17 @@ def _stream_flags(parser: ArgumentParser) -> None:
         "--scores", type=_names, metavar="COL,…", help="only tune, on these scores"
     )
     _reading_flags(parser)
+
+
+def _cost_flags(add: Callable[..., object]) -> None:
+    add("--costs", metavar="FILE.csv", help="with columns true,predicted,cost")
+    add(
+        "--cost",
+        action="append",
+        nargs=3,
+        metavar=("TRUE", "PREDICTED", "AMOUNT"),
+        help="one entry, such as 1 0 '0.75 * credit_line + 20'; repeatable",
+    )
 
 
 def _monitor_flags(parser: ArgumentParser) -> None:

@@ -147,7 +147,7 @@ class SetRule(Rule):
 
         `columns` names the probability of each label. If one is NULL, so is the result.
         """
-        refuse_set(unused)
+        refuse_set(unused, {"output": "prediction"})
         names = [columns] if isinstance(columns, str) else list(columns)
         if names != [f"p{index}" for index in range(len(names))]:
             require_named_order(names, self._policy.classes)

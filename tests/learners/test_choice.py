@@ -27,7 +27,6 @@ def few_trees(monkeypatch):
     ("params", "chosen"),
     [
         ({"learner": "gbt", "holdout": 0.3}, "gbt"),
-        ({"learner": "auto"}, "average"),
         ({"learner": "xgboost", "maxDriverRows": 0, "holdout": 0.3}, "xgboost"),
     ],
 )

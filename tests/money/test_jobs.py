@@ -145,6 +145,8 @@ def test_export_writes_the_queue_as_sql(local_cli, folder):
 
 
 def test_a_stream_says_what_it_cannot_do(spark_cli, folder, tmp_path):
-    outcome = spark_cli("stream", folder, *QUEUE, "--scores", "score", "--out", tmp_path / "m")
-    assert outcome.status == 2
-    assert "stream" in outcome.err
+    command = ["stream", folder, "--metric", "cost", "--scores", "score", "--out", tmp_path / "m"]
+    assert "no amounts from columns" in spark_cli(*command, *COST_FLAGS).err
+    assert (
+        "`sparkcm stream` does not take --review-cost" in spark_cli(*command, "--review-cost").err
+    )

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.online.test_stream import COLOURS, arrive, shoppers
+from tests.online.test_stream import COLOURS, arrive, shoppers, undated
 from tests.processes import killed
 
 
@@ -32,5 +32,5 @@ def test_after_a_kill_the_state_is_that_of_an_unbroken_run(spark_cli, tmp_path, 
         spark_cli(*command, tmp_path / name).report for name in ("broken", "unbroken")
     )
     assert resumed["test"]["rows"] == 600
-    assert resumed == unbroken
+    assert undated(resumed) == undated(unbroken)
     assert state_of(tmp_path / "broken") == state_of(tmp_path / "unbroken")

@@ -25,6 +25,10 @@ def arrive(folder, number, rows):
     return path
 
 
+def undated(report):
+    return report | {"diagnostics": report["diagnostics"] | {"date": None}}
+
+
 def shoppers(colours, seed):
     random = np.random.default_rng(seed)
     rows = pd.DataFrame(
@@ -66,7 +70,7 @@ def test_a_stream_takes_new_classes_and_categories_and_survives_a_bad_file(spark
     )
     assert (np.pad(before, (1, 0)) + added.to_numpy()).tolist() == report["test"]["confusion"]
     assert spark_cli("evaluate", model, bad, "--json").report["test"]["value"] == 1
-    assert spark_cli(*command).report == report
+    assert undated(spark_cli(*command).report) == undated(report)
 
     assert "metric was 'balanced_accuracy'" in spark_cli(*command, "--metric", "gmean").err
     arrive(source, 4, last.rename(columns={"colour": "hue"}))

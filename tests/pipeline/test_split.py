@@ -7,11 +7,11 @@ import pytest
 
 from sparkcm.engines.local.engine import LocalEngine
 from sparkcm.pipeline.split import STRATIFIED_ROWS, RowSplitter
-from sparkcm.pipeline.times import split_at, with_times
+from sparkcm.pipeline.times import split_at, timed_for
 from sparkcm.table.columns import CLASS, KEY, PLACE
 from sparkcm.table.hashing import SPLIT
 from sparkcm.table.keys import with_keys
-from tests.frames import whole
+from tests.frames import table_of, whole
 
 
 def placed(engine, frame, key, by_id=False, seed=0):
@@ -72,6 +72,6 @@ def test_a_key_ignores_the_order_of_columns_and_how_cells_are_spelt():
 @pytest.mark.parametrize("kind", [pa.string(), pa.date32(), pa.timestamp("us", "UTC")])
 def test_a_row_at_the_very_time_is_not_after_it(engine, kind):
     days = pa.array([f"2025-01-0{day}" for day in range(1, 6)]).cast(pa.date32()).cast(kind)
-    timed = engine.rows_of(pa.table({"id": range(1, 6), "day": days}))
-    sides = split_at(timed.map(partial(with_times, "day", False)), "day", "2025-01-03")
+    table = table_of(engine, {"id": range(1, 6), "day": days}, "table")
+    sides = split_at(*timed_for(table, "day", "2025-01-03"), "day", "2025-01-03")
     assert [whole(each)["id"].to_pylist() for each in sides] == [[1, 2, 3], [4, 5]]
