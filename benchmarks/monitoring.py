@@ -1,6 +1,6 @@
 """F1 estimated without labels in runs of 5,000 rows, beside NannyML's CBPE on the same decisions.
 
-python -m venv nannyml-env && nannyml-env/bin/pip install nannyml==0.13.1
+python -m venv nannyml-env && nannyml-env/bin/pip install nannyml==0.13.1 statsmodels
 python -m benchmarks.monitoring nannyml-env/bin/python
 """
 
