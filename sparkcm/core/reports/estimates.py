@@ -10,7 +10,8 @@ import numpy as np
 from sparkcm.core.actions import Actions
 from sparkcm.core.arrays import Floats, Ints, divide, tally
 
-_DRAWS, _FEWEST_DRAWS, _CELLS_IN_ALL = 1_000, 40, 2**22
+DRAWS = 400
+_FEWEST_DRAWS, _CELLS_IN_ALL = 40, 2**22
 _MOST_STEPS, _SETTLED = 500, 1e-5
 _TINY = 1e-12
 
@@ -102,8 +103,8 @@ class Sums:
         """The expected counts: shape (sets, true, predicted)."""
         return self.expected.sum(axis=2).swapaxes(1, 2)
 
-    def drawn(self, evidence: Floats, seed: int) -> tuple[Floats, Floats]:
-        """Matrices that the labels of these rows may give; and those of other rows like them.
+    def drawn(self, evidence: Floats, random: np.random.Generator) -> Floats:
+        """Matrices that the labels of these rows may give.
 
         Each decision's weight is shared out by a Dirichlet law. Its variance is that of the labels,
         plus that of a calibration which rests on `evidence` rows of this decision.
@@ -114,13 +115,16 @@ class Sums:
         spread = totals**2 * (1 - (shares**2).sum(axis=-1))
         noise = divide(self.variance, spread) + 1 / (evidence + 1)
         strength = np.maximum(1 / noise - 1, 0.05)[..., None]
-        random = np.random.default_rng(seed)
-        draws = int(np.clip(_CELLS_IN_ALL // counts.size, _FEWEST_DRAWS, _DRAWS))
+        draws = int(np.clip(_CELLS_IN_ALL // counts.size, _FEWEST_DRAWS, DRAWS))
         parts = random.standard_gamma(shares * strength, (draws, *counts.shape)) + _TINY * shares
-        labelled = parts * divide(totals, parts.sum(axis=-1))[..., None]
+        return (parts * divide(totals, parts.sum(axis=-1))[..., None]).swapaxes(-1, -2)
+
+    def of_other_rows(self, drawn: Floats, random: np.random.Generator) -> Floats:
+        """The `drawn` matrices for other rows like these, where each decision's weight varies."""
+        totals = self.matrices.sum(axis=1)
         sizes = divide(totals**2, self.squares)  # as so many rows of equal weight (Kish)
-        scales = divide(random.standard_gamma(sizes, (draws, *sizes.shape)), sizes)
-        return labelled.swapaxes(-1, -2), (labelled * scales[..., None]).swapaxes(-1, -2)
+        scales = divide(random.standard_gamma(sizes, (len(drawn), *sizes.shape)), sizes)
+        return drawn * scales[..., None, :]
 
     @property
     def _arrays(self) -> list[Floats]:

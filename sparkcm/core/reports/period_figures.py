@@ -15,11 +15,10 @@ from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.notices import Notice
-from sparkcm.core.reports.estimates import Sums, chance_variances, shifted, widened
+from sparkcm.core.reports.estimates import DRAWS, Sums, chance_variances, shifted, widened
 from sparkcm.core.reports.group_figures import GroupFigures
 from sparkcm.core.reports.resampling import Outcomes, intervals
 
-_DRAWS = 400
 _ERRORS = 4  # a gap of so many standard errors is taken as real
 _PRIOR_FACTOR, _UNEVEN_FACTOR = 1.25, 1.25
 _FEWEST_ROWS, _VANISHED = 100, 0.05
@@ -39,9 +38,12 @@ class PeriodJudge:
     def figures(self, sums: Sums) -> tuple[dict[str, Any], list[Notice]]:
         """`sums` has a set for each group that the constraints tell apart, or just one."""
         expected, realised = self._matrices(sums)
+        random = np.random.default_rng(self.seed)
+        drawn = sums.drawn(self.reference.sum(axis=0), random)
+        others = sums.of_other_rows(drawn, random) if self.constraints else drawn
         these, others = (
             widened(self.actions, each, sums.matrices, sums.money, self.seed)
-            for each in sums.drawn(self.reference.sum(axis=0), self.seed)
+            for each in (drawn, others)
         )
         estimate, labelled = float(self.metric(expected.sum(axis=0))), int(sums.labelled.sum())
         interval = _span(self.metric(these.sum(axis=1)), estimate)
@@ -90,7 +92,7 @@ class PeriodJudge:
                 return groups.interval(metric, self.seed)
             if not (self.actions.columns and isinstance(metric, RatioMetric) and metric.is_money):
                 return intervals([metric], outcomes, self.seed)[0][0]
-            random, shape = np.random.default_rng(self.seed), (_DRAWS, *total.shape)
+            random, shape = np.random.default_rng(self.seed), (DRAWS, *total.shape)
             drawn = random.gamma(divide(total, typical[:, None]), typical[:, None], shape)
             wide = widened(self.actions, drawn, total, sums.realised_money.sum(axis=0), self.seed)
             return _span(metric(wide), float(metric(counts.sum(axis=0))))
