@@ -13,6 +13,7 @@ from pyspark.ml.feature import StringIndexer, VectorAssembler
 from pyspark.ml.functions import array_to_vector
 from pyspark.sql import DataFrameWriter
 from pyspark.sql import functions as F
+from xgboost.spark import SparkXGBClassifier
 
 import sparkcm
 from sparkcm import DecisionTuner, TunedClassifier
@@ -119,6 +120,20 @@ def check_xgboost(rows):
 def test_xgboost_needs_no_more_slots_than_there_are(bands, monkeypatch):
     monkeypatch.setattr(SparkContext, "defaultParallelism", 5)
     check_xgboost(bands)
+
+
+@classic
+def test_xgboost_uses_all_slots_without_early_stopping_too(bands, monkeypatch):
+    workers, fit = [], SparkXGBClassifier.fit
+
+    def counted_fit(self, rows):
+        workers.append(self.getOrDefault("num_workers"))
+        return fit(self, rows)
+
+    monkeypatch.setattr(SparkXGBClassifier, "fit", counted_fit)
+    monkeypatch.setattr("sparkcm.learners.boosting._PATIENCE", None)
+    check_xgboost(bands)
+    assert set(workers) == {2}
 
 
 @classic

@@ -43,25 +43,26 @@ def _is_elastic(context: Any) -> bool:
 
 
 def fit_booster(rows: Rows, fit: "BoosterFit") -> bytes:
+    if workers := workers_for(on_spark(rows).engine, fit.entries):
+        return _fit_on_executors(rows, fit, workers)
+    fetched = on_spark(rows.select([*FIXED_ORDER, FEATURES])).fetched().sort(FIXED_ORDER)
+    return fetched.engine.fit_booster(fetched, fit)
+
+
+def _fit_on_executors(rows: Rows, fit: "BoosterFit", workers: int) -> bytes:
     from xgboost.spark import SparkXGBClassifier
 
     from sparkcm.learners.boosting import as_bytes
 
-    if not (workers := workers_for(on_spark(rows).engine, fit.entries)):
-        fetched = on_spark(rows.select([*FIXED_ORDER, FEATURES])).fetched().sort(FIXED_ORDER)
-        return fetched.engine.fit_booster(fetched, fit)
     if (chatter := logging.getLogger("XGBoost-PySpark")).level == logging.NOTSET:
         chatter.setLevel(logging.WARNING)
     settings: dict[str, Any] = {**fit.trees, "n_estimators": fit.rounds}
     if fit.patience is not None:
-        settings |= {
-            "early_stopping_rounds": fit.patience,
-            "validation_indicator_col": "stops",
-            "num_workers": workers,
-        }
+        settings |= {"early_stopping_rounds": fit.patience, "validation_indicator_col": "stops"}
     if not fit.is_dense:
         settings |= {"enable_sparse_data_optim": True, "missing": 0.0}
     estimator = SparkXGBClassifier(
+        num_workers=workers,
         weight_col="weight",
         random_state=fit.seed,
         verbose=False,
