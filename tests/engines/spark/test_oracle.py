@@ -107,15 +107,15 @@ def test_a_sample_of_few_distinct_rows_holds_them_all(spark):
     ],
 )
 def test_counts_alone_and_a_sample_do_as_well_as_all_rows(spark, solver, metric):
-    best = value(metric, sparkcm.tune(P, Y, metric, solver=solver), P, Y)
-    for rows, slack in ((0, 5e-4), (3_000, 5e-3)):
+    """On new rows: with all rows in memory, line searches also win a few that are only noise."""
+    fresh = calibrated(300_000, 4, seed=1)
+    best = value(metric, sparkcm.tune(P, Y, metric, solver=solver), *fresh)
+    for rows in (0, 3_000):
         tuner = DecisionTuner(metric=metric, solver=solver, maxDriverRows=rows)
         model = tuner.fit(scored(spark, P, Y, partitions=1))
-        reached = value(metric, model.rule, P, Y)
-        assert reached > best - slack
-        assert bound(metric, 4)(
-            np.array(model.report.to_dict()["tuning"]["confusion"])
-        ) == pytest.approx(reached)
+        assert value(metric, model.rule, *fresh) > best - 1e-3
+        reported = np.array(model.report.to_dict()["tuning"]["confusion"])
+        assert bound(metric, 4)(reported) == pytest.approx(value(metric, model.rule, P, Y))
 
 
 @pytest.mark.sessions("classic", "cluster")
