@@ -27,7 +27,7 @@ from sparkcm.core.scores.ids import ID_RANGE, IdRange, buckets_of
 from sparkcm.core.scores.source import Scores
 
 _DESIGN_SHARE, _MOST_DESIGN_ROWS, _FEWEST_DRIVER_ROWS = 0.3, 100_000, 100
-_TIGHTENINGS = (5.0, 3.2, 2.0, 1.0, 0.0, -1.0, -2.2)  # in standard errors on the first part
+_TIGHTENINGS = (8.0, 5.0, 3.2, 2.0, 1.0, 0.0, -1.0, -2.2)  # in standard errors on the first part
 _BLENDS = np.arange(1, 6) / 6
 _DRAWS, _CELLS_IN_ALL = 100, 2**23
 _MOST_BUCKETS, _FEWEST_BUCKETS = 128, 16
@@ -55,13 +55,7 @@ def learn_then_test(
         evidence = Evidence(counted, factors, run.actions, 1 - confidence)
         return min(map(evidence.margin, run.constraints))
 
-    chain = list(
-        dict.fromkeys(
-            _chain(
-                rerun(first), rows, partial(_rows_by_action, run.actions, run.groups, 1), factors
-            )
-        )
-    )
+    chain = list(dict.fromkeys(_chain(rerun(first), partial(counting, block=rows), factors)))
     margins = [margin(counting(each, rows) / _DESIGN_SHARE * (1 - _DESIGN_SHARE)) for each in chain]
     merits = [float(run.metric.merit(_matrices(run.actions, 1, x, rows)[0])) for x in chain]
     front: list[int] = []
@@ -114,19 +108,13 @@ def _as_scores(rows: Block, whole: Scores, by_group: bool) -> ArrayScores | None
     return replace(part.with_columns(groups=rows.groups, amounts=rows.amounts), groups=whole.groups)
 
 
-def _chain(
-    run: Run, rows: Block, count: Callable[[Policy, Block], Floats], factors: Floats
-) -> Iterator[Policy]:
+def _chain(run: Run, count: Callable[[Policy], Floats], factors: Floats) -> Iterator[Policy]:
     """The best rules under ever looser bounds, and blends of each with the next."""
     free, search, may_mix = run.free(), run.search(), run.goal.may_mix
     centre = search.best(run.metric, run.constraints, may_mix)
     if (near := centre or free or search.best(run.metric, [], may_mix)) is None:
         return
-    seen = count(run.policy(near), rows)[0]
-    draws = int(np.clip(_CELLS_IN_ALL // seen.size, 10, _DRAWS))
-    drawn = np.random.default_rng(run.goal.seed).gamma(
-        seen + 0.5 / len(run.actions), size=(draws, *seen.shape)
-    )
+    drawn = _resampled(count(run.policy(near)), run.goal.seed)
     errors = [
         float(each.value(run.actions.matrices(drawn * factors[:, None])).std())
         for each in run.constraints
@@ -147,6 +135,16 @@ def _chain(
             for share in _BLENDS.tolist():
                 atoms = (blended(a, b, share, bool(safer.pricing)) for a, b in pairs)
                 yield replace(safer, mixtures=tuple(Mixture((each,)) for each in atoms))
+
+
+def _resampled(counts: Floats, seed: int) -> Floats:
+    """Counts that other rows might give. The first axis of `counts` is the bucket of ids."""
+    random, seen = np.random.default_rng(seed), counts.sum(axis=0)
+    draws, unseen = int(np.clip(_CELLS_IN_ALL // seen.size, 10, _DRAWS)), 0.5 / seen.shape[-1]
+    if len(counts) == 1:
+        return random.gamma(seen + unseen, size=(draws, *seen.shape))
+    whole_buckets = np.tensordot(random.exponential(size=(draws, len(counts))), counts, axes=1)
+    return whole_buckets + random.gamma(unseen, size=whole_buckets.shape)
 
 
 def _moved(constraint: Constraint, inwards: float) -> Constraint:

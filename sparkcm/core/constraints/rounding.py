@@ -18,7 +18,7 @@ _MOST_WINDOWS, _MOST_CORNERS, _WINDOW_ROUNDS, _WINDOWS_IMPROVED = 1_000, 4, 2, 2
 def roundings(programme: Programme, options: Floats, mixed: Floats) -> Iterator[Ints]:
     """Choices to pick from. None is sure to meet the constraints."""
     yield _improved(programme, options, mixed)
-    if len(mixed) < 2:
+    if len(mixed) < 2 or _has_tried_all(options):
         return
     centre, groups = mixed, np.arange(len(mixed))
     for _ in range(_WINDOW_ROUNDS):
@@ -31,6 +31,12 @@ def roundings(programme: Programme, options: Floats, mixed: Floats) -> Iterator[
         choices = np.delete(choices, best, axis=0)
 
 
+def _has_tried_all(options: Floats) -> bool:
+    """With two groups and few options, one sweep tries every pair."""
+    sizes = (len(_distinct(each)) for each in options.swapaxes(0, 1))
+    return options.shape[1] == 2 and max(sizes) ** 2 * options[0].size <= _CELLS_A_SWEEP
+
+
 def _improved(programme: Programme, options: Floats, start: Floats) -> Ints:
     """Choose the best options of one or two groups at a time, with the others as they are."""
     groups, current = len(start), start
@@ -38,12 +44,14 @@ def _improved(programme: Programme, options: Floats, start: Floats) -> Ints:
     teams = list(combinations(range(groups), at_once))
     most = max(int((_CELLS_A_SWEEP / len(teams) / start.size) ** (1 / at_once)), 8)
     chosen = np.full(groups, -1)
-    for _ in range(_SWEEPS):
+    for _ in range(1 if _has_tried_all(options) else _SWEEPS):
         before = chosen.copy()
         for team in teams:
             lists = (_near(options[:, group], current[group], most) for group in team)
             picks = np.stack(np.meshgrid(*lists), axis=-1).reshape(-1, at_once)
-            trials = np.repeat(current[None], len(picks), axis=0)
+            # In this order, a sum over a short axis runs along the long one.
+            trials = np.empty((len(picks), *current.shape), order="F")
+            trials[:] = current
             trials[:, team] = options[picks, team]
             best = programme.best_of(trials)
             current, chosen[list(team)] = trials[best], picks[best]
@@ -54,12 +62,16 @@ def _improved(programme: Programme, options: Floats, start: Floats) -> Ints:
 
 def _near(options: Floats, matrix: Floats, most: int) -> Ints:
     """Of one group's options: those nearest to this matrix, and some ever further off."""
-    distinct = np.r_[True, np.diff(options, axis=0).any(axis=(1, 2))]
+    distinct = _distinct(options)
     distances = np.abs(options[distinct] - matrix).sum(axis=(1, 2))
-    order = np.flatnonzero(distinct)[np.argsort(distances, kind="stable")]
+    order = distinct[np.argsort(distances, kind="stable")]
     if len(order) <= most:
         return order
     return order[np.r_[: most // 2, np.linspace(most // 2, len(order) - 1, most // 2).astype(int)]]
+
+
+def _distinct(options: Floats) -> Ints:
+    return np.flatnonzero(np.r_[True, np.diff(options, axis=0).any(axis=(1, 2))])
 
 
 def _within_windows(programme: Programme, options: Floats, gains: Floats) -> Ints:

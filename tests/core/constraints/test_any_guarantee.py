@@ -1,5 +1,7 @@
 """`confidence` and intervals where one threshold on independent rows is not the case."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ import sparkcm
 from tests.problems import calibrated, value
 
 DRAWS, FEWEST_HELD = 30, 26  # at 95%, fewer hold in under 2% of seeds
+MANY_OR_FEW = [pytest.param(15, 13, marks=pytest.mark.slow), (3, 2)]
 
 
 def customers(count, seed, visits=10):
@@ -46,20 +49,24 @@ def test_intervals_cover_where_customers_repeat():
     assert sum(covered) >= 53
 
 
+@pytest.mark.parametrize(("draws", "fewest"), MANY_OR_FEW)
 @pytest.mark.parametrize(
     ("bounded", "floor"),
     [("recall(class=2)", 0.6), ("precision(class=0)", 0.9), ("min_recall", 0.55)],
 )
-def test_a_floor_holds_with_many_classes(bounded, floor):
-    options = {"constraints": [f"{bounded} >= {floor}"], "confidence": 0.95}
-    samples = (calibrated(4_000, 3, seed) for seed in range(1, 16))
-    rules = [sparkcm.tune(*each, "accuracy", **options) for each in samples]
+def test_a_floor_holds_with_many_classes(bounded, floor, draws, fewest):
+    """A refusal counts as a failure. The rarest class has about 460 rows."""
+    options, rules = {"constraints": [f"{bounded} >= {floor}"], "confidence": 0.95}, []
+    for seed in range(1, draws + 1):
+        with suppress(sparkcm.InfeasibleError):
+            rules.append(sparkcm.tune(*calibrated(4_000, 3, seed), "accuracy", **options))
     count, slack = held(bounded, floor, calibrated(200_000, 3, 0), rules)
-    assert count >= 13
+    assert count >= fewest
     assert slack < 0.1
 
 
-def test_a_gap_holds_with_a_threshold_for_each_group():
+@pytest.mark.parametrize(("draws", "fewest"), MANY_OR_FEW)
+def test_a_gap_holds_with_a_threshold_for_each_group(draws, fewest):
     def people(rows, seed):
         random = np.random.default_rng(seed)
         groups = random.integers(0, 2, rows)
@@ -69,10 +76,10 @@ def test_a_gap_holds_with_a_threshold_for_each_group():
     fresh, _, members = people(200_000, 0)
     options = {"constraints": ["demographic_parity <= 0.1"], "group_rule": "per_group"}
     gaps = []
-    for scores, labels, groups in (people(5_000, seed) for seed in range(1, 16)):
+    for scores, labels, groups in (people(5_000, seed) for seed in range(1, draws + 1)):
         rule = sparkcm.tune(scores, labels, "accuracy", groups=groups, confidence=0.95, **options)
         gaps.append(np.ptp(pd.Series(rule.predict(fresh, groups=members)).groupby(members).mean()))
-    assert sum(np.array(gaps) <= 0.1) >= 13
+    assert sum(np.array(gaps) <= 0.1) >= fewest
     assert np.mean(gaps) > 0.05
 
 
@@ -92,7 +99,7 @@ def test_each_engine_honours_ids(cli, tmp_path):
     scores, labels, ids = customers(600, 1)
     pd.DataFrame({"p": scores, "label": labels, "who": ids}).to_parquet(tmp_path / "rows.parquet")
     flags = ["--scores", "p", "--metric", "precision", "--constraint", "recall >= 0.7", "--json"]
-    flags += ["--confidence", 0.95, "--test-fraction", 0, "--mode", "overwrite"]
+    flags += ["--confidence", 0.95, "--test-fraction", 0, "--overwrite"]
     arguments = "tune", tmp_path / "rows.parquet", *flags, "--out", tmp_path / "m"
     plain, careful = (cli(*arguments, *more).report["tuning"] for more in ([], ["--id", "who"]))
     assert careful["constraints"][0]["value"] > plain["constraints"][0]["value"] + 0.02
