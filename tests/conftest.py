@@ -1,5 +1,6 @@
 import json
 import os
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,7 +28,23 @@ def pytest_addoption(parser):
     parser.addoption("--ansi", choices=("on", "off"), default="on")
 
 
+def mark_slow_cases(items):
+    """Of a test with `quick_cases(n)`, n cases at even steps stay in the default run."""
+    cases = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("quick_cases") and not item.get_closest_marker("slow"):
+            cases[item.function].append(item)
+    for each in cases.values():
+        (count,) = each[0].get_closest_marker("quick_cases").args
+        quick = {step * len(each) // count for step in range(count)}
+        for place, item in enumerate(each):
+            if place not in quick:
+                item.add_marker("slow")
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    mark_slow_cases(items)
     kind = config.getoption("session")
 
     def belongs(item):

@@ -28,6 +28,7 @@ def test_the_most_violated_labelling_is_that_of_brute_force(metric):
     assert loss - 2 * margins[flipped].sum() == pytest.approx(best)
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     ("name", "metric"), [(n, m) for n in BASELINES for m in BASELINES[n].metrics]
 )

@@ -111,6 +111,7 @@ def test_only_the_test_rows_need_the_baseline():
     assert model.report.metrics()["test_baseline"] == pytest.approx(f1(test, test.old))
 
 
+@pytest.mark.quick_cases(1)
 def test_another_model_is_compared_on_its_own_columns(cli, as_csv, tmp_path):
     training, rows = teams(1_000), teams(1_000, seed=1)
     new, old = (

@@ -97,6 +97,7 @@ def test_few_distinct_rows_are_spread_over_the_folds():
     assert model.report_.metrics()["tuning_value"] == pytest.approx(0.9, abs=0.02)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("routing", [False, True])
 def test_weights_and_groups_reach_it_through_pipelines(routing):
     rows = loans(1_500).drop(columns="old")

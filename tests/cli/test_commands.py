@@ -49,6 +49,7 @@ def test_train_saves_a_rule_and_a_tested_report(folder):
     )
 
 
+@pytest.mark.quick_cases(1)
 def test_predict_evaluate_and_load_agree_and_keep_the_rows_as_typed(cli, spark, folder, tmp_path):
     assert (
         cli("predict", folder / "model", folder / "new.csv", "--out", tmp_path / "out.csv").status
@@ -98,6 +99,7 @@ def test_a_job_file_gives_flags_and_the_command_line_wins(cli, folder, tmp_path)
     assert report["test"]["value"] == pytest.approx(paid / report["test"]["rows"])
 
 
+@pytest.mark.quick_cases(1)
 def test_the_split_does_not_depend_on_the_files_format(cli, folder, tmp_path):
     scores = pd.read_csv(folder / "scores.csv").round(6)
     scores.to_parquet(tmp_path / "a.parquet")
@@ -118,6 +120,7 @@ def test_the_split_does_not_depend_on_the_files_format(cli, folder, tmp_path):
     assert first | {"calibration": None} == second | {"calibration": None}  # its sums are floats
 
 
+@pytest.mark.slow
 def test_generated_rows_give_the_known_optima(local_cli, tmp_path):
     paths = [tmp_path / "tune.parquet", tmp_path / "fresh.parquet"]
     for seed, path in enumerate(paths):
@@ -133,6 +136,7 @@ def test_generated_rows_give_the_known_optima(local_cli, tmp_path):
         assert report.metrics()["test_value"] == pytest.approx(best, abs=0.005)
 
 
+@pytest.mark.quick_cases(1)
 def test_kdd_shaped_data_goes_from_text_to_predictions(cli, tmp_path):
     rows, model, out = tmp_path / "kdd.libsvm", tmp_path / "model", tmp_path / "out.parquet"
     assert cli("generate", "kddb", "--rows", 20_000, "--out", rows).status == 0

@@ -25,6 +25,7 @@ def contents(path):
     return {file.relative_to(path): file.read_bytes() for file in files if file.is_file()}
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("point", "metric"),
     [
@@ -45,6 +46,7 @@ def test_a_killed_train_leaves_one_whole_model_or_the_other(local_cli, tmp_path,
     assert not list(model.glob("next-*"))
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("engine_name", ["local", pytest.param("spark", marks=slow)], indirect=True)
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
 def test_a_killed_predict_leaves_the_old_output(cli, engine_name, tmp_path, name):
@@ -118,11 +120,13 @@ with command_session(False, True, print) as spark, ThreadPoolExecutor(1) as othe
 """
 
 
+@pytest.mark.slow
 def test_ctrl_c_breaks_no_connection_but_the_one_that_it_interrupts():
     outcome = run(sys.executable, "-c", _INTERRUPTED_CALL)
     assert outcome.stdout == "True 3\n", outcome.stderr
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("name", ["local", "spark"])
 def test_ctrl_c_stops_the_job_and_leaves_nothing(tmp_path, name):
     command = [sys.executable, "-m", "sparkcm", "generate", "kddb", "--out", tmp_path / "a.libsvm"]
@@ -146,6 +150,7 @@ def test_ctrl_c_stops_the_job_and_leaves_nothing(tmp_path, name):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_report_is_shown_on_a_terminal_that_has_only_ascii(tmp_path):
     outcome = sparkcm_command(*TRAIN, "--out", tmp_path / "model", PYTHONIOENCODING="ascii")
     assert outcome.returncode == 0, outcome.stderr

@@ -81,6 +81,7 @@ def test_local_files_need_no_java_and_load_no_pyspark(tmp_path):
     assert '"engine": "local"' in outcome.stdout
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("name", ["dense-1", "spark35-1", "online-1", "dense-2"])
 def test_a_saved_model_serves_without_java(name):
     program = (

@@ -1,6 +1,7 @@
 import pytest
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("name", "metric", "floor"),
     [

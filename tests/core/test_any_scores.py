@@ -32,6 +32,7 @@ def best_weights(metric, scores, labels):
     return max(best, *(merit(count(labels, 0 * labels + each, size)) for each in range(size)))
 
 
+@pytest.mark.slow
 @settings(max_examples=20, deadline=None, derandomize=True)
 @given(
     st.sampled_from(SEARCHED),
@@ -45,6 +46,7 @@ def test_any_distortion_comes_near_the_best_class_weights(metric, power, skews):
     assert value(metric, rule, scores, labels) >= best_weights(metric, scores, labels) - 0.005
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("metric", ["accuracy", "micro_f1(default=0)", "macro_f1"])
 def test_distorted_scores_are_corrected_on_each_engine(cli, tmp_path, metric):
     scores, labels = calibrated(5_000, 3, 1)
@@ -56,6 +58,7 @@ def test_distorted_scores_are_corrected_on_each_engine(cli, tmp_path, metric):
     assert report["tuning"]["value"] >= best_weights(metric, scores, labels) - 0.005
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("classes", [40, 100])
 def test_a_floor_just_below_what_is_reached_is_met(classes):
     scores, labels = calibrated(200 * classes, classes, 0, spread=3)
@@ -68,6 +71,7 @@ def test_a_floor_just_below_what_is_reached_is_met(classes):
 BOUNDS = ["min_recall", "gmean", "recall(class=1)", "precision(class=1)", "f1(class=1)", "accuracy"]
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("bounded", BOUNDS)
 def test_every_metric_takes_every_kind_of_constraint(classes, bounded):
@@ -115,6 +119,7 @@ def test_known_priors_undo_down_sampling():
     assert rule.report.metrics()["tuning_value"] == pytest.approx(whole, abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_corrected_figure_is_not_flattered():
     fresh, gaps = calibrated(100_000, 2, 0), []
     for seed in range(1, 61):

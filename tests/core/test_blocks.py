@@ -63,6 +63,7 @@ def test_rows_that_repeat_are_not_sampled():
     assert in_blocks(scores, labels, np.ones(20_000), 5, Sampling(2_000)).sample() is None
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("metric", ["gmean", "macro_f1", "min_recall"])
 def test_a_rule_from_the_sample_is_about_as_good_and_is_counted_on_all_rows(metric):
     scores, labels = calibrated(20_000, 4, seed=1)

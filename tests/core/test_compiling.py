@@ -2,6 +2,8 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
+
 import sparkcm
 from tests.processes import run
 
@@ -11,6 +13,7 @@ print(libsvm.__file__, libsvm.parse(b"1 3:2")[1].values)
 """
 
 
+@pytest.mark.slow
 def test_loops_compile_from_a_zip_with_nowhere_to_keep_them(tmp_path):
     archive = shutil.make_archive(
         tmp_path / "code", "zip", Path(sparkcm.__file__).parents[1], "sparkcm"

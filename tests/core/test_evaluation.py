@@ -21,6 +21,7 @@ def test_both_matrices_equal_a_plain_count():
     )
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("name", "classes", "rows", "weighted"),
     [

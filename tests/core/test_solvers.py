@@ -42,6 +42,7 @@ def best_randomised(name, table):
     ).fun
 
 
+@pytest.mark.quick_cases(10)
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("name", CONCAVE)
 @pytest.mark.parametrize(
@@ -55,6 +56,7 @@ def test_frank_wolfe_reaches_the_best_mixture(solver, slack, name, seed):
     )
 
 
+@pytest.mark.quick_cases(12)
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize(
     ("solver", "name", "classes", "slack"),
@@ -114,6 +116,7 @@ def test_nobody_gets_a_coin_toss_by_default(options, mixes):
     assert sparkcm.tune(probabilities, labels, "min_recall", **options).randomized == mixes
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("name", GAUSSIAN_OPTIMA)
 def test_the_gaussian_optimum_is_reached_on_fresh_rows(name):
     rule = sparkcm.tune(*gaussian(100_000, seed=0), name)
@@ -129,6 +132,7 @@ def test_a_weight_of_two_equals_a_repeated_row(name):
     assert (weighted.predict(probabilities) == repeated.predict(probabilities)).all()
 
 
+@pytest.mark.quick_cases(4)
 @pytest.mark.parametrize("name", ["gmean", "qmean", "macro_f1", "kappa", "accuracy"])
 @pytest.mark.parametrize("seed", range(4))
 def test_tuning_never_loses_to_the_most_probable_class(name, seed):
@@ -148,6 +152,7 @@ def test_miscalibrated_scores_are_corrected_by_the_labels():
     assert found == pytest.approx(best, abs=0.002)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["auto", "frank_wolfe"])
 def test_a_custom_metric_does_as_well_as_its_built_in_twin(solver):
     probabilities, labels = calibrated(5_000, 3, seed=0)

@@ -122,6 +122,7 @@ def test_xgboost_needs_no_more_slots_than_there_are(bands, monkeypatch):
     check_xgboost(bands)
 
 
+@pytest.mark.slow
 @classic
 def test_xgboost_uses_all_slots_without_early_stopping_too(bands, monkeypatch):
     workers, fit = [], SparkXGBClassifier.fit
@@ -136,6 +137,7 @@ def test_xgboost_uses_all_slots_without_early_stopping_too(bands, monkeypatch):
     assert set(workers) == {2}
 
 
+@pytest.mark.slow
 @classic
 def test_under_dynamic_allocation_xgboost_fits_on_the_driver_or_says_why(spark, bands, monkeypatch):
     elastic = SparkConf(False).set("spark.dynamicAllocation.enabled", "true")

@@ -47,6 +47,7 @@ def check_modes(spark_cli, spark, source, target):
     assert written("--mode", "overwrite") == (0, len(ROWS))
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
 def test_each_mode_works_on_a_uri(spark_cli, spark, root, name):
     check_modes(spark_cli, spark, f"{root}/rows.csv", f"{root}/{name}")

@@ -97,12 +97,14 @@ def test_a_stream_takes_columns_from_its_folders_names(spark_cli, tmp_path):
     assert spark_cli("stream", tmp_path / "in", *flags).report["test"]["rows"] == 4
 
 
+@pytest.mark.slow
 def test_auto_goes_on_where_xgboost_cannot_run(indexed, monkeypatch):
     monkeypatch.setattr("sparkcm.engines.spark.boosting._is_elastic", lambda _: True)
     stage = TunedClassifier(metric="f1", learner="auto", holdout=0.5, maxDriverRows=0)
     assert "no_xgboost" in {x["code"] for x in stage.fit(indexed).report.to_dict()["warnings"]}
 
 
+@pytest.mark.slow
 def test_models_that_are_saved_at_once_leave_one_whole(tmp_path):
     models = [sparkcm.load(SAVED / name) for name in ("scores-2", "dense-2")] * 4
     with ThreadPoolExecutor(4) as pool:

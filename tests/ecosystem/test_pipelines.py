@@ -59,6 +59,7 @@ def fitted(pipeline, rows):
     return pipeline.fit(rows)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     "name", ["LogisticRegression", "RandomForestClassifier", "NaiveBayes", "SparkXGBClassifier"]
 )
@@ -132,6 +133,7 @@ def test_a_fitted_pipeline_decides_a_stream(spark, fitted, rows, tmp_path):
     assert (predictions(spark.table("piped")) == predictions(fitted.transform(rows))).all()
 
 
+@pytest.mark.slow
 @pytest.mark.sessions("classic")
 def test_mlflow_keeps_the_figures_and_the_pipeline(fitted, rows, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")

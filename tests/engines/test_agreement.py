@@ -41,6 +41,7 @@ def sizes(model):
     ]
 
 
+@pytest.mark.slow
 def test_tasks_on_spark_learn_the_model_that_one_process_does(spark, tmp_path):
     visits(900).to_csv(path := tmp_path / "rows.csv", index=False)
     local = trained(LocalEngine(), path)

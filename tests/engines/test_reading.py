@@ -49,6 +49,7 @@ FORMS = {
 FORMS["array.json"] = f"[{','.join(FORMS['lines.txt'].splitlines())}]"
 
 
+@pytest.mark.quick_cases(7)
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_the_cells_as_they_were_typed(read, name):
     assert_rows(read(FORMS[name], name), ROWS, "id city x")
@@ -95,6 +96,7 @@ def test_a_folder_is_read_in_the_order_of_its_names_and_by_its_columns_names(eng
         read_table(engine, str(tmp_path))
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("format", ["parquet", "orc"])
 def test_partitioned_folders_keep_their_types_and_keys(spark, engine, tmp_path, format):
     frame = spark.sql("SELECT * FROM VALUES (0.5D, 1), (1.5D, 2) AS t(x, k)")

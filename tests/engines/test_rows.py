@@ -9,6 +9,7 @@ from sparkcm.engines.local.scores import with_coded_labels
 from sparkcm.table.columns import LABEL
 
 
+@pytest.mark.quick_cases(1)
 def test_rows_are_not_empty_while_any_is_left_however_late(engine):
     rows = engine.rows_of(pa.table({"x": range(35_000)}))
     assert not rows.map(lambda batch: batch.filter(pc.equal(batch["x"], 34_999))).is_empty()

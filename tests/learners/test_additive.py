@@ -40,6 +40,7 @@ def learner_of(model):
     return model.report.to_dict()["learner"]
 
 
+@pytest.mark.quick_cases(1)
 def test_the_default_is_additive_where_effects_bend_and_comes_near_the_truth(cli, tmp_path):
     loans(4_000)[0].to_csv(path := tmp_path / "rows.csv", index=False)
     report = cli("train", path, "--metric", "f1", "--out", tmp_path / "m", "--json").report
@@ -68,6 +69,7 @@ def test_the_report_names_the_learner_that_was_taken(rows, bend, learner, name):
     assert learner_of(model)["summary"].startswith(name.replace("logistic", "linear"))
 
 
+@pytest.mark.quick_cases(1)
 def test_the_fit_is_scikit_learns_on_the_same_ramps_with_no_row_on_the_driver(engine):
     random = np.random.default_rng(0)
     features = np.c_[random.lognormal(size=600), random.integers(0, 2, 600), np.ones(600)]
@@ -83,6 +85,7 @@ def test_the_fit_is_scikit_learns_on_the_same_ramps_with_no_row_on_the_driver(en
     assert ours == pytest.approx(reference.predict_proba(ramps), abs=0.005)
 
 
+@pytest.mark.slow
 def test_the_stage_chooses_unless_the_penalty_is_set_and_is_saved(spark, tmp_path):
     rows = loans(1_000)[0].fillna(0)
     columns = {

@@ -37,6 +37,7 @@ def test_auto_averages_where_each_learner_sees_a_part_of_the_truth(cli, tmp_path
     assert losses[0] < min(losses[1:])
 
 
+@pytest.mark.slow
 def test_an_average_is_saved_as_a_stage(spark, tmp_path):
     rows = mixed(2_000)
     frame = spark.createDataFrame(rows).selectExpr(

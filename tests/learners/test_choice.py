@@ -23,6 +23,7 @@ def few_trees(monkeypatch):
     monkeypatch.setattr("sparkcm.engines.spark.classifiers._TREES", {"maxIter": 3})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("params", "chosen"),
     [
@@ -69,6 +70,7 @@ def test_weighted_refit_decides_by_the_sign_of_a_weighted_fit(spark, monkeypatch
     assert (predictions(by_sign) == predictions(model.transform(rows))).mean() > 0.995
 
 
+@pytest.mark.slow
 def test_folds_rehearsed_on_the_driver_score_as_mllibs_do(spark):
     rows = frame_of(spark, X, (X[:, 0] + RANDOM.normal(0, 0.5, 1_200) > 0.3) * 1)
     estimator = TunedClassifier(metric="f1", regParam=0.01, folds=2)
@@ -76,6 +78,7 @@ def test_folds_rehearsed_on_the_driver_score_as_mllibs_do(spark):
     assert here == pytest.approx(there, abs=0.005)
 
 
+@pytest.mark.slow
 def test_auto_keeps_the_default_against_doubted_trees_that_are_not_a_standard_error_better(
     spark, monkeypatch
 ):

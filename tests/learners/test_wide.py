@@ -59,6 +59,7 @@ def test_damping_common_words_beats_the_plain_penalty_at_its_best(local_cli, tmp
     assert report["test"]["baseline"] > max(x.score(features[600:], labels[600:]) for x in rivals)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(("slack", "expected"), [(100, "AdaGrad"), (1, "dual coordinate ascent")])
 def test_one_pass_is_taken_only_if_its_trial_comes_near_enough(
     local_cli, tmp_path, monkeypatch, slack, expected

@@ -62,6 +62,7 @@ def test_a_given_penalty_is_mllibs_and_matches_scikit_learn(frame):
     )
 
 
+@pytest.mark.slow
 def test_repartitioning_changes_no_decision(frame):
     estimator = TunedClassifier(metric="macro_f1", holdout=0.3)
     first, second = estimator.fit(frame), estimator.fit(frame.repartition(9))
@@ -70,6 +71,7 @@ def test_repartitioning_changes_no_decision(frame):
     assert (predictions(first.transform(frame)) == predictions(second.transform(frame))).all()
 
 
+@pytest.mark.slow
 def test_the_rule_is_tuned_on_rows_that_the_learner_never_saw(frame):
     noise = frame.withColumn("label", F.xxhash64("id") % 2 == 0)
     memoriser = DecisionTreeClassifier(maxDepth=30, maxBins=200)
@@ -78,6 +80,7 @@ def test_the_rule_is_tuned_on_rows_that_the_learner_never_saw(frame):
     assert fitted.evaluate(noise).metrics()["test_baseline"] > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.sessions("classic", "cluster", "connect")  # Spark's own search caches its rows
 def test_a_grid_reaches_the_inner_classifier(frame):
     tree = DecisionTreeClassifier()
@@ -165,6 +168,7 @@ def test_too_few_ids_to_split_are_named(frame):
         TunedClassifier(metric="gmean", idCol="site").fit(frame.withColumn("site", F.lit("a")))
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("one_hot", [1, 400])
 def test_a_sparse_feature_on_a_small_scale_is_not_lost(spark, one_hot):
     entries = [{1: a / 1_000, 2: b * 100, 3 + i % one_hot: 1} for i, (a, b, _) in enumerate(X)]
@@ -173,6 +177,7 @@ def test_a_sparse_feature_on_a_small_scale_is_not_lost(spark, one_hot):
     assert report.metrics()["tuning_value"] > 0.85
 
 
+@pytest.mark.slow
 def test_a_users_classifier_takes_wide_sparse_rows_and_nulls(spark):
     rows = spark.createDataFrame(
         [(i, i % 2, Vectors.sparse(200_000, {i % 2: 1.0}) if i else None) for i in range(40)],

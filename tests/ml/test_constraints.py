@@ -17,6 +17,7 @@ def frame(spark):
     return scored(spark, SCORES, LABELS, sex=SEXES).localCheckpoint()
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("constraint", "options", "driver_rows"),
     [
@@ -44,6 +45,7 @@ def fair(frame):
     return DecisionTuner(metric="accuracy", **params).fit(frame)
 
 
+@pytest.mark.slow
 def test_a_rule_for_each_group_is_saved_and_its_report_is_a_recount(fair, frame, tmp_path):
     fair.save(str(tmp_path / "model"))
     loaded = DecisionModel.load(str(tmp_path / "model"))
@@ -79,6 +81,7 @@ def test_an_id_is_refused_as_a_group(frame):
         DecisionTuner(metric="f1", groupCol="id").fit(frame)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("constraints", "params"),
     [

@@ -40,12 +40,14 @@ def test_a_frame_a_table_and_a_path_give_the_commands_model(model, local_cli, tm
         assert each.report.to_dict()["test"]["confusion"] == report["test"]["confusion"]
 
 
+@pytest.mark.slow
 def test_a_spark_frame_is_trained_on_spark_and_tested_on_the_same_rows(model, spark):
     report = sparkcm.train(spark.createDataFrame(ROWS), **OPTIONS).report.to_dict()
     assert report["diagnostics"]["engine"] == "spark"
     assert report["test"]["confusion"] == model.report.to_dict()["test"]["confusion"]
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     "form",
     [
@@ -75,6 +77,7 @@ def test_the_answers_agree_with_each_other_and_with_scikit_learn(model):
     assert matrix.to_numpy().tolist() == test["confusion"]
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("name", ["dense-2", "online-1", "mixtures-1/assembled", "mixtures-1/id"])
 def test_threads_that_each_ask_for_one_row_get_the_answers_of_the_batch(name):
     rows = pd.read_csv((SAVED / name).parent / "rows.csv", dtype={"case": str})[:80]

@@ -27,6 +27,7 @@ def in_columns(frame, names):
     return frame.withColumns({name: F.col("probability")[i] for i, name in enumerate(names)})
 
 
+@pytest.mark.slow
 def test_every_layout_gives_the_same_decisions(frame):
     names = ["a.b", "c d", "e`f"]
     for rows, params in [
@@ -92,6 +93,7 @@ def test_after_a_string_indexer_names_serve_in_arguments_and_reports(spark):
         model.evaluate(other.fit(rows.drop("label")).transform(rows.drop("label")))
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("metric", ["gmean", "micro_f1(default=0)", "cost"])
 def test_a_reports_matrix_is_that_of_transform(spark, metric):
     rows = scored(spark, P.round(1), Y, w=np.arange(900) % 4 / 2)
@@ -111,6 +113,7 @@ def test_a_weight_of_two_equals_a_repeated_row(spark):
     assert (weighted.rule.predict(P) == repeated.rule.predict(P)).all()
 
 
+@pytest.mark.slow
 def test_a_mixture_draws_alike_however_the_rows_are_partitioned(spark):
     rows = scored(spark, np.full((2_000, 2), 0.5), np.arange(2_000) % 2)
     tuner = DecisionTuner(metric="gmean", randomized=True)
@@ -126,6 +129,7 @@ def spoilt(frame, column, sql):
     return frame.withColumn(column, F.expr(f"IF(id < 3, {sql}, {column})"))
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     ("column", "sql", "message"),
     [

@@ -59,6 +59,7 @@ def test_json_keeps_every_decision(brief):
     assert "<h2>Rule</h2>" in rule.report.to_html()
 
 
+@pytest.mark.quick_cases(7)
 @pytest.mark.parametrize("brief", BRIEFS)
 @pytest.mark.parametrize(
     ("run", "dialect"),

@@ -50,6 +50,7 @@ def test_tune_predict_and_evaluate_agree_with_the_arrays(cli, folder, tmp_path):
     assert sum(tested["reviewed"]) == decided["review"].sum()
 
 
+@pytest.mark.quick_cases(1)
 def test_amounts_are_no_features_and_a_costs_file_may_name_them(cli, tmp_path):
     ROWS[["debt", "line", "margin", "label"]].to_csv(tmp_path / "rows.csv", index=False)
     (tmp_path / "costs.csv").write_text("true,predicted,cost\n1,0,0.75 * line\n0,1,margin + 2\n")

@@ -70,6 +70,7 @@ def priced(capacity, **options):
     return sparkcm.tune(ROWS["score"], ROWS["label"], "cost", costs=COSTS, columns=ROWS, **options)
 
 
+@pytest.mark.slow
 def test_the_least_loss_is_near_a_linear_programme_that_knows_each_chance():
     decided = priced(0.03).decide(ROWS["score"], columns=ROWS)
     assert 0.029 < decided["review"].mean() <= 0.03
@@ -146,6 +147,7 @@ def test_a_mistake_is_named(options, message):
         sparkcm.tune(ROWS["score"], ROWS["label"], "f1", **options)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("amounts", [False, True])
 def test_bounds_that_no_rule_meets_are_refused(classes, amounts):

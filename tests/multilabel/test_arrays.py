@@ -63,6 +63,7 @@ def test_sql_gives_the_same_labels(dialect):
     assert [x for (x,) in found] == [*map(",".join, as_lists(rule.predict(SCORES), names)), None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("top", [None, 3])
 def test_a_hundred_thousand_labels_are_never_made_dense(top):
     random, rows, labels = np.random.default_rng(0), 5_000, 100_000

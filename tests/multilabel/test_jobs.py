@@ -39,6 +39,7 @@ def read_csv(path):
     return pd.read_csv(path, dtype=str, keep_default_na=False)
 
 
+@pytest.mark.quick_cases(1)
 def test_libsvm_is_trained_on_decided_and_evaluated(cli, local_cli, tmp_path):
     order = np.argsort(TRUTH.sum(axis=1) != 1, kind="stable")  # so that the first lines do not tell
     rows, model, out = tmp_path / "rows.libsvm", tmp_path / "model", tmp_path / "out.csv"

@@ -12,6 +12,7 @@ def state_of(model):
     return {name: each.tolist() for name, each in arrays.items() if name != "facts"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "point",
     [

@@ -70,6 +70,7 @@ def beside_batch_tuning(metric, priors, batches):
     return online, batch, measure(model.confusion)
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("batches", [1, 200])
 @pytest.mark.parametrize("priors", [(98, 2), (80, 15, 5), (94, 4, 2), 0.75 ** np.arange(10)])
 def test_the_least_recall_keeps_up_with_batch_tuning_as_it_runs_and_after(priors, batches):
@@ -81,6 +82,7 @@ def weakest_figure(shares):
     return (shares.diagonal() / np.maximum(shares.sum(axis=0), shares.sum(axis=1))).min()
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("batches", [1, 200])
 @pytest.mark.parametrize(
     ("metric", "priors"),

@@ -37,6 +37,7 @@ def shoppers(colours, seed):
     return rows.assign(label=rows["colour"].map(COLOURS))
 
 
+@pytest.mark.slow
 def test_a_stream_takes_new_classes_and_categories_and_survives_a_bad_file(spark_cli, tmp_path):
     source, model = tmp_path / "in", tmp_path / "model"
     command = [

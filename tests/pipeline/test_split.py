@@ -69,6 +69,7 @@ def test_a_key_ignores_the_order_of_columns_and_how_cells_are_spelt():
     assert keys(iso | {"x": ["1234.6", "NA"]})[0] != typed[0]
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("kind", [pa.string(), pa.date32(), pa.timestamp("us", "UTC")])
 def test_a_row_at_the_very_time_is_not_after_it(engine, kind):
     days = pa.array([f"2025-01-0{day}" for day in range(1, 6)]).cast(pa.date32()).cast(kind)

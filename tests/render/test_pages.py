@@ -72,6 +72,7 @@ MEASURE = """<iframe srcdoc="{page}" style="width: {width}px; height: 800px; bor
   }})"></iframe>"""
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 @pytest.mark.parametrize("width", [360, 1_280])
 def test_in_a_browser_the_page_fits_the_screen_and_shows_its_plots(report, tmp_path, width):

@@ -29,6 +29,7 @@ def held(metric, floor, population, rules):
     return (slack >= 0).sum(), slack.mean()
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(("metric", "bounded"), [("recall", "precision"), ("precision", "recall")])
 def test_a_floor_holds_where_customers_repeat(metric, bounded):
     options = {"constraints": [f"{bounded} >= 0.7"], "confidence": 0.95}
@@ -49,6 +50,7 @@ def test_intervals_cover_where_customers_repeat():
     assert sum(covered) >= 53
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(("draws", "fewest"), MANY_OR_FEW)
 @pytest.mark.parametrize(
     ("bounded", "floor"),
@@ -65,6 +67,7 @@ def test_a_floor_holds_with_many_classes(bounded, floor, draws, fewest):
     assert slack < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("draws", "fewest"), MANY_OR_FEW)
 def test_a_gap_holds_with_a_threshold_for_each_group(draws, fewest):
     def people(rows, seed):
@@ -95,6 +98,7 @@ def test_precision_holds_under_known_priors():
     assert slack < 0.08
 
 
+@pytest.mark.quick_cases(1)
 def test_each_engine_honours_ids(cli, tmp_path):
     scores, labels, ids = customers(600, 1)
     pd.DataFrame({"p": scores, "label": labels, "who": ids}).to_parquet(tmp_path / "rows.parquet")

@@ -10,6 +10,7 @@ from sparkcm.core.scores.array_curve import ArrayCurve
 from tests.core.constraints.reference import two_groups
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("constraint", ["precision >= 0.8", "fpr <= 0.05"])
 def test_a_bound_holds_in_the_population_as_often_as_promised(constraint):
     held, recall = simulate(constraint, 10_000, partial(our_cut, confidence=0.95), 400)

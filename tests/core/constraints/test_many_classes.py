@@ -19,6 +19,7 @@ def tuned(probabilities, labels, groups, metric, constraints, **options):
     return float(bound(metric, probabilities.shape[1])(counts.sum(axis=0)))
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("seed", range(6))
 def test_a_mixture_reaches_the_linear_programme_over_all_rules(seed):
     table, probabilities, labels = finite_space(seed)
@@ -32,6 +33,7 @@ def test_a_mixture_reaches_the_linear_programme_over_all_rules(seed):
     assert found == pytest.approx(best, abs=1e-5)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("seed", range(4))
 def test_mixtures_for_each_group_reach_the_linear_programme_over_all_rules(seed):
     tables, probabilities, labels = zip(
@@ -63,6 +65,7 @@ BRIEFS = [
 ]
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(("metric", "constraints", "group_rule"), BRIEFS)
 @settings(max_examples=3)
 @given(seed=st.integers(0, 10_000), classes=st.integers(3, 4))

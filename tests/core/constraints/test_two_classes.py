@@ -54,6 +54,7 @@ def brute_force(counts, metric, constraints):
     return np.where(meets(constraints, values), values[metric], -np.inf).max()
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(("metric", "constraints"), BRIEFS)
 @given(seed=st.integers(0, 10_000), digits=st.sampled_from([1, 2, 9]))
 def test_one_threshold_equals_brute_force(metric, constraints, seed, digits):
@@ -64,6 +65,7 @@ def test_one_threshold_equals_brute_force(metric, constraints, seed, digits):
     assert found == pytest.approx(best, abs=1e-12)
 
 
+@pytest.mark.quick_cases(6)
 @pytest.mark.parametrize(("metric", "constraints"), BRIEFS)
 @pytest.mark.parametrize("seed", range(3))
 def test_a_threshold_for_each_of_two_groups_equals_brute_force(metric, constraints, seed):
@@ -76,6 +78,7 @@ def test_a_threshold_for_each_of_two_groups_equals_brute_force(metric, constrain
     assert reached(scores, labels, groups, metric, constraints, **options) >= found - 1e-4
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("rows", [300, 30_000])
 def test_a_mixture_of_thresholds_equals_the_linear_programme(rows):
     scores, labels, groups = two_groups(rows, 0)

@@ -8,6 +8,7 @@ from tests.frames import scored
 from tests.problems import AWKWARD_KINDS, awkward_scores, best_cut, bound, count
 
 
+@pytest.mark.quick_cases(4)
 @pytest.mark.parametrize("kind", AWKWARD_KINDS)
 @pytest.mark.parametrize(("metric", "driver_rows"), [("f1", 200_000), ("mcc", 0)])
 def test_the_threshold_is_exact(spark, kind, metric, driver_rows):

@@ -97,6 +97,7 @@ def test_a_sample_of_few_distinct_rows_holds_them_all(spark):
     assert sorted(block.weights) == sorted(20 * table.ravel())
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("solver", "metric"),
     [
