@@ -8,6 +8,7 @@ from benchmarks.baselines.multiclass_svmperf import most_violated_labelling, mul
 from benchmarks.baselines.rates import of_decisions
 from benchmarks.baselines.svmperf import most_violated
 from benchmarks.baselines.tuned import BASELINES, with_intercept
+from benchmarks.results.fits import Fit
 from tests.problems import best_cut, bound, count
 
 METRICS = ["f1", "hmean", "qmean"]
@@ -82,3 +83,12 @@ def test_cutting_planes_reach_the_optimum_under_every_labelling_at_once(metric, 
     assert converged
     assert reached == pytest.approx(best.fun, abs=1e-3)
     assert not multiclass_svmperf(features, labels, metric, strength, 2)[1]
+
+
+def test_a_benchmarks_fit_hands_out_the_scores_that_it_tuned_on():
+    features = np.random.default_rng(0).normal(size=(600, 3))
+    labels = features.argmax(axis=1)
+    fit = Fit.of([features[:400], features[400:], labels[:400], labels[400:]], "gmean")
+    assert np.array_equal(np.bincount(fit.tuning.labels), np.bincount(labels[:400]))
+    assert (fit.tuning.scores.argmax(axis=1) == fit.tuning.labels).mean() > 0.9
+    assert np.trace(fit.counts("hmean")) > 0.9 * 200

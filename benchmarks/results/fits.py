@@ -58,7 +58,8 @@ class Fit:
         # The public interface does not hand out the tuning rows.
         with patch.object(Fitting, "_fitted", autospec=True, side_effect=Fitting._fitted) as spy:
             model = sparkcm.train(train, metric, solver=solver, test_fraction=0, **options)
-        seconds, rows = process_time() - start, Block.joined(spy.call_args.args[1].blocks)
+        seconds, tuned = process_time() - start, spy.call_args.args[1]
+        rows = Block.joined(tuned.scores.oracle().blocks)
         tuning = Scored(rows.scores, rows.labels.astype(int))
         tested, learner = (
             Scored(model.predict_proba(test), parts[3]),
