@@ -17,8 +17,9 @@ _MOST_WINDOWS, _MOST_CORNERS, _WINDOW_ROUNDS, _WINDOWS_IMPROVED = 1_000, 4, 2, 2
 
 def roundings(programme: Programme, options: Floats, mixed: Floats) -> Iterator[Ints]:
     """Choices to pick from. None is sure to meet the constraints."""
-    yield _improved(programme, options, mixed)
-    if len(mixed) < 2 or _has_tried_all(options):
+    tries_all = _sweep_tries_all(options)
+    yield _improved(programme, options, mixed, 1 if tries_all else _SWEEPS)
+    if len(mixed) < 2 or tries_all:
         return
     centre, groups = mixed, np.arange(len(mixed))
     for _ in range(_WINDOW_ROUNDS):
@@ -27,24 +28,24 @@ def roundings(programme: Programme, options: Floats, mixed: Floats) -> Iterator[
         centre = options[choices[programme.best_of(options[choices, groups])], groups]
     for _ in range(min(_WINDOWS_IMPROVED if len(mixed) <= _PAIRED_GROUPS else 1, len(choices))):
         best = programme.best_of(options[choices, groups])
-        yield _improved(programme, options, options[choices[best], groups])
+        yield _improved(programme, options, options[choices[best], groups], _SWEEPS)
         choices = np.delete(choices, best, axis=0)
 
 
-def _has_tried_all(options: Floats) -> bool:
+def _sweep_tries_all(options: Floats) -> bool:
     """With two groups and few options, one sweep tries every pair."""
     sizes = (len(_distinct(each)) for each in options.swapaxes(0, 1))
     return options.shape[1] == 2 and max(sizes) ** 2 * options[0].size <= _CELLS_A_SWEEP
 
 
-def _improved(programme: Programme, options: Floats, start: Floats) -> Ints:
+def _improved(programme: Programme, options: Floats, start: Floats, sweeps: int) -> Ints:
     """Choose the best options of one or two groups at a time, with the others as they are."""
     groups, current = len(start), start
     at_once = 2 if 1 < groups <= _PAIRED_GROUPS else 1
     teams = list(combinations(range(groups), at_once))
     most = max(int((_CELLS_A_SWEEP / len(teams) / start.size) ** (1 / at_once)), 8)
     chosen = np.full(groups, -1)
-    for _ in range(1 if _has_tried_all(options) else _SWEEPS):
+    for _ in range(sweeps):
         before = chosen.copy()
         for team in teams:
             lists = (_near(options[:, group], current[group], most) for group in team)

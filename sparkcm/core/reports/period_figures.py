@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,9 @@ class PeriodJudge:
         expected, realised = self._matrices(sums)
         random = np.random.default_rng(self.seed)
         drawn = sums.drawn(self.reference.sum(axis=0), random)
-        others = sums.of_other_rows(drawn, random) if self.constraints else drawn
-        these, others = (
-            widened(self.actions, each, sums.matrices, sums.money, self.seed)
-            for each in (drawn, others)
-        )
+        widen = partial(widened, self.actions, seen=sums.matrices, money=sums.money, seed=self.seed)
+        these = widen(drawn)
+        others = widen(sums.of_other_rows(drawn, random)) if self.constraints else these
         estimate, labelled = float(self.metric(expected.sum(axis=0))), int(sums.labelled.sum())
         interval = _span(self.metric(these.sum(axis=1)), estimate)
         rates = (sums.matrices.sum(axis=(0, 1)) / sums.matrices.sum()).tolist()
