@@ -27,6 +27,7 @@ Ranges = Mapping[str, tuple[float, float]]
 """The usual numbers of some columns."""
 
 ROWS = "rows", ""
+_EMPTY_ROWS = "empty rows", ""
 
 
 def found(what: str, name: str, column: pa.Array, chosen: Flags) -> CellCounts:
@@ -78,7 +79,22 @@ def count_features(
     counts = {ROWS: Found(len(batch))}
     for what, name, column, chosen in odd_cells(encoder, decimal, ranges, batch):
         counts |= found(what, name, column, chosen)
+    if empty_rows := _count_empty_rows(encoder, batch):
+        counts[_EMPTY_ROWS] = Found(empty_rows)
     return counts
+
+
+def _count_empty_rows(encoder: Encoder, batch: pa.RecordBatch) -> int:
+    """Rows such as a line of dashes under the header. Categories alone may well all be "NA"."""
+    kinds = [feature.kind for feature in encoder.features]
+    if len(kinds) < 2 or "vector" in kinds or set(kinds) == {"category"}:
+        return 0
+    rows = np.arange(len(batch))
+    for _, column in encoder.inputs(batch):
+        rows = rows[cells.is_missing(column.take(rows))]
+        if not len(rows):
+            break
+    return len(rows)
 
 
 def judge_features(
@@ -114,6 +130,12 @@ def judge_features(
     if empty:
         message = f"No row has a value in {listing(empty)}; all get the training mean."
         yield Notice("empty_column", message)
+    if empty_rows := counts.get(_EMPTY_ROWS):
+        yield Notice(
+            "empty_rows",
+            f"Every feature is missing in {counted(empty_rows.cells, 'row')}, so the decision "
+            "there rests on nothing. Remove lines that are not data.",
+        )
 
 
 def stray_notice(feature: Feature, count: int, example: str | None) -> Notice:

@@ -173,6 +173,21 @@ def test_a_column_of_unseen_categories_or_without_values_is_reported(engine):
     assert "In 67% of the rows, column 'c'" in unseen.message
 
 
+def test_rows_without_any_feature_are_reported(engine):
+    town, plan = Feature("town", "category", 0, ("Bern",)), Feature("plan", "category", 0, ("NA",))
+    day = Feature("day", "date", 2024)
+    columns = {
+        "town": ["-", "Bern", "", "", "Bern", "Bern"],
+        "x": ["-", "", "n/a", "3", "4", "5"],
+        "day": [None, None, None, None, *[datetime.date(2024, 3, 9)] * 2],
+        "plan": ["NA"] * 6,
+    }
+    rows = table_of(engine, columns)
+    (notice,) = doubts(Encoder((town, Feature("x", "number", 2.5), day)), rows)
+    assert (notice.code, "missing in 2 rows" in notice.message) == ("empty_rows", True)
+    assert doubts(Encoder((town, plan)), rows) == doubts(Encoder((day,)), rows) == []
+
+
 def test_doubtful_columns_are_reported_and_odd_numbers_are_taken(engine):
     ids = np.arange(200)
     columns = {
