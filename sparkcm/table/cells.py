@@ -87,6 +87,13 @@ def categories(cells: pa.Array) -> pa.Array:
     return pc.utf8_slice_codeunits(trimmed(cells), 0, _LONGEST_CATEGORY)
 
 
+def folded(texts: pa.Array) -> pa.Array:
+    """One spelling for texts that differ in case, width, an accent's encoding or a final stop."""
+    plain = pc.utf8_lower(pc.utf8_normalize(texts, "NFKD"))
+    plain = pc.utf8_rtrim(pc.replace_substring_regex(plain, r"(\d)\.0+$", r"\1"), ".")
+    return pc.if_else(pc.equal(plain, ""), texts, plain)
+
+
 def codes(cells: pa.Array, decimal: str) -> pa.Array:
     """As `categories`, with one spelling for each number: 7, 7.0 and 007 are all 7."""
     distinct = (

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.arrays import Flags, Floats, Ints
 from sparkcm.core.errors import DataError
 from sparkcm.table import cells
 from sparkcm.table.columns import columns_of
@@ -54,6 +54,16 @@ class Feature:
         texts, places = self._lookup
         found = pc.index_in(cells.categories(column), texts)
         return places[(found.fill_null(-1) if found.null_count else found).to_numpy()]
+
+    def resembles(self, column: pa.Array) -> Flags:
+        """Whether each cell is one of the categories, but for letter case or the like."""
+        distinct = cells.categories(column).dictionary_encode()
+        is_alike = cells.flags(pc.is_in(cells.folded(distinct.dictionary), self._folded))
+        return is_alike[distinct.indices.to_numpy()]
+
+    @cached_property
+    def _folded(self) -> pa.Array:
+        return cells.folded(pa.array(self.categories, pa.string()))
 
     @cached_property
     def _lookup(self) -> tuple[pa.Array, Ints]:

@@ -77,8 +77,12 @@ def count_features(
     encoder: Encoder, decimal: str, ranges: Ranges, batch: pa.RecordBatch
 ) -> CellCounts:
     counts = {ROWS: Found(len(batch))}
+    features = {feature.column: feature for feature in encoder.features}
     for what, name, column, chosen in odd_cells(encoder, decimal, ranges, batch):
         counts |= found(what, name, column, chosen)
+        if what == "unseen" and chosen.any():
+            unseen = column.filter(chosen)
+            counts |= found("misspelt", name, unseen, features[name].resembles(unseen))
     if empty_rows := _count_empty_rows(encoder, batch):
         counts[_EMPTY_ROWS] = Found(empty_rows)
     return counts
@@ -117,6 +121,13 @@ def judge_features(
             )
         if strays.cells:
             yield stray_notice(feature, strays.cells, strays.example)
+        if misspelt := counts.get(("misspelt", name)):
+            yield Notice(
+                "similar_categories",
+                f"Column '{name}' has {counted(misspelt.cells, 'cell')} with a known category in "
+                f"another spelling, such as {misspelt.example!r}. Those count as unseen, so spell "
+                "them as in the training file.",
+            )
         if name in compared:
             continue
         if missing.cells == rows > 1 and feature.kind != "category":

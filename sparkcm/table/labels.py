@@ -2,10 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
-from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -218,12 +217,12 @@ def doubts_about(column: str, role: str, texts: pa.Array) -> list[Notice]:
     return notices
 
 
-def lookalikes(column: str, texts: Iterable[str], code: str) -> list[Notice]:
+def lookalikes(column: str, texts: Sequence[str], code: str) -> list[Notice]:
     """A notice of the labels or categories that are probably one thing, spelled in two ways."""
     alike = defaultdict(list)
-    for text in texts:
-        plain = re.sub(r"(?<=\d)\.0+$", "", normalize("NFKC", text).casefold())
-        alike[plain.rstrip(".") or text].append(text)
+    plain = cells.folded(pa.array(texts, pa.string())).to_pylist()
+    for spelling, text in zip(plain, texts, strict=True):
+        alike[spelling].append(text)
     clashes = [" and ".join(map(repr, group)) for group in alike.values() if len(group) > 1]
     message = (
         f"Column '{column}' has values that differ only in letter case or the like, and count as "

@@ -167,10 +167,20 @@ def test_vectors_and_arrays_join_other_features_and_stay_sparse(engine):
 
 def test_a_column_of_unseen_categories_or_without_values_is_reported(engine):
     encoder = Encoder((Feature("x", "number", 2.5), Feature("c", "category", 0, ("north", "b"))))
-    rows = table_of(engine, {"x": [""] * 3, "c": ["NORTH", "NORTH", "north"]})
+    rows = table_of(engine, {"x": [""] * 3, "c": ["south", "south", "north"]})
     unseen, empty = doubts(encoder, rows)
     assert "No row has a value in 'x'" in empty.message
     assert "In 67% of the rows, column 'c'" in unseen.message
+
+
+@pytest.mark.parametrize("spelling", ["PARIS", "Paris.", "Ｐａｒｉｓ", "ZU\u0308RICH"])
+def test_a_known_category_in_another_spelling_is_reported_however_rare(engine, spelling):
+    encoder = Encoder((Feature("town", "category", 0, (".", "Paris", "Zürich")),))
+    rows = table_of(engine, {"town": ["Paris"] * 50 + [spelling, "Bern", "", None]})
+    (notice,) = doubts(encoder, rows)
+    assert (
+        f"1 cell with a known category in another spelling, such as {spelling!r}" in notice.message
+    )
 
 
 def test_rows_without_any_feature_are_reported(engine):
