@@ -22,6 +22,8 @@ def examples(page):
 def test_the_examples_run(page, spark, tmp_path):
     # The JVM keeps its own working directory, so saved paths are made absolute.
     program = "\n".join(examples(page)).replace('"tuned"', repr(str(tmp_path / "tuned")))
+    if "sparkcm.sklearn" in program:
+        pytest.importorskip("sklearn", "1.6")
     (tmp_path / "examples.py").write_text(program)
     assert {"rule", "model"} & set(runpy.run_path(str(tmp_path / "examples.py")))
 

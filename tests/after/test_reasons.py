@@ -10,7 +10,7 @@ from sparkcm.learners.contributions import Contributions
 from sparkcm.ml.saved_model import model_of
 from sparkcm.table.vectors import as_matrix
 from tests.after.loans import AXES, OPTIONS, loans, teams
-from tests.test_saved import FROM_XGBOOST_3_2, SAVED
+from tests.test_saved import FROM_SPARK_4, FROM_XGBOOST_3_2, SAVED
 
 COLUMNS = ["age", "debt", "noise", "shop"]
 
@@ -117,13 +117,17 @@ def test_a_model_from_an_earlier_release_gives_reasons_too(name):
     assert set(given) <= set(model.report.to_dict()["features"])
 
 
+@FROM_SPARK_4
+def test_the_trees_of_mllib_give_none(spark):
+    with pytest.raises(sparkcm.SparkcmError, match="MLlib's trees"):
+        sparkcm.load(SAVED / "gbt-1").decide([], reasons=1)
+
+
 def test_a_model_that_cannot_give_them_says_so(local_cli, lender, tmp_path):
     flags = "--reasons", 2, "--out", tmp_path / "out.csv"
     refused = local_cli("predict", SAVED / "scores-2", SAVED / "rows.csv", *flags)
     assert (refused.status, "cannot give reasons" in refused.err) == (2, True)
     assert not (tmp_path / "out.csv").exists()
-    with pytest.raises(sparkcm.SparkcmError, match="MLlib's trees"):
-        sparkcm.load(SAVED / "gbt-1").decide([], reasons=1)
     for count in (-1, 1.5, "2"):
         with pytest.raises(sparkcm.SparkcmError, match="whole number"):
             sparkcm.load(lender).decide([], reasons=count)

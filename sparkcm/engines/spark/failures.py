@@ -18,8 +18,8 @@ _OURS = re.compile(
     re.DOTALL,
 )
 _FILE = re.compile(
-    r"(?:while reading file|footer for file:?|Malformed ORC file) (?:\w*\{path=)?(\w+:/.*?)"
-    r"(?:\. |\.?$|; | SQLSTATE)",
+    r"(?:while reading file|footer for file:?|Malformed ORC file|NotFoundException: File) "
+    r"(?:\w*\{path=)?(\w+:/.*?)(?:\. |\.?$|; | SQLSTATE| does not exist)",
     re.MULTILINE,
 )
 _CAUSES: list[tuple[str, type[SparkcmError], str]] = [

@@ -114,7 +114,8 @@ def _loaded(path: str) -> Any:
     except Exception as error:  # of many kinds, from the JVM and from Python
         cause = str(error).strip().splitlines()[0]
         raise FileError(
-            f"'{path}' is damaged, or was saved by a later Spark ({cause}). Restore it."
+            f"'{path}' is damaged, or was saved by a later Spark ({cause}). Restore it, or load it "
+            "with the version of Spark that saved it."
         ) from error
 
 

@@ -109,14 +109,15 @@ def test_a_sample_of_few_distinct_rows_holds_them_all(spark):
 )
 def test_counts_alone_and_a_sample_do_as_well_as_all_rows(spark, solver, metric):
     """On new rows: with all rows in memory, line searches also win a few that are only noise."""
-    fresh = calibrated(300_000, 4, seed=1)
-    best = value(metric, sparkcm.tune(P, Y, metric, solver=solver), *fresh)
-    for rows in (0, 3_000):
+    # Among a few thousand rows, rules that tie on them differ by 0.003 on new ones.
+    tuning, fresh = calibrated(60_000, 4, seed=0), calibrated(300_000, 4, seed=1)
+    best = value(metric, sparkcm.tune(*tuning, metric, solver=solver), *fresh)
+    for rows in (0, 30_000):
         tuner = DecisionTuner(metric=metric, solver=solver, maxDriverRows=rows)
-        model = tuner.fit(scored(spark, P, Y, partitions=1))
+        model = tuner.fit(scored(spark, *tuning, partitions=1))
         assert value(metric, model.rule, *fresh) > best - 1e-3
         reported = np.array(model.report.to_dict()["tuning"]["confusion"])
-        assert bound(metric, 4)(reported) == pytest.approx(value(metric, model.rule, P, Y))
+        assert bound(metric, 4)(reported) == pytest.approx(value(metric, model.rule, *tuning))
 
 
 @pytest.mark.sessions("classic", "cluster")
