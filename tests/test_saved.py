@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from pyspark.ml.classification import DecisionTreeClassifier
 
 import sparkcm
 from sparkcm.engines.local.engine import LocalEngine
@@ -18,7 +19,7 @@ from tests.conftest import ROOT
 from tests.frames import table_of
 
 SAVED = ROOT / "tests" / "saved"
-FROM_SPARK_4 = pytest.mark.skipif(SPARK < (4, 0), reason="Spark 3.5 cannot read Spark 4's trees")
+FROM_SPARK_4_1 = pytest.mark.skipif(SPARK < (4, 1), reason="it cannot read a later Spark's trees")
 FROM_XGBOOST_3_2 = pytest.mark.skipif(installed_release() < (3, 2), reason="an older XGBoost")
 
 
@@ -40,7 +41,7 @@ def test_a_saved_folder_decides_as_it_did(cli, tmp_path, model, rows):
     check_decisions(cli, tmp_path, model, rows)
 
 
-@FROM_SPARK_4
+@FROM_SPARK_4_1
 def test_saved_trees_of_mllib_decide_as_they_did_and_need_spark(spark_cli, local_cli, tmp_path):
     check_decisions(spark_cli, tmp_path, "gbt-1", "rows.csv")
     assert "gbt needs Spark" in local_cli("evaluate", SAVED / "gbt-1", SAVED / "rows.csv").err
@@ -79,11 +80,22 @@ def test_an_older_xgboost_is_refused(local_cli, monkeypatch):
     assert "'xgboost>=3.2'" in local_cli("evaluate", SAVED / "xgboost-1", SAVED / "rows.csv").err
 
 
-@FROM_SPARK_4
+@pytest.mark.skipif(SPARK < (4, 3), reason="its classifier has a Param of Spark 4.3")
 def test_a_saved_estimator_keeps_its_params(spark):
     estimator = sparkcm.TunedClassifier.load(str(SAVED / "estimator-1"))
     assert (estimator.getMetric(), estimator.getCosts()) == ("cost", {1: {0: 5.0}})
     assert estimator.getClassifier().getMaxDepth() == 3
+
+
+def test_a_classifier_from_a_later_spark_is_named_as_the_cause(spark, tmp_path):
+    sparkcm.TunedClassifier(classifier=DecisionTreeClassifier()).save(str(tmp_path / "saved"))
+    (part,) = (tmp_path / "saved/classifier/metadata").glob("part-*")
+    metadata = json.loads(part.read_text())
+    metadata["defaultParamMap"]["addedLater"] = True
+    part.write_text(json.dumps(metadata))
+    part.with_name(f".{part.name}.crc").unlink()
+    with pytest.raises(sparkcm.SparkcmError, match=r"later Spark \(.*addedLater"):
+        sparkcm.TunedClassifier.load(str(tmp_path / "saved"))
 
 
 def test_a_saved_stream_opens_with_all_that_it_had_learned(spark):

@@ -22,7 +22,7 @@ from sparkcm.core.saved import check_version, reading
 from sparkcm.engines.spark.compat import ml_context
 from sparkcm.engines.spark.engine import SparkEngine
 from sparkcm.engines.spark.hadoop import read_through_spark
-from sparkcm.engines.spark.mllib_scorer import MllibScorer
+from sparkcm.engines.spark.mllib_scorer import MllibScorer, load_mllib
 from sparkcm.ml.params import set_params
 from sparkcm.pipeline.model import Model
 from sparkcm.pipeline.saving import STAGE_VERSION, restored_stage, stage_state
@@ -102,8 +102,7 @@ class _Reader(MLReader[Stage]):
             check_version(metadata["sparkcm"]["version"], STAGE_VERSION, what)
             params = {key: restored(key, value) for key, value in metadata["paramMap"].items()}
             if params.get("classifier"):
-                inner = f"{path}/classifier"
-                params["classifier"] = DefaultParamsReader.loadParamsInstance(inner, context)
+                params["classifier"] = load_mllib(self.sparkSession, f"{path}/classifier")
             kind: Any = self.kind
             if issubclass(kind, FittedStage):
                 spec = Spec.of_params(params, learns="scorer" in metadata["sparkcm"])

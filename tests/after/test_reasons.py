@@ -10,7 +10,7 @@ from sparkcm.learners.contributions import Contributions
 from sparkcm.ml.saved_model import model_of
 from sparkcm.table.vectors import as_matrix
 from tests.after.loans import AXES, OPTIONS, loans, teams
-from tests.test_saved import FROM_SPARK_4, FROM_XGBOOST_3_2, SAVED
+from tests.test_saved import FROM_SPARK_4_1, FROM_XGBOOST_3_2, SAVED
 
 COLUMNS = ["age", "debt", "noise", "shop"]
 
@@ -117,7 +117,7 @@ def test_a_model_from_an_earlier_release_gives_reasons_too(name):
     assert set(given) <= set(model.report.to_dict()["features"])
 
 
-@FROM_SPARK_4
+@FROM_SPARK_4_1
 def test_the_trees_of_mllib_give_none(spark):
     with pytest.raises(sparkcm.SparkcmError, match="MLlib's trees"):
         sparkcm.load(SAVED / "gbt-1").decide([], reasons=1)

@@ -20,7 +20,7 @@ import sparkcm
 from tests.after.loans import loans
 from tests.conftest import ROOT
 from tests.processes import ENVIRONMENT
-from tests.test_saved import SAVED
+from tests.test_saved import FROM_SPARK_4_1, SAVED
 
 ROWS = loans(30, seed=1).drop(columns=["label", "old"])
 
@@ -104,7 +104,10 @@ def test_mlflow_logs_loads_and_serves_a_model_without_java_or_pickles(mlflow, le
     assert answer == (200, {"predictions": expected.to_dict("records")})
 
 
-@pytest.mark.parametrize(("name", "words"), [("gbt-1", "needs Spark"), ("scores-2", "cannot give")])
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [pytest.param("gbt-1", "needs Spark", marks=FROM_SPARK_4_1), ("scores-2", "cannot give")],
+)
 def test_what_could_not_be_served_is_not_logged(mlflow, name, words):
     from sparkcm.mlflow import log_model
 

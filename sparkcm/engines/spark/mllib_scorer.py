@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.util import DefaultParamsReader
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import FileError, OptionError
@@ -78,7 +78,7 @@ class MllibScorer:
         kept = (
             None if state.get("kept") is None else KeptFeatures(np.array(state["kept"], np.int32))
         )
-        models = cache(lambda: list(map(_loaded, paths)))
+        models = cache(lambda: [load_mllib(start_session(), path) for path in paths])
         return MllibScorer(models, len(states), int(states[0]["width"]), weights, is_trees, kept)
 
     def _transformed(self, frame: DataFrame) -> DataFrame:
@@ -107,12 +107,13 @@ def _require_parts(path: str) -> None:
             folders += folder.children()
 
 
-def _loaded(path: str) -> Any:
-    context = ml_context(start_session())
+def load_mllib(spark: SparkSession, path: str) -> Any:
+    """A classifier or model in MLlib's own format, which an earlier Spark may fail to read."""
+    context = ml_context(spark)
     try:
         return DefaultParamsReader.loadParamsInstance(path, context)
     except Exception as error:  # of many kinds, from the JVM and from Python
-        cause = str(error).strip().splitlines()[0]
+        cause = str(getattr(error, "java_exception", error)).strip().splitlines()[0]
         raise FileError(
             f"'{path}' is damaged, or was saved by a later Spark ({cause}). Restore it, or load it "
             "with the version of Spark that saved it."
