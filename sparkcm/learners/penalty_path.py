@@ -158,7 +158,7 @@ class _PenaltyPath:
             scaled = type(features)(features.multiply(divide(1, lengths)[:, None]))
             examples = replace(self.examples, features=scaled)
             paths.append(replace(self, examples=examples, scaling="unit_rows"))
-        if self.method != "L-BFGS" and not (features.data % 1).any():  # counts, with no tf-idf
+        if self.method != "L-BFGS" and _are_counts(features):
             paths.append(replace(paths[-1], method="damped dual coordinate ascent"))
         sizes, filled = np.abs(features.data), tally(features.indices, None)
         common = filled > features.shape[0] / 2
@@ -212,6 +212,15 @@ class _PenaltyPath:
             return 10.0 ** np.arange(strongest, _WEAKEST_POWER - 1, -1)
         length = np.median(np.square(features.data)) * features.size / features.shape[0]
         return length * 10.0 ** np.arange(1, _WEAKEST_POWER - 1, -1)
+
+
+def _are_counts(features: Any) -> bool:
+    """Whole numbers, or such with each row scaled as a whole. Those of tf-idf are neither."""
+    sizes, filled = np.abs(features.data), np.diff(features.indptr)
+    least = np.minimum.reduceat(sizes, features.indptr[:-1][filled > 0])
+    multiples = divide(sizes, least.repeat(filled[filled > 0]))
+    are_whole = np.isclose(multiples, multiples.round(), rtol=1e-3)
+    return not (sizes % 1).any() or bool(are_whole.mean() > 0.9)
 
 
 def _blocks(examples: Examples) -> list[Examples]:

@@ -7,6 +7,7 @@ from scipy.special import softmax
 from sklearn.datasets import dump_svmlight_file
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
+from sklearn.preprocessing import normalize
 
 from sparkcm.learners import method
 from sparkcm.learners.dual_solver import DualObjective
@@ -49,12 +50,15 @@ def trained(cli, folder, features, labels):
     return cli("train", train, "--test", test, *flags).report
 
 
-def test_damping_common_words_beats_the_plain_penalty_at_its_best(local_cli, tmp_path):
+@pytest.mark.parametrize("norm", [None, "l1", "l2"])
+def test_damping_common_words_beats_the_plain_penalty_at_its_best(local_cli, tmp_path, norm):
     features, labels = documents(1_600, 5)
+    features = normalize(features, norm) if norm else features
     report = trained(local_cli, tmp_path, features, labels)
     assert report["learner"]["method"] == "damped dual coordinate ascent"
+    costs = np.array([0.1, 1]) / features.data.min() ** 2
     rivals = (
-        LogisticRegression(C=c, max_iter=500).fit(features[:600], labels[:600]) for c in (0.1, 1)
+        LogisticRegression(C=c, max_iter=500).fit(features[:600], labels[:600]) for c in costs
     )
     assert report["test"]["baseline"] > max(x.score(features[600:], labels[600:]) for x in rivals)
 
