@@ -223,6 +223,7 @@ def test_gbt_takes_an_indexed_feature_of_many_values(spark, monkeypatch):
     assert model.report.metrics()["tuning_value"] == 1
 
 
+@pytest.mark.sessions("classic", "cluster", "connect")  # OneVsRest itself needs caching
 def test_one_vs_rest_is_refused_before_any_fit(bands):
     with pytest.raises(OptionError, match="Use that stage by itself"):
         OneVsRest(classifier=TunedClassifier(metric="f1")).fit(
