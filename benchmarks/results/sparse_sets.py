@@ -51,7 +51,7 @@ def lines(name: str, folder: Path) -> Iterator[list[str]]:
         report = json.loads(output.getvalue())
         usual = np.array(report["test"]["baseline_confusion"])
         figures = report["test"]["baseline"], report["test"]["value"], usual.trace() / usual.sum()
-        seconds = f"{report['diagnostics']['seconds']['total']:.0f}"
+        seconds = f"{report['diagnostics']['seconds']['total']:.1f}"
         print(name, metric, figures, reference, seconds, file=sys.stderr)
         yield [name, f"`{metric}`", *(f"{each:.4f}" for each in (*figures, reference)), seconds]
 

@@ -34,7 +34,11 @@ NUMBERS = ["age", "debt", "noise"]
     ["f1", *(pytest.param(x, marks=pytest.mark.slow) for x in ("macro_f1", "accuracy", "gmean"))],
 )
 def test_it_passes_scikit_learns_own_checks(metric):
-    results = check_estimator(TunedDecisionClassifier(LogisticRegression(), metric=metric))
+    model, faulty = TunedDecisionClassifier(LogisticRegression(), metric=metric), {}
+    if metric == "f1" and sklearn.__version__.startswith("1.6."):
+        why = "to get two classes, it relabels the weighted and the repeated rows differently"
+        faulty = {f"check_sample_weight_equivalence_on_{x}_data": why for x in ("dense", "sparse")}
+    results = check_estimator(model, expected_failed_checks=faulty)
     assert sum(each["status"] == "passed" for each in results) > 50
 
 
