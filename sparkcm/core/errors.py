@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from sparkcm.core.shortening import clipped
+from sparkcm.core.shortening import clipped, legible
 
 if TYPE_CHECKING:
     from sparkcm.core.reports.data import ReportData
@@ -69,7 +69,7 @@ class MissedConstraintError(SparkcmError):
 
 def listing(items: Iterable[object], most: int = 8) -> str:
     """The first few items, for a message."""
-    shown = [clipped(str(item)) for item in islice(items, most + 1)]
+    shown = [clipped(text) for text in legible([str(item) for item in islice(items, most + 1)])]
     return ", ".join(shown[:most]) + " and more" * (len(shown) > most)
 
 

@@ -1,8 +1,9 @@
-"""Users' text made short enough for a message, a table or an axis. Every cut is marked."""
+"""Users' text made short and legible for a message, a table or an axis. Every cut is marked."""
 
 import re
 from collections.abc import Sequence
 from itertools import takewhile
+from unicodedata import normalize
 
 
 def clipped(text: str, most: int = 60) -> str:
@@ -11,6 +12,17 @@ def clipped(text: str, most: int = 60) -> str:
         return text
     tail = most // 3
     return f"{text[: most - tail - 1]}…{text[-tail:]}"
+
+
+def legible(texts: Sequence[str]) -> list[str]:
+    """With escapes for what cannot be seen: a tab, or an accent stored unlike another text's."""
+    shown = []
+    for text in texts:
+        if text != (composed := normalize("NFC", text)) and composed in texts:
+            shown.append(text.encode("ascii", "backslashreplace").decode())
+        else:
+            shown.append(text if text.isprintable() else repr(text)[1:-1])
+    return shown
 
 
 def short_names(names: Sequence[str], most: int) -> list[str]:

@@ -15,6 +15,7 @@ from sparkcm.core.errors import DataError, listing
 from sparkcm.core.groups import BETWEEN_PARTS, as_part
 from sparkcm.core.labels import Classes, Label, spelt
 from sparkcm.core.notices import Notice
+from sparkcm.core.shortening import legible
 from sparkcm.table import cells
 from sparkcm.table.columns import column_of
 from sparkcm.table.kernels import Summary
@@ -223,7 +224,9 @@ def lookalikes(column: str, texts: Sequence[str], code: str) -> list[Notice]:
     plain = cells.folded(pa.array(texts, pa.string())).to_pylist()
     for spelling, text in zip(plain, texts, strict=True):
         alike[spelling].append(text)
-    clashes = [" and ".join(map(repr, group)) for group in alike.values() if len(group) > 1]
+    clashes = [
+        " and ".join(legible([*map(repr, group)])) for group in alike.values() if len(group) > 1
+    ]
     message = (
         f"Column '{column}' has values that differ only in letter case or the like, and count as "
         f"different: {listing(clashes, most=3)}. Spell them alike if they are the same."

@@ -1,8 +1,11 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparkcm.core.errors import listing
+from sparkcm.core.errors import OptionError, listing
+from sparkcm.core.labels import Classes
 from sparkcm.core.shortening import short_names
+from sparkcm.table.labels import lookalikes
 
 
 def test_short_names_stay_whole():
@@ -30,3 +33,12 @@ def test_a_message_marks_what_it_leaves_out():
     said = listing(["queue " * 20 + "151", "b", "c"], most=2)
     assert "…" in said
     assert said.endswith("queue 151, b and more")
+
+
+def test_labels_that_look_alike_can_be_told_apart_in_a_message():
+    composed, decomposed = "café", "cafe\u0301"
+    with pytest.raises(OptionError, match=r"3 \(cafe\\u0301, café, tea\\tpot\)"):
+        Classes((decomposed, composed, "tea\tpot")).with_positive(composed)
+    (notice,) = lookalikes("drink", [composed, decomposed], "similar")
+    assert r"'café' and 'cafe\u0301'" in notice.message
+    assert listing([decomposed, "茶"]) == f"{decomposed}, 茶"

@@ -131,7 +131,7 @@ def test_stray_words_do_not_turn_numbers_into_categories_and_dates_are_not_guess
 
 def test_categories_that_look_alike_are_reported(engine):
     _, (notice,) = fitted(table_of(engine, {"plan": ["pro", "PRO", "é", "e\u0301", "basic"]}))
-    assert "'PRO' and 'pro', 'e\u0301' and 'é'" in notice.message
+    assert r"'PRO' and 'pro', 'e\u0301' and 'é'" in notice.message
 
 
 @pytest.mark.parametrize(("trained", "later"), [("NFC", "NFD"), ("NFD", "NFC")])
