@@ -216,11 +216,13 @@ class _PenaltyPath:
 
 def _are_counts(features: Any) -> bool:
     """Whole numbers, or such with each row scaled as a whole. Those of tf-idf are neither."""
+    if not (features.data % 1).any():
+        return True
     sizes, filled = np.abs(features.data), np.diff(features.indptr)
     least = np.minimum.reduceat(sizes, features.indptr[:-1][filled > 0])
     multiples = divide(sizes, least.repeat(filled[filled > 0]))
     are_whole = np.isclose(multiples, multiples.round(), rtol=1e-3)
-    return not (sizes % 1).any() or bool(are_whole.mean() > 0.9)
+    return bool(are_whole.mean() > 0.9)
 
 
 def _blocks(examples: Examples) -> list[Examples]:
