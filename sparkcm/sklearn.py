@@ -19,7 +19,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from sparkcm.core.amounts import Costs
-from sparkcm.core.arrays import Flags, Floats, Ints, tally
+from sparkcm.core.arrays import Flags, Floats, Ints
 from sparkcm.core.errors import DataError, OptionError, SparkcmError
 from sparkcm.core.goal import Goal
 from sparkcm.core.in_memory import tune
@@ -197,10 +197,21 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         """The tuned decision for each row. A rule for each group needs `groups`.
 
         A mixture draws by a hash of the row's scores, so a row always gets the same decision.
+        With review, this is the best automatic decision; `decide` says which rows to review.
         """
-        scores, rule = self._scores(X), self.rule_
-        drawn = draws.of_scores(self.seed, scores, None) if rule.randomized else None
-        return rule.predict(scores, drawn, groups).astype(self.classes_.dtype)
+        scores = self._scores(X)
+        return self.rule_.predict(scores, self._draws(scores), groups).astype(self.classes_.dtype)
+
+    def decide(self, X: Any, groups: ArrayLike | None = None) -> pd.DataFrame:
+        """What to do with each row: the frame of `Rule.decide`, with the index of a pandas `X`.
+
+        Its `prediction` is that of `predict`, `review` says whether to send the row to a person,
+        and `gain` is what that is expected to save.
+        """
+        scores = self._scores(X)
+        decided = self.rule_.decide(scores, self._draws(scores), groups)
+        decided["prediction"] = decided["prediction"].to_numpy().astype(self.classes_.dtype)
+        return decided.set_axis(X.index) if isinstance(X, pd.DataFrame) else decided
 
     @available_if(_is_one_rule)  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> NDArray[Any]:
@@ -231,19 +242,22 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
     ) -> float:
         """The tuned metric on these rows, so that `GridSearchCV` chooses by it.
 
-        As in scikit-learn's scorers, it is negated where lower is better.
+        As in scikit-learn's scorers, it is negated where lower is better. A reviewed row counts
+        as its reviewer decides it, as in the report.
         """
-        decided = self.predict(X, groups)
-        rule = policy_of(self.rule_)
+        decided, classes = self.decide(X, groups), policy_of(self.rule_).classes
         count, index = len(self.classes_), pd.Index(self.classes_)
         true = index.get_indexer(column_or_1d(y))
         check_consistent_length(true, decided)
         if (true < 0).any():
             raise DataError("Some labels in y are not among the classes that were fitted.")
-        weights = None if sample_weight is None else _as_weights(sample_weight, len(true))
-        counts = tally(true * count + index.get_indexer(decided), weights, count**2)
-        metric = self._goal.metric.bind(rule.classes)
-        return float(metric.merit(counts.reshape(count, count)))
+        weights = (
+            np.ones(len(true)) if sample_weight is None else _as_weights(sample_weight, len(true))
+        )
+        acts = np.where(decided["review"], count, index.get_indexer(decided["prediction"]))
+        actions = self._goal.actions(classes)
+        (counts,) = actions.tally(true, acts, weights, None)
+        return float(self._goal.metric.bind(classes, actions).merit(counts))
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
@@ -260,6 +274,9 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         scores = getattr(self.estimator_, _method(self.estimator_))(X)
         return _oriented(scores, self.classes_, self.rule_.positive_label)
 
+    def _draws(self, scores: Floats) -> Floats | None:
+        return draws.of_scores(self.seed, scores, None) if self.rule_.randomized else None
+
     def _check(self, has_groups: bool) -> None:
         """All that can be checked before the slow part."""
         if not (isinstance(self.folds, Integral) and self.folds >= 2):
@@ -268,7 +285,11 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
             raise OptionError("confidence needs held-out rows and no refit. Set prefit=True.")
         options = {"solver": self.solver, "randomized": self.randomized}
         goal = replace(
-            self._goal, group_rule=self.group_rule, confidence=self.confidence, **options
+            self._goal,
+            group_rule=self.group_rule,
+            confidence=self.confidence,
+            seed=self.seed,
+            **options,
         )
         goal.check(has_groups, has_learner=False)
         _method(self.estimator)

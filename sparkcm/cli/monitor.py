@@ -7,7 +7,8 @@ from sparkcm.cli.page import Page
 from sparkcm.cli.terminal import Terminal
 from sparkcm.core.errors import OptionError
 from sparkcm.core.progress import log
-from sparkcm.pipeline.monitor import monitor, require_latest
+from sparkcm.multilabel.dispatch import monitor
+from sparkcm.pipeline.monitor import require_latest
 from sparkcm.render.monitoring import Monitoring
 
 

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 from sparkcm.core.actions import Actions, Review, cost_table
-from sparkcm.core.amounts import Costs, amounts_in, columns_in, parse_amount
+from sparkcm.core.amounts import Amount, Costs, amounts_in, columns_in, parse_amount
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.parsing import ConstraintChoice, choose_constraints
 from sparkcm.core.errors import OptionError
@@ -26,6 +26,13 @@ from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.solvers.choice import Solver, check_solver_name, choose_solver
 
 GROUP_RULES = ("shared", "per_group")
+
+
+def check_seed(seed: object) -> int:
+    """The seed, if NumPy and the row hashes can both take it."""
+    if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**63):
+        raise OptionError(f"seed must be a whole number of at least 0, not {seed!r}.")
+    return int(seed)
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,14 @@ class Goal:
             raise OptionError(f"review_accuracy must be above 0 and at most 1, not {accuracy!r}.")
         cost = parse_amount(0 if review_cost is None else review_cost, "review_cost")
         return replace(goal, review=Review(cost, float(accuracy)))
+
+    def reviewed_by(self, review: Review | None) -> "Goal":
+        """The goal for another rule's reviewers. If they have no price, they cost what ours do."""
+        if review is None:
+            return self
+        if self.review and review.cost == Amount():
+            review = replace(review, cost=self.review.cost)
+        return replace(self, review=review)
 
     def names(self, metric: str) -> bool:
         """Is it the metric, or that of a constraint?"""
@@ -127,6 +142,7 @@ class Goal:
 
     def check(self, has_groups: bool, has_learner: bool) -> "Goal":
         """All that can be checked before a row is read."""
+        check_seed(self.seed)
         check_solver_name(self.solver)
         if self.randomized not in (None, True, False):
             raise OptionError(f"randomized must be True or False, not {self.randomized!r}.")

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from numpy.typing import ArrayLike
 
+from sparkcm.core.all_rows import kept_on_all_rows
 from sparkcm.core.amounts import Costs
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import OptionError
@@ -158,8 +160,13 @@ def tune(
     arrays = Arrays(probabilities, labels, weights, groups, handle_invalid, ids, columns)
     scores = arrays.read(choose_classes, goal.columns())
     refuse_one_class(scores.class_counts.present(scores.classes), LABELS)
-    tuned = tune_scores(scores, goal, order_given=classes is not None)
+    tune_for = partial(tune_scores, scores, order_given=classes is not None)
+    tuned = tune_for(goal)
+    if everyone := arrays.all_rows(scores, goal.columns(), tuned.policy.groups):
+        tuned = kept_on_all_rows(tuned, everyone, goal, tune_for)
     evaluation = Evaluation.of_tuning(tuned, seed)
+    if everyone:
+        evaluation = evaluation.with_all_rows(everyone, tuned.policy, goal)
     warn([*tuned.notices, *(evaluation.notices if goal.by_group else ())])
     account = Account(
         policy=tuned.policy,
@@ -187,8 +194,11 @@ def evaluate(policy: Policy, arrays: Arrays, goal: Goal) -> Report:
         require_named_order(column_names(arrays.probabilities), classes)
         return classes
 
-    scores = arrays.read(rules_classes, goal.columns(policy.columns), policy.groups)
+    columns = goal.columns(policy.columns)
+    scores = arrays.read(rules_classes, columns, policy.groups)
     evaluation = Evaluation.of_rule(scores, policy, goal)
+    if everyone := arrays.all_rows(scores, columns, policy.groups):
+        evaluation = evaluation.with_all_rows(everyone, policy, goal)
     account = Account(
         policy=policy,
         engine="local",

@@ -23,6 +23,10 @@ from sparkcm.core.scores.reweighted import under_priors
 from sparkcm.core.scores.source import Scores
 from sparkcm.core.scores.tempering import Tempering
 
+# A rule is nearly constant if it gives the other classes under this share of the rows, and under
+# this part of their true share.
+_NEARLY_NONE, _FAR_FEWER = 0.1, 0.25
+
 
 @dataclass(frozen=True, eq=False)
 class Tuned:
@@ -113,6 +117,17 @@ def _advice(goal: Goal, classes: Classes, counts: Floats) -> Iterator[Notice]:
             f"The best rule found gives every tuning row the same decision, "
             f"{classes.name(decided[0])}. {way_out}, or improve the scores.",
         )
+    elif any(each.across_groups for each in goal.constraints):
+        shares, usual = counts.sum(axis=0) / counts.sum(), int(counts.sum(axis=0).argmax())
+        others = 1 - counts[usual].sum() / counts.sum()
+        if 1 - shares[usual] < min(_NEARLY_NONE, others * _FAR_FEWER):
+            way_out = "" if goal.per_group else ", or set group_rule='per_group' where that is lawful"
+            yield Notice(
+                "constant_rule",
+                f"The best rule found is nearly constant: it gives {shares[usual]:.1%} of the tuning "
+                f"rows the same decision, {classes.name(usual)}. That meets any bound on a gap, "
+                f"and is of little use. Loosen the bound{way_out}.",
+            )
     if goal.metric.one_sided and not goal.constraints:
         yield Notice(
             "one_sided_metric",

@@ -1,7 +1,7 @@
 """A user's NumPy arrays or pandas objects, checked and brought to `Scores`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -101,6 +101,17 @@ class Arrays:
             return result.grouped(known_groups, group_codes[counts])
         present, places = np.unique(group_codes[counts], return_inverse=True)
         return result.grouped([groups[i] for i in present], places)
+
+    def all_rows(
+        self, read: ArrayScores, amount_names: Sequence[str], known_groups: Sequence[Label]
+    ) -> ArrayScores | None:
+        """If some were skipped: every row that a rule can decide, with one label for them all."""
+        if not read.class_counts.skipped:
+            return None
+        labels = np.full(len(as_scores(self.probabilities)), read.classes.labels[0])
+        return replace(self, labels=labels).read(
+            lambda *_: read.classes, amount_names, known_groups
+        )
 
 
 def read_amounts(columns: Columns | None, names: Sequence[str], rows: int) -> Floats | None:

@@ -32,7 +32,7 @@ from sparkcm.pipeline import saving
 from sparkcm.pipeline.baseline import Baseline
 from sparkcm.pipeline.drift import Usual
 from sparkcm.pipeline.model import Model
-from sparkcm.pipeline.monitor import monitor
+from sparkcm.multilabel.dispatch import monitor
 from sparkcm.pipeline.predict import decider_of, outputs_of, watched
 from sparkcm.pipeline.reasons import Reasons
 from sparkcm.render.monitoring import Monitoring

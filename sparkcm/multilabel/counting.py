@@ -101,9 +101,9 @@ class Counts:
     def total(self) -> "Counts":
         return Counts(self.matrices.sum(axis=0), self.row_f1.sum(axis=0))
 
-    def less_each_bag(self) -> "Counts":
-        total = self.total()
-        return Counts((total.matrices - self.matrices).clip(0), total.row_f1 - self.row_f1)
+    def resized(self, sizes: Floats) -> "Counts":
+        """The total, with a factor on each bag. `sizes` has shape (..., bags)."""
+        return Counts(np.tensordot(sizes, self.matrices, 1), sizes @ self.row_f1)
 
 
 def survey(blocks: Blocks) -> Survey:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache
+from typing import Any
 
 import pyarrow as pa
 
-from sparkcm.core.errors import SeveralLabelsError
+from sparkcm.core.errors import OptionError, SeveralLabelsError
 from sparkcm.core.notices import Notice
 from sparkcm.core.reports.data import ReportData
 from sparkcm.engines.rows import Table
@@ -15,6 +16,7 @@ from sparkcm.multilabel.options import refuse_set
 from sparkcm.multilabel.policy import SetPolicy
 from sparkcm.pipeline import evaluate as one_evaluate
 from sparkcm.pipeline import fit as one_fit
+from sparkcm.pipeline import monitor as one_monitor
 from sparkcm.pipeline import predict as one_predict
 from sparkcm.pipeline import train as one_train
 from sparkcm.pipeline.baseline import Baseline
@@ -62,6 +64,16 @@ def evaluate(
         return one_evaluate.evaluate(table, model, source, baseline)
     refuse_set({"baseline": baseline, "limit": model.spec.limit, "per": model.spec.per_col})
     return fitting.evaluate(table, model, source)
+
+
+def monitor(
+    table: Table, model: Model, by: str | None, every: str | None, source: str | None = None
+) -> dict[str, Any]:
+    if has_sets(model):
+        raise OptionError(
+            "monitor does not cover several labels a row. Use evaluate once labels have come."
+        )
+    return one_monitor.monitor(table, model, by, every, source)
 
 
 def predict(

@@ -1,7 +1,7 @@
 """How a rule does on some rows, and the report of a run."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -11,12 +11,18 @@ from sparkcm.core.errors import counted, listing
 from sparkcm.core.notices import Notice
 from sparkcm.core.progress import Clock
 from sparkcm.core.reports import account
-from sparkcm.core.reports.data import Part, ReportData, Verdict
+from sparkcm.core.reports.data import Part, ReportData
+from sparkcm.core.reports.figure import Extreme, Figure, measure
+from sparkcm.core.reports.resampling import Units
+from sparkcm.core.reports.verdicts import judge
 from sparkcm.multilabel.atoms import Atom, Thresholds, TopK
 from sparkcm.multilabel.blocks import Blocks
 from sparkcm.multilabel.counting import Counts, Survey, count_in_bags
 from sparkcm.multilabel.goal import Bound, Goal, SetMetric, of_one_label
 from sparkcm.multilabel.policy import SetPolicy
+
+Pair = tuple[Counts, Counts]
+"""Those of the rule, and those of its baseline."""
 
 
 def most_probable(labels: int, fill: Ints | None) -> Atom:
@@ -37,6 +43,7 @@ class Evaluation:
     is_test: bool
     skipped: int = 0
     passes: int = 1
+    seed: int = 0
 
     @staticmethod
     def of_rule(blocks: Blocks, policy: SetPolicy, goal: Goal, skip: bool) -> "Evaluation":
@@ -46,23 +53,30 @@ class Evaluation:
         bounds = goal.bounds(labels)
         survey, (counts, baseline) = count_in_bags(blocks, [atom, usual], len(labels))
         skipped = survey.checked(skip).skipped
-        return Evaluation(policy, goal.metric, bounds, survey, counts, baseline, True, skipped)
+        return Evaluation(
+            policy, goal.metric, bounds, survey, counts, baseline, True, skipped, seed=goal.seed
+        )
 
     def figures(self) -> Part:
         metric, counts, usual = self.metric, self.counts.total(), self.baseline.total()
-        value, baseline = float(counts.value(metric)), float(usual.value(metric))
-        others, others_usual = self.counts.less_each_bag(), self.baseline.less_each_bag()
-        gains = others.value(metric) - others_usual.value(metric)
+        is_mean = metric.over == "labels"
+        figures: list[Figure[Pair]] = [
+            Figure(value=lambda pair: pair[0].value(metric), is_rate=True, is_curved=is_mean),
+            Figure(value=lambda pair: pair[0].value(metric) - pair[1].value(metric), is_curved=is_mean),
+            *(_figure_of(bound, counts.matrices) for bound in self.bounds),
+        ]
+        units = self._units()
+        own, gain, *bounded = measure([(units, each) for each in figures], self.seed)
         part = dict.fromkeys(Part.__annotations__) | {  # None: for one class a row alone
             "rows": self.survey.rows,
-            "value": value,
-            "baseline": baseline,
-            "interval": _interval(value, others.value(metric), 0),
-            "gain_interval": _interval(value - baseline, gains, -1) if self.is_test else None,
+            "value": own.value,
+            "baseline": float(usual.value(metric)),
+            "interval": own.interval(),
+            "gain_interval": gain.interval() if self.is_test else None,
             "confusion": [],  # each label has its own, in `per_class`
             "per_class": self._per_label(counts.matrices, usual.matrices),
             "groups": [],
-            "constraints": [_verdict(x, counts.matrices, others.matrices) for x in self.bounds],
+            "constraints": list(map(judge, (x.constraint for x in self.bounds), bounded)),
         }
         return cast(Part, part)
 
@@ -85,6 +99,22 @@ class Evaluation:
                 f"By itself {self.metric.name} is best with nearly all labels, or nearly none. Set "
                 "top, or add a constraint such as 'precision >= 0.5' or 'recall >= 0.5'.",
             )
+
+    def _units(self) -> Units[Pair]:
+        """The bags; and as the prior, a unit for each cell of each label's matrix."""
+        bags, labels = self.counts.matrices.shape[:2]
+        typical = self.survey.weight / self.survey.rows
+
+        def count(sizes: Floats) -> Pair:
+            unseen = typical * sizes[..., bags:].reshape(*sizes.shape[:-1], labels, 2, 2)
+            ours, theirs = (x.resized(sizes[..., :bags]) for x in (self.counts, self.baseline))
+            return (
+                replace(ours, matrices=ours.matrices + unseen),
+                replace(theirs, matrices=theirs.matrices + unseen),
+            )
+
+        is_bag = np.arange(bags + 4 * labels) < bags
+        return Units(1.0 * is_bag, count, 8 * labels, 0.5 * ~is_bag, 1 / labels, bags)
 
     def _per_label(self, counts: Floats, usual: Floats) -> list[dict[str, Any]]:
         columns: dict[str, list[Any]] = {
@@ -131,27 +161,28 @@ class Account:
         ).report_of(metric.name, metric.greater_is_better, tuning, test)
 
 
-def _verdict(bound: Bound, counts: Floats, others: Floats) -> Verdict:
-    """A bound on every label shows the label that is worst off."""
-    label = bound.judged_label(counts)
-    matrix, rest = (
-        x.sum(axis=-3) if label is None else x[..., label, :, :] for x in (counts, others)
+def _figure_of(bound: Bound, seen: Floats) -> Figure[Pair]:
+    """A bound on every label is about the label that is worst off."""
+    if not bound.is_for_every:
+
+        def matrix(matrices: Floats) -> Floats:
+            return matrices.sum(axis=-3) if bound.is_overall else matrices[..., bound.label, :, :]
+
+        return Figure(
+            value=lambda pair: bound.ratio(matrix(pair[0].matrices)),
+            is_defined=bound.ratio.is_defined(matrix(seen)),
+            is_rate=True,
+            is_of_one_class=not bound.is_overall,
+        )
+    applies, worst = bound.applies(seen), np.min if bound.constraint.at_least else np.max
+
+    def rates(pair: Pair) -> Floats:
+        return bound.ratio(pair[0].matrices[..., applies, :, :])
+
+    return Extreme(
+        value=lambda pair: worst(rates(pair), axis=-1),
+        rates=rates,
+        is_defined=bool(applies.any()),
+        is_least=bound.constraint.at_least,
+        is_of_one_class=True,
     )
-    value = float(bound.ratio(matrix))
-    can_be_judged = bound.is_for_every or bound.constraint.can_be_judged(matrix[None])
-    return {
-        "constraint": bound.constraint.text,
-        "value": value,
-        "interval": _interval(value, bound.ratio(rest), 0),
-        "met": bound.shortfall(counts) == 0 if can_be_judged else None,
-    }
-
-
-def _interval(value: float, without_each_bag: Floats, lowest: float) -> list[float]:
-    """95%, by the jackknife over bags of rows."""
-    from scipy.special import stdtrit
-
-    if (bags := len(without_each_bag)) < 2:
-        return [lowest, 1.0]
-    reach = float(stdtrit(bags - 1, 0.975) * np.sqrt((bags - 1) * without_each_bag.var()))
-    return [max(value - reach, lowest), min(value + reach, 1.0)]

@@ -11,6 +11,7 @@ from sparkcm.core.arrays import Flags, Floats
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.parsing import ConstraintChoice, choose_constraints
 from sparkcm.core.errors import OptionError, listing, suggestion
+from sparkcm.core.goal import check_seed
 from sparkcm.core.labels import Classes, Label, find, spelt
 from sparkcm.core.metrics import ratios
 from sparkcm.core.metrics.base import Metric, inner
@@ -97,21 +98,22 @@ class Bound:
     def shortfalls(self, matrices: Floats) -> Floats:
         """Of 2 × 2 matrices. A bound on every label spares one for which it is 0/0."""
         short = self.constraint.shortfall(matrices[..., None, :, :])
-        return short * self._applies(matrices) if self.is_for_every else short
+        return short * self.applies(matrices) if self.is_for_every else short
 
     def judged_label(self, counts: Floats) -> int | None:
         """The one that it names, or the one that is worst off; None if it is on all pairs."""
         if not self.is_for_every:
             return self.label
         values = self.ratio(counts) * (1 if self.constraint.at_least else -1)
-        return int(np.where(self._applies(counts), values, np.inf).argmin())
+        return int(np.where(self.applies(counts), values, np.inf).argmin())
 
     def shortfall(self, counts: Floats) -> float:
         """Of all labels' counts. 0 if it is met."""
         label = self.judged_label(counts)
         return float(self.shortfalls(counts.sum(axis=0) if label is None else counts[label]))
 
-    def _applies(self, matrices: Floats) -> Flags:
+    def applies(self, matrices: Floats) -> Flags:
+        """False for a 2 × 2 matrix whose ratio is 0/0."""
         return inner(self.ratio.denominator, matrices) > 0
 
 
@@ -135,7 +137,7 @@ class Goal:
         if top is not None and (isinstance(top, bool) or not isinstance(top, Integral) or top < 1):
             raise OptionError(f"top must be a whole number of at least 1, not {top!r}.")
         chosen = tuple(map(_covered, choose_constraints(constraints, None)))
-        goal = Goal(choose_set_metric(metric), chosen, top and int(top), solver, seed)
+        goal = Goal(choose_set_metric(metric), chosen, top and int(top), solver, check_seed(seed))
         if solver not in ("auto", *goal.solvers):
             raise OptionError(
                 f"The solver {solver} does not cover this goal with several labels a row. "

@@ -61,4 +61,7 @@ def tune_blocks(
         raise none_found(bounds)
     best = max(allowed, key=lambda at: round(totals[at].merit(metric), 12))
     policy = SetPolicy.of(labels, atoms[best])
-    return solver, Evaluation(policy, metric, bounds, survey, counted[best], counted[-1], False)
+    counts = counted[best], counted[-1]
+    return solver, Evaluation(
+        policy, metric, bounds, survey, *counts, is_test=False, seed=goal.seed
+    )

@@ -11,7 +11,7 @@ from sparkcm.core.errors import OptionError
 from sparkcm.core.reports.account import Account
 from sparkcm.core.reports.data import ReportData
 from sparkcm.core.reports.evaluation import Evaluation
-from sparkcm.core.reports.resampling import Outcomes
+from sparkcm.core.reports.outcomes import Layout, Outcomes
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.learners.online import as_scorer
 from sparkcm.online.ocmo import check_half_life
@@ -106,19 +106,19 @@ class StreamJob:
         rows, weights, squares = cells[:, 3:].T
         sizes, totals, squared = (tally(true, x, len(classes)) for x in (rows, weights, squares))
         weightless = int(learned.outcomes[:, 3].sum() - rows.sum())
-        outcomes = Outcomes(len(classes), true, decided, usual, weights, divide(squares, weights))
-        counts, baseline = outcomes.matrices(weights), outcomes.matrices(weights, of_usual=True)
+        layout, typical = Layout.of(self.spec.goal.actions(classes)), divide(squares, weights)
+        outcomes = Outcomes(layout, np.zeros_like(true), true, decided, usual, weights, typical)
+        seen = outcomes.counts(weights)
         return Evaluation(
             classes,
             ClassCounts(sizes, totals, squared, weightless, skipped),
             self.spec.goal.metric.bind(classes),
             constraints=(),
             outcomes=outcomes,
-            counts=counts,
-            baseline=baseline if learned.are_probabilities else None,
+            counts=seen.rule[0],
+            baseline=seen.baseline[0] if learned.are_probabilities else None,
             calibration=None,
             groups=None,
             is_test=True,
             seed=self.spec.seed,
-            actions=self.spec.goal.actions(classes),
         )

@@ -13,7 +13,7 @@ from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.catalogue import takes_costs
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.reports.evaluation import Evaluation
-from sparkcm.core.reports.figures import plain
+from sparkcm.core.reports.part import plain
 from sparkcm.engines.rows import Table
 from sparkcm.pipeline.deciding import actions_of
 from sparkcm.pipeline.limit import PERIOD, TURNED_AWAY, Limit
@@ -25,6 +25,7 @@ from sparkcm.table.columns import (
     AMOUNTS,
     CLASS,
     DECISION,
+    FEATURES,
     GAIN,
     GROUP,
     KEY,
@@ -41,14 +42,14 @@ from sparkcm.table.survey import amounts_of, valid_rows
 ACTION = OURS + "action"  # null for an invalid row
 
 _MOST_PERIODS, _MOST_NUMBERS = 10_000, 2**24
-_OF_DECIDING = SCORES, GROUP, AMOUNTS, DECISION, REVIEW, GAIN, KEY
+_OF_DECIDING = FEATURES, SCORES, GROUP, AMOUNTS, DECISION, REVIEW, GAIN, KEY
 
 _Sums = dict[str, Floats]
 """For each period and true class: its matrix, and the rows, those kept and those turned away."""
 
 
-def with_actions(table: Table, model: Model, limit: Limit) -> Table:
-    """The table with `ACTION`, `PERIOD` and `TURNED_AWAY`."""
+def with_actions(table: Table, model: Model, limit: Limit | None) -> Table:
+    """The table with `ACTION`; and under a limit, with `PERIOD` and `TURNED_AWAY`."""
     count = len(model.policy.classes)
 
     def kernel(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -56,7 +57,8 @@ def with_actions(table: Table, model: Model, limit: Limit) -> Table:
         kept = batch.select([name for name in batch.schema.names if name not in _OF_DECIDING])
         return with_columns(kept, {ACTION: pa.array(actions, mask=actions < 0)})
 
-    rows = limit.capped(decided(table.rows, model, decider_of(model, table.decimal)))
+    rows = decided(table.rows, model, decider_of(model, table.decimal))
+    rows = limit.capped(rows) if limit else rows
     return replace(table, rows=rows.map(kernel).cache())
 
 

@@ -4,34 +4,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
 from sparkcm.core.errors import DataError, OptionError, counted, listing
 from sparkcm.core.invalid import settle_faults
 from sparkcm.core.labels import Label, find, spelt
 from sparkcm.core.notices import Notice
+from sparkcm.core.reports.evaluation import Rival
 from sparkcm.engines.rows import Table
+from sparkcm.pipeline.at_limit import ACTION, with_actions
 from sparkcm.pipeline.inputs import field_of
+from sparkcm.pipeline.limit import PERIOD, TURNED_AWAY, Limit
 from sparkcm.pipeline.model import Model
-from sparkcm.pipeline.predict import decided, decider_of
-from sparkcm.table.columns import (
-    AMOUNTS,
-    DECISION,
-    FEATURES,
-    GROUP,
-    OURS,
-    REVIEW,
-    SCORES,
-    where,
-    with_columns,
-)
+from sparkcm.pipeline.predict import decider_of
+from sparkcm.table import cells
+from sparkcm.table.columns import OURS, where, with_columns
 from sparkcm.table.input_checks import CellCounts, found, merge_counts
 from sparkcm.table.kernels import Summary, added
 from sparkcm.table.labels import LabelType, indices_among, spellings
 from sparkcm.table.schema import InputSchema
 
 BASELINE = OURS + "baseline"  # a plain label
-_OF_DECIDING = FEATURES, SCORES, GROUP, AMOUNTS, DECISION, REVIEW
+_REVIEWED = OURS + "baseline_review"
 
 
 @dataclass(frozen=True)
@@ -39,8 +34,9 @@ class Baseline:
     """A table whose every row has the other decision."""
 
     table: Table
-    name: str
+    rival: Rival
     skipped: int  # rows that had none
+    is_drawn: bool = False  # the decisions are those that a mixture drew
 
     @staticmethod
     def of_column(table: Table, column: str, schema: InputSchema, skip: bool) -> "Baseline":
@@ -54,10 +50,14 @@ class Baseline:
             )
         rows = table.rows.map(lambda x: with_columns(x, {BASELINE: kind.read(x, decimal)}))
         fault = "The baseline's decision is missing", where(column)
-        return _complete(replace(table, rows=rows), where(column), fault, skip)
+        return _complete(replace(table, rows=rows), Rival(where(column)), fault, skip)
 
     @staticmethod
     def of_model(table: Table, other: Model, name: str, model: Model) -> "Baseline":
+        """The other model's actions, with its own review and amounts.
+
+        A limit on `model` caps the other too, if both review or neither does.
+        """
         ours, theirs = model.policy.classes, other.policy.classes
         places = [find(label, ours.labels) for label in theirs.labels]
         if None in places:
@@ -69,12 +69,21 @@ class Baseline:
         notices = decider.schema.judge(
             table.rows.reduce(decider.schema.cell_counts(False, bool(other.policy.groups)))
         )
-        labels = pa.array(ours.labels).take(places)
-        rows = decided(table.rows, other, decider).map(partial(_as_baseline, labels)).cache()
+        if other.spec.limit is None and other.policy.reviews == model.policy.reviews:
+            caps = replace(other.spec, limit=model.spec.limit, per_col=model.spec.per_col)
+            other = replace(other, spec=caps)
+        labels = pa.array(ours.labels).take([*places, 0])  # the last stands in for a review
+        rows = with_actions(table, other, Limit.of(table, other)).rows
+        rows = rows.map(partial(_as_baseline, labels))
         table = replace(table, rows=rows, notices=(*table.notices, *notices))
-        return _complete(
-            table, name, (f"An input of {name} is invalid", "the data"), model.spec.skip
-        )
+        rival = Rival(name, other.spec.judging(True).review if other.policy.reviews else None)
+        fault = f"An input of {name} is invalid", "the data"
+        complete = _complete(table, rival, fault, model.spec.skip)
+        return replace(complete, is_drawn=other.policy.randomized)
+
+    @property
+    def name(self) -> str:
+        return self.rival.name
 
     @property
     def notices(self) -> list[Notice]:
@@ -94,11 +103,14 @@ class Baseline:
             )
 
     def indexed(self, classes: Sequence[Label]) -> Table:
-        """With the index of each decision in `BASELINE`."""
+        """With the index of each decision in `BASELINE`; for a review, the one after the last."""
         self.require_among(classes)
 
         def kernel(batch: pa.RecordBatch) -> pa.RecordBatch:
-            return with_columns(batch, {BASELINE: indices_among(batch[BASELINE], classes)})
+            indices = indices_among(batch[BASELINE], classes)
+            if _REVIEWED in batch.schema.names:
+                indices = np.where(cells.flags(batch[_REVIEWED]), len(classes), indices)
+            return with_columns(batch, {BASELINE: indices})
 
         return replace(self.table, rows=self.table.rows.map(kernel))
 
@@ -108,14 +120,13 @@ def _misfits(kind: LabelType, decimal: str, batch: pa.RecordBatch) -> CellCounts
 
 
 def _as_baseline(labels: pa.Array, batch: pa.RecordBatch) -> pa.RecordBatch:
-    decisions = batch[DECISION].to_numpy()
-    kept = [name for name in batch.schema.names if name not in _OF_DECIDING]
-    decided = labels.take(pa.array(decisions, mask=decisions < 0))
-    return with_columns(batch.select(kept), {BASELINE: decided})
+    kept = batch.select([x for x in batch.schema.names if x not in (ACTION, PERIOD, TURNED_AWAY)])
+    reviewed = batch[ACTION].fill_null(0).to_numpy() == len(labels) - 1
+    return with_columns(kept, {BASELINE: labels.take(batch[ACTION]), _REVIEWED: reviewed})
 
 
-def _complete(table: Table, name: str, fault: tuple[str, str], skip: bool) -> Baseline:
+def _complete(table: Table, rival: Rival, fault: tuple[str, str], skip: bool) -> Baseline:
     missing = table.rows.reduce(added(lambda batch: batch[BASELINE].null_count))
     if skipped := settle_faults({fault: missing}, skip):
         table = replace(table, rows=table.rows.map(lambda x: x.filter(x[BASELINE].is_valid())))
-    return Baseline(table, name, skipped)
+    return Baseline(table, rival, skipped)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from sparkcm.core.all_rows import kept_on_all_rows
 from sparkcm.core.labels import refuse_non_classes, refuse_one_class
 from sparkcm.core.notices import Notice
 from sparkcm.core.priors import prior_factors
@@ -13,10 +14,12 @@ from sparkcm.core.reports.account import Account
 from sparkcm.core.reports.evaluation import Evaluation
 from sparkcm.core.scores.class_order import LabelColumn, class_order
 from sparkcm.core.scores.sampling import Sampling
+from sparkcm.core.scores.source import Scores
 from sparkcm.core.tuning import Tuned, tune_scores
 from sparkcm.engines.rows import Rows, Table
 from sparkcm.learners.scorer import Scorer
 from sparkcm.pipeline import reference
+from sparkcm.pipeline.all_rows import scores_of_all, without_labels
 from sparkcm.pipeline.examples import Examples
 from sparkcm.pipeline.explaining import explained
 from sparkcm.pipeline.inputs import indexed_by, label_type_name, narrowed
@@ -88,8 +91,13 @@ class Fitting:
             )
             sampling = Sampling(spec.driver_rows(len(classes)), spec.seed)
             scores = surveyed.scores(classes, sampling, is_ordered=width == 1)
-            tuned = tune_scores(scores, spec.goal, order_given=spec.classes is not None)
-            return self._fitted(tuned, None, scored.passes)
+            tune = partial(tune_scores, scores, order_given=spec.classes is not None)
+            tuned, everyone = tune(spec.goal), None
+            if scores.class_counts.skipped:
+                typed = self.table.rows.map(schema.read_labelled)
+                everyone = scores_of_all([(typed, 1)], tuned.policy, origins)
+                tuned = kept_on_all_rows(tuned, everyone, spec.goal, tune)
+            return self._fitted(tuned, None, scored.passes, everyone)
 
     def learn(self, rows: Rows) -> tuple[Model, Account]:
         """From the table's rows as `InputSchema.read_labelled` gives them, with their keys."""
@@ -112,7 +120,14 @@ class Fitting:
                 scorer = best.recipe.fit(training.rows, best.recipe.class_weights)
         best = replace(best, recipe=best.recipe.of_model(scorer))
 
-        model, account = self._fitted(best.tuned, scorer, best.passes)
+        tuned, everyone = best.tuned, None
+        if training.class_counts.skipped:
+            unlabelled = scorer.score_rows(rows.map(partial(without_labels, classes)))
+            # They count by the share of the labelled rows that was held out.
+            share = tuned.scores.class_counts.rows.sum() / training.class_counts.rows.sum()
+            everyone = scores_of_all([(best.rows, 1), (unlabelled, share)], tuned.policy, origins)
+            tuned = kept_on_all_rows(tuned, everyone, spec.goal, best.tune)
+        model, account = self._fitted(tuned, scorer, best.passes, everyone)
         assert self.schema.encoder is not None
         with clock.stage("score", "Ranking the columns"):
             account = explained(account, training, self.schema.encoder, scorer, self.profiles)
@@ -129,12 +144,16 @@ class Fitting:
             learner=self._learner_facts(examples, best, others),
         )
 
-    def _fitted(self, tuned: Tuned, scorer: Scorer | None, passes: int) -> tuple[Model, Account]:
+    def _fitted(
+        self, tuned: Tuned, scorer: Scorer | None, passes: int, everyone: Scores | None
+    ) -> tuple[Model, Account]:
         label_type = label_type_name(self.table, self.schema.label)
         model = Model(
             replace(self.schema, id=None, amounts=()), self.spec, tuned.policy, scorer, label_type
         )
         evaluation = Evaluation.of_tuning(tuned, self.spec.seed)
+        if everyone is not None:
+            evaluation = evaluation.with_all_rows(everyone, tuned.policy, self.spec.goal)
         is_raw = self.schema.decimal is not None  # a stage's model is never monitored
         return model, Account(
             policy=tuned.policy,
@@ -146,7 +165,7 @@ class Fitting:
             notices=(*tuned.notices, *evaluation.notices, *model.draw_notices),
             skipped=tuned.scores.class_counts.skipped,
             passes=passes,
-            reference=reference.of_tuning(tuned) if is_raw else None,
+            reference=reference.of_tuning(tuned, self.spec.seed) if is_raw else None,
         )
 
     def _learner_facts(

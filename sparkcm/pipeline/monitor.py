@@ -19,9 +19,9 @@ from sparkcm.core.labels import Label
 from sparkcm.core.notices import Notice
 from sparkcm.core.reports.account import now
 from sparkcm.core.reports.data import ReportData
-from sparkcm.core.reports.estimates import Sums, ranges_for
+from sparkcm.core.reports.estimates import Sums
 from sparkcm.core.reports.period_figures import PeriodJudge
-from sparkcm.core.scores import chances
+from sparkcm.core.reports.verdicts import with_digits
 from sparkcm.core.scores.matrix import MAX_PROBABILITY, as_columns
 from sparkcm.engines.rows import Table
 from sparkcm.pipeline.deciding import BAD_AMOUNT, BAD_GROUP, BAD_INPUTS, Decider, actions_of
@@ -29,6 +29,7 @@ from sparkcm.pipeline.drift import Usual, is_edited
 from sparkcm.pipeline.model import Model
 from sparkcm.pipeline.periods import Periods, in_order
 from sparkcm.pipeline.predict import decided, decider_of
+from sparkcm.pipeline.reference import Calibrate, saved_calibration
 from sparkcm.table import cells
 from sparkcm.table.columns import SCORES, column_of, spelt_as_in
 from sparkcm.table.input_checks import ROWS, CellCounts, Found, Ranges, odd_cells
@@ -59,7 +60,7 @@ def monitor(
     goal, usual = spec.judging(model.policy.reviews), Usual.of(model)
     actions = goal.actions(classes, model.policy.columns)
     metric, constraints = goal.bind(classes, actions)
-    calibration, calibrated_on = _calibration(report)
+    calibration = saved_calibration(report, classes)
     names, decider = table.rows.schema.names, decider_of(model, table.decimal)
     present, schema = {name.casefold() for name in names}, decider.schema
     is_labelled = schema.label.column.casefold() in present
@@ -75,7 +76,7 @@ def monitor(
     rows = table.rows.select(spelt_as_in(names, filter(None, wanted), "input"))
     reader = _Reader(decider, actions, periods, calibration, usual.ranges, is_labelled, is_grouped)
     checks = schema.cell_counts(is_labelled, is_grouped or bool(model.policy.groups))
-    summary = together(checks, Summary(reader.totals, partial(_merged, len(classes))))
+    summary = together(checks, Summary(reader.totals, partial(_merged, actions)))
     counts, totals = decided(rows, model, decider).reduce(summary)
 
     notices = [*table.notices, *schema.judge(counts, usual.inputs)]
@@ -95,7 +96,7 @@ def monitor(
     matrix = np.array(reference["confusion"], float)
     if actions.reviews:
         matrix = np.c_[matrix, reference.get("reviewed") or np.zeros(len(classes))]
-    is_fitted = bool(report.get("reference")) and len(classes) == 2
+    is_fitted = bool(report.get("reference") and calibration) and len(classes) == 2
     matrix *= reference["rows"] / matrix.sum()
     judge = PeriodJudge(
         classes,
@@ -117,7 +118,7 @@ def monitor(
         "every": periods.every,
         "weighted_by": weight,
         "reference": _reference(report, judge.metric.name),
-        "assumes": _assumption(calibrated_on),
+        "assumes": _assumption(reference["rows"] if calibration or report.get("reference") else 0),
         "skipped_rows": skipped,
         "warnings": list(map(asdict, notices)),
         "periods": entries,
@@ -136,9 +137,9 @@ def require_latest(monitored: dict[str, Any]) -> None:
     missed = [
         f"'{each['constraint']}' "
         + (
-            f"at {each['value']:.4g}"
-            if each["judged_by"] == "labels"
-            else f"at an estimated {each['estimate']:.4g}"
+            f"at an estimated {with_digits(each['estimate'], each['bound'])}"
+            if each["judged_by"] == "estimate"
+            else f"at {with_digits(each['value'], each['bound'])}"
         )
         for each in latest["constraints"]
         if each["clearly_missed"]
@@ -165,7 +166,7 @@ class _Reader:
     decider: Decider
     actions: Actions
     periods: Periods
-    calibration: chances.Calibration | None
+    calibration: Calibrate | None
     ranges: Ranges
     is_labelled: bool
     is_grouped: bool
@@ -199,22 +200,22 @@ class _Reader:
         coded = pa.array((places * len(groups) + members)[kept]).dictionary_encode()
         pairs = coded.dictionary.to_pylist()
         keys = [(periods[pair // len(groups)], groups[pair % len(groups)]) for pair in pairs]
-        _refuse_many(keys, len(classes))
+        _refuse_many(keys, self.actions)
         sets, scores = coded.indices.to_numpy(), score_matrix(batch[SCORES], len(classes))[kept]
-        rest = decisions[kept], self._chances(scores), weights[kept], labels[kept]
+        rest = decisions[kept], self._probabilities(scores), weights[kept], labels[kept]
         amounts = None if amounts is None else amounts[kept]
         sums = Sums.of(self.actions, sets.astype(np.intp), len(keys), *rest, amounts)
         odd = self._odd(batch, valid, places, periods)
-        return _merged(len(classes), [_Totals(keys, sums, odd, faults)])
+        return _merged(self.actions, [_Totals(keys, sums, odd, faults)])
 
-    def _chances(self, scores: Floats) -> Floats:
+    def _probabilities(self, scores: Floats) -> Floats:
         scored = self.decider.policy.classes.scored
         if self.calibration is not None:
-            return chances.chances(self.calibration, as_columns(scores, scored), scored)
+            return self.calibration(as_columns(scores, scored))
         if ((scores < 0) | (scores > MAX_PROBABILITY)).any():
             raise DataError(
-                "The scores are not probabilities, and this model saved no calibration to make "
-                "them so. Tune it again with this release."
+                "Some scores lie outside [0, 1], and this model has no calibration to make them "
+                "probabilities. Give scores like those that it was tuned on, or tune it again."
             )
         columns = as_columns(scores.clip(0, 1), scored) + 1e-300
         return columns / columns.sum(axis=1, keepdims=True)
@@ -253,9 +254,9 @@ class _Reader:
         return odd
 
 
-def _merged(classes: int, parts: list[_Totals]) -> _Totals:
+def _merged(actions: Actions, parts: list[_Totals]) -> _Totals:
     every = [key for part in parts for key in part.keys]
-    _refuse_many(keys := sorted(set(every)), classes)
+    _refuse_many(keys := sorted(set(every)), actions)
     places = {key: at for at, key in enumerate(keys)}
     sets = np.array([places[key] for key in every], np.intp)
     sums = Sums.stacked([part.sums for part in parts]).gathered(sets, len(keys))
@@ -266,8 +267,8 @@ def _merged(classes: int, parts: list[_Totals]) -> _Totals:
     return _Totals(keys, sums, odd, faults)
 
 
-def _refuse_many(keys: list[Key], classes: int) -> None:
-    most = max(_MOST_NUMBERS // (classes**2 * (ranges_for(classes) + 8)), 1)
+def _refuse_many(keys: list[Key], actions: Actions) -> None:
+    most = max(_MOST_NUMBERS // Sums.numbers_a_set(actions), 1)
     if len({period for period, _ in keys}) > _MOST_PERIODS or len(keys) > most:
         limit = min(most // len({group for _, group in keys}), _MOST_PERIODS)
         raise DataError(
@@ -287,26 +288,14 @@ def _entries(
         sums = totals.sums[np.flatnonzero(periods == name)]
         figures, notices = judge.figures(sums)
         drift = usual.of_cells(odd[name] | {ROWS: Found(figures["rows"])})
-        notices = [*drift, *usual.of_decisions(sums.rows.sum(axis=0)), *notices]
+        notices = [*drift, *usual.of_decisions(sums.rows.sum(axis=(0, 2))), *notices]
         yield {"period": shown, **figures, "warnings": list(map(asdict, notices))}
-
-
-def _calibration(report: ReportData) -> tuple[chances.Calibration | None, int]:
-    """With the rows that it rests on. A model from an earlier release has at best a coarse one."""
-    part = report["tuning"] or report["test"]
-    assert part is not None
-    if saved := (report.get("reference") or {}).get("calibration"):
-        return chances.restored(saved), part["rows"]
-    if len(report["classes"]) == 2 and (points := part.get("calibration")):
-        scores, observed = (np.array([x[key] for x in points]) for key in ("score", "observed"))
-        return chances.curve_through(scores, observed), part["rows"]
-    return None, 0
 
 
 def _reference(report: ReportData, metric: str) -> dict[str, Any] | None:
     """The model's own figure, unless it is of another metric or another rule."""
     name, part = ("test", report["test"]) if report["test"] else ("tuning", report["tuning"])
-    if part is None or is_edited(report) or metric != report["metric"]:
+    if part is None or part["value"] is None or is_edited(report) or metric != report["metric"]:
         return None
     return {"part": name, "value": part["value"]}
 

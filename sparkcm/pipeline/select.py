@@ -1,6 +1,6 @@
 """Each recipe is tuned on rows that it never saw, and the best by the metric is chosen."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,9 +13,10 @@ from sparkcm.core.goal import Goal
 from sparkcm.core.labels import Classes, refuse_one_class, spelt
 from sparkcm.core.progress import Clock
 from sparkcm.core.reports.evaluation import Evaluation
-from sparkcm.core.reports.figures import spans_of
+from sparkcm.core.reports.figure import measure
 from sparkcm.core.scores.sampling import Sampling
 from sparkcm.core.tuning import Tuned, tune_scores
+from sparkcm.engines.rows import Rows
 from sparkcm.learners.average import AverageScorer, averaged, best_share
 from sparkcm.learners.scorer import Scorer
 from sparkcm.learners.training import Recipe, weighted
@@ -32,7 +33,9 @@ class Candidate:
     recipe: Recipe
     scorer: Scorer | None  # None: it is yet to be fitted on all rows
     tuned: Tuned
+    tune: Callable[[Goal], Tuned]  # on the same rows, for other constraints
     passes: int
+    rows: Rows  # the tuning rows, with their scores
 
     @property
     def merit(self) -> float:
@@ -43,7 +46,8 @@ class Candidate:
         return float(self.tuned.metric(self.tuned.counts))
 
     def standard_error(self, seed: int) -> float:
-        (((low, high), _),) = spans_of(Evaluation.of_tuning(self.tuned, seed), [self.tuned.metric])
+        (measured,) = measure([Evaluation.of_tuning(self.tuned, seed).figure(self.tuned.metric)], seed)
+        low, high = measured.interval() or (0, 0)
         return (high - low) / 3.92
 
 
@@ -149,8 +153,12 @@ class ModelSelection:
                     "would have no rule. Merge small groups, or set folds."
                 )
             tuned = tune_scores(scores, goal, order_given=True, trusted=True)
+
+        def tune(other: Goal) -> Tuned:
+            return tune_scores(scores, replace(goal, constraints=other.constraints), True, True)
+
         scorer = None if examples.schedule.learning_share == 1 else scorers[0]
-        return Candidate(recipe, scorer, tuned, surveyed.rows.passes)
+        return Candidate(recipe, scorer, tuned, tune, surveyed.rows.passes, rows)
 
 
 def _labelled(classes: Classes, is_weighted: bool, batch: pa.RecordBatch) -> pa.RecordBatch:

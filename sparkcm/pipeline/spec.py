@@ -11,7 +11,7 @@ from sparkcm.core.amounts import Costs
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import OptionError, listing, suggestion
 from sparkcm.core.extras import has_extra, require_extra
-from sparkcm.core.goal import Goal
+from sparkcm.core.goal import Goal, check_seed
 from sparkcm.core.invalid import skips
 from sparkcm.core.labels import Label, as_label
 from sparkcm.core.metrics.base import Metric
@@ -143,8 +143,7 @@ class Spec:
 
     def check(self) -> "Spec":
         """All that can be checked before a row is read."""
-        if not (isinstance(self.seed, Integral) and 0 <= self.seed < 2**63):
-            raise OptionError(f"seed must be a whole number of at least 0, not {self.seed!r}.")
+        check_seed(self.seed)
         _ = self.asks_for_sets or self.goal, self.skip
         if self.learns:
             self._check_learner()

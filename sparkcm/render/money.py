@@ -87,7 +87,8 @@ def periods(report: ReportData, most: int) -> Iterator[Grid]:
 
 
 def review_rate(part: Part) -> float:
-    return sum(part["reviewed"] or ()) / _weight(part)
+    """That of all rows. Reports of earlier releases give it only by class."""
+    return part.get("review_rate") or sum(part["reviewed"] or ()) / _weight(part)
 
 
 def _weight(part: Part) -> float:

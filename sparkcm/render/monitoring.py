@@ -11,7 +11,16 @@ from sparkcm.core.labels import spelt
 from sparkcm.core.notices import Notice
 from sparkcm.core.shortening import clipped
 from sparkcm.render.escaping import literal_text
-from sparkcm.render.sections import Grid, figure, provenance, sentences, span, verdict
+from sparkcm.render.sections import (
+    Grid,
+    beside_bound,
+    close_note,
+    figure,
+    provenance,
+    sentences,
+    span,
+    verdict,
+)
 from sparkcm.render.text import as_text, fact_table, table_parts
 
 Monitored = dict[str, Any]
@@ -150,16 +159,18 @@ def _grids(data: Monitored, most: int) -> Iterator[Grid]:
         yield Grid("Decision rates", header, rows, sentences(cut, note))
     for at, constraint in enumerate(periods[0]["constraints"]):
         rows = [[spelt(x["period"]), *_constraint_cells(x["constraints"][at])] for x in periods]
-        header = [first, "estimate", "95% interval", "realised", "judged by", ""]
-        yield Grid(constraint["constraint"], header, rows, note)
+        header = [first, "estimate", "realised", "judged by", "its interval", ""]
+        yield Grid(constraint["constraint"], header, rows, sentences(close_note(rows), note))
 
 
 def _constraint_cells(entry: dict[str, Any]) -> list[str]:
-    is_near = entry["met"] is False and not entry["clearly_missed"]
+    """The interval is that of the figure which judged."""
+    is_estimated, bound = entry["judged_by"] == "estimate", entry["bound"]
+    is_only_estimated = entry["met"] is None and entry["clearly_missed"]
     return [
-        figure(entry["estimate"]),
-        span(entry["estimate_interval"]),
-        figure(entry["value"]),
+        beside_bound(entry["estimate"], bound),
+        beside_bound(entry["value"], bound),
         entry["judged_by"],
-        "missed, within noise" if is_near else verdict(entry["met"]) or "not judged",
+        span(entry["estimate_interval" if is_estimated else "interval"], bound),
+        "unknown; the estimate misses" if is_only_estimated else verdict(entry),
     ]

@@ -34,13 +34,13 @@ def _figure(
     level: tuple[str, float] | None,
 ) -> None:
     places, style = np.arange(len(names)), ".-" if len(names) <= _MOST_MARKED else "-"
-    low, high = np.array([each["estimate_interval"] for each in entries]).T
+    low, high = np.array([each["estimate_interval"] or [None] * 2 for each in entries], float).T
     if len(names) == 1:
         axes.fill_between([-0.1, 0.1], low[0], high[0], color=AFTER, alpha=0.15, linewidth=0)
         axes.set_xlim(-1, 1)
     axes.fill_between(places, low, high, color=AFTER, alpha=0.15, linewidth=0)
-    axes.plot(places, [each["estimate"] for each in entries], style, color=AFTER, label="estimate")
-    values = np.array([each["value"] for each in entries], float)
+    estimates, values = np.array([[each["estimate"], each["value"]] for each in entries], float).T
+    axes.plot(places, estimates, style, color=AFTER, label="estimate")
     if not np.isnan(values).all():
         axes.plot(places, values, "o", color=CHOSEN, markersize=3.5, label="realised")
     if level is not None:

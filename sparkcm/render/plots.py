@@ -180,8 +180,8 @@ def _curve(axes: Axes, report: ReportData, across: str, up: str) -> list[float]:
     return xs
 
 
-def _mark(axes: Axes, x: float, y: float) -> None:
-    axes.plot(x, y, "o", color=CHOSEN, label="the tuned rule")
+def _mark(axes: Axes, x: float, y: float | None) -> None:
+    axes.plot(x, np.nan if y is None else y, "o", color=CHOSEN, label="the tuned rule")
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 
 

@@ -7,10 +7,12 @@ from typing import Any
 from sparkcm.core.errors import counted
 from sparkcm.core.labels import spelt
 from sparkcm.core.reports.data import Matrix, Part, ReportData
+from sparkcm.core.reports.verdicts import with_digits
 from sparkcm.core.rules import saved_form
 from sparkcm.core.rules.policy import Policy
 
 _TRADE_OFF_STEPS = (-24, -12, -5, -2, -1, 0, 1, 4, 11, 23)
+_SIDES, _CLOSE = {True: "met", False: "not met", None: ""}, "close, "
 
 
 @dataclass(frozen=True)
@@ -127,9 +129,9 @@ def constraints(report: ReportData) -> Iterator[Grid]:
         [
             each["constraint"],
             name,
-            figure(each["value"]),
-            span(each["interval"]),
-            verdict(each["met"]) or "not judged",
+            beside_bound(each["value"], each.get("bound")),
+            span(each["interval"], each.get("bound")),
+            verdict(each),
         ]
         for name, part in parts(report)
         for each in part["constraints"]
@@ -148,13 +150,13 @@ def constraints(report: ReportData) -> Iterator[Grid]:
     ]
     note = ""
     if (free := report.get("unconstrained_value")) is not None and (tuning := report["tuning"]):
-        price = (free - tuning["value"]) * (1 if report["greater_is_better"] else -1)
+        price = (free - (tuning["value"] or 0)) * (1 if report["greater_is_better"] else -1)
         note = (
             f"On the tuning rows they cost {figure(max(price, 0))}: without them, the best rule "
             f"reaches {figure(free)}."
         )
     if rows:
-        note = sentences(note, weighting(report, main_part(report)[1]))
+        note = sentences(close_note(rows), note, weighting(report, main_part(report)[1]))
         yield Grid(
             "Constraints",
             ["", "rows", "value", "95% interval", ""],
@@ -198,7 +200,7 @@ def trade_off(report: ReportData) -> Iterator[Grid]:
     places = sorted({min(max(centre + step, 0), len(points) - 1) for step in _TRADE_OFF_STEPS})
     columns = ["value", "precision", "recall", "fpr", "predicted_rate"]
     rows = [
-        [f"{p['threshold']:.6g}", *(figure(p[key]) for key in columns), verdict(p["met"])]
+        [f"{p['threshold']:.6g}", *(figure(p[key]) for key in columns), _SIDES[p["met"]]]
         for p in (points[place] for place in places)
     ]
     header = ["threshold", "metric", *columns[1:], ""]
@@ -286,7 +288,8 @@ def method(report: ReportData) -> Iterator[tuple[str, str]]:
     if report["tuning"] and (ends := report["tuning"].get("threshold_interval")):
         yield "Threshold", f"the best one lies from {ends[0]:.4g} to {ends[1]:.4g} (95% interval)"
     if report["tuning"] and report["mixture_value"] is not None:
-        yield "Mixture", _of_mixture(report, report["mixture_value"] - report["tuning"]["value"])
+        change = report["mixture_value"] - (report["tuning"]["value"] or 0)
+        yield "Mixture", _of_mixture(report, change)
     if engine := diagnostics.get("engine"):
         yield "Engine", engine
     seconds = diagnostics["seconds"]
@@ -302,12 +305,31 @@ def _of_mixture(report: ReportData, change: float) -> str:
     return f"a randomized rule would {effect} {figure(gain)} on the tuning rows"
 
 
-def verdict(met: bool | None) -> str:
-    return "" if met is None else "met" if met else "MISSED"
+def verdict(entry: Mapping[str, Any]) -> str:
+    """A constraint's verdict in words. Without an interval to go by, it names the value's side."""
+    if entry["met"] is None:
+        return "unknown"
+    if entry.get("verdict") == "close":
+        return f"{_CLOSE}{'met' if entry['met'] else 'missed'}"
+    return "MISSED" if entry.get("verdict") == "missed" else _SIDES[entry["met"]]
 
 
-def span(interval: list[float] | None) -> str:
-    return "–" if interval is None else " to ".join(map(figure, interval))
+def close_note(rows: list[list[str]]) -> str:
+    """What `close` means, for a table whose last column has it."""
+    if not any(row[-1].startswith(_CLOSE) for row in rows):
+        return ""
+    return "Close: the interval holds the bound, so noise could explain the side that it is on."
+
+
+def beside_bound(value: float | None, bound: float | None) -> str:
+    """As `figure`, with more digits where it takes them to tell the value from the bound."""
+    if value is None or bound is None:
+        return figure(value)
+    return with_digits(value, bound, fewest=2 if abs(value) >= 100 else 4)
+
+
+def span(interval: list[float] | None, bound: float | None = None) -> str:
+    return "–" if interval is None else " to ".join(beside_bound(end, bound) for end in interval)
 
 
 def _change(entry: Mapping[str, Any], rate: str) -> str:

@@ -5,7 +5,15 @@ from typing import Any
 
 from sparkcm.core.labels import spelt
 from sparkcm.core.reports.data import ReportData
-from sparkcm.render.sections import count, figure, main_part, rule_of, verdict, weighting
+from sparkcm.render.sections import (
+    beside_bound,
+    count,
+    figure,
+    main_part,
+    rule_of,
+    verdict,
+    weighting,
+)
 
 Texts = list[str]
 """What one place in the page says at each stop."""
@@ -46,8 +54,9 @@ def slider_of(report: ReportData) -> Slider | None:
     ]
     for at, constraint in enumerate(part["constraints"]):
         judged = [each["constraints"][at] for each in stops]
-        verdicts = [verdict(each["met"]) or "not judged" for each in judged]
-        figures.append((constraint["constraint"], [figure(x["value"]) for x in judged], verdicts))
+        verdicts = list(map(verdict, judged))
+        values = [beside_bound(each["value"], constraint.get("bound")) for each in judged]
+        figures.append((constraint["constraint"], values, verdicts))
     matrix = [
         (label, [[count(each["confusion"][true][at]) for each in stops] for at in range(2)])
         for true, label in enumerate(labels)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkcm.core.actions import outcome_of
 from sparkcm.core.arrays import Flags, Floats
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.metrics.ratios import RatioMetric
@@ -28,15 +27,6 @@ class Constraint:
 
     def value(self, counts: Floats) -> Floats:
         return self.metric(counts if self.across_groups else counts.sum(axis=-3))
-
-    def can_be_judged(self, counts: Floats) -> bool:
-        """Not if the rows lack the class that it is about, or two groups to compare."""
-        metric, totals = self.metric, outcome_of(counts).sum(axis=-1)
-        if isinstance(metric, Disparity):
-            return bool(((metric.sizes(totals) > 0).sum(axis=0) > 1).all())
-        return isinstance(metric, RecallMetric) or bool(
-            totals.sum(axis=0) @ metric.denominator.max(axis=1)
-        )
 
     @property
     def is_review_cap(self) -> bool:

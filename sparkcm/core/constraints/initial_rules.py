@@ -14,7 +14,6 @@ from sparkcm.core.rules.atoms import Atom, loss_of, plug_in
 
 _MOST_LADDERS = 3
 _RUNGS = (0.003, 0.01, 0.03, 0.1, 0.2, 0.5, 3, 10)
-_MOST_EVENINGS, _EVENING_CELLS = 300, 100_000
 _ZOOMS, _CUTS, _CUTS_KEPT = 3, 60, 4
 
 
@@ -25,15 +24,6 @@ def ladders(programme: Programme, family: PlugIns, starts: Sequence[Atom]) -> It
         loss = loss_of(start)
         loss[label :: family.actions.classes] *= factor
         yield family.atom(loss)
-
-
-def evenings(programme: Programme, family: PlugIns, start: Atom, seed: int) -> Iterator[Atom]:
-    """A shared rule narrows a gap only by some odd choice of weights, which no dual points to."""
-    if programme.per_group or not any(each.across_groups for each in programme.constraints):
-        return
-    random, loss = np.random.default_rng(seed), loss_of(start)
-    for spread in np.geomspace(0.3, 3, min(_MOST_EVENINGS, _EVENING_CELLS // loss.size)):
-        yield family.atom(loss * np.exp(random.normal(0, spread, (len(loss), 1))))
 
 
 def scan_thresholds(programme: Programme, count: Count) -> None:

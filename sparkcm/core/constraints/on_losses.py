@@ -12,11 +12,8 @@ from sparkcm.core.constraints.bidding import bid, demands
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.delivery import Delivery
 from sparkcm.core.constraints.families import PlugIns
-from sparkcm.core.constraints.initial_rules import (
-    evenings,
-    ladders,
-    scan_thresholds,
-)
+from sparkcm.core.constraints.evolution import evolved
+from sparkcm.core.constraints.initial_rules import ladders, scan_thresholds
 from sparkcm.core.constraints.programme import Programme, Solution
 from sparkcm.core.constraints.selection import Options
 from sparkcm.core.constraints.sequential_lp import SequentialLp, losses_for
@@ -173,9 +170,11 @@ class LossSearch:
         """The mean loss matrices of the best mixture, and its gains."""
         is_exact = self._problem.few_distinct  # then there are few rules, and it can run to the end
         start, family = self._seeds[0][0], self._family
+        rows, seed = self._problem.class_counts.rows.sum(), self._problem.seed
+        count = _GroupOracle(self._problem.rough.oracle, family, len(self._totals)).count
         rungs = [
             *ladders(programme, family, [start, family.baseline]),
-            *evenings(programme, family, start, self._problem.seed),
+            *evolved(programme, family, start, count, rows, seed),
         ]
         self._count([*self._seeds, *self._constants, *((x,) * programme.owners for x in rungs)])
         scan_thresholds(programme, self._count)

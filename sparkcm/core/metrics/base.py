@@ -34,6 +34,14 @@ class Metric(ABC):
         """The exact value, with its sign turned so that more is better."""
         return self._sign * self(counts)
 
+    def is_defined(self, counts: Floats) -> bool:
+        """False for a matrix that leaves the denominator empty. Its value is then 0."""
+        return bool(outcome_of(counts).any())
+
+    def over_classes_of(self, counts: Floats) -> "Metric":
+        """The metric that averages any matrix over the classes that count in this one."""
+        return self
+
     def smoothed(self, shares: Floats, smoothing: float) -> float:
         """The merit of one matrix of shares, smoothed where the metric has an edge."""
         return float(self.merit(shares))
@@ -63,6 +71,11 @@ class Metric(ABC):
 
 def hits(matrices: Floats) -> Floats:
     return np.diagonal(matrices, axis1=-2, axis2=-1)
+
+
+def has_two_classes(counts: Floats) -> bool:
+    """Are the rows of one matrix of more than one true class?"""
+    return int(outcome_of(counts).any(axis=1).sum()) > 1
 
 
 def inner(weights: Floats, matrices: Floats) -> Floats:

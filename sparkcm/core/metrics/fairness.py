@@ -29,6 +29,10 @@ class Disparity:
     def __call__(self, counts: Floats) -> Floats:
         return self.best_between(counts, counts)
 
+    def is_defined(self, counts: Floats) -> bool:
+        """Do two groups have each rate? `counts` has shape (groups, true, predicted)."""
+        return bool(((self.sizes(outcome_of(counts).sum(axis=-1)) > 0).sum(axis=0) > 1).all())
+
     def of_other_class(self) -> "Disparity":
         """Of two classes."""
         return Disparity(self.among[:, ::-1], 1 - self.decided, self.is_ratio)

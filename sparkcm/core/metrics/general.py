@@ -1,11 +1,12 @@
 """Metrics that are neither concave nor a fixed ratio, defined as in scikit-learn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparkcm.core.arrays import Floats, divide
-from sparkcm.core.metrics.base import Metric, hits, inner
+from sparkcm.core.actions import outcome_of
+from sparkcm.core.arrays import Flags, Floats, divide
+from sparkcm.core.metrics.base import Metric, has_two_classes, hits, inner
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -13,6 +14,10 @@ class MeanF1(Metric):
     """The mean of the classes' F1: by their priors, or evenly over those that occur."""
 
     by_prior: bool
+    counted: Flags | None = None  # the classes of an even mean, whether they occur or not
+
+    def over_classes_of(self, counts: Floats) -> "MeanF1":
+        return replace(self, counted=self._occurs(outcome_of(counts)))
 
     def gradient(self, shares: Floats, smoothing: float) -> Floats:
         sizes = shares.sum(axis=1) + shares.sum(axis=0)
@@ -27,13 +32,21 @@ class MeanF1(Metric):
         priors = shares.sum(axis=-1)
         if self.by_prior:
             return priors
-        occurs = priors + shares.sum(axis=-2) > 0
+        occurs = self._occurs(shares)
         return divide(occurs, occurs.sum(axis=-1, keepdims=True))
+
+    def _occurs(self, shares: Floats) -> Flags:
+        if self.counted is not None:
+            return self.counted
+        return shares.sum(axis=-1) + shares.sum(axis=-2) > 0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Matthews(Metric):
     """(Σ C_ii − π·q) / sqrt((1 − π·π)(1 − q·q)), with q the predicted shares."""
+
+    def is_defined(self, counts: Floats) -> bool:
+        return has_two_classes(counts)
 
     def gradient(self, shares: Floats, smoothing: float) -> Floats:
         priors, predicted = shares.sum(axis=1), shares.sum(axis=0)
@@ -49,7 +62,8 @@ class Matthews(Metric):
 
 def _spread(shares: Floats) -> Floats:
     """1 − Σ s², in a form that is exactly 0 when one class has everything."""
-    return (shares * (shares.sum(axis=-1, keepdims=True) - shares)).sum(axis=-1)
+    spread = (shares * (shares.sum(axis=-1, keepdims=True) - shares)).sum(axis=-1)
+    return np.maximum(spread, 0)  # a difference of weighted counts may round to just below 0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,6 +71,9 @@ class Kappa(Metric):
     """Cohen's kappa: 1 − the disagreement seen / the disagreement of chance."""
 
     disagreement: Floats
+
+    def is_defined(self, counts: Floats) -> bool:
+        return has_two_classes(counts)
 
     def gradient(self, shares: Floats, smoothing: float) -> Floats:
         by_prediction = shares.sum(axis=1) @ self.disagreement

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparkcm.core.actions import MONEY, outcome_of
-from sparkcm.core.arrays import Floats, divide
+from sparkcm.core.arrays import Flags, Floats, divide
 from sparkcm.core.metrics.base import Metric, inner
 
 Fraction = tuple[Floats, Floats]
@@ -35,6 +35,17 @@ class RatioMetric(Metric):
         bottom = outcome_of(self.denominator)
         return not self.is_automatic and bool((bottom == bottom[:, :1]).all())
 
+    @property
+    def is_rate(self) -> bool:
+        """Does every matrix give a value from 0 to 1?"""
+        if self.is_review_rate:
+            return True
+        top, bottom = outcome_of(self.numerator), outcome_of(self.denominator)
+        return not self.is_money and bool(((top >= 0) & (top <= bottom)).all())
+
+    def is_defined(self, counts: Floats) -> bool:
+        return not self._is_empty(counts, inner(self.denominator, counts))
+
     def loss_at(self, level: float) -> Floats:
         """The loss matrix whose plug-in rule reaches `level` if any rule does."""
         return self._sign * (level * self.denominator - self.numerator)
@@ -50,9 +61,11 @@ class RatioMetric(Metric):
         top, bottom = inner(self.numerator, shares), inner(self.denominator, shares)
         if not self.is_automatic:
             return divide(top, bottom)
-        # Taking the reviewed rows back out of the outcome leaves rounding errors.
-        is_empty = bottom <= 1e-11 * inner(np.abs(self.denominator), shares)
-        return np.where(is_empty, self.if_empty, divide(top, bottom))
+        return np.where(self._is_empty(shares, bottom), self.if_empty, divide(top, bottom))
+
+    def _is_empty(self, shares: Floats, bottom: Floats) -> Flags:
+        """Taking the reviewed rows back out of the outcome leaves rounding errors."""
+        return bottom <= 1e-11 * inner(np.abs(self.denominator), shares)
 
 
 def one_against_rest(count: int, chosen: int) -> tuple[Floats, Floats, Floats, Floats]:

@@ -1,13 +1,13 @@
 """Concave means of the classes' recalls. A class with no true rows is left out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sparkcm.core.actions import outcome_of
-from sparkcm.core.arrays import Floats, divide
-from sparkcm.core.metrics.base import Metric, hits
+from sparkcm.core.arrays import Flags, Floats, divide
+from sparkcm.core.metrics.base import Metric, has_two_classes, hits
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,20 @@ class Mean:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RecallMetric(Metric):
     mean: Mean
+    counted: Flags | None = None  # the classes of the mean; by default, those that have rows
+
+    def is_defined(self, counts: Floats) -> bool:
+        return has_two_classes(counts)
+
+    def over_classes_of(self, counts: Floats) -> "RecallMetric":
+        return replace(self, counted=outcome_of(counts).sum(axis=1) > 0)
+
+    def recalls(self, counts: Floats) -> Floats:
+        """Those of the classes that count, on the last axis."""
+        priors, present = outcome_of(counts).sum(axis=-1), self.counted
+        if present is None:
+            present = priors.reshape(-1, priors.shape[-1]).any(axis=0) | (priors.size == 0)
+        return divide(np.maximum(hits(counts), 0), priors)[..., present]
 
     def smoothed(self, shares: Floats, smoothing: float) -> float:
         return self.by_hits(hits(shares), shares.sum(axis=1), smoothing)[0]
@@ -46,9 +60,7 @@ class RecallMetric(Metric):
         return self._value(outcome_of(counts))  # recalls have no scale
 
     def _value(self, shares: Floats) -> Floats:
-        priors = shares.sum(axis=-1)
-        present = priors.reshape(-1, priors.shape[-1]).any(axis=0) | (priors.size == 0)
-        return self.mean.value(divide(hits(shares), priors)[..., present])
+        return self.mean.value(self.recalls(shares))
 
 
 def is_minimum(metric: Metric) -> bool:

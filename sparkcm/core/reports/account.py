@@ -8,7 +8,7 @@ from sparkcm._version import __version__
 from sparkcm.core.notices import Notice
 from sparkcm.core.reports.data import SCHEMA_VERSION, Findings, Part, ReportData
 from sparkcm.core.reports.evaluation import Evaluation
-from sparkcm.core.reports.figures import figures, thresholds
+from sparkcm.core.reports.part import part_of, thresholds
 from sparkcm.core.rules import saved_form
 from sparkcm.core.rules.policy import Policy
 
@@ -43,7 +43,7 @@ class Account:
     def report(self) -> ReportData:
         main = self.test or self.tuning
         assert main is not None
-        tuning, test = (figures(each) if each else None for each in (self.tuning, self.test))
+        tuning, test = (part_of(each) if each else None for each in (self.tuning, self.test))
         report = self.report_of(main.metric.name, main.metric.greater_is_better, tuning, test)
         report["thresholds"] = thresholds(main)
         if main.comparison:

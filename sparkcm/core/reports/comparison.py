@@ -16,19 +16,22 @@ class Comparison:
     name: str  # of the others, as a sentence has it
     changes: Floats  # from `sums.changes`
 
+    @property
+    def is_same(self) -> bool:
+        """Does every row get the same action from both?"""
+        return not self._changed.any()
+
     def figures(self, classes: Classes) -> dict[str, Any]:
         """Rows are counted whatever their weights. The commonest changes come first."""
-        changed = self.changes.round().astype(np.int64) * (
-            1 - np.eye(self.changes.shape[1], self.changes.shape[2])
-        )
-        (rows, was_right, is_right), width = changed.reshape(3, -1), changed.shape[2]
+        (rows, was_right, is_right), width = self._changed.reshape(3, -1), self.changes.shape[2]
+        actions = (*classes.shown, "review")
         return {
             "with": self.name,
             "changed_rows": int(rows.sum()),
             "changes": [
                 {
-                    "from": classes.shown[cell // width],
-                    "to": (*classes.shown, "review")[cell % width],
+                    "from": actions[cell // width],
+                    "to": actions[cell % width],
                     "rows": int(rows[cell]),
                     "right_before": int(was_right[cell]),
                     "right_now": int(is_right[cell]),
@@ -37,3 +40,7 @@ class Comparison:
                 if rows[cell]
             ],
         }
+
+    @property
+    def _changed(self) -> Floats:
+        return self.changes.round() * (1 - np.eye(*self.changes.shape[1:]))

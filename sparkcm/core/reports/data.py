@@ -1,6 +1,6 @@
 """The content of `report.json`, key by key. `docs/saved.md` says what each one means."""
 
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from sparkcm.core.labels import Label
 
@@ -15,18 +15,20 @@ class _ByClass(TypedDict, total=False):
 
 class Verdict(_ByClass):
     constraint: str
-    value: float
-    interval: list[float]
+    bound: float
+    value: float | None
+    interval: list[float] | None
     met: bool | None
+    verdict: Literal["met", "missed", "close", "unknown"]
 
 
 class Part(TypedDict):
     """The figures of the tuning rows, or of the test rows."""
 
     rows: int
-    value: float
+    value: float | None
     baseline: float | None
-    interval: list[float]
+    interval: list[float] | None
     gain_interval: list[float] | None
     roc_auc: float | None
     gini: float | None
@@ -44,6 +46,7 @@ class Part(TypedDict):
     savings_interval: list[float] | None
     best_constant: Label | None
     reviewed: list[float] | None
+    review_rate: float | None
     capacity: list[dict[str, float]] | None
     decision_curve: list[dict[str, float | None]] | None
     periods: list[dict[str, Any]] | None

@@ -1,18 +1,23 @@
-"""The confusion matrix without labels: each row counts for every class, by its chance of it.
+"""The sums that `monitor` needs of a period's rows, and the resampler's units that they give.
 
-Rows are summed in cells: by their decision and, for two classes, by the chance that it is right.
+Without its label, a row counts for every class by its calibrated probability. Rows are summed in
+cells: by their decision, and by the size of any amount at stake.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from sparkcm.core.actions import Actions
 from sparkcm.core.arrays import Floats, Ints, divide, tally
+from sparkcm.core.reports import tails
+from sparkcm.core.reports.counts import Counts
+from sparkcm.core.reports.outcomes import Layout, Outcomes
+from sparkcm.core.reports.resampling import Units
 
-DRAWS = 400
-_FEWEST_DRAWS, _CELLS_IN_ALL = 40, 2**22
-_MOST_STEPS, _SETTLED = 500, 1e-5
+PENDING, LABELLED = 0, 1
+
+
 _TINY = 1e-12
 
 
@@ -20,16 +25,14 @@ _TINY = 1e-12
 class Sums:
     """Of some rows. The first axis is the set of rows, such as a group; the second the action."""
 
+    # The third axis of these four tells `PENDING` rows from `LABELLED` ones.
     rows: Floats
     squares: Floats  # of the weights
-    expected: Floats  # further axes: the range of the chance, and the true class
-    moments: Floats  # of weight × chance²; last axis: the true class
     variance: Floats  # of the realised counts about the expected, added over the true classes
-    labelled: Floats  # the rows that have a label; last axis: the true class
-    realised: Floats  # their weights
-    realised_squares: Floats
-    money: Floats  # that columns add; further axes: the true class, and the sum or its squares
-    realised_money: Floats
+    expected: Floats  # further axes: the true class, the stake's size, and weight or money
+    realised: Floats  # further axes: the true class, the stake's size, and weight, money or Σw²
+    by_range: Floats  # the expected weight; further axes: the probability's range, the true class
+    moments: Floats  # of weight × probability²; last axis: the true class
 
     @staticmethod
     def of(
@@ -37,52 +40,51 @@ class Sums:
         sets: Ints,
         count: int,
         decided: Ints,
-        chances: Floats,
+        probabilities: Floats,
         weights: Floats,
         labels: Ints,
         amounts: Floats | None,
     ) -> "Sums":
         """Each row is in one of `count` sets. A label below 0 is yet to come."""
-        classes, size = actions.classes, count * len(actions)
-        ranges, cells = ranges_for(classes), sets * len(actions) + decided
-        own = chances[np.arange(len(decided)), np.minimum(decided, classes - 1)]
+        classes, shape = actions.classes, (count, len(actions))
+        cells, known = sets * len(actions) + decided, np.flatnonzero(labels >= 0)
+        sides, bins, ranges = 2 * cells + (labels >= 0), _bins_for(actions), _ranges_for(classes)
+
+        def summed(places: Ints, values: Floats | None, *further: int) -> Floats:
+            return tally(places, values, int(np.prod(shape + further))).reshape(shape + further)
+
+        stakes = np.broadcast_to(0.0, probabilities.shape)  # the money that columns add, by class
+        if amounts is not None:
+            stakes = np.einsum("rt,tir->ri", amounts, actions.money[1:, :, decided])
+        expected = np.zeros((*shape, 2, classes, bins, 2))
+        for true, (stake, probability) in enumerate(zip(stakes.T, probabilities.T, strict=True)):
+            places = sides if amounts is None else sides * bins + tails.size_bins(stake)
+            expected[..., true, :, 0] = summed(places, weights * probability, 2, bins)
+            if amounts is not None:
+                expected[..., true, :, 1] = summed(places, weights * probability * stake, 2, bins)
+        stake, weight = stakes[known, labels[known]], weights[known]
+        kinds = (cells[known] * classes + labels[known]) * bins + tails.size_bins(stake)
+        realised = [summed(kinds, weight * each, classes, bins) for each in (1, stake, weight)]
+
+        own = probabilities[np.arange(len(decided)), np.minimum(decided, classes - 1)]
         place = (np.sqrt(own) - np.sqrt(1 - own) + 1) / 2  # finer towards 0 and 1
         fine = cells * ranges + np.minimum(place * ranges, ranges - 1).astype(np.intp)
-        expected = [tally(fine, weights * each, size * ranges) for each in chances.T]
-        doubts, squares = 1 - np.einsum("ij,ij->i", chances, chances), weights**2
-        rows, squared, variance = (
-            tally(cells, each, size).reshape(count, len(actions))
-            for each in (None, squares, squares * doubts)
-        )
-        known = np.flatnonzero(labels >= 0)
-        pairs, shape = cells[known] * classes + labels[known], (count, len(actions), classes)
-
-        def by_class(values: Floats) -> Floats:
-            return np.stack([tally(cells, each, size) for each in values.T], -1).reshape(shape)
-
-        def by_label(values: Floats | None) -> Floats:
-            return tally(pairs, values, size * classes).reshape(shape)
-
-        money, realised_money = np.zeros((2, *shape, 2))
-        if amounts is not None:
-            at_stake = weights[:, None] * np.einsum(
-                "rt,tir->ri", amounts, actions.money[1:, :, decided]
-            )
-            for power in (1, 2):
-                money[..., power - 1] = by_class(chances * at_stake**power)
-                realised_money[..., power - 1] = by_label(at_stake[known, labels[known]] ** power)
+        doubts = 1 - np.einsum("ij,ij->i", probabilities, probabilities)
         return Sums(
-            rows,
-            squared,
-            np.stack(expected, axis=-1).reshape(count, len(actions), ranges, classes),
-            by_class(weights[:, None] * chances**2),
-            variance,
-            by_label(None),
-            by_label(weights[known]),
-            by_label(squares[known]),
-            money,
-            realised_money,
+            summed(sides, None, 2),
+            summed(sides, weights**2, 2),
+            summed(sides, weights**2 * doubts, 2),
+            expected,
+            np.stack(realised, axis=-1),
+            np.stack([summed(fine, weights * each, ranges) for each in probabilities.T], axis=-1),
+            np.stack([summed(cells, weights * each**2) for each in probabilities.T], axis=-1),
         )
+
+    @staticmethod
+    def numbers_a_set(actions: Actions) -> int:
+        """About how many the arrays hold."""
+        cells = len(actions) * actions.classes
+        return cells * (_ranges_for(actions.classes) + 1 + 7 * _bins_for(actions))
 
     @staticmethod
     def stacked(parts: list["Sums"]) -> "Sums":
@@ -99,77 +101,82 @@ class Sums:
         return Sums(*totals)
 
     @property
-    def matrices(self) -> Floats:
-        """The expected counts: shape (sets, true, predicted)."""
-        return self.expected.sum(axis=2).swapaxes(1, 2)
+    def weights(self) -> Floats:
+        """By set and action."""
+        return self.by_range.sum(axis=(2, 3))
 
-    def drawn(self, evidence: Floats, random: np.random.Generator) -> Floats:
-        """Matrices that the labels of these rows may give.
+    def of_decisions(self, actions: Actions) -> Units[Counts]:
+        """For figures that need no label: all rows, as if they were of the first class."""
+        counts = np.zeros((len(self.rows), actions.classes, len(actions)))
+        counts[:, 0] = self.weights
+        typical = divide(self.squares.sum(axis=-1), self.weights)[:, None]
+        return Outcomes.of_cells(actions, counts, typical).with_prior()
+
+    def of_labels(self, actions: Actions) -> Units[Counts]:
+        """The rows that have a label."""
+        weights, money, squares = np.moveaxis(self.realised, -1, 0)
+        kinds = _kinds(actions, weights, money, divide(squares, weights))
+        if not actions.columns:
+            return kinds.with_prior()
+        # A prior row has the largest stake of which the probabilities expect one row.
+        expected, at_stake = np.moveaxis(self.expected[:, :, LABELLED].sum(axis=0), -1, 0)
+        one_row = float(squares.sum() / weights.sum())
+        largest = tails.mean_of_largest(expected, at_stake, one_row)
+        return kinds.with_prior(one_row * largest.T[..., None])
+
+    def of_estimate(
+        self, actions: Actions, evidence: Floats, of_these_rows: bool, only_pending: bool = False
+    ) -> Units[Counts]:
+        """The labels that the probabilities lead one to expect: of these rows, or of others alike.
 
         Each decision's weight is shared out by a Dirichlet law. Its variance is that of the labels,
         plus that of a calibration which rests on `evidence` rows of this decision.
         """
-        counts = self.expected.sum(axis=2)
-        totals = counts.sum(axis=-1)
-        shares = divide(counts, totals[..., None])
-        spread = totals**2 * (1 - (shares**2).sum(axis=-1))
-        noise = divide(self.variance, spread) + 1 / (evidence + 1)
-        strength = np.maximum(1 / noise - 1, 0.05)[..., None]
-        draws = int(np.clip(_CELLS_IN_ALL // counts.size, _FEWEST_DRAWS, DRAWS))
-        parts = random.standard_gamma(shares * strength, (draws, *counts.shape)) + _TINY * shares
-        return (parts * divide(totals, parts.sum(axis=-1))[..., None]).swapaxes(-1, -2)
+        sides = slice(PENDING, PENDING + 1) if only_pending else slice(None)
+        expected, squares, variance = (
+            each[:, :, sides].sum(axis=2) for each in (self.expected, self.squares, self.variance)
+        )
+        weights, money = np.moveaxis(expected, -1, 0)
+        totals = weights.sum(axis=(2, 3))
+        spread = totals**2 - (weights.sum(axis=3) ** 2).sum(axis=2)
+        strength = np.maximum(1 / (divide(variance, spread) + 1 / (evidence + 1)) - 1, 0.05)
+        kinds = _kinds(actions, weights, money, (totals / strength)[..., None, None])
+        decisions, places = np.unique(
+            kinds.group * len(actions) + kinds.decided, return_inverse=True
+        )
+        starts, count = np.searchsorted(places, np.arange(len(decisions))), len(places)
+        totals, squares = totals.ravel()[decisions], squares.ravel()[decisions]
 
-    def of_other_rows(self, drawn: Floats, random: np.random.Generator) -> Floats:
-        """The `drawn` matrices for other rows like these, where each decision's weight varies."""
-        totals = self.matrices.sum(axis=1)
-        sizes = divide(totals**2, self.squares)  # as so many rows of equal weight (Kish)
-        scales = divide(random.standard_gamma(sizes, (len(drawn), *sizes.shape)), sizes)
-        return drawn * scales[..., None, :]
+        def counts(sizes: Floats) -> Counts:
+            shares = sizes[..., :count] + _TINY * kinds.weights / totals[places]
+            wanted = totals if of_these_rows else sizes[..., count:] * squares / totals
+            scales = wanted / np.add.reduceat(shares, starts, axis=-1)
+            return kinds.counts(shares * scales[..., places])
+
+        # A unit for each kind, and then one for the size of each decision (Kish).
+        rows = np.r_[kinds.weights / kinds.typical, totals**2 / squares]
+        return Units(rows, counts, kinds.layout.numbers)
 
     @property
     def _arrays(self) -> list[Floats]:
         return [getattr(self, each.name) for each in fields(self)]
 
 
-def widened(
-    actions: Actions, counts: Floats, seen: Floats, money: Floats, seed: int | None = None
-) -> Floats:
-    """Matrices for the metrics, from `counts` that are or vary about those `seen`.
-
-    A cell's money grows with its weight. With a `seed`, it also varies as its amounts do.
-    """
-    if not actions.columns:
-        return actions.matrices(counts)
-    totals, squares = np.moveaxis(money.swapaxes(-2, -3), -1, 0)
-    extra = counts * divide(totals, seen)
-    if seed is not None:
-        spread = np.sqrt(np.maximum(squares - divide(totals**2, np.maximum(seen, 1)), 0))
-        extra = extra + np.random.default_rng(seed).normal(0, spread, extra.shape)
-    return actions.matrices(counts, extra.sum(axis=-1))
+def _kinds(actions: Actions, weights: Floats, money: Floats, typical: Floats) -> Outcomes:
+    """From shape (sets, action, true, size). Each kind's stake counts as its one amount."""
+    group, decided, true, _ = cells = np.nonzero(weights)
+    stakes = None
+    if actions.columns:
+        prices = np.stack([actions.money[0], np.ones(actions.money[0].shape)])
+        actions = replace(actions, money=prices, columns=("stake",))
+        stakes = (money[cells] / weights[cells])[:, None]
+    layout, sizes = Layout.of(actions, len(weights)), np.broadcast_to(typical, weights.shape)
+    return Outcomes(layout, group, true, decided, decided, weights[cells], sizes[cells], stakes)
 
 
-def ranges_for(classes: int) -> int:
+def _ranges_for(classes: int) -> int:
     return 32 if classes == 2 else 1
 
 
-def shifted(expected: Floats, priors: Floats) -> Floats:
-    """The expected counts if only the class shares have moved from these `priors`.
-
-    `expected` has the true class last. This is the EM of Saerens et al. (2002), on cells of rows.
-    """
-    cells = expected.reshape(-1, len(priors))
-    sizes, likelihoods = cells.sum(axis=1), divide(cells, priors)
-    shares = priors
-    for _ in range(_MOST_STEPS):
-        scales = sizes / np.maximum(likelihoods @ shares, _TINY)
-        before, shares = shares, shares * (scales @ likelihoods) / sizes.sum()
-        if np.abs(shares - before).max() < _SETTLED:
-            break
-    return (scales[:, None] * likelihoods * before).reshape(expected.shape)
-
-
-def chance_variances(counts: Floats) -> Floats:
-    """By class, how much its chance varies among cells. The true class is the last axis."""
-    cells = counts.reshape(-1, counts.shape[-1]) / counts.sum()
-    squares = divide(cells**2, cells.sum(axis=1, keepdims=True)).sum(axis=0)
-    return np.maximum(squares - cells.sum(axis=0) ** 2, 0)
+def _bins_for(actions: Actions) -> int:
+    return tails.BINS if actions.columns else 1

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from sparkcm.core.actions import REVIEWED, Actions
+from sparkcm.core.actions import REVIEWED, Actions, Review
 from sparkcm.core.arrays import Floats
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.errors import DataError
@@ -17,12 +17,16 @@ from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.notices import Notice
 from sparkcm.core.reports import sums
-from sparkcm.core.reports.buckets import Buckets
+from sparkcm.core.reports.buckets import bucket_count, bucket_units
 from sparkcm.core.reports.comparison import Comparison
+from sparkcm.core.reports.counts import Counts, figure_of, needs_labels
+from sparkcm.core.reports.figure import Figure
 from sparkcm.core.reports.group_figures import GroupFigures
 from sparkcm.core.reports.optimism import Optimism
+from sparkcm.core.reports.outcomes import Layout, Outcomes, prior_kinds
 from sparkcm.core.reports.ranking import auc_of_classes
-from sparkcm.core.reports.resampling import Outcomes
+from sparkcm.core.reports.resampling import Units
+from sparkcm.core.reports.tails import tails_of
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.scores import calibration
 from sparkcm.core.scores.by_gain import GainGrid
@@ -37,9 +41,17 @@ _GAIN_BINS = 2_048
 _NUMBERED_ROWS = 200_000  # up to so many, rows are resampled alike however they are partitioned
 
 
+@dataclass(frozen=True)
+class Rival:
+    """A baseline other than the most probable class."""
+
+    name: str
+    review: Review | None = None  # if it sends rows to reviewers of its own
+
+
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Its matrices are wide if `actions` says so."""
+    """Its matrices are wide if their actions say so."""
 
     classes: Classes
     class_counts: ClassCounts
@@ -52,15 +64,16 @@ class Evaluation:
     groups: GroupFigures | None
     is_test: bool
     seed: int
-    actions: Actions
     optimism: Callable[[], Optimism] = Optimism
     bins: Bins | None = None  # of two classes
     are_probabilities: bool = True
     auc: float | None = None  # of more
     comparison: Comparison | None = None
-    buckets: Buckets | None = None  # where ids repeat, or amounts come from columns
+    rival_metric: Metric | None = None  # the same metric, for a baseline with its own review
+    buckets: Units[Counts] | None = None  # where ids repeat, or amounts come from columns
     by_gain: Floats | None = None  # for a rule with review
     periods: list[dict[str, Any]] | None = None  # under a limit
+    all_rows: "Evaluation | None" = None  # if some lack a label: for the figures that need none
 
     @staticmethod
     def of_tuning(tuned: Tuned, seed: int) -> "Evaluation":
@@ -68,101 +81,149 @@ class Evaluation:
         scores, actions, counts = tuned.scores, tuned.actions, tuned.counts
         if actions.reviews:
             counts = np.c_[actions.automatic(counts), counts[:, REVIEWED]]
-        outcomes = Outcomes.of_matrix(
-            counts[:, : len(actions)], scores.class_counts.typical_weights
-        )
+        typical = scores.class_counts.typical_weights[:, None]
         known = Evaluation(
             scores.classes,
             scores.class_counts,
             tuned.metric,
             tuned.constraints,
-            outcomes,
+            Outcomes.of_cells(actions, counts[None, :, : len(actions)], typical),
             tuned.counts,
             tuned.baseline,
             tuned.calibration,
             groups=None,
             is_test=False,
             seed=seed,
-            actions=actions,
             optimism=tuned.optimism,
         )
-        return known._completed(scores, sums.Judged(tuned.policy, actions), {})
+        return known._completed(scores, sums.Judged(tuned.policy, Layout.of(actions)), {})
 
     @staticmethod
     def of_rule(
-        scores: Scores, policy: Policy, goal: Goal, is_given: bool = False, other: str | None = None
+        scores: Scores,
+        policy: Policy,
+        goal: Goal,
+        is_given: bool = False,
+        rival: Rival | None = None,
     ) -> "Evaluation":
-        """One pass counts the rule and the most probable class side by side.
+        """One pass counts the rule and its baseline side by side.
 
-        After the scores' amounts come the rule's own actions, if they are given; and then the
-        decisions of any `other` baseline, which this names.
+        After the scores' amounts come the rule's own actions, if they are given; and then those of
+        any `rival`.
         """
         if not scores.class_counts.rows.any():
             raise DataError("No valid row has a weight above 0, so there is nothing to count.")
         scores, classes = under_priors(scores, goal.priors), scores.classes
-        actions = goal.actions(classes, policy.columns)
-        given = len(actions.columns) if is_given else None
-        judged = sums.Judged(
-            policy, actions, given, len(actions.columns) + is_given if other else None
-        )
-        nothing = np.zeros((len(classes), actions.width))
+        theirs = goal.reviewed_by(rival.review) if rival else goal
+        columns = amount_columns(policy, goal, rival)
+        layout = Layout(goal.actions(classes, columns), theirs.actions(classes, columns))
+        given, other = len(columns) if is_given else None, len(columns) + is_given
+        nothing = np.zeros((1, len(classes), len(layout.actions)))
         bare = Evaluation(
             classes,
             scores.class_counts,
-            *goal.bind(classes, actions),
-            Outcomes.of_matrix(nothing, nothing[:, 0]),
-            nothing,
+            *goal.bind(classes, layout.actions),
+            Outcomes.of_cells(layout.actions, nothing, nothing),
+            nothing[0],
             baseline=None,
             calibration=None,
             groups=None,
             is_test=True,
             seed=goal.seed,
-            actions=actions,
             auc=None if len(classes) == 2 or scores.one_score else auc_of_classes(scores),
+            rival_metric=theirs.metric.bind(classes, layout.of_baseline) if rival else None,
         )
         parts: dict[str, sums.Sum] = {"compare": sums.compare, "by_score": sums.by_score}
-        return bare._completed(
-            scores, judged, parts | ({"changes": sums.changes} if other else {}), other
+        parts |= {"changes": sums.changes} if rival else {}
+        judged = sums.Judged(policy, layout, given, other if rival else None)
+        return bare._completed(scores, judged, parts, rival)
+
+    def with_all_rows(
+        self,
+        scores: Scores,
+        policy: Policy,
+        goal: Goal,
+        is_given: bool = False,
+        rival: Rival | None = None,
+    ) -> "Evaluation":
+        """With these `scores` for the figures that need no label. Their own labels mean nothing.
+
+        Known priors weigh a row by its class, so under them a row without a label cannot count.
+        """
+        if goal.priors or scores.class_counts.valid_rows == self.class_counts.valid_rows:
+            return self
+        return replace(self, all_rows=Evaluation.of_rule(scores, policy, goal, is_given, rival))
+
+    @property
+    def actions(self) -> Actions:
+        return self.outcomes.layout.actions
+
+    @cached_property
+    def units(self) -> Units[Counts]:
+        """What the resampler draws from, for a figure of all groups together."""
+        return self._under_priors(self.buckets or self.outcomes.with_prior())
+
+    def rows_for(self, metric: Metric | Disparity) -> "Evaluation":
+        """These rows; or all rows, labelled or not, if the metric needs no label."""
+        return (
+            self if self.all_rows is None or needs_labels(metric, self.actions) else self.all_rows
         )
+
+    def figure(self, metric: Metric | Disparity) -> tuple[Units[Counts], Figure[Counts]]:
+        """The metric as a figure, with the units that it is measured on."""
+        rows = self.rows_for(metric)
+        units = rows._by_group if isinstance(metric, Disparity) else rows.units
+        return units, figure_of(metric, units.seen)
+
+    @cached_property
+    def _by_group(self) -> Units[Counts]:
+        if self.buckets or self.groups is None:
+            return self.units
+        return self._under_priors(self.groups.outcomes.with_prior())
+
+    def _under_priors(self, units: Units[Counts]) -> Units[Counts]:
+        """Where the classes' shares are known, they are not drawn."""
+        if self.class_counts.factors is None:
+            return units
+        return units.mapped(lambda counts: counts.with_class_weights_of(units.seen))
 
     def _completed(
         self,
         scores: Scores,
         judged: sums.Judged,
         parts: dict[str, sums.Sum],
-        other: str | None = None,
+        rival: Rival | None = None,
     ) -> "Evaluation":
         actions, count = self.actions, len(self.classes)
         are_apart = any(each.across_groups for each in self.constraints)
         bins = scores.curve(by_group=are_apart).coarse if count == 2 else None
         ids_repeat = scores.has_ids and do_repeat(scores.oracle(), count)
+        bucketed = replace(judged.layout, groups=len(scores.groups) if are_apart else 1)
         if ids_repeat or actions.columns:
-            groups = len(scores.groups) if are_apart else 1
-            parts["buckets"] = partial(sums.by_bucket, Buckets.how_many(actions, groups), groups)
+            parts["buckets"] = partial(sums.by_bucket, bucket_count(bucketed), bucketed.groups)
             if not scores.has_ids and scores.class_counts.rows.sum() <= _NUMBERED_ROWS:
                 scores = scores.with_own_ids()
+        if actions.columns:
+            parts["sizes"] = sums.by_size
         if scores.groups or (actions.is_wide and not parts):
             parts["groups"] = partial(sums.by_group, max(len(scores.groups), 1))
         if judged.policy.reviews:
             parts["by_gain"] = partial(sums.by_gain, GainGrid.fitting(actions, _GAIN_BINS))
         found = judged.sums(scores.oracle(), parts)
 
-        has_priors, matrices = scores.class_counts.factors is not None, (self.counts, self.baseline)
-        outcomes = Outcomes.of_comparison(found["compare"]) if "compare" in found else self.outcomes
-        outcomes = replace(outcomes, actions=actions, has_priors=has_priors)
-        by_group = GroupFigures.of(scores.groups, found["groups"]) if "groups" in found else None
-        buckets = (
-            Buckets(found["buckets"], actions, has_priors, self.seed)
-            if "buckets" in found
-            else None
-        )
+        outcomes, by_group, buckets = self.outcomes, None, None
+        if "compare" in found:
+            outcomes = Outcomes.of_comparison(judged.layout, found["compare"])
+        if "groups" in found:
+            by_group = GroupFigures.of(scores.groups, found["groups"], actions.width)
+        if "buckets" in found:
+            buckets = self._buckets(bucketed, found)
+        matrices = self.counts, self.baseline
         if buckets and actions.is_wide:
-            matrices = buckets.seen.rule.sum(axis=0), buckets.seen.usual.sum(axis=0)
+            matrices = buckets.seen.rule.sum(axis=0), buckets.seen.baseline.sum(axis=0)
         elif "compare" in found:
-            matrices = (
-                outcomes.matrices(outcomes.weights),
-                outcomes.matrices(outcomes.weights, True),
-            )
+            seen = outcomes.counts(outcomes.weights)
+            matrices = seen.rule[0], seen.baseline[0]
         elif by_group and actions.is_wide:
             matrices = by_group.counts.sum(axis=0), by_group.baseline.sum(axis=0)
         by_score = found.get("by_score", self.calibration)
@@ -172,29 +233,35 @@ class Evaluation:
             self,
             outcomes=outcomes,
             counts=matrices[0],
-            baseline=matrices[1] if other or scores.are_probabilities else None,
+            baseline=matrices[1] if rival or scores.are_probabilities else None,
             calibration=by_score if scores.are_probabilities else None,
             groups=by_group if scores.groups else None,
             optimism=Optimism if ids_repeat else self.optimism,  # it takes rows as independent
             bins=bins,
             are_probabilities=scores.are_probabilities,
-            comparison=Comparison(other, found["changes"]) if other else None,
+            comparison=Comparison(rival.name, found["changes"]) if rival else None,
             buckets=buckets,
             by_gain=found.get("by_gain"),
         )
 
+    def _buckets(self, layout: Layout, found: dict[str, Floats]) -> Units[Counts]:
+        units = bucket_units(layout, found["buckets"])
+        weights = units.seen.volumes[..., 0]
+        tails = tails_of(found["sizes"], len(self.classes)) if "sizes" in found else None
+        squares = weights * self.class_counts.typical_weights
+        return units.joined(prior_kinds(layout, weights, squares, tails, is_compared=True).units())
+
     @property
     def notices(self) -> list[Notice]:
         part = "test" if self.is_test else "tuning"
-        counts = self.groups.counts if self.groups else self.counts[None]
         unjudged = [
             Notice(
                 "unjudged_constraint",
-                f"The {part} rows lack a class or a second group, so "
+                f"The {part} rows lack a class, a decision or a second group, so "
                 f"'{each.text}' cannot be judged on them.",
             )
             for each in self.constraints
-            if not each.can_be_judged(counts)
+            if not self.rows_for(each.metric)._can_tell(each.metric)
         ]
         small = self.groups.notices(self.constraints, part) if self.groups else ()
         assumed = [
@@ -204,6 +271,11 @@ class Evaluation:
         ]
         return [*self.class_counts.notices(self.classes, part), *unjudged, *small, *assumed]
 
+    def _can_tell(self, metric: Metric | Disparity) -> bool:
+        if not isinstance(metric, Disparity):
+            return metric.is_defined(self.counts)
+        return self.groups is not None and metric.is_defined(self.groups.counts)
+
     def _assumed_class(self, constraint: Constraint) -> Notice:
         yes, no = (self.classes.name(at) for at in (self.classes.scored, 1 - self.classes.scored))
         return Notice(
@@ -212,3 +284,9 @@ class Evaluation:
             f"favourable decision is {no}, as an approval is where {yes} means a default, add "
             f"(class={no}). The report has the figure for each; (class={yes}) ends this warning.",
         )
+
+
+def amount_columns(policy: Policy, goal: Goal, rival: Rival | None) -> tuple[str, ...]:
+    """The columns that `Evaluation.of_rule` needs in the scores, in its order."""
+    ours = goal.columns(policy.columns)
+    return goal.reviewed_by(rival.review).columns(ours) if rival else ours

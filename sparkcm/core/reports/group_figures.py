@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkcm.core.actions import outcome_of
+from sparkcm.core.actions import Actions, outcome_of
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.errors import counted, listing
 from sparkcm.core.labels import Label, spelt
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.notices import Notice
+from sparkcm.core.reports.outcomes import Outcomes
 
 _SMALL = 30
-_DRAWS, _FEWEST_DRAWS, _CELLS_IN_ALL = 1_000, 40, 2**23
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,20 +28,17 @@ class GroupFigures:
     squares: Floats
 
     @staticmethod
-    def of(groups: tuple[Label, ...], sums: Floats) -> "GroupFigures":
-        """From `sums.by_group`."""
-        counts, baseline = np.split(sums[..., :-2], 2, axis=-1)
+    def of(groups: tuple[Label, ...], sums: Floats, width: int) -> "GroupFigures":
+        """From `sums.by_group`. The rule's matrices have this `width`."""
+        counts, baseline = np.split(sums[..., :-2], [width], axis=-1)
         return GroupFigures(groups, counts, baseline, sums[..., -2], sums[..., -1])
 
-    def interval(self, disparity: Disparity, seed: int) -> list[float]:
+    @property
+    def outcomes(self) -> Outcomes:
+        """The final outcomes in each group, which a gap is about."""
         counts = outcome_of(self.counts)
         typical = divide(self.squares, counts.sum(axis=-1))[..., None]
-        rows = divide(counts, typical) + (typical > 0) / counts.shape[-1] / 2
-        draws = int(np.clip(_CELLS_IN_ALL // rows.size, _FEWEST_DRAWS, _DRAWS))
-        drawn = np.random.default_rng(seed).gamma(rows, typical, (draws, *rows.shape))
-        return about(
-            float(disparity(counts)), np.quantile(disparity(drawn), [0.025, 0.975]).tolist()
-        )
+        return Outcomes.of_cells(Actions.plain(counts.shape[-1]), counts, typical)
 
     def notices(self, constraints: Sequence[Constraint], part: str) -> Iterator[Notice]:
         totals = self.rows.sum(axis=1)
@@ -54,9 +51,3 @@ class GroupFigures:
                 f"A rate rests on fewer than {_SMALL} {part} rows in group {listing(sizes)}, which "
                 "is too few to judge. Add rows, or merge small groups.",
             )
-
-
-def about(gap: float, ends: list[float]) -> list[float]:
-    """Noise only ever widens a largest gap, so an interval's longer side serves for both."""
-    radius = max(abs(each - gap) for each in ends)
-    return [max(gap - radius, 0.0), min(gap + radius, 1.0)]

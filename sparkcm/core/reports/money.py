@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkcm.core.actions import MONEY, Actions, outcome_of, padded
+from sparkcm.core.actions import MONEY, Actions, outcome_of
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.ratios import RatioMetric
-from sparkcm.core.reports.buckets import Resampled
+from sparkcm.core.reports.counts import Counts
 from sparkcm.core.scores.by_gain import reviewing_from
 from sparkcm.core.scores.curve import Bins
 
@@ -31,7 +31,7 @@ class Savings:
         best = int(totals.argmin())
         return Savings(cost, best, actions.money[..., best].T) if totals[best] > 0 else None
 
-    def __call__(self, rows: Resampled) -> Floats:
+    def __call__(self, rows: Counts) -> Floats:
         counts = rows.rule.sum(axis=-3)
         spent = (
             counts[..., MONEY].sum(axis=-1)
@@ -39,13 +39,6 @@ class Savings:
             else self.cost(counts) * counts.sum(axis=(-2, -1))
         )
         return 1 - divide(spent, (rows.volumes * self.prices).sum(axis=(-3, -2, -1)))
-
-    @property
-    def of_matrices(self) -> RatioMetric:
-        """The same as a metric, where no cost comes from a column."""
-        top = self.cost.numerator
-        constant = padded(np.tile(self.prices[:, :1], len(top)), top.shape[1])
-        return RatioMetric(name="savings", numerator=constant - top, denominator=constant)
 
 
 def capacity_curve(metric: Metric, sums: Floats, review_rate: float) -> list[dict[str, float]]:

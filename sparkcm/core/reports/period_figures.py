@@ -1,28 +1,43 @@
-"""One period of monitoring: its estimates, what its labels show, and its warnings."""
+"""One period of monitoring: its estimates, what its labels show, and its warnings.
+
+A figure that needs no label is of all rows. One that is about decisions whose labels have come
+evenly is measured on those labels. Any other is an estimate.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sparkcm.core.actions import Actions
-from sparkcm.core.arrays import Floats, divide
+from sparkcm.core.arrays import Floats, Ints, divide
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.errors import listing
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.fairness import Disparity
-from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.notices import Notice
-from sparkcm.core.reports.estimates import DRAWS, Sums, chance_variances, shifted, widened
-from sparkcm.core.reports.group_figures import GroupFigures
-from sparkcm.core.reports.resampling import Outcomes, intervals
+from sparkcm.core.reports.counts import Counts, actions_behind, figure_of, needs_labels
+from sparkcm.core.reports.estimates import LABELLED, Sums
+from sparkcm.core.reports.figure import Measured, measure
+from sparkcm.core.reports.moved_priors import moved_priors
+from sparkcm.core.reports.resampling import Units
+from sparkcm.core.reports.verdicts import judge, judge_together
 
 _ERRORS = 4  # a gap of so many standard errors is taken as real
-_PRIOR_FACTOR, _UNEVEN_FACTOR = 1.25, 1.25
-_FEWEST_ROWS, _VANISHED = 100, 0.05
+_UNEVEN_FACTOR, _VANISHED = 1.25, 0.05
+_DRAWS = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Known:
+    """What a period knows of one figure."""
+
+    estimate: Measured
+    value: Measured
+    source: str  # of the value: decisions or labels
+    labelled_share: float  # of the rows that the figure is about
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,177 +47,139 @@ class PeriodJudge:
     metric: Metric
     constraints: Sequence[Constraint]
     reference: Floats  # the calibration's rows, by true class and action
-    is_fitted: bool  # to those rows, so that its chances have exactly their class shares
+    is_fitted: bool  # to those rows, so that its probabilities have their class shares
     is_edited: bool  # the rule, so that `reference` is of another
     seed: int
 
     def figures(self, sums: Sums) -> tuple[dict[str, Any], list[Notice]]:
         """`sums` has a set for each group that the constraints tell apart, or just one."""
-        expected, realised = self._matrices(sums)
-        random = np.random.default_rng(self.seed)
-        drawn = sums.drawn(self.reference.sum(axis=0), random)
-        widen = partial(widened, self.actions, seen=sums.matrices, money=sums.money, seed=self.seed)
-        these = widen(drawn)
-        others = widen(sums.of_other_rows(drawn, random)) if self.constraints else these
-        estimate, labelled = float(self.metric(expected.sum(axis=0))), int(sums.labelled.sum())
-        interval = _span(self.metric(these.sum(axis=1)), estimate)
-        rates = (sums.matrices.sum(axis=(0, 1)) / sums.matrices.sum()).tolist()
-        count = len(self.classes)
-        spans = self._realised_spans(sums) if labelled else [None] * (1 + len(self.constraints))
-        value = float(self.metric(realised.sum(axis=0))) if labelled else None
-        uneven = list(self._uneven_labels(sums))
-        notices = [*self._moved_priors(sums), *uneven]
-        if value is not None and not uneven and spans[0] and _are_apart(interval, spans[0]):
-            notices.append(_estimate_off(estimate, value))
+        (own,) = self._known(sums, [self.metric], of_these_rows=True)
+        rates, count = (sums.weights.sum(axis=0) / sums.weights.sum()).tolist(), len(self.classes)
         figures = {
             "rows": int(sums.rows.sum()),
             "predicted_rate": {self.classes.name(at): rates[at] for at in range(count)},
             "review_rate": rates[count] if self.actions.reviews else None,
-            "estimate": estimate,
-            "estimate_interval": interval,
-            "labelled_rows": labelled,
-            "value": value,
-            "interval": spans[0],
-            "constraints": [
-                self._verdict(each, sums, others, span, trusts_labels=not uneven)
-                for each, span in zip(self.constraints, spans[1:], strict=True)
-            ],
+            "estimate": own.estimate.value,
+            "estimate_interval": own.estimate.interval(),
+            "labelled_rows": int(sums.rows[..., LABELLED].sum()),
+            "value": own.value.value,
+            "interval": own.value.interval(),
+            "constraints": list(self._verdicts(sums)),
         }
-        return figures, notices
+        return figures, [*self._moved_priors(sums), *self._uneven_labels(sums), *_estimate_off(own)]
 
-    def _matrices(self, sums: Sums) -> tuple[Floats, Floats]:
-        """For each set: as expected, and as realised."""
-        expected, realised = sums.matrices, sums.realised.swapaxes(1, 2)
-        return (
-            widened(self.actions, expected, expected, sums.money),
-            widened(self.actions, realised, realised, sums.realised_money),
+    def _known(
+        self, sums: Sums, metrics: Sequence[Metric | Disparity], of_these_rows: bool
+    ) -> list[_Known]:
+        """The estimates are for the labels of these very rows, or else for rows like them."""
+        actions, rows, evidence = self.actions, sums.rows.sum(axis=0), self.reference.sum(axis=0)
+        behind = {each: np.flatnonzero(actions_behind(each, actions)) for each in metrics}
+        free = [each for each in metrics if not needs_labels(each, actions)]
+        shares = {x: divide(rows[at, LABELLED].sum(), rows[at].sum()) for x, at in behind.items()}
+        labelled = [each for each in metrics if shares[each] > 0 and each not in free]
+        uneven = [each for each in labelled if _extremes(rows, behind[each])]
+        even = [each for each in labelled if each not in uneven]
+
+        def measured(units: Units[Counts], chosen: Sequence[Metric | Disparity]) -> dict[Any, Any]:
+            wanted = [(units, figure_of(each, units.seen)) for each in chosen]
+            return dict(zip(chosen, measure(wanted, self.seed, _DRAWS), strict=True))
+
+        expected = sums.of_estimate(actions, evidence, of_these_rows)
+        estimates = measured(expected, [each for each in metrics if each not in uneven])
+        values = measured(sums.of_decisions(actions), free) if free else {}
+        values |= measured(sums.of_labels(actions), even) if even else {}
+        if uneven:  # a row counts by its label if it has one, and else by its probabilities
+            pending = sums.of_estimate(actions, evidence, of_these_rows, only_pending=True)
+            estimates |= measured(sums.of_labels(actions).joined(pending), uneven)
+        return [
+            _Known(estimates[each], values[each], "decisions", 1.0)
+            if each in free
+            else _Known(
+                estimates[each], values.get(each, Measured()), "labels", float(shares[each])
+            )
+            for each in metrics
+        ]
+
+    def _verdicts(self, sums: Sums) -> Iterator[dict[str, Any]]:
+        """Labels judge where they are all in, or clear already. Otherwise the estimate does."""
+        known = self._known(sums, [each.metric for each in self.constraints], of_these_rows=False)
+        are_measured = [
+            each.labelled_share == 1
+            or judge(constraint, each.value)["verdict"] in ("met", "missed")
+            for constraint, each in zip(self.constraints, known, strict=True)
+        ]
+        used = [
+            x.value if flag else x.estimate for x, flag in zip(known, are_measured, strict=True)
+        ]
+        verdicts, has_labels = (
+            judge_together(self.constraints, used),
+            sums.rows[..., LABELLED].any(),
         )
-
-    def _realised_spans(self, sums: Sums) -> list[list[float] | None]:
-        """Of the metric, and then of each constraint."""
-        counts, squares = self._matrices(sums)[1], sums.realised_squares.sum(axis=1)
-        total = sums.realised.sum(axis=0).T
-        typical = divide(squares.sum(axis=0), total.sum(axis=1))
-        outcomes = Outcomes.of_matrix(total, typical, self.actions)
-        groups = GroupFigures((), counts, counts, sums.labelled.sum(axis=1), squares)
-
-        def span(metric: Metric | Disparity) -> list[float]:
-            if isinstance(metric, Disparity):
-                return groups.interval(metric, self.seed)
-            if not (self.actions.columns and isinstance(metric, RatioMetric) and metric.is_money):
-                return intervals([metric], outcomes, self.seed)[0][0]
-            random, shape = np.random.default_rng(self.seed), (DRAWS, *total.shape)
-            drawn = random.gamma(divide(total, typical[:, None]), typical[:, None], shape)
-            wide = widened(self.actions, drawn, total, sums.realised_money.sum(axis=0), self.seed)
-            return _span(metric(wide), float(metric(counts.sum(axis=0))))
-
-        return [span(self.metric), *(span(each.metric) for each in self.constraints)]
-
-    def _verdict(
-        self,
-        constraint: Constraint,
-        sums: Sums,
-        drawn: Floats,
-        interval: list[float] | None,
-        trusts_labels: bool,
-    ) -> dict[str, Any]:
-        """Labels decide where they are clear or all in, and otherwise the estimate does."""
-        expected, realised = self._matrices(sums)
-        estimate = float(constraint.value(expected))
-        estimated = _span(constraint.value(drawn), estimate)
-        if constraint.across_groups:  # noise only ever widens a gap, as in `GroupFigures.interval`
-            radius = max(estimate - estimated[0], estimated[1] - estimate)
-            estimated = [max(estimate - radius, 0.0), min(estimate + radius, 1.0)]
-        if interval is not None and not constraint.can_be_judged(realised):
-            interval = None
-        counts, ends = expected, estimated
-        if interval is not None and trusts_labels:
-            is_clear = len(set(_meet(constraint, interval))) == 1
-            if is_clear or sums.labelled.sum() == sums.rows.sum():
-                counts, ends = realised, interval
-        is_judged = constraint.can_be_judged(counts)
-        return {
-            "constraint": constraint.text,
-            "bound": constraint.bound,
-            "estimate": estimate,
-            "estimate_interval": estimated,
-            "value": None if interval is None else float(constraint.value(realised)),
-            "interval": interval,
-            "met": bool(constraint.met(counts)) if is_judged else None,
-            "clearly_missed": is_judged and not any(_meet(constraint, ends)),
-            "judged_by": "labels" if counts is realised else "estimate",
-        }
+        for each, is_measured, verdict in zip(known, are_measured, verdicts, strict=True):
+            entry = dict(verdict) | {
+                "estimate": each.estimate.value,
+                "estimate_interval": each.estimate.interval()
+                if is_measured
+                else verdict["interval"],
+                "value": each.value.value,
+                "interval": verdict["interval"] if is_measured else each.value.interval(),
+                "clearly_missed": verdict["verdict"] == "missed",
+                "judged_by": each.source if is_measured else "estimate",
+            }
+            # Where other decisions get labels and these get none, nothing can check the estimate.
+            is_unchecked = has_labels and each.labelled_share == 0
+            yield entry | {"met": None, "verdict": "unknown"} if is_unchecked else entry
 
     def _moved_priors(self, sums: Sums) -> Iterator[Notice]:
-        """Were nothing changed, the mean chances would be the reference's class shares."""
-        expected, known = sums.expected.sum(axis=0), self.reference.sum()
-        if sums.rows.sum() < _FEWEST_ROWS:
+        if (moved := moved_priors(sums, self.reference, self.is_fitted, self.is_edited)) is None:
             return
-        priors, rows = self.reference.sum(axis=1) / known, expected.sum() ** 2 / sums.squares.sum()
-        means = expected.sum(axis=(0, 1)) / expected.sum()
-        varying = sums.moments.sum(axis=(0, 1)) / expected.sum() - means**2
-        varying = np.maximum(varying, chance_variances(self.reference.T))
-        doubt = varying if self.is_fitted else priors * (1 - priors)
-        is_off = np.abs(means - priors) > _ERRORS * np.sqrt(varying / rows + doubt / known) + 1e-4
-        if not is_off.any():
-            return
-        if len(priors) > 2 and not self.is_edited:
-            # A cell's mean chances have moved with the priors, so EM would count the move twice.
-            # The reference's own chances for each decision have not (Lipton et al. 2018).
-            before = divide(self.reference, self.reference.sum(axis=0)).T[:, None]
-            expected = before * expected.sum(axis=-1, keepdims=True) + 1e-12 * expected
-        counts = shifted(expected, priors).sum(axis=1).T
-        shares = counts.sum(axis=1) / counts.sum()
-        low, high = np.sort([shares * (1 - priors), priors * (1 - shares)], axis=0)
-        if not len(moved := np.flatnonzero(is_off & (high > _PRIOR_FACTOR * low))):
-            return
-        moved = moved[np.argsort(-np.abs(shares - priors)[moved], kind="stable")]
-        shown = [self.classes.scored] if len(priors) == 2 else moved.tolist()
-        changes = (f"{self.classes.name(i)} from {priors[i]:.1%} to {shares[i]:.1%}" for i in shown)
-        seen, money = sums.matrices.sum(axis=0), sums.money.sum(axis=0)
-        value = float(self.metric(widened(self.actions, counts, seen, money))) + 0.0
+        before, now = moved.before, moved.now
+        shown = [self.classes.scored] if len(before) == 2 else moved.classes.tolist()
+        changes = (f"{self.classes.name(i)} from {before[i]:.1%} to {now[i]:.1%}" for i in shown)
+        weights, money = sums.expected.sum(axis=(0, 2, 4)).T
+        extra = (moved.counts * divide(money, weights)).sum(axis=-1)
+        value = float(self.metric(self.actions.matrices(moved.counts, extra))) + 0.0
         outcome = f"If only they did, {self.metric.name} is about {value:.4g}."
-        if (shares[moved] < priors[moved] * _VANISHED).any():
+        if (now < before * _VANISHED)[moved.classes].any():
             outcome = "So deep a fall may rather mean that the inputs have changed."
         message = f"The class priors seem to have moved: {listing(changes, most=3)}. {outcome}"
         yield Notice("priors_moved", message)
 
     def _uneven_labels(self, sums: Sums) -> Iterator[Notice]:
         """As where only the loans that were granted can ever default."""
-        rows, labelled = sums.rows.sum(axis=0), sums.labelled.sum(axis=(0, 2))
-        overall, shares = labelled.sum() / rows.sum(), divide(labelled, rows)
-        errors = np.sqrt(divide(overall * (1 - overall), rows))
-        is_off = (rows > 0) & (np.abs(shares - overall) > _ERRORS * errors + 1e-9)
-        present = np.flatnonzero(rows)
-        least, most = present[shares[present].argmin()], present[shares[present].argmax()]
-        if is_off.any() and shares[most] > _UNEVEN_FACTOR * shares[least]:
+        rows = sums.rows.sum(axis=0)
+        if extremes := _extremes(rows, np.arange(len(rows))):
+            (least, most), shares = extremes, divide(rows[:, LABELLED], rows.sum(axis=1))
             names = [f"decided {self.classes.name(at)}" for at in range(len(self.classes))]
             names.append("sent to review")
             yield Notice(
                 "uneven_labels",
                 f"Labels have come for {shares[most]:.0%} of the rows {names[most]}, but "
-                f"{shares[least]:.0%} of those {names[least]}. So the realised figures are not "
-                "those of all rows, and constraints are judged by their estimates.",
+                f"{shares[least]:.0%} of those {names[least]}. So a figure that is about both "
+                "decisions is an estimate, in which a row without a label counts by its score.",
             )
 
 
-def _span(draws: Floats, centre: float) -> list[float]:
-    low, high = np.quantile(draws, [0.025, 0.975]).tolist()
-    return [min(low, centre), max(high, centre)]
+def _extremes(rows: Floats, chosen: Ints) -> tuple[int, int] | None:
+    """The chosen actions with the least and the greatest share of labels, if those clearly differ.
+
+    `rows` has shape (actions, pending or labelled).
+    """
+    chosen = chosen[rows[chosen].any(axis=1)]
+    sizes, labelled = rows[chosen].sum(axis=1), rows[chosen, LABELLED]
+    overall, shares = labelled.sum() / sizes.sum(), labelled / sizes
+    is_off = np.abs(shares - overall) > _ERRORS * np.sqrt(overall * (1 - overall) / sizes) + 1e-9
+    if not (is_off.any() and shares.max() > _UNEVEN_FACTOR * shares.min()):
+        return None
+    return int(chosen[shares.argmin()]), int(chosen[shares.argmax()])
 
 
-def _meet(constraint: Constraint, ends: list[float]) -> list[bool]:
-    sign = 1 if constraint.at_least else -1
-    return [sign * (end - constraint.bound) >= -1e-12 for end in ends]
-
-
-def _are_apart(one: list[float], other: list[float]) -> bool:
-    return one[1] < other[0] or other[1] < one[0]
-
-
-def _estimate_off(estimate: float, value: float) -> Notice:
-    return Notice(
-        "estimate_off",
-        f"The labels give {value + 0.0:.4g}, far from the estimate of {estimate + 0.0:.4g}. The "
-        "scores no longer mean what they did, so tune again on recent rows.",
-    )
+def _estimate_off(known: _Known) -> Iterator[Notice]:
+    estimated, seen = known.estimate.interval(), known.value.interval()
+    if estimated and seen and (estimated[1] < seen[0] or seen[1] < estimated[0]):
+        yield Notice(
+            "estimate_off",
+            f"The labels give {known.value.value:.4g}, far from the estimate of "
+            f"{known.estimate.value:.4g}. The scores no longer mean what they did, so tune again "
+            "on recent rows.",
+        )

@@ -82,7 +82,7 @@ def _numbers(report: ReportData) -> Iterator[tuple[str, float | None]]:
         yield f"{name}_total", part.get("total")
         yield f"{name}_savings", part.get("savings")
         yield f"{name}_rows", part["rows"]
-        yield from zip((f"{name}_low", f"{name}_high"), part["interval"], strict=True)
+        yield from zip((f"{name}_low", f"{name}_high"), part["interval"] or (), strict=False)
         for index, verdict in enumerate(part["constraints"]):
             yield f"{name}_constraint_{index}_value", verdict["value"]
             yield f"{name}_constraint_{index}_met", verdict["met"]

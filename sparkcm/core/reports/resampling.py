@@ -1,136 +1,91 @@
-"""95% intervals for any metric, by a Bayesian bootstrap on the cells of the confusion matrix."""
+"""The one resampler: a Bayesian bootstrap over independent units of rows.
 
-from collections.abc import Sequence
+A unit is a kind of row, such as a cell of a confusion matrix, or a bucket of ids. A unit that is
+worth n independent rows gets a new size from the gamma law with mean and variance n, so the shares
+of all units follow a Dirichlet law.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from sparkcm.core.actions import Actions
-from sparkcm.core.arrays import Floats, Ints, divide, tally
-from sparkcm.core.metrics.base import Metric
+from sparkcm.core.arrays import Floats, Ints
 from sparkcm.core.threads import in_threads
 
-_DRAWS, _FEWEST_DRAWS = 2_000, 100
-_CELLS_IN_ALL, _CELLS_AT_ONCE = 2**23, 2**20
+DRAWS = 2_000
+_FEWEST_DRAWS, _NUMBERS_IN_ALL, _NUMBERS_AT_ONCE = 100, 2**23, 2**20
 
-Intervals = tuple[list[float], list[float]]
+C = TypeVar("C")
+"""The counts and sums of some rows. Their arrays may have a first axis of draws."""
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes:
-    """Kinds of row: by true class, the rule's decision, and the most probable class."""
+class Units(Generic[C]):
+    """Independent parts of some rows, and how they add up to counts."""
 
-    count: int
-    true: Ints
-    decided: Ints
-    usual: Ints
-    weights: Floats
-    typical: Floats  # the weight of one such row: Σw² / Σw (Kish)
-    actions: Actions | None = None  # for wide matrices, whose money then leaves out the columns
-    has_priors: bool = False  # the classes' shares are known, and so are not drawn
+    rows: Floats  # how many independent rows each unit is worth
+    count: Callable[[Floats], C]  # from sizes of shape (..., units), in rows
+    numbers: int  # in the counts of one draw, which bounds the memory
+    prior: Floats | float = 0.0  # rows added to each unit, so that what was not seen is possible
+    prior_share: float = 1.0  # of the prior, for a figure that averages over all classes
+    clusters: int | None = None  # how many units have rows, where each holds whole ids
 
-    @staticmethod
-    def of_matrix(counts: Floats, typical: Floats, actions: Actions | None = None) -> "Outcomes":
-        true, decided = cells = np.nonzero(counts)
-        return Outcomes(len(counts), true, decided, decided, counts[cells], typical[true], actions)
+    @cached_property
+    def seen(self) -> C:
+        """The counts of the rows as they are."""
+        return self.count(self.rows)
 
-    @staticmethod
-    def of_comparison(sums: Floats) -> "Outcomes":
-        """From `sums.compare`."""
-        weights, squares = sums
-        kind, true, column = cells = np.nonzero(weights[:3])
-        decided, usual = np.where(kind == 2, true, column), np.where(kind == 1, true, column)
-        parts: list[tuple[Any, ...]] = [
-            (true, decided, usual, weights[cells], squares[cells] / weights[cells])
-        ]
-        for label in np.flatnonzero(weights[3].any(axis=1)):
-            decided, usual, paired = _paired(weights[3, label], weights[4, label])
-            typical = squares[3, label, decided] / weights[3, label, decided]
-            parts.append((np.full(len(paired), label), decided, usual, paired, typical))
-        true, decided, usual, totals, typical = map(np.concatenate, zip(*parts, strict=True))
-        return Outcomes(weights.shape[1], true, decided, usual, totals, typical)
+    def joined(self, other: "Units[C]") -> "Units[C]":
+        """The units of both. Their counts are added."""
+        first = len(self.rows)
 
-    def matrices(self, weights: Floats, of_usual: bool = False) -> Floats:
-        """The rule's matrix, or the most probable class's, given each kind's weight."""
-        width = self.count if self.actions is None else len(self.actions)
-        size, column = self.count * width, self.usual if of_usual else self.decided
-        starts = np.arange(weights.size // len(self.true)).reshape(*weights.shape[:-1], 1) * size
-        cells = starts + self.true * width + column
-        sums = tally(cells.ravel(), weights.ravel(), starts.size * size)
-        counts = sums.reshape(*weights.shape[:-1], self.count, width)
-        if self.has_priors:
-            counts *= divide(tally(self.true, self.weights, self.count), counts.sum(axis=-1))[
-                ..., None
-            ]
-        return counts if self.actions is None else self.actions.matrices(counts)
+        def count(sizes: Floats) -> C:
+            ours: Any = self.count(sizes[..., :first])
+            total: C = ours + other.count(sizes[..., first:])
+            return total
 
+        priors = [np.broadcast_to(each.prior, len(each.rows)) for each in (self, other)]
+        return replace(
+            self,
+            rows=np.r_[self.rows, other.rows],
+            count=count,
+            prior=np.concatenate(priors),
+            prior_share=min(self.prior_share, other.prior_share),
+        )
 
-def _paired(first: Floats, second: Floats) -> tuple[Ints, Ints, Floats]:
-    """Pair off two lists of amounts with one sum. Which met which hardly moves an interval."""
-    places = [np.flatnonzero(first), np.flatnonzero(second)]
-    ends = [np.cumsum(first[places[0]]), np.cumsum(second[places[1]])]
-    ends[1][-1] = ends[0][-1]
-    cuts = np.union1d(*ends)
-    left, right = (
-        p[np.minimum(np.searchsorted(e, cuts), len(p) - 1)]
-        for p, e in zip(places, ends, strict=True)
-    )
-    return left, right, np.diff(cuts, prepend=0)
+    def mapped(self, change: Callable[[C], C]) -> "Units[C]":
+        """The same units, with `change` applied to every count."""
+        return replace(self, count=lambda sizes: change(self.count(sizes)))
+
+    @property
+    def widening(self) -> float:
+        """The factor on an interval's length that Student's t asks for, where ids are few."""
+        if self.clusters is None:
+            return 1.0
+        from scipy.special import stdtrit
+
+        count = max(self.clusters, 2)
+        return float(stdtrit(count - 1, 0.975) / 1.96 * np.sqrt((count + 1) / (count - 1)))
 
 
-def intervals(metrics: Sequence[Metric], outcomes: Outcomes, seed: int) -> list[Intervals]:
-    """For each metric: of the rule's value, and of that value less the most probable class's.
+def resample(
+    units: Units[C],
+    functions: Sequence[Callable[[C], Floats]],
+    seed: int,
+    prior_share: float = 1.0,
+    most_draws: int = DRAWS,
+) -> list[Floats]:
+    """Each function's values on the same resampled counts, with the draws on the first axis."""
+    numbers, shapes = max(units.numbers, len(units.rows)), units.rows + prior_share * units.prior
+    draws = int(np.clip(_NUMBERS_IN_ALL // numbers, _FEWEST_DRAWS, most_draws))
 
-    Each kind's weight is drawn from the gamma law with its mean and variance, so a row counts as
-    one observation however many it stands for.
-    """
-    cells, padded = outcomes.count**2, _with_prior(outcomes)
-    draws = int(np.clip(_CELLS_IN_ALL // cells, _FEWEST_DRAWS, _DRAWS))
-    is_compared = outcomes.usual is not outcomes.decided
+    def values(chunk: Ints) -> list[Floats]:
+        random = np.random.default_rng([seed, chunk[0].item()])
+        counts = units.count(random.standard_gamma(shapes, (len(chunk), len(shapes))))
+        return [function(counts) for function in functions]
 
-    def values(kinds: Outcomes, weights: Floats) -> Floats:
-        rule = kinds.matrices(weights)
-        return _values(metrics, rule, kinds.matrices(weights, True) if is_compared else rule)
-
-    def drawn(chunk: Ints) -> Floats:
-        random, size = np.random.default_rng(seed + chunk[0].item()), (len(chunk), len(padded.true))
-        return values(padded, random.gamma(padded.weights / padded.typical, padded.typical, size))
-
-    chunks = np.array_split(np.arange(draws), min(-(-draws * cells // _CELLS_AT_ONCE), draws))
-    all_draws = np.concatenate(list(in_threads(drawn, chunks)), axis=-1)
-    return _spans(all_draws, values(outcomes, outcomes.weights))
-
-
-def _values(metrics: Sequence[Metric], rule: Floats, usual: Floats) -> Floats:
-    """Shape (metrics, 2, ...): the rule's value, and its gain."""
-    values = np.array([metric(rule) for metric in metrics])
-    others = values if usual is rule else np.array([metric(usual) for metric in metrics])
-    return np.stack([values, values - others], axis=1)
-
-
-def _spans(draws: Floats, seen: Floats) -> list[Intervals]:
-    """The middle 95% of the draws, stretched to hold what was seen."""
-    low, high = np.quantile(draws, [0.025, 0.975], axis=-1)
-    ends = np.stack([np.minimum(low, seen), np.maximum(high, seen)], axis=-1).tolist()
-    return [(value, gain) for value, gain in ends]
-
-
-def _with_prior(outcomes: Outcomes) -> Outcomes:
-    """Add a fraction of a row of each kind to each class, so that what was not seen is possible."""
-    totals = np.bincount(outcomes.true, outcomes.weights)
-    present = np.flatnonzero(totals)
-    rows = np.bincount(outcomes.true, outcomes.weights / outcomes.typical)
-    typical = totals[present] / rows[present]
-    wrong = np.roll(present, 1) if len(present) > 1 else (present + 1) % outcomes.count
-    # The whole prior is worth a few rows, or with many small classes it would drag every mean.
-    share = 0.25 * min(1, 4 / len(present))
-    extra = [
-        (present, a, b, share * typical, typical)
-        for a in (present, wrong)
-        for b in (present, wrong)
-    ]
-    seen = outcomes.true, outcomes.decided, outcomes.usual, outcomes.weights, outcomes.typical
-    names = "true", "decided", "usual", "weights", "typical"
-    joined: Any = map(np.concatenate, zip(seen, *extra, strict=True))
-    return replace(outcomes, **dict(zip(names, joined, strict=True)))
+    chunks = np.array_split(np.arange(draws), min(-(-draws * numbers // _NUMBERS_AT_ONCE), draws))
+    return list(map(np.concatenate, zip(*in_threads(values, chunks), strict=True)))

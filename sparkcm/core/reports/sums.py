@@ -8,6 +8,8 @@ import numpy as np
 
 from sparkcm.core.actions import Actions
 from sparkcm.core.arrays import Floats, Ints, tally
+from sparkcm.core.reports import tails
+from sparkcm.core.reports.outcomes import Layout
 from sparkcm.core.rules.policy import Acts, Policy
 from sparkcm.core.scores import calibration
 from sparkcm.core.scores.blocks import Block
@@ -21,10 +23,14 @@ class Judged:
     """A rule, and how its decisions are counted."""
 
     policy: Policy
-    actions: Actions
+    layout: Layout
     # Decisions that are settled already come after the amounts, as further columns.
     given: int | None = None  # the column of the rule's own actions
     other: int | None = None  # that of a baseline, in place of the most probable class
+
+    @property
+    def actions(self) -> Actions:
+        return self.layout.actions
 
     def sums(self, oracle: Oracle, parts: Mapping[str, "Sum"]) -> dict[str, Floats]:
         if not parts:
@@ -40,7 +46,7 @@ class Judged:
 
 @dataclass(frozen=True, eq=False)
 class Decided:
-    """A block, with what the rule and the most probable class make of its rows."""
+    """A block, with what the rule and its baseline make of its rows."""
 
     judged: Judged
     block: Block
@@ -63,17 +69,16 @@ class Decided:
             else scores.argmax(axis=1)
         )
 
-    def matrices(self, places: Ints, size: int) -> Floats:
-        """Shape (2, places, true, predicted): the rule's, and the most probable class's."""
-        block, count = self.block, self.judged.actions.tally
+    def matrices(self, places: Ints, size: int) -> tuple[Floats, Floats]:
+        """The rule's and the baseline's, each of shape (places, true, predicted)."""
+        block, layout = self.block, self.judged.layout
         rest = block.amounts, places, size
         ours = [
-            count(block.labels, actions, block.weights * share, *rest)
+            layout.actions.tally(block.labels, actions, block.weights * share, *rest)
             for share, actions in self.acts
         ]
-        return np.stack(
-            [np.sum(ours, axis=0), count(block.labels, self.usual, block.weights, *rest)]
-        )
+        theirs = layout.of_baseline.tally(block.labels, self.usual, block.weights, *rest)
+        return np.sum(ours, axis=0), theirs
 
     def places(self, groups: int) -> Ints:
         own = self.block.groups
@@ -88,15 +93,16 @@ Sum = Callable[[Decided], Floats]
 
 
 def compare(rows: Decided) -> Floats:
-    """Expected counts of a rule beside the most probable class: shape (2, 5, true, action).
+    """Expected counts of a rule beside its baseline: shape (2, 5, true, action).
 
     The first axis has the sums of weights, and of their squares. The second has the rows where:
-    the two agree; only the rule is wrong (by its action); only the most probable class is wrong
-    (by its own); and they are wrong in different ways, by the rule's and then by the other's.
+    the two agree; only the rule is wrong (by its action); only the baseline is wrong (by its
+    own); and they are wrong in different ways, by the rule's and then by the other's.
     A review counts as wrong here.
     """
     block, usual, labels = rows.block, rows.usual, rows.block.labels.astype(np.intp)
-    height, width = block.width, len(rows.judged.actions)
+    layout = rows.judged.layout
+    height, width = block.width, max(len(layout.actions), len(layout.of_baseline))
     sums = np.zeros((2, 5 * height * width))
     for share, decided in rows.acts:
         kinds = np.select([decided == usual, usual == labels, decided == labels], [0, 1, 2], 3)
@@ -113,9 +119,9 @@ def compare(rows: Decided) -> Floats:
 
 
 def changes(rows: Decided) -> Floats:
-    """By the baseline's class and the rule's action: all rows, and those that each gets right."""
+    """By the baseline's action and the rule's: all rows, and those that each gets right."""
     labels, usual, width = rows.block.labels, rows.usual, len(rows.judged.actions)
-    sums = np.zeros((3, rows.block.width * width))
+    sums = np.zeros((3, len(rows.judged.layout.of_baseline) * width))
     for share, decided in rows.acts:
         for total, chosen in zip(
             sums, (usual >= 0, usual == labels, decided == labels), strict=True
@@ -155,6 +161,21 @@ def by_bucket(buckets: int, groups: int, rows: Decided) -> Floats:
     )
     sums = np.concatenate([*rows.matrices(places, size), *volumes], axis=-1)
     return sums.reshape(buckets, groups, block.width, -1)
+
+
+def by_size(rows: Decided) -> Floats:
+    """By action, column and size of the weighted amount: rows, amounts, and rows decided right."""
+    block, actions = rows.block, rows.judged.actions
+    assert block.amounts is not None
+    sums = np.zeros((3, len(actions.columns), len(actions) * tails.BINS))
+    for at in range(len(actions.columns)):
+        amounts = block.amounts[:, at] * block.weights
+        bins = tails.size_bins(amounts)
+        for share, decided in rows.acts:
+            values = np.ones(len(block)), amounts, decided == block.labels
+            for total, each in zip(sums[:, at], values, strict=True):
+                total += tally(decided * tails.BINS + bins, share * each, len(total))
+    return sums.reshape(3, -1, len(actions), tails.BINS).swapaxes(1, 2)
 
 
 def by_gain(grid: GainGrid, rows: Decided) -> Floats:

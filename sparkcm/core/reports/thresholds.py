@@ -1,4 +1,4 @@
-"""For two classes: the matrix and the verdicts at each stop of the page's slider."""
+"""For two classes: the matrix and the constraints' values at each stop of the page's slider."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -28,13 +28,14 @@ def threshold_stops(
             "threshold": position(bins, cut),
             "value": value if np.isfinite(value) else None,
             "confusion": counts.tolist(),
-            "constraints": [
-                {
-                    "value": float(each.value(by_group)),
-                    "met": bool(each.met(by_group)) if each.can_be_judged(by_group) else None,
-                }
-                for each in constraints
-            ],
+            "constraints": [_side(each, by_group) for each in constraints],
         }
 
     return list(map(stop, cuts.tolist(), bins.confusions(scored)[cuts]))
+
+
+def _side(constraint: Constraint, by_group: Floats) -> dict[str, Any]:
+    """Without an interval there is no verdict, only the side of the bound that the value is on."""
+    if not constraint.metric.is_defined(by_group if constraint.across_groups else by_group.sum(0)):
+        return {"value": None, "met": None}
+    return {"value": float(constraint.value(by_group)), "met": bool(constraint.met(by_group))}

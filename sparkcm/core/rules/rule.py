@@ -242,13 +242,14 @@ class Rule:
         >>> Rule.from_threshold(0.3).evaluate([0.1, 0.5], [0, 1], "f1").metrics()["test_value"]
         1.0
         """
-        from sparkcm.core.goal import Goal
+        from sparkcm.core.goal import Goal, check_seed
         from sparkcm.core.in_memory import evaluate
 
         arrays = Arrays(probabilities, labels, weights, groups, handle_invalid, ids, columns)
         known = _as_named(self._policy, classes, positive_label)
         goal = Goal.of(metric, costs, constraints, review_cost, review_accuracy, known.reviews)
-        return evaluate(known, arrays, replace(goal, priors=check_priors(priors), seed=seed))
+        goal = replace(goal, priors=check_priors(priors), seed=check_seed(seed))
+        return evaluate(known, arrays, goal)
 
     def to_sql(
         self,

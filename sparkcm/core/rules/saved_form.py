@@ -127,13 +127,18 @@ def _encode_atom(atom: Atom) -> dict[str, Any]:
     return {"kind": "loss", "loss": [list(row) for row in atom.loss]}
 
 
-def _encode_pricing(pricing: Pricing) -> dict[str, Any]:
-    calibration: dict[str, Any] | None = None
-    if isinstance(given := pricing.calibration, Interpolated):
+def encode_calibration(given: Calibration | None) -> dict[str, Any] | None:
+    """As plain data, for a rule or for a report."""
+    if given is None:
+        return None
+    if isinstance(given, Interpolated):
         knots = {"scores": list(given.scores), "chances": list(given.chances)}
-        calibration = {"method": given.method, **knots}
-    elif given is not None:
-        calibration = {"method": given.method, "power": given.power, "factors": list(given.factors)}
+        return {"method": given.method, **knots}
+    return {"method": given.method, "power": given.power, "factors": list(given.factors)}
+
+
+def _encode_pricing(pricing: Pricing) -> dict[str, Any]:
+    calibration = encode_calibration(pricing.calibration)
     stakes = [list(row) for row in pricing.stakes.loss]
     return {"columns": list(pricing.columns), "calibration": calibration, "stakes": stakes}
 
@@ -145,11 +150,12 @@ def _decode_pricing(saved: Mapping[str, Any], classes: Classes) -> Pricing:
         raise ValueError(f"its columns are not a list of at most {MAX_COLUMNS} names")
     actions = count + (len(saved["stakes"][0]) > count)
     stakes = _losses(saved["stakes"], (1 + len(columns)) * count, actions)
-    calibration = saved["calibration"] and _decode_calibration(saved["calibration"], classes)
+    calibration = saved["calibration"] and decode_calibration(saved["calibration"], classes)
     return Pricing(tuple(columns), calibration or None, stakes)
 
 
-def _decode_calibration(saved: Mapping[str, Any], classes: Classes) -> Calibration:
+def decode_calibration(saved: Mapping[str, Any], classes: Classes) -> Calibration:
+    """Read what `encode_calibration` wrote."""
     if saved["method"] == Tempered.method:
         (power,), factors = _numbers([saved["power"]], 1), _numbers(saved["factors"], len(classes))
         if power <= 0 or min(factors) < 0:

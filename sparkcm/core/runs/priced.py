@@ -25,7 +25,7 @@ from sparkcm.core.rules.policy import Policy
 from sparkcm.core.rules.pricing import Calibration, Pricing, Tempered
 from sparkcm.core.runs.base import Run
 from sparkcm.core.scores.blocks import Block
-from sparkcm.core.scores.calibrating import choose_calibration, of_tempering
+from sparkcm.core.scores.calibrating import FINE_ROWS, calibration_of
 from sparkcm.core.scores.curve import Bins, fine_bins
 from sparkcm.core.scores.diagnosis import diagnose_curve
 from sparkcm.core.solvers.choice import choose_solver
@@ -33,7 +33,7 @@ from sparkcm.core.solvers.least_cost import LeastCost
 from sparkcm.core.solvers.problem import Problem
 from sparkcm.core.solvers.threshold import threshold
 
-_FEW_ROWS, _MOST_CUTS = 50_000, 512
+_MOST_CUTS = 512
 _EVEN_SHARES = (0.25, 0.5, 0.75, 0.85, 0.92, 0.96, 1.0)
 # Prices of review to start from, where a mistake costs 1. The last is never worth paying.
 _FEES = (0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.45, 0.5, 0.6, 0.75, 2.0)
@@ -112,7 +112,7 @@ class PricedRun(Run):
             found = solver.with_review(capacity)
         else:
             if len(scores.classes) == 2:
-                is_fine = self._bins.rows.sum() <= _FEW_ROWS
+                is_fine = self._bins.rows.sum() <= FINE_ROWS
                 bins = self._bins if is_fine else self._bins.merged(self._bins.starts(_MOST_CUTS))
             found = solver.without_review(self.metric, bins, scores.classes.scored, self.trusted)
         return Delivery((Mixture(found.atoms),), found.counts)
@@ -210,14 +210,13 @@ class PricedRun(Run):
 
     @cached_property
     def _bins(self) -> Bins:
-        return fine_bins(self.scores.curve(), _FEW_ROWS)
+        return fine_bins(self.scores.curve(), FINE_ROWS)
 
     @cached_property
     def _calibration(self) -> Calibration | None:
-        classes = self.scores.classes
-        if len(classes) == 2:
-            return choose_calibration(self._bins, classes.scored, self.goal.seed)
-        return of_tempering(self._problem.tempering)
+        if len(self.scores.classes) == 2:
+            return calibration_of(self.scores, None, self.goal.seed, self._bins)
+        return calibration_of(self.scores, self._problem.tempering, self.goal.seed)
 
     @cached_property
     def _problem(self) -> Problem:

@@ -1,15 +1,18 @@
-"""The calibration that a rule with amounts or review keeps: none, Platt's, or isotonic."""
+"""The one calibrator. Rules with amounts or review decide by it, and `monitor` estimates by it."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from sparkcm.core.arrays import Floats, divide
-from sparkcm.core.rules.pricing import Interpolated, Tempered
-from sparkcm.core.scores.curve import FEW_DISTINCT, Bins
+from sparkcm.core.rules.pricing import Calibration, Interpolated, Tempered
+from sparkcm.core.scores.curve import FEW_DISTINCT, Bins, fine_bins
 from sparkcm.core.scores.matrix import MAX_PROBABILITY
 from sparkcm.core.scores.platt import fit_platt
+from sparkcm.core.scores.source import Scores
 from sparkcm.core.scores.tempering import Tempering
+
+FINE_ROWS = 50_000  # up to so many, each distinct score has a bin of its own
 
 _BINS, _KNOTS, _FOLDS = 1_024, 20, 5
 _ROWS_A_KNOT = 30  # of the smaller class
@@ -19,8 +22,18 @@ _RISE = 1e-6  # between level knots, so that no two scores tie
 _Fit = Callable[[Bins, Floats], tuple[Floats, Floats]]
 
 
-def of_tempering(tempering: Tempering) -> Tempered | None:
-    if not tempering.changes_scores:
+def calibration_of(
+    scores: Scores, tempering: Tempering | None, seed: int, bins: Bins | None = None
+) -> Calibration | None:
+    """The map from these scores to probabilities; None if they are best taken as they are.
+
+    Two classes get Platt's curve or isotonic regression; `bins` spares a pass for them. More
+    classes get the `tempering` that the solver fitted.
+    """
+    if len(scores.classes) == 2:
+        bins = fine_bins(scores.curve(), FINE_ROWS) if bins is None else bins
+        return choose_calibration(bins, scores.classes.scored, seed)
+    if tempering is None or not tempering.changes_scores:
         return None
     return Tempered(
         tempering.power, tuple(np.exp(tempering.biases - tempering.biases.max()).tolist())

@@ -1,7 +1,6 @@
 """The figures of the tuning rows or of the test rows, with the uncertainty of a sample."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,42 +12,49 @@ from sparkcm.core.metrics.base import Metric, hits
 from sparkcm.core.metrics.expression import parse_call
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.metrics.ratios import RatioMetric
-from sparkcm.core.reports.buckets import Resampled
+from sparkcm.core.reports.counts import Counts, gain_of
 from sparkcm.core.reports.data import Part, Verdict
 from sparkcm.core.reports.evaluation import Evaluation
-from sparkcm.core.reports.group_figures import GroupFigures, about
+from sparkcm.core.reports.figure import Figure, Measured, measure
+from sparkcm.core.reports.group_figures import GroupFigures
 from sparkcm.core.reports.money import Savings, capacity_curve, decision_curve
 from sparkcm.core.reports.ranking import auc_of_bins
-from sparkcm.core.reports.resampling import Intervals, intervals
 from sparkcm.core.reports.thresholds import threshold_stops
+from sparkcm.core.reports.verdicts import judge
 from sparkcm.core.scores import calibration
 
+_NO_FIGURE = Figure[Counts](value=lambda counts: counts.rule, is_defined=False)
 
-def figures(found: Evaluation) -> Part:
+
+def part_of(found: Evaluation) -> Part:
+    """The report's entry for these rows."""
     metric, counts, baseline, actions = found.metric, found.counts, found.baseline, found.actions
-    if baseline is not None and not np.isfinite(metric.merit(baseline)):
+    if baseline is not None and not np.isfinite(_of_baseline(found, counts).merit(baseline)):
         baseline = None  # a custom metric has no value there
     money, savings = _named(found, "cost", "utility"), _savings(found)
-    pooled = [metric, *(x.metric for x in found.constraints if not isinstance(x.metric, Disparity))]
-    pooled += [savings.of_matrices] if savings and not actions.columns else []
-    spans = dict(zip(pooled, spans_of(found, pooled), strict=True))
-    (interval, gain), value, optimism = spans[metric], float(metric(counts)), found.optimism()
+    metrics = [metric, *(each.metric for each in found.constraints)]
+    main, has_gain = found.rows_for(metric), found.is_test or found.comparison is not None
+    of_gain = gain_of(metric, found.rival_metric or metric, main.units.seen)
+    of_gain = of_gain if has_gain and baseline is not None else _NO_FIGURE
+    of_savings = Figure(value=savings) if savings else _NO_FIGURE
+    wanted = [(main.units, of_gain), (found.units, of_savings), *map(found.figure, metrics)]
+    gain, saved, *rest = measure(wanted, found.seed)
+    measured = dict(zip(metrics, rest, strict=True))
+    own, optimism = measured[metric], found.optimism()
+    is_same = main.comparison is not None and main.comparison.is_same and gain.value == 0
     sign, weight = 1 if metric.greater_is_better else -1, float(outcome_of(counts).sum())
     auc = found.auc if found.bins is None else auc_of_bins(found.bins)
-    saved, saved_interval = None, None
-    if savings and actions.columns and found.buckets:
-        saved, saved_interval = float(savings(found.buckets.seen)), found.buckets.interval(savings)
-    elif savings:
-        saved, saved_interval = float(pooled[-1](counts)), spans[pooled[-1]][0]
-    has_gain = (found.is_test or found.comparison) and baseline is not None
+    corrected = None
+    if own.value is not None and optimism.merit is not None:
+        corrected = own.value - sign * optimism.merit
     return {
         "rows": found.class_counts.valid_rows,
-        "value": value,
-        "corrected_value": None if optimism.merit is None else value - sign * optimism.merit,
+        "value": own.value,
+        "corrected_value": corrected,
         "threshold_interval": optimism.threshold_interval,
-        "baseline": None if baseline is None else float(metric(baseline)),
-        "interval": interval,
-        "gain_interval": gain if has_gain else None,
+        "baseline": None if baseline is None else _baseline_value(main),
+        "interval": own.interval(),
+        "gain_interval": [0.0, 0.0] if is_same else gain.interval(),
         "roc_auc": auc,
         "gini": None if auc is None else round(2 * auc - 1, 4),
         "confusion": plain(actions.automatic(counts)),
@@ -56,13 +62,14 @@ def figures(found: Evaluation) -> Part:
         "per_class": _per_class(found),
         "calibration": None if found.calibration is None else calibration.points(found.calibration),
         "groups": list(_per_group(found, found.groups)) if found.groups else [],
-        "constraints": [_verdict(found, each, spans) for each in found.constraints],
+        "constraints": [_verdict(found, x, measured[x.metric]) for x in found.constraints],
         "total": float(money(counts)) * weight if money else None,
-        "total_interval": [each * weight for each in spans[money][0]] if money else None,
-        "savings": saved,
-        "savings_interval": saved_interval,
+        "total_interval": [x * weight for x in measured[money].interval() or ()] if money else None,
+        "savings": saved.value,
+        "savings_interval": saved.interval(),
         "best_constant": found.classes.shown[savings.decision] if savings else None,
         "reviewed": plain(counts[:, REVIEWED]) if actions.reviews else None,
+        "review_rate": _review_rate(found.all_rows or found) if actions.reviews else None,
         "capacity": _capacity(found),
         "decision_curve": _decision_curve(found),
         "periods": found.periods,
@@ -75,36 +82,24 @@ def thresholds(found: Evaluation) -> list[dict[str, Any]] | None:
     return threshold_stops(found.metric, found.constraints, found.bins, found.classes.scored)
 
 
-def spans_of(found: Evaluation, metrics: Sequence[Metric]) -> list[Intervals]:
-    """Of each value and of its gain. Buckets of ids miss what was never seen, and cells miss
-    what ids share, so each interval holds those of both.
-    """
-    spans, buckets = intervals(metrics, found.outcomes, found.seed), found.buckets
-    for at, metric in enumerate(metrics) if buckets else ():
-        assert buckets is not None
-        value, gain = (buckets.interval(partial(each, metric)) for each in (_value, _gain))
-        if not (isinstance(metric, RatioMetric) and metric.is_money and found.actions.columns):
-            value, gain = _hull(value, spans[at][0]), _hull(gain, spans[at][1])
-        spans[at] = value, gain
-    return spans
-
-
 def plain(counts: Floats) -> list[Any]:
     """Whole counts as integers."""
     whole = (counts == np.round(counts)).all() and counts.max() < 2**53
     return list((counts.astype(np.int64) if whole else counts).tolist())
 
 
-def _value(metric: Metric, rows: Resampled) -> Floats:
-    return metric(rows.rule.sum(axis=-3))
+def _of_baseline(found: Evaluation, counts: Floats) -> Metric:
+    """The metric for the baseline, over the classes that count in the rule's matrix."""
+    return (found.rival_metric or found.metric).over_classes_of(counts)
 
 
-def _gain(metric: Metric, rows: Resampled) -> Floats:
-    return _value(metric, rows) - metric(rows.usual.sum(axis=-3))
+def _baseline_value(found: Evaluation) -> float | None:
+    metric, counts = _of_baseline(found, found.counts), found.baseline
+    return float(metric(counts)) if counts is not None and metric.is_defined(counts) else None
 
 
-def _hull(one: list[float], other: list[float]) -> list[float]:
-    return [min(one[0], other[0]), max(one[1], other[1])]
+def _review_rate(found: Evaluation) -> float:
+    return float(found.counts[:, REVIEWED].sum() / outcome_of(found.counts).sum())
 
 
 def _named(found: Evaluation, *names: str) -> RatioMetric | None:
@@ -122,19 +117,16 @@ def _named(found: Evaluation, *names: str) -> RatioMetric | None:
 def _savings(found: Evaluation) -> Savings | None:
     if (cost := _named(found, "cost")) is None:
         return None
-    volumes = found.class_counts.weights[:, None]
-    if found.buckets and found.actions.columns:
-        volumes = found.buckets.seen.volumes.sum(axis=0)
-    return Savings.of(cost, found.actions, volumes)
+    return Savings.of(cost, found.actions, found.units.seen.volumes.sum(axis=0))
 
 
 def _capacity(found: Evaluation) -> list[dict[str, float]] | None:
     if found.by_gain is None:
         return None
-    metric, rate = found.metric, found.counts[:, REVIEWED].sum() / outcome_of(found.counts).sum()
+    metric = found.metric
     if isinstance(metric, RatioMetric) and metric.is_review_rate:
         return None
-    return capacity_curve(metric, found.by_gain, float(rate))
+    return capacity_curve(metric, found.by_gain, _review_rate(found))
 
 
 def _decision_curve(found: Evaluation) -> list[dict[str, float | None]] | None:
@@ -146,25 +138,11 @@ def _decision_curve(found: Evaluation) -> list[dict[str, float | None]] | None:
     return decision_curve(found.bins if has_chances else None, found.counts, treated, level)
 
 
-def _verdict(found: Evaluation, constraint: Constraint, spans: Mapping[Any, Intervals]) -> Verdict:
-    counts, gap = found.counts[None], constraint.metric
-    if isinstance(gap, Disparity):
-        assert found.groups is not None
-        counts, interval = found.groups.counts, found.groups.interval(gap, found.seed)
-        if found.buckets:
-            ends = found.buckets.interval(lambda rows: constraint.value(rows.rule))
-            interval = _hull(interval, about(float(gap(counts)), ends))
-    else:
-        interval = spans[gap][0]
-    verdict: Verdict = {
-        "constraint": constraint.text,
-        "value": float(constraint.value(counts)),
-        "interval": interval,
-        "met": bool(constraint.met(counts)) if constraint.can_be_judged(counts) else None,
-    }
-    if isinstance(gap, Disparity) and gap.assumes_class:
+def _verdict(found: Evaluation, constraint: Constraint, measured: Measured) -> Verdict:
+    verdict, gap = judge(constraint, measured), constraint.metric
+    if isinstance(gap, Disparity) and gap.assumes_class and (groups := found.rows_for(gap).groups):
         verdict["by_class"] = [
-            {"class": found.classes.shown[each.decided[0]], "value": float(each(counts))}
+            {"class": found.classes.shown[each.decided[0]], "value": float(each(groups.counts))}
             for each in (gap, gap.of_other_class())
         ]
     return verdict
@@ -173,14 +151,17 @@ def _verdict(found: Evaluation, constraint: Constraint, spans: Mapping[Any, Inte
 def _per_group(found: Evaluation, groups: GroupFigures) -> Iterator[dict[str, Any]]:
     for index in np.flatnonzero(groups.rows.any(axis=1)):
         counts, usual = groups.counts[index], groups.baseline[index]
-        outcome = outcome_of(counts)
+        outcome, of_baseline = outcome_of(counts), _of_baseline(found, counts)
         true, predicted = outcome.sum(axis=1), outcome.sum(axis=0)
         rates = _rates(outcome) | {"fpr": divide(predicted - hits(outcome), true.sum() - true)}
+        if (everyone := _unreviewed(found).groups) and groups.groups[index] in everyone.groups:
+            own = everyone.counts[everyone.groups.index(groups.groups[index])]
+            rates["predicted_rate"] = _rates(outcome_of(own))["predicted_rate"]
         yield {
             "group": groups.groups[index],
             "rows": int(groups.rows[index].sum()),
             "value": float(found.metric(counts)),
-            "baseline": None if found.baseline is None else float(found.metric(usual)),
+            "baseline": None if found.baseline is None else float(of_baseline(usual)),
             "confusion": plain(found.actions.automatic(counts)),
             **({"reviewed": plain(counts[:, REVIEWED])} if found.actions.reviews else {}),
             **{name: values.tolist() for name, values in rates.items()},
@@ -193,10 +174,25 @@ def _per_class(found: Evaluation) -> list[dict[str, Any]]:
         "rows": plain(found.class_counts.rows),
         "weight": plain(found.class_counts.weights),
     }
-    for prefix, counts in (("", found.counts), ("baseline_", found.baseline)):
-        for name, values in _rates(outcome_of(found.counts if counts is None else counts)).items():
+    everyone = _unreviewed(found)
+    for prefix, counts, of_all in (
+        ("", found.counts, everyone.counts),
+        ("baseline_", found.baseline, everyone.baseline),
+    ):
+        rates = _rates(outcome_of(found.counts if counts is None else counts))
+        if of_all is not None:
+            rates["predicted_rate"] = _rates(outcome_of(of_all))["predicted_rate"]
+        for name, values in rates.items():
             columns[prefix + name] = [None] * len(values) if counts is None else values.tolist()
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _unreviewed(found: Evaluation) -> Evaluation:
+    """The rows of the decision rates: all rows, unless reviewers make them depend on labels."""
+    layout = found.outcomes.layout
+    if layout.actions.reviews or layout.of_baseline.reviews:
+        return found
+    return found.all_rows or found
 
 
 def _rates(counts: Floats) -> dict[str, Floats]:

@@ -1,0 +1,119 @@
+"""The counts of one class a row, and the figures that metrics and constraints make of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sparkcm.core.actions import Actions, outcome_of, padded
+from sparkcm.core.arrays import Flags, Floats, divide
+from sparkcm.core.metrics.base import Metric
+from sparkcm.core.metrics.expression import parse_call
+from sparkcm.core.metrics.fairness import Disparity
+from sparkcm.core.metrics.general import MeanF1
+from sparkcm.core.metrics.ratios import RatioMetric
+from sparkcm.core.metrics.recalls import RecallMetric, is_minimum
+from sparkcm.core.reports.figure import Extreme, Figure, GainInLeast, Gap
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Each array has shape (..., groups, true, ·)."""
+
+    rule: Floats  # its matrices
+    baseline: Floats
+    volumes: Floats  # the weight, and then the sum of each amount
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.rule + other.rule, self.baseline + other.baseline, self.volumes + other.volumes
+        )
+
+    def with_class_weights_of(self, other: "Counts") -> "Counts":
+        """Scaled so that each class weighs what it does in `other`, as known priors require."""
+        wanted, own = (x.volumes[..., :1].sum(axis=-3, keepdims=True) for x in (other, self))
+        factors = divide(wanted, own)
+        return Counts(self.rule * factors, self.baseline * factors, self.volumes * factors)
+
+
+def figure_of(metric: Metric | Disparity, seen: Counts) -> Figure[Counts]:
+    """The metric as a figure, over the classes and groups that the `seen` rows have."""
+    if isinstance(metric, Disparity):
+        exists = metric.sizes(seen.volumes[..., 0]) > 0
+        return Gap(
+            value=lambda counts: metric(counts.rule),
+            rates=lambda counts: np.where(exists, metric.rates(counts.rule), np.nan),
+            is_defined=metric.is_defined(seen.rule),
+            is_ratio=metric.is_ratio,
+        )
+    fixed = metric.over_classes_of(_pooled(seen.rule))
+    figure = Figure[Counts](
+        value=lambda counts: fixed(_pooled(counts.rule)),
+        is_defined=metric.is_defined(_pooled(seen.rule)),
+    )
+    if isinstance(fixed, RatioMetric):
+        is_named = "class" in parse_call(fixed.name)[1]
+        return replace(figure, is_rate=fixed.is_rate, is_of_one_class=is_named)
+    if isinstance(fixed, RecallMetric) and is_minimum(fixed):
+        return Extreme(
+            value=figure.value,
+            rates=lambda counts: fixed.recalls(_pooled(counts.rule)),
+            is_defined=figure.is_defined,
+            is_of_one_class=True,
+        )
+    return replace(figure, is_rate=True, is_curved=True) if _is_mean(fixed) else figure
+
+
+def gain_of(metric: Metric, of_baseline: Metric, seen: Counts) -> Figure[Counts]:
+    """The rule's value less the baseline's, with both averaged over the rule's classes.
+
+    `of_baseline` is the same metric, for the baseline's own review.
+    """
+    ours, theirs = (each.over_classes_of(_pooled(seen.rule)) for each in (metric, of_baseline))
+    is_defined = ours.is_defined(_pooled(seen.rule)) and theirs.is_defined(_pooled(seen.baseline))
+
+    def gain(counts: Counts) -> Floats:
+        return ours(_pooled(counts.rule)) - theirs(_pooled(counts.baseline))
+
+    if not (isinstance(ours, RecallMetric) and is_minimum(ours)):
+        return Figure(value=gain, is_defined=is_defined, is_curved=_is_mean(ours))
+
+    def recalls(counts: Counts) -> Floats:
+        return np.stack([ours.recalls(_pooled(x)) for x in (counts.rule, counts.baseline)], axis=-2)
+
+    return GainInLeast(value=gain, rates=recalls, is_defined=is_defined, is_of_one_class=True)
+
+
+def needs_labels(metric: Metric | Disparity, actions: Actions) -> bool:
+    """False for a figure of the decisions alone, such as the review rate."""
+    if isinstance(metric, Disparity):
+        return actions.reviews or not metric.among.all()
+    if not isinstance(metric, RatioMetric):
+        return True
+    worths = _by_action(metric, actions)
+    return not np.allclose(worths, worths[..., :1, :])
+
+
+def actions_behind(metric: Metric | Disparity, actions: Actions) -> Flags:
+    """The actions whose rows the figure is about. For npv, that is the negative decision alone."""
+    if not isinstance(metric, RatioMetric):
+        return np.full(len(actions), True)
+    return np.asarray((np.abs(_by_action(metric, actions)) > 1e-12).any(axis=(0, 1, 2)))
+
+
+def _is_mean(metric: Metric) -> bool:
+    return isinstance(metric, RecallMetric | MeanF1)
+
+
+def _by_action(metric: RatioMetric, actions: Actions) -> Floats:
+    """What a row adds to the numerator and to the denominator: shape (2, terms, true, action)."""
+    cells = padded(np.stack([metric.numerator, metric.denominator]), actions.width)
+    return actions.losses(cells).reshape(2, -1, actions.classes, len(actions))
+
+
+def _pooled(matrices: Floats) -> Floats:
+    return matrices[..., 0, :, :] if matrices.shape[-3] == 1 else matrices.sum(axis=-3)
+
+
+def volumes_of(matrices: Floats, amounts: Floats) -> Floats:
+    """`Counts.volumes`, from the matrices and each class's sum of each amount."""
+    return np.concatenate([outcome_of(matrices).sum(axis=-1, keepdims=True), amounts], axis=-1)

@@ -1,0 +1,36 @@
+"""The large amounts that an error could have met, for the prior of an interval on money.
+
+With heavy-tailed amounts, a sample's errors usually miss the largest ones, and resampling cannot
+show what they would have cost. So a prior row carries the mean of the largest amounts among the
+rows with its decision: as many of them as it takes to expect one row of its kind.
+"""
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats, Ints, divide
+
+_OCTAVES, _SMALLEST = 48, -10  # sizes double from one bin to the next
+BINS = 2 * _OCTAVES
+
+
+def size_bins(amounts: Floats) -> Ints:
+    """Each amount's bin. Bins rise with the size, and the two signs take turns."""
+    octaves = (np.frexp(amounts)[1] - _SMALLEST).clip(0, _OCTAVES - 1) * (amounts != 0)
+    return 2 * octaves.astype(np.intp) + (amounts < 0)
+
+
+def mean_of_largest(rows: Floats, sums: Floats, wanted: Floats | float) -> Floats:
+    """The mean of the `wanted` largest amounts. `rows` and `sums` have the bins last."""
+    larger = np.cumsum(rows[..., ::-1], axis=-1)[..., ::-1] - rows
+    taken = np.clip(np.asarray(wanted)[..., None] - larger, 0, rows)
+    return divide((taken * divide(sums, rows)).sum(axis=-1), taken.sum(axis=-1))
+
+
+def tails_of(sums: Floats, classes: int) -> Floats:
+    """From `sums.by_size`, the weighted amounts of a prior row: shape (true, action, columns)."""
+    rows, amounts, right = sums
+    total, hits = rows.sum(axis=-1), right.sum(axis=-1)
+    of_right, of_wrong = (
+        mean_of_largest(rows, amounts, total / (alike + 0.5)) for alike in (hits, total - hits)
+    )
+    return np.where(np.eye(classes, len(rows), dtype=bool)[..., None], of_right, of_wrong)
