@@ -191,9 +191,13 @@ class Watch:
         with TemporaryDirectory() as folder:
             model = _watched(self.frame(random, 50_000), self.constraints, Path(folder))
         later = self.frame(random, self.rows * periods)
-        later["label"] = later["label"].astype("Int64").where(random.random(len(later)) < self.labelled)
+        later["label"] = (
+            later["label"].astype("Int64").where(random.random(len(later)) < self.labelled)
+        )
         found = model.monitor(later.assign(week=later.index % periods), by="week").to_dict()
-        alarms = [any(x["clearly_missed"] for x in each["constraints"]) for each in found["periods"]]
+        alarms = [
+            any(x["clearly_missed"] for x in each["constraints"]) for each in found["periods"]
+        ]
         return float(np.mean(alarms))
 
     def frame(self, random: Random, rows: int) -> pd.DataFrame:

@@ -121,7 +121,9 @@ def _advice(goal: Goal, classes: Classes, counts: Floats) -> Iterator[Notice]:
         shares, usual = counts.sum(axis=0) / counts.sum(), int(counts.sum(axis=0).argmax())
         others = 1 - counts[usual].sum() / counts.sum()
         if 1 - shares[usual] < min(_NEARLY_NONE, others * _FAR_FEWER):
-            way_out = "" if goal.per_group else ", or set group_rule='per_group' where that is lawful"
+            way_out = (
+                "" if goal.per_group else ", or set group_rule='per_group' where that is lawful"
+            )
             yield Notice(
                 "constant_rule",
                 f"The best rule found is nearly constant: it gives {shares[usual]:.1%} of the tuning "

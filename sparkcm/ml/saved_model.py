@@ -27,12 +27,11 @@ from sparkcm.engines.spark.mllib_scorer import MllibScorer
 from sparkcm.engines.spark.session import start_session
 from sparkcm.files.locations import LocalLocation, is_local
 from sparkcm.ml.frames import spark_table, transformed
-from sparkcm.multilabel.dispatch import evaluate, has_sets
+from sparkcm.multilabel.dispatch import evaluate, has_sets, monitor
 from sparkcm.pipeline import saving
 from sparkcm.pipeline.baseline import Baseline
 from sparkcm.pipeline.drift import Usual
 from sparkcm.pipeline.model import Model
-from sparkcm.multilabel.dispatch import monitor
 from sparkcm.pipeline.predict import decider_of, outputs_of, watched
 from sparkcm.pipeline.reasons import Reasons
 from sparkcm.render.monitoring import Monitoring

@@ -62,7 +62,9 @@ class Evaluation:
         is_mean = metric.over == "labels"
         figures: list[Figure[Pair]] = [
             Figure(value=lambda pair: pair[0].value(metric), is_rate=True, is_curved=is_mean),
-            Figure(value=lambda pair: pair[0].value(metric) - pair[1].value(metric), is_curved=is_mean),
+            Figure(
+                value=lambda pair: pair[0].value(metric) - pair[1].value(metric), is_curved=is_mean
+            ),
             *(_figure_of(bound, counts.matrices) for bound in self.bounds),
         ]
         units = self._units()

@@ -46,7 +46,9 @@ class Candidate:
         return float(self.tuned.metric(self.tuned.counts))
 
     def standard_error(self, seed: int) -> float:
-        (measured,) = measure([Evaluation.of_tuning(self.tuned, seed).figure(self.tuned.metric)], seed)
+        (measured,) = measure(
+            [Evaluation.of_tuning(self.tuned, seed).figure(self.tuned.metric)], seed
+        )
         low, high = measured.interval() or (0, 0)
         return (high - low) / 3.92
 

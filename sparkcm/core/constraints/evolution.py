@@ -20,7 +20,12 @@ _POPULATION, _PARENTS, _GENERATIONS = 48, 12, 40
 _FEWEST_RULES, _MOST_RULES, _SCORES_IN_ALL = 720, 7_680, 1e9
 _MOST_ENTRIES = 1_024  # of a loss matrix; beyond, only a weight and an offset for each class move
 _LEARNING_RATE = 0.3
-_STARTS = ((3.0, 1.0), (8.0, 0.3), (1.5, 1.0), (5.0, 3.0))  # the price of a shortfall, and the spread
+_STARTS = (
+    (3.0, 1.0),
+    (8.0, 0.3),
+    (1.5, 1.0),
+    (5.0, 3.0),
+)  # the price of a shortfall, and the spread
 
 
 def evolved(
@@ -48,7 +53,9 @@ def evolved(
     for penalty, spread in _STARTS[:starts]:
         # Each start is the best of some rules that weigh the classes in ever odder ways.
         sizes = np.geomspace(0.3, 3, 3 * _POPULATION)[:, None, None]
-        odd = family.comparable(loss_of(start) * np.exp(random.normal(0, sizes, (len(sizes), len(centre), 1))))
+        odd = family.comparable(
+            loss_of(start) * np.exp(random.normal(0, sizes, (len(sizes), len(centre), 1)))
+        )
         best, order = tried(odd, penalty)
         yield best
         mean, covariance = odd[order[0]], np.eye(len(directions)) * spread**2

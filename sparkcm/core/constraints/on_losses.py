@@ -11,8 +11,8 @@ from sparkcm.core.arrays import Floats
 from sparkcm.core.constraints.bidding import bid, demands
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.delivery import Delivery
-from sparkcm.core.constraints.families import PlugIns
 from sparkcm.core.constraints.evolution import evolved
+from sparkcm.core.constraints.families import PlugIns
 from sparkcm.core.constraints.initial_rules import ladders, scan_thresholds
 from sparkcm.core.constraints.programme import Programme, Solution
 from sparkcm.core.constraints.selection import Options
