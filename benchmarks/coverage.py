@@ -238,7 +238,11 @@ def main(trials: int = TRIALS, chosen: str = "") -> None:
     )
     print_table(
         ["bounds that just hold", "rows a period", "periods with an alarm"],
-        ([x.name, x.rows, f"{x.false_alarms(trials):.1%}"] for x in watches() if chosen in x.name),
+        (
+            [x.name, f"{x.rows:,}", f"{x.false_alarms(trials):.1%}"]
+            for x in watches()
+            if chosen in x.name
+        ),
     )
 
 

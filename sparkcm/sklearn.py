@@ -30,10 +30,9 @@ from sparkcm.core.rules.rule import policy_of
 from sparkcm.core.scores.matrix import as_columns, as_scores
 from sparkcm.table import draws
 from sparkcm.table.hashing import SPLIT, hashed, salted, start
+from sparkcm.table.repeats import COMMON_SHARE, FEW_COPIES, Repeats
 
 __all__ = ["TunedDecisionClassifier"]
-
-_COMMON_COPIES = 5
 
 
 def _gives_probabilities(model: "TunedDecisionClassifier") -> bool:
@@ -375,12 +374,14 @@ def _folds(
 ) -> list[tuple[Ints, Ints]]:
     """Each class's distinct rows are dealt out in the order of their hashes.
 
-    Copies of a row share a fold, as one row with their weight would. Those of a common row are
-    dealt out too, or the other folds would never see it.
+    Copies of a row share a fold, as one row with their weight would. Those of a row that is common,
+    or repeats by chance, are dealt out too, or the other folds would never see it.
     """
     rows = pd.DataFrame({"label": labels, "key": hashed(_keys(X), salted(seed, SPLIT))})[counts]
     copies = rows.groupby(["label", "key"])
-    is_common = copies["key"].transform("size") > _COMMON_COPIES
+    repeats = Repeats.of(rows["key"].to_numpy(), pd.factorize(rows["label"])[0])
+    most = FEW_COPIES if repeats.are_by_chance(None) else max(FEW_COPIES, COMMON_SHARE * len(rows))
+    is_common = copies["key"].transform("size") > most
     rows["copy"] = copies.cumcount().where(is_common, 0)
     places = np.zeros(len(labels), int)
     places[counts] = rows.groupby(["label", "key", "copy"]).ngroup() % folds

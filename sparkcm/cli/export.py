@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from sparkcm.cli.terminal import Terminal
+from sparkcm.core.errors import listing
 from sparkcm.core.rules.rule import policy_of, rule_of
 from sparkcm.core.saved import reading
 from sparkcm.files.model_folder import INPUT
@@ -23,10 +24,11 @@ def run(args: Namespace, terminal: Terminal) -> None:
             "This is the automatic decision. --output review gives the rows for a person."
         )
     if not (scores := args.scores or (not schema.is_packed and list(schema.scores))):
-        scores = [f"p{index}" for index in range(len(rule.classes))]
+        classes = policy_of(rule).classes
+        scores = [f"p_{classes.name(index)}" for index in range(len(classes))]
         terminal.note(
-            f"The SQL reads the probabilities from columns p0 to {scores[-1]}, in the order of the "
-            "rule's classes. --scores names others, such as those of `predict --probabilities`."
+            f"The SQL reads the columns {listing(scores, most=3)}, which `predict --probabilities` "
+            "writes. --scores names others."
         )
     group = schema.group.columns if schema.group else None
     print(

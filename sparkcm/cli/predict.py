@@ -22,6 +22,7 @@ def run(args: Namespace, terminal: Terminal) -> None:
         log.info("Deciding the rows of %s", args.data)
         table = read(engine, args.data, args, model.schema.decimal)
         terminal.warn([*table.notices, *output.notices])
+        output = replace(output, own_columns=len(table.rows.schema))
         outcome = predict(table, model, output, args.probabilities, args.reasons)
     terminal.warn(outcome.notices)
     terminal.decisions(outcome.decisions, outcome.undecided, args.out)

@@ -85,7 +85,7 @@ class Terminal(logging.Handler):
 
     def warn(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
-            self.note(f"Warning: {notice.message}", "yellow")
+            self.note(f"Warning: {notice}", "yellow")
 
     def error(self, message: str) -> None:
         self.note(f"Error: {message}", "red")

@@ -31,3 +31,11 @@ def read_only(values: ArrayLike, kind: str) -> NDArray[Any]:
 def uniform(hashes: NDArray[np.uint64]) -> Floats:
     """A number in [0, 1) for each hash."""
     return (hashes >> np.uint64(11)) * 2.0**-53
+
+
+def in_float32(values: Floats) -> NDArray[np.float32]:
+    """For trees, which go by order alone: a value beyond float32 becomes its greatest or least."""
+    greatest = np.finfo(np.float32).max
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    return np.clip(narrow, -greatest, greatest, out=narrow)

@@ -22,7 +22,6 @@ from sparkcm.core.metrics.catalogue import (
 from sparkcm.core.metrics.expression import parse_call
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.priors import Priors, check_priors
-from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.solvers.choice import Solver, check_solver_name, choose_solver
 
 GROUP_RULES = ("shared", "per_group")
@@ -214,13 +213,6 @@ class Goal:
         return (
             "threshold" if classes == 2 and not (self.per_group or self.may_mix) else "frank_wolfe"
         )
-
-    def refuse_weights(self, class_counts: ClassCounts) -> None:
-        if self.confidence is not None and class_counts.before_priors.is_weighted:
-            raise OptionError(
-                "confidence rests on counts of rows, so it takes no weights. Unset one; for "
-                "classes that were down-sampled, use priors."
-            )
 
     def _check_groups(self, has_groups: bool) -> None:
         if self.group_rule not in (None, *GROUP_RULES):

@@ -20,7 +20,11 @@ def factorised(
             "Give one for each row."
         )
     codes, distinct = pd.factorize(values.ravel(), sort=True)
-    seen = tuple(map(as_label, distinct[: most + 1]))
+    first = distinct[: most + 1]
+    seen = tuple(as_label(str(x) if isinstance(x, pd.Interval | pd.Period) else x) for x in first)
+    if any(isinstance(each, pd.Interval) for each in first) and len(distinct) <= most:
+        order = np.argsort(seen)  # as their names sort
+        codes, seen = np.r_[np.argsort(order), -1][codes], tuple(sorted(seen))
     if len({isinstance(label, str) for label in seen}) > 1:
         raise DataError(f"{where} mixes numbers and text ({listing(map(repr, seen))}). Use one.")
     return codes, seen

@@ -1,6 +1,7 @@
 """Classes: the one place where a user's labels become indices."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
 from math import isfinite
@@ -14,6 +15,7 @@ Label = bool | int | float | str
 
 MAX_CLASSES = 2_000
 
+_STRAY_ROWS, _STRAY_SHARE = 10, 0.002
 _OPPOSITES = {"no": "yes", "false": "true", "0": "1", "-1": "1", "1": "0"}
 
 
@@ -53,6 +55,11 @@ def meaning(label: Label) -> Decimal | str:
     except InvalidOperation:
         return text
     return number if number.is_finite() else text
+
+
+def name_words(name: str) -> list[str]:
+    """The words of a column's name in lower case: customer and id, for customerID."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def opposite(label: Label) -> Label:
@@ -168,4 +175,27 @@ def refuse_non_classes(labels: Sequence[Label], where: str, rows: int | None = N
     raise DataError(
         f"There are {cause}, in {where} ({listing(map(spelt, labels), most=4)}). It looks like an "
         "id or a measurement. Name the column that holds the classes, or put the values in bands."
+    )
+
+
+def stray_labels(rows: Mapping[Label, int]) -> list[str]:
+    """The rare labels that look like slips, given each label's rows.
+
+    A slip is a word among numbers or among yes and no, or a common label in another letter case.
+    """
+    total = sum(rows.values())
+    most = min(max(_STRAY_ROWS, _STRAY_SHARE * total), 0.02 * total)
+    common = {spelt(label).casefold().rstrip(".") for label in rows if rows[label] > most}
+    rare = [label for label in rows if isinstance(label, str) and rows[label] <= most]
+    are_numbers = all(isinstance(meaning(each), Decimal) for each in common)
+    are_answers = common in ({"yes", "no"}, {"true", "false"}, {"y", "n"})
+    return sorted(
+        label
+        for label in rare
+        if len(common) > 1
+        and (
+            are_answers
+            or (are_numbers and not isinstance(meaning(label), Decimal))
+            or label.casefold().rstrip(".") in common
+        )
     )

@@ -3,6 +3,12 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TypedDict
+
+
+class WarningEntry(TypedDict):
+    code: str
+    message: str
 
 
 @dataclass(frozen=True)
@@ -11,6 +17,17 @@ class Notice:
 
     code: str
     message: str
+    example: str = ""  # a cell, which may be personal: it is shown, and never saved
+
+    @property
+    def saved(self) -> WarningEntry:
+        """As a report holds it."""
+        return {"code": self.code, "message": self.message}
+
+    def __str__(self) -> str:
+        return (
+            f"{self.message} One such cell is {self.example!r}." if self.example else self.message
+        )
 
 
 class SparkcmWarning(UserWarning):
@@ -19,4 +36,4 @@ class SparkcmWarning(UserWarning):
 
 def warn(notices: Iterable[Notice]) -> None:
     for notice in notices:
-        warnings.warn(notice.message, SparkcmWarning, stacklevel=3)
+        warnings.warn(str(notice), SparkcmWarning, stacklevel=3)

@@ -48,7 +48,6 @@ class Tuned:
 def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = False) -> Tuned:
     """`trusted` scores come from our own learner, so their order is not in doubt."""
     classes = scores.classes
-    goal.refuse_weights(scores.class_counts)
     scores = under_priors(scores, goal.priors)
     run = _run(goal, order_given, trusted, scores)
     if isinstance(run, PlainRun) and not goal.is_constrained:
@@ -126,9 +125,9 @@ def _advice(goal: Goal, classes: Classes, counts: Floats) -> Iterator[Notice]:
             )
             yield Notice(
                 "constant_rule",
-                f"The best rule found is nearly constant: it gives {shares[usual]:.1%} of the tuning "
-                f"rows the same decision, {classes.name(usual)}. That meets any bound on a gap, "
-                f"and is of little use. Loosen the bound{way_out}.",
+                f"The best rule found is nearly constant: it gives {shares[usual]:.1%} of the "
+                f"tuning rows the same decision, {classes.name(usual)}. That meets any bound on "
+                f"a gap, and is of little use. Loosen the bound{way_out}.",
             )
     if goal.metric.one_sided and not goal.constraints:
         yield Notice(

@@ -8,7 +8,7 @@ from sparkcm.core.errors import DataError, FileError, NoRowsError, listing
 from sparkcm.core.notices import Notice
 from sparkcm.engines.rows import Engine, Table
 from sparkcm.files import csv, json_rows, libsvm
-from sparkcm.files.dialect import MAX_COLUMNS, Sample, decimal_mark, sniff
+from sparkcm.files.dialect import MAX_COLUMNS, Sample, decimal_mark, sampled_dates, sniff
 from sparkcm.files.formats import ReadOptions, common_format
 from sparkcm.files.locations import (
     TABLE_PREFIX,
@@ -20,8 +20,9 @@ from sparkcm.files.sheets import is_workbook
 from sparkcm.files.staging import require_settled
 from sparkcm.files.table_logs import committed
 from sparkcm.files.text import TextFile, decode, whole_lines
+from sparkcm.table.dates import date_orders
 
-_HEAD_BYTES, _LONGEST_HEAD = 256 << 10, 16 << 20
+_HEAD_BYTES, _LONGEST_HEAD, _TAIL_BYTES = 256 << 10, 16 << 20, 32 << 10
 _SAMPLED_FILES, _MOST_NOTICES = 32, 10
 
 # A smaller CSV file is read from end to end, so its cells may hold line breaks anywhere.
@@ -101,7 +102,9 @@ def _read_csv(engine: Engine, root: Location, files: list[Location], options: Re
         head, is_whole, encoding = _head(file, size, "utf-8" if is_sheet else options.encoding)
         first_line = re.split("[\r\n]", head, maxsplit=1)[0]
         delimiter = "," if is_sheet else options.delimiter or delimiters.get(first_line)
-        sample = sniff(head, is_whole, str(file), delimiter, options.header)
+        is_part = file.name.startswith("part-")  # which a program wrote, without totals
+        end = "" if is_whole or is_part else file.tail(_TAIL_BYTES).decode(encoding, "replace")
+        sample = sniff(head, is_whole, str(file), delimiter, options.header, end)
         if (dialect := sample.dialect).delimiter in first_line:
             delimiters[first_line] = dialect.delimiter
         if not dialect.delimiter.isascii():
@@ -118,9 +121,12 @@ def _read_csv(engine: Engine, root: Location, files: list[Location], options: Re
     if not samples:
         raise NoRowsError(f"'{root}' has a header but no rows. Check the export that made it.")
     _require_same_columns(parsers)
-    decimal = options.decimal or decimal_mark(samples, str(root), options.usual_decimal)
+    # A workbook's numbers have no mark of their own, and are written out with a point.
+    usual = "." if is_workbook(files[0].name) else options.usual_decimal
+    decimal = options.decimal or decimal_mark(samples, str(root), usual)
     rows = engine.read_chunks(texts).map(partial(csv.parse_chunks, parsers))
-    return Table(rows, "csv", decimal, tuple(notices[:_MOST_NOTICES]))
+    orders = date_orders(sampled_dates(samples))
+    return Table(rows, "csv", decimal, tuple(notices[:_MOST_NOTICES]), date_orders=orders)
 
 
 def _head(file: Location, size: int, encoding: str | None) -> tuple[str, bool, str]:

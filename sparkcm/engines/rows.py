@@ -14,6 +14,7 @@ from sparkcm.core.scores.sampling import Sampling
 from sparkcm.core.scores.source import Scores
 from sparkcm.files.locations import Location
 from sparkcm.files.text import TextFile
+from sparkcm.table.dates import DateOrder
 from sparkcm.table.kernels import Kernel, Summary, unchanged
 from sparkcm.table.schema import InputSchema
 from sparkcm.table.survey import GroupCounts, Origins, Survey
@@ -125,6 +126,8 @@ class Table:
     notices: tuple[Notice, ...] = ()
     metadata: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # Spark's, by column
     label_sets: Rows | None = None  # LIBSVM's rows, read with a list of labels in each
+    # By a column's name in lower case, where dates such as 31/01/2024 prove it.
+    date_orders: Mapping[str, DateOrder] = field(default_factory=dict)
 
     @property
     def is_text(self) -> bool:

@@ -30,6 +30,7 @@ class Output:
     mode: str = "error"  # or append, or overwrite
     inputs: Sequence[str] = ()  # which it must not change
     way_out: str = "--mode overwrite or --mode append"
+    own_columns: int = 0  # how many of the first columns came from the user
 
     def check(self) -> None:
         """Refuse what `write` would refuse, before any work is done."""
@@ -114,7 +115,7 @@ class Output:
         else:
             delimiter = "\t" if self._suffix == ".tsv" else ","
             header = csv_header(rows.schema.names, delimiter)
-            lines = rows.map(partial(csv_lines, delimiter))
+            lines = rows.map(partial(csv_lines, delimiter, self.own_columns))
         place, start = self._place, header
         if self.mode == "append":
             start = b""

@@ -14,8 +14,8 @@ import pyarrow.csv
 from sparkcm.core.arrays import Flags
 from sparkcm.core.errors import DataError
 from sparkcm.core.shortening import clipped
-from sparkcm.files.dialect import MAX_CELL, Dialect
-from sparkcm.files.text import CHUNK_BYTES, chunks_of, stacked
+from sparkcm.files.dialect import MAX_CELL, Dialect, single_spaced
+from sparkcm.files.text import CHUNK_BYTES, chunks_of, rest_of_line, stacked
 from sparkcm.table import cells
 from sparkcm.table.columns import positions
 
@@ -38,7 +38,7 @@ class CsvFile:
         try:
             for _ in range(self.dialect.lines_to_drop):
                 lines.readline()
-            while text := lines.read(size) + lines.readline():
+            while text := lines.read(size) + rest_of_line(lines, self.name):
                 yield self._closed(text.removeprefix("\ufeff"), lines).encode()
         except UnicodeError:
             raise DataError(
@@ -115,7 +115,11 @@ class CsvFile:
             if _matches(standard, rf"{before}{cell}\z"):
                 break
             more = [""]
-            while '"' not in more[-1] and len(more) < MAX_CELL and (line := lines.readline()):
+            while (
+                '"' not in more[-1]
+                and len(more) < MAX_CELL
+                and (line := rest_of_line(lines, self.name))
+            ):
                 more.append(line)
             text += "".join(more)
             if (
@@ -136,6 +140,8 @@ class CsvFile:
         """Without backslashes as escapes, and without spaces after the delimiters."""
         if self.dialect.escape == "\\":
             text = re.sub(r'(?s)"(?:[^"\\]|\\.)*"', _with_doubled_quotes, text)
+        if self.dialect.padded and self.dialect.delimiter == " ":
+            return single_spaced(text)
         if self.dialect.padded:
             starts = f"(?<![^{re.escape(self.dialect.delimiter)}\r\n])"
             text = re.sub(f'{starts} *("[^"]*(?:""[^"]*)*")|{starts} +', r"\1", text)

@@ -8,10 +8,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate, takewhile
 
+import numpy as np
+import pyarrow as pa
+
 from sparkcm.core.errors import DataError, counted, listing
 from sparkcm.core.notices import Notice
 from sparkcm.core.shortening import clipped
-from sparkcm.table.cells import MISSING, number_pattern
+from sparkcm.table.cells import MISSING, number_pattern, numbers
 
 MAX_COLUMNS = 20_000
 MAX_CELL = 1 << 20
@@ -20,6 +23,7 @@ _DELIMITERS = ",;|\t"
 _SNIFFED_CHARACTERS, _FEWEST_SNIFFED_LINES = 8_000, 4
 _MAX_TITLES = 50
 _NUMBER = {mark: re.compile(number_pattern(mark)) for mark in ".,"}
+_SLASHED = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d{4}")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 Row = tuple[str, ...]
@@ -31,7 +35,7 @@ class Dialect:
 
     delimiter: str
     escape: str
-    padded: bool  # a space follows each delimiter
+    padded: bool  # a space follows each delimiter; or if that is a space, any number do
     names: Row
     width: int  # cells in a row: more than the names where rows end in delimiters
     repeatable: tuple[Row, ...]  # the header, titles and totals, skipped wherever they stand
@@ -45,15 +49,23 @@ class Sample:
     dialect: Dialect
     rows: list[Row]
     notices: list[Notice]
+    last_rows: list[Row]  # of a file that is longer than the sample
 
 
-def sniff(text: str, whole: bool, file: str, delimiter: str | None, header: bool) -> Sample:
-    """The dialect of a file that begins with `text`, which is all of it if `whole`."""
+def sniff(
+    text: str, whole: bool, file: str, delimiter: str | None, header: bool, end: str = ""
+) -> Sample:
+    """The dialect of a file that begins with `text`, which is all of it if `whole`.
+
+    Otherwise `end` is the text of its last bytes.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     if hint := re.match(r'"?sep=([^"\r\n])"?\1*[\r\n]', text):
         delimiter = delimiter or hint[1]
+    if padded := delimiter in (None, " ") and _is_aligned(text, whole):
+        text, end, delimiter = single_spaced(text), single_spaced(end), " "
     delimiter = delimiter or _likely_delimiter(text)
-    padded = delimiter != " " and text.count(delimiter + " ") > 0.8 * text.count(delimiter)
+    padded |= delimiter != " " and text.count(delimiter + " ") > 0.8 * text.count(delimiter)
     escape, lines = _parse(text, whole, file, delimiter, padded)
     if not (rows := list(lines.values())):
         raise DataError(f"'{file}' is empty. Check the export that made it.")
@@ -65,14 +77,16 @@ def sniff(text: str, whole: bool, file: str, delimiter: str | None, header: bool
 
     start = _header_index(rows, width, file) + 1 if header else _titles(rows, width, bool(hint))
     above, body = rows[:start], rows[start:]
-    totals = body[-1:] if whole and _ends_in_totals(body) else []
-    body = [row for row in body[: len(body) - len(totals)] if row not in above]
+    last = [] if whole else _last_rows(end, delimiter)
+    strays = (body + last)[-1:] if _ends_in_totals(body + last) else []
+    strays += [row for row in body[:1] if header and width > 1 and _is_ruled(row)]
+    body = [row for row in body if row not in above and row not in strays]
     written = above[-1] if header else ("",) * width
     used = max(map(_extent, [written, *body]))
     if len(written) < used <= width or _extent(written) > width:
         width = used = len(written)  # the header is right, and the rows are not
     for line, row in lines.items():
-        if len(row) != width and row not in above and row not in totals:
+        if len(row) != width and row not in above and row not in strays:
             raise DataError(
                 f"Line {line:,} of '{file}' has {counted(len(row), 'cell')}, not {width}: "
                 f"{clipped(delimiter.join(row), 80)!r}. Fix or remove it, put quotes around cells "
@@ -80,15 +94,35 @@ def sniff(text: str, whole: bool, file: str, delimiter: str | None, header: bool
             )
 
     names, notices = _unique_names(written[:used], file)
-    if stray := above[bool(hint) : -1 if header else None] + totals:
+    if stray := above[bool(hint) : -1 if header else None] + strays:
         shown = listing((repr(" ".join(filter(None, row))) for row in stray), most=3)
-        message = f"Skipped {counted(len(stray), 'title or totals line')} of '{file}': {shown}."
+        message = (
+            f"Skipped {counted(len(stray), 'title, units or totals line')} of '{file}': {shown}."
+        )
         notices.append(Notice("skipped_lines", message))
     is_named = not header or any(map(str.isalpha, "".join(written)))
-    repeatable = tuple(row for row in (*above, *totals) if is_named or row != written)
+    repeatable = tuple(row for row in (*above, *strays) if is_named or row != written)
     lines_to_drop = 0 if is_named else list(lines)[start - 1]
     dialect = Dialect(delimiter, escape, padded, names, width, repeatable, lines_to_drop)
-    return Sample(dialect, body, notices)
+    return Sample(dialect, body, notices, [row for row in last if len(row) == width])
+
+
+def single_spaced(text: str) -> str:
+    """Columns that are aligned with spaces or tabs, with just one space between them."""
+    trimmed = re.sub(r'("[^"]*")|(?<![^\r\n])[ \t]+|[ \t]+(?![^\r\n])', r"\1", text)
+    return re.sub(r'("[^"]*")|[ \t]{2,}|\t', lambda found: found[1] or " ", trimmed)
+
+
+def sampled_dates(samples: list[Sample]) -> pa.Table:
+    """The sampled cells of the columns that begin with a date like 31/01/2024."""
+    dates: dict[str, list[str]] = {}
+    for each in samples:
+        firsts = zip(each.dialect.names, zip(*each.rows[:50], strict=False), strict=False)
+        for at, (name, column) in enumerate(firsts):
+            if any(map(_SLASHED.match, column)):
+                dates.setdefault(name, []).extend(row[at] for row in each.rows + each.last_rows)
+    most = max(map(len, dates.values()), default=0)
+    return pa.table({name: cells + [""] * (most - len(cells)) for name, cells in dates.items()})
 
 
 def decimal_mark(samples: list[Sample], file: str, usual: str | None = None) -> str:
@@ -115,6 +149,30 @@ def decimal_mark(samples: list[Sample], file: str, usual: str | None = None) -> 
     else:
         return "," if list(proofs) == [","] else "."
     raise DataError(f"'{file}' {problem}. Name the decimal mark with --decimal . or --decimal ,")
+
+
+def _is_aligned(text: str, whole: bool) -> bool:
+    """Whether spaces alone cut every line into as many cells, some of which are numbers."""
+    lines = text[: 4 * _SNIFFED_CHARACTERS].splitlines()
+    lines = lines if whole and len(text) <= 4 * _SNIFFED_CHARACTERS else lines[:-1] or lines
+    lines = [re.sub('"[^"]*"', "_", line) for line in lines if line.strip()]
+    rows, bare = [line.split() for line in lines], "\n".join(lines)
+    if re.search("[,;|]", bare) or ("  " if "\t" in bare else " ") not in bare:
+        return False
+    is_even = len(set(map(len, rows))) == 1 and len(rows[0]) > 1
+    return is_even and (len(rows[0]) > 3 or any(map(_is_number, rows[-1])))
+
+
+def _last_rows(end: str, delimiter: str) -> list[Row]:
+    """The first line may be cut, and is left out."""
+    lines = re.split(r"[\r\n]+", end.replace("\0", ""))[1:]
+    rows = (tuple(map(str.strip, next(csv.reader([x], delimiter=delimiter), ()))) for x in lines)
+    return [row for row in rows if any(row)]
+
+
+def _is_ruled(row: Row) -> bool:
+    """Whether it is a line of dashes, as under a header whose columns have no units."""
+    return all(re.fullmatch(r"[-–—=_+ ]*|[\[(]-+[\])]", cell) for cell in row)
 
 
 def _likely_delimiter(text: str) -> str:
@@ -249,11 +307,21 @@ def _recurs(row: Row, rows: list[Row]) -> bool:
 
 
 def _ends_in_totals(body: list[Row]) -> bool:
+    """Whether the last row begins with a word for a total, and is unlike the rows above it."""
     if len(body) < 3 or not _TOTAL.fullmatch(next(filter(None, body[-1]))):
         return False
-    firsts = tuple(row[0] for row in body[:-1])
-    is_odd = _filled(body[-1]) < min(map(_filled, body[-4:-1])) or _mostly_numbers(firsts)
-    return is_odd and not any(map(_TOTAL.fullmatch, firsts))
+    *others, last = body
+    firsts = tuple(row[0] for row in others)
+    if any(map(_TOTAL.fullmatch, firsts)):
+        return False
+    if _filled(last) < min(map(_filled, others[-3:])) or _mostly_numbers(firsts):
+        return True
+    columns = zip(*(row for row in body if len(row) == len(last)), strict=True)
+    values = (numbers(pa.array(each), mark) for each in columns for mark in ".,")
+    return any(
+        abs(x[-1]) >= 0.99 * abs(np.nansum(x[:-1])) > np.nanmax(np.abs(x[:-1]), initial=0)
+        for x in values
+    )
 
 
 def _unique_names(written: Row, file: str) -> tuple[Row, list[Notice]]:

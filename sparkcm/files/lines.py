@@ -10,13 +10,18 @@ from sparkcm.table import cells
 from sparkcm.table.sparse_rows import SparseRows
 from sparkcm.table.vectors import is_ml_vector, is_sparse, is_vector, lists, offsets_of
 
+_FORMULA = r"(?s:[-+=@\t\r].)"  # a sign alone is text to a spreadsheet
+_NUMBER = r"^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+
 
 def csv_header(names: list[str], delimiter: str) -> bytes:
     return f"{delimiter.join(_quoted(pa.array(names), delimiter).to_pylist())}\n".encode()
 
 
-def csv_lines(delimiter: str, batch: pa.RecordBatch) -> pa.RecordBatch:
-    columns = [_quoted(_text(column), delimiter) for column in batch.columns]
+def csv_lines(delimiter: str, theirs: int, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The first columns are the user's, and come back as they were. Text in the rest is guarded."""
+    texts = [*map(_text, batch.columns[:theirs]), *map(_guarded, batch.columns[theirs:])]
+    columns = [_quoted(each, delimiter) for each in texts]
     return _joined(pc.binary_join_element_wise(*columns, delimiter, null_handling="replace"))
 
 
@@ -28,6 +33,26 @@ def libsvm_lines(batch: pa.RecordBatch) -> pa.RecordBatch:
 def size_of_lines(batch: pa.RecordBatch) -> int:
     """In bytes, once each cell has its line end."""
     return (pc.sum(pc.binary_length(batch["lines"])).as_py() or 0) + len(batch)
+
+
+def without_guards(values: pa.Array) -> pa.Array:
+    """Cells as they were before `csv_lines` guarded them."""
+    if values.type != pa.string():
+        return values
+    return pc.replace_substring_regex(values, f"^'({_FORMULA})", r"\1")
+
+
+def _guarded(column: pa.Array) -> pa.Array:
+    """With an apostrophe before text that a spreadsheet would take for a formula."""
+    if column.type != pa.string():
+        return _text(column)
+    distinct = column.dictionary_encode()
+    texts = distinct.dictionary
+    is_formula = pc.and_not(
+        pc.match_substring_regex(texts, f"^{_FORMULA}"), pc.match_substring_regex(texts, _NUMBER)
+    )
+    guarded = pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)
+    return guarded.take(distinct.indices)
 
 
 def _joined(lines: pa.Array) -> pa.RecordBatch:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from errno import EDQUOT, ENOSPC
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import IO, Any
@@ -25,6 +26,9 @@ DISK_FULL = "The disk is full. Free some space."
 
 _APPEND_JOURNAL = "_SPARKCM_APPENDING"  # an earlier release left it where an append was killed
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
+
+
+_LARGEST_UNPACKED = 32 << 20
 
 
 class Location(ABC):
@@ -116,6 +120,17 @@ class Location(ABC):
         """The first bytes, decompressed."""
         with reporting(self, "read"), self.open() as stream:
             return decompressed(stream, str(self)).read(size)
+
+    def tail(self, size: int) -> bytes:
+        """The last bytes, decompressed. A large compressed file has none that are quick to get."""
+        is_packed = sheets.is_workbook(self.name) or compression_of(self.name)
+        if is_packed and self.size() > _LARGEST_UNPACKED:
+            return b""
+        start, last = 0 if is_packed else max(self.size() - size, 0), b""
+        with reporting(self, "read"), self.open(start) as stream:
+            for piece in iter(partial(decompressed(stream, str(self)).read, 1 << 20), b""):
+                last = (last + piece)[-size:]
+        return last
 
     def files_below(self) -> dict[str, "Location"]:
         """By their names relative to this folder, without those that Spark hides."""

@@ -18,7 +18,7 @@ from sparkcm.files.locations import Location
 from sparkcm.files.locking import exclusive
 from sparkcm.files.staging import is_taken, protect, replace_file, swap, workspace_for
 
-VERSION = 3
+VERSION = 4
 INPUT, RULE, REPORT, PAGE = "input.json", "rule.json", "report.json", "report.html"
 MANIFEST, STAGE = "manifest.json", "spark"
 

@@ -5,19 +5,19 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, AnyStr
 
 import numpy as np
 import pyarrow as pa
 
-from sparkcm.core.errors import FileError, OptionError
+from sparkcm.core.errors import DataError, FileError, OptionError
 from sparkcm.files.locations import Location, compression_of, decompressed, reporting
 
 CHUNKS = pa.schema({"file": pa.int32(), "chunk": pa.large_binary()})
 CHUNK_BYTES, _LARGEST_CHUNK = 2 << 20, 16 << 20
 SPARKS_CODECS = ("gz", "bz2")
 RAW_SEPARATOR = "\n"  # at which Spark cuts the bytes of a file whose lines it cannot tell
-_USUAL_LINE = 64 << 10
+_USUAL_LINE, LONGEST_LINE = 64 << 10, 64 << 20
 
 Cut = Callable[[IO[bytes]], Iterator[bytes | pa.Buffer]]
 
@@ -81,11 +81,21 @@ def whole_lines(stream: IO[bytes]) -> Iterator[pa.Buffer]:
         chunk = pa.allocate_buffer(size + _USUAL_LINE, resizable=True)
         if not (filled := stream.readinto(memoryview(chunk).cast("B")[:size])):  # type: ignore[attr-defined]
             return
-        rest = stream.readline()
+        rest = rest_of_line(stream, getattr(stream, "name", "the input"))
         chunk.resize(filled + len(rest))
         memoryview(chunk).cast("B")[filled:] = rest
         yield chunk
         size = min(size + size // 8, _LARGEST_CHUNK)
+
+
+def rest_of_line(stream: IO[AnyStr], name: str) -> AnyStr:
+    """A line that is too long is refused before all of it is read."""
+    if len(line := stream.readline(LONGEST_LINE)) == LONGEST_LINE:
+        raise DataError(
+            f"'{name}' has a line of over {LONGEST_LINE >> 20} MiB, which is the limit. Shorten "
+            "its longest cell, or remove it."
+        )
+    return line
 
 
 def chunks_of(batch: pa.RecordBatch) -> Iterator[tuple[int, bytes]]:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sparkcm.core.arrays import Floats
+from sparkcm.core.arrays import Floats, in_float32
 from sparkcm.core.errors import SetupError
 from sparkcm.core.extras import require_extra
 from sparkcm.learners.kept_features import KeptFeatures
@@ -82,12 +82,13 @@ class BoosterScorer(PlainScorer):
 
     def _matrix(self, vectors: pa.StructArray) -> Any:
         if self.is_dense and (matrix := as_matrix(vectors)) is not None:
-            return matrix
+            return in_float32(matrix)
         from scipy.sparse import csr_matrix
 
         rows, width = self._features.rows(vectors), self._features.width
-        parts = rows.values, rows.indices, rows.offsets
-        return rows.to_matrix(width) if self.is_dense else csr_matrix(parts, (len(rows), width))
+        if self.is_dense:
+            return in_float32(rows.to_matrix(width))
+        return csr_matrix((in_float32(rows.values), rows.indices, rows.offsets), (len(rows), width))
 
     @cached_property
     def _features(self) -> KeptFeatures:

@@ -8,7 +8,7 @@ import numpy as np
 import xgboost
 from scipy.sparse import csr_matrix
 
-from sparkcm.core.arrays import Flags, Floats
+from sparkcm.core.arrays import Flags, Floats, in_float32
 from sparkcm.engines.rows import Rows
 from sparkcm.learners.booster_scorer import BoosterScorer, installed_release
 from sparkcm.learners.compaction import fit_compaction
@@ -64,9 +64,12 @@ class BoosterFit:
 
     def matrix(self, examples: Examples) -> xgboost.DMatrix:
         features = examples.features
-        if not examples.is_dense:
+        if examples.is_dense:
+            features = in_float32(features)
+        else:
             features = csr_matrix(features)  # XGBoost takes no csr_array
-            features = features.astype(np.float32).toarray() if self.is_dense else features
+            features.data = in_float32(features.data)
+            features = features.toarray() if self.is_dense else features
         return xgboost.DMatrix(features, examples.labels, weight=examples.weights)
 
 

@@ -222,7 +222,7 @@ class SavedModel(Transformer):
     def _table(self, rows: Any, verb: str) -> AbstractContextManager[Table]:
         if is_spark_frame(rows):
             return spark_table(rows, verb, self._model.spec)
-        return nullcontext(Table(LocalEngine().rows_of(as_arrow(rows))))
+        return nullcontext(LocalEngine().table_of(as_arrow(rows)))
 
     def _decided(self, rows: Any, reasons: Reasons | None = None) -> list[pa.RecordBatch]:
         """At least one batch, of the columns that the kernels add."""
@@ -231,12 +231,11 @@ class SavedModel(Transformer):
         model = self._model
         if isinstance(rows, list | tuple) and not rows:
             rows = {name: [] for name in model.input_columns}
-        table = Table(
-            LocalEngine().rows_of(
-                as_arrow(rows, model.input_columns) if model.spec.limit is None else as_arrow(rows)
-            )
-        )
-        decided, outcome = watched(table, model, self._decider, self._usual, reasons)
+        cells = as_arrow(rows, model.input_columns if model.spec.limit is None else None)
+        features = model.schema.encoder.features if model.schema.encoder else ()
+        table = LocalEngine().table_of(cells, [x.column for x in features if x.kind == "date"])
+        decider = decider_of(model, table) if table.date_orders else self._decider
+        decided, outcome = watched(table, model, decider, self._usual, reasons)
         assert isinstance(decided, LocalRows)
         decided = decided.select(
             [x for x in decided.schema.names if x.startswith(OURS) and x != FEATURES]

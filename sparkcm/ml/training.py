@@ -28,6 +28,7 @@ from sparkcm.multilabel import dispatch
 from sparkcm.pipeline import train as pipeline
 from sparkcm.pipeline.costs import read_costs
 from sparkcm.pipeline.spec import DRIVER_ROWS, Job, Spec, time_text
+from sparkcm.table.dates import date_orders
 
 
 def train(
@@ -221,7 +222,8 @@ def _table(engine: LocalEngine | SparkEngine, source: Any, options: ReadOptions)
     if isinstance(engine, SparkEngine) and is_spark_frame(source):
         table = engine.table_of(require_batch(source, "train"))
     else:
-        table = Table(engine.rows_of(as_arrow(source)))
+        cells = as_arrow(source)
+        table = Table(engine.rows_of(cells), date_orders=date_orders(cells))
     return replace(table, decimal=options.decimal)
 
 

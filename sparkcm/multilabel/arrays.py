@@ -17,7 +17,7 @@ from sparkcm.core.notices import warn
 from sparkcm.core.progress import Clock
 from sparkcm.core.reports.report import Report
 from sparkcm.core.rules.rule import Rule
-from sparkcm.core.scores.class_order import require_named_order
+from sparkcm.core.scores.class_order import named_by, require_named_order
 from sparkcm.core.scores.matrix import as_numbers, column_names
 from sparkcm.core.threads import in_threads
 from sparkcm.core.user_arrays import as_weights
@@ -63,6 +63,10 @@ def tune(
     """`sparkcm.tune` describes the parameters."""
     _refuse(others)
     clock, goal = Clock(), Goal.of(metric, constraints, top, solver, seed)
+    if classes is None and isinstance(labels, pd.DataFrame) and labels.columns.is_unique:
+        own = {str(name): name for name in labels.columns}
+        if len(own) > 1 and (named := named_by(column_names(probabilities), Labels(tuple(own)))):
+            labels = labels[[own[str(name)] for name in named.labels]]
     blocks = _blocks(probabilities, labels, weights, ids)
     found, names = survey(blocks).checked(skips(handle_invalid)), column_names(labels)
     known = Labels(tuple(names or range(found.labels)))

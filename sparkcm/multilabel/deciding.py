@@ -41,14 +41,14 @@ class Decider:
     as_text: bool = False  # for CSV, which has no lists
 
     @staticmethod
-    def of(model: Model, outputs: Outputs, decimal: str | None = None) -> "Decider":
+    def of(model: Model, outputs: Outputs, table: Table | None = None) -> "Decider":
         assert isinstance(model.policy, SetPolicy)
         if outputs.probability_columns and len(model.policy.classes) > MAX_CLASSES:
             raise OptionError(
                 f"Probabilities are given for at most {MAX_CLASSES:,} labels, since they are "
                 "dense. Ask for the decisions alone."
             )
-        reader = reader_of(model, decimal)
+        reader = reader_of(model, table)
         return Decider(reader, model.policy.atom, outputs, model.label_type, model.spec.skip)
 
     @cached_property
@@ -158,7 +158,7 @@ def predict(
 ) -> Outcome:
     """As `pipeline.predict.predict`. The outcome counts the rows by how many labels they got."""
     table = with_sets(table)
-    decider = Decider.of(model, outputs_of(model, probabilities), table.decimal)
+    decider = Decider.of(model, outputs_of(model, probabilities), table)
     decider = replace(decider, as_text=as_text)
     decider.require_free(table.rows.schema.names)
     if as_text and len(decider.names) == 1:

@@ -26,6 +26,7 @@ from sparkcm.multilabel.tuning import tune_blocks
 from sparkcm.pipeline.evaluate import require_constraints
 from sparkcm.pipeline.inputs import field_of, fit_encoder, with_scores
 from sparkcm.pipeline.model import Model, typed_schema
+from sparkcm.pipeline.predict import schema_for
 from sparkcm.pipeline.spec import Job, Spec
 from sparkcm.pipeline.split import RowSplitter
 from sparkcm.pipeline.times import settle_missing_times, split_at, timed_for, with_times
@@ -94,10 +95,10 @@ def evaluate(table: Table, model: Model, source: str | None) -> ReportData:
     return account.report(clock)
 
 
-def reader_of(model: Model, decimal: str | None = None) -> Reader:
+def reader_of(model: Model, table: Table | None = None) -> Reader:
     assert model.scorer is None or isinstance(model.scorer, LinearScorer)
     scorer = Marginals(model.scorer) if model.scorer else None
-    reader = _reader(model.schema.for_file(decimal), model.spec, model.policy.classes.labels)
+    reader = _reader(schema_for(model, table), model.spec, model.policy.classes.labels)
     return replace(reader, scorer=scorer)
 
 
@@ -225,7 +226,7 @@ def _split(job: Job, table: Table, reader: Reader) -> tuple[Table, Table]:
     spec, share = job.spec, job.test_share
     order = [SET, *spelt_as_in(table.rows.schema.names, filter(None, [spec.weight_col]), "weight")]
     rows = table.rows.map(lambda batch: with_strata(reader.sets(batch), batch))
-    rows = RowSplitter(spec.seed, TEST, bool(spec.id_col), order).place(rows)
+    rows = RowSplitter(spec.seed, TEST, bool(spec.id_col), order, label=SET).place(rows)
     training, test = (between(rows, 1 - share, 1, inside) for inside in (False, True))
     if test.is_empty() or training.is_empty():
         raise DataError(
@@ -239,7 +240,7 @@ def _tested_on(table: Table, model: Model, notices: list[Notice]) -> Evaluation:
     """One pass; and one more over raw columns, for cells that would be taken as empty."""
     assert isinstance(model.policy, SetPolicy)
     table, spec = with_sets(table), model.spec
-    reader, names = reader_of(model, table.decimal), table.rows.schema.names
+    reader, names = reader_of(model, table), table.rows.schema.names
     schema, ids = (
         reader.schema,
         [x for x in names if x.casefold() == (spec.id_col or "").casefold()],

@@ -132,7 +132,7 @@ def _from_one(sets: pa.ListArray) -> pa.ListArray:
 def _placed(rows: Rows, spec: Spec, survey: Survey, work: int) -> tuple[Rows, Schedule]:
     order = [SET, WEIGHT, *([TIME] if spec.time_col else [])]
     rows = rows.map(lambda batch: with_strata(batch[LABEL], batch))
-    rows = RowSplitter(spec.seed, SPLIT, bool(spec.id_col), order).place(rows)
+    rows = RowSplitter(spec.seed, SPLIT, bool(spec.id_col), order, label=SET).place(rows)
     if survey.rows <= DRIVER_ROWS:  # then the fit does not depend on how the rows came
         rows = rows.map(_with_content).sort([PLACE, _CONTENT, *order]).cache()
     schedule = Schedule(spec.holdout, spec.folds)

@@ -162,8 +162,8 @@ def as_sql(policy: SetPolicy, columns: Sequence[str], dialect: str) -> str:
         f"CASE WHEN {name} >= {sql.number(x)} THEN {language.label(f',{spelt(label)}')} ELSE '' END"
         for name, x, label in zip(names, atom.values, labels.labels, strict=True)
     ]
-    is_null = sql.balanced([f"{name} IS NULL" for name in names], "OR")
-    return f"CASE WHEN {is_null} THEN NULL ELSE SUBSTR({sql.balanced(cases, '||')}, 2) END"
+    is_valid = sql.balanced(list(map(sql.is_probability, names)), "AND")
+    return f"CASE WHEN {is_valid} THEN SUBSTR({sql.balanced(cases, '||')}, 2) END"
 
 
 def refuse_commas(labels: Sequence[Label], way_out: str) -> None:

@@ -18,7 +18,7 @@ from sparkcm.table.hashing import SAMPLE, hashed, salted
 from sparkcm.table.keys import content_keys
 
 _FEWEST_SCORES, _MOST_SCORES, _SCORES_A_LABEL = 2_000_000, 10_000_000, 500
-_FEWEST_ROWS = 100
+FEWEST_ROWS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +37,14 @@ class _Drawn:
 
 def draw(blocks: Blocks, survey: Survey, driver_rows: int, seed: int) -> Sample:
     """One pass."""
-    if driver_rows < min(_FEWEST_ROWS, survey.rows):
+    if driver_rows < min(FEWEST_ROWS, survey.rows):
         raise OptionError(
             "With several labels a row, top and sample_f1 search on a sample of the rows. Raise "
-            f"maxDriverRows to {_FEWEST_ROWS} or more."
+            f"maxDriverRows to {FEWEST_ROWS} or more."
         )
     scores = np.clip(_SCORES_A_LABEL * survey.labels, _FEWEST_SCORES, _MOST_SCORES)
     a_row = survey.entries / survey.rows
-    most = min(driver_rows, max(int(scores / max(a_row, 1)), _FEWEST_ROWS))
+    most = min(driver_rows, max(int(scores / max(a_row, 1)), FEWEST_ROWS))
     # Half of the sample goes to all rows alike, and half to the labels in equal parts.
     bonuses = divide(survey.weight / np.count_nonzero(survey.positives), survey.positives)
     lowest = partial(_lowest, most + 1)

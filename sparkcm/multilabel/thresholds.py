@@ -15,13 +15,15 @@ from sparkcm.core.labels import Label, spelt
 from sparkcm.core.scores.curve import corners
 from sparkcm.core.solvers.problem import TIE
 from sparkcm.multilabel.atoms import NEVER, Thresholds
-from sparkcm.multilabel.blocks import Blocks
-from sparkcm.multilabel.counting import Survey
+from sparkcm.multilabel.blocks import ArrayBlocks, Block, Blocks
+from sparkcm.multilabel.counting import Survey, count
+from sparkcm.multilabel.counting import survey as survey_of
 from sparkcm.multilabel.coupled import Coupled
 from sparkcm.multilabel.curves import Curves
 from sparkcm.multilabel.goal import Bound, SetMetric
 
 _COUPLED_REFINEMENTS = 1
+_CLEAR_GAIN = 0.003
 _PRIOR_PARTS, _SHARED_CUTS = (0, 0.5, 1), np.linspace(-7, 3, 101)
 _ROWS_OF_BELIEF = 100  # at which a label's own threshold counts for as much as the shared one
 
@@ -36,8 +38,10 @@ def thresholds(
     survey: Survey,
     labels: Sequence[Label],
     driver_rows: int,
+    are_separate: bool = False,
 ) -> Thresholds:
-    owner_of = _owners(metric, bounds, survey.labels)
+    """With `are_separate`, each label gets its own even where the metric pools them."""
+    owner_of = np.arange(survey.labels) if are_separate else _owners(metric, bounds, survey.labels)
     is_shared = not owner_of.any()
     own = [each for each in bounds if is_shared or not each.is_overall]
     overall = [each for each in bounds if each not in own]
@@ -60,6 +64,26 @@ def thresholds(
     if is_coupled and cuts is None:
         raise none_found(bounds)
     return Thresholds(curves.thresholds(curves.best(worths) if cuts is None else cuts))
+
+
+def do_better_apart(metric: SetMetric, sample: Sequence[Block], labels: Sequence[Label]) -> bool:
+    """Whether a threshold for each label beats a shared one, when each half tests the other's.
+
+    A shared one is best for calibrated scores, and far from it for scores from separate models.
+    """
+    halves = [
+        ArrayBlocks([each.take(np.flatnonzero(each.keys % 2 == side)) for each in sample])
+        for side in (0, 1)
+    ]
+    surveys = list(map(survey_of, halves))
+    if not all(each.positives.any() for each in surveys):
+        return False
+    gains = []
+    for half, found, other in zip(halves, surveys, halves[::-1], strict=True):
+        rules = [thresholds(metric, [], half, found, labels, found.rows, x) for x in (False, True)]
+        shared, separate = count(other, rules, len(labels))
+        gains.append(separate.merit(metric) - shared.merit(metric))
+    return min(gains) > 0 or sum(gains) / 2 > _CLEAR_GAIN
 
 
 def smoothed(metric: SetMetric, blocks: Blocks, survey: Survey, driver_rows: int) -> Thresholds:

@@ -9,8 +9,8 @@ from sparkcm.multilabel.counting import Survey, count, count_in_bags
 from sparkcm.multilabel.figures import Evaluation, most_probable
 from sparkcm.multilabel.goal import METRICS, Goal
 from sparkcm.multilabel.policy import Labels, SetPolicy
-from sparkcm.multilabel.sample import draw
-from sparkcm.multilabel.thresholds import none_found, smoothed, thresholds
+from sparkcm.multilabel.sample import FEWEST_ROWS, draw
+from sparkcm.multilabel.thresholds import do_better_apart, none_found, smoothed, thresholds
 from sparkcm.multilabel.top import top_k
 
 _ODDS = 2.0 ** np.arange(-2, 3)
@@ -36,7 +36,16 @@ def tune_blocks(
     elif solver == "smoothed":
         finalists = [smoothed(metric, blocks, survey, driver_rows)]
     elif solver == "threshold":
-        finalists = [thresholds(metric, bounds, blocks, survey, labels.labels, driver_rows)]
+        are_separate = (
+            metric.over == "pairs"
+            and driver_rows >= FEWEST_ROWS
+            and do_better_apart(
+                metric, draw(blocks, survey, driver_rows, goal.seed).blocks, labels.labels
+            )
+        )
+        finalists = [
+            thresholds(metric, bounds, blocks, survey, labels.labels, driver_rows, are_separate)
+        ]
     else:
         sample = ArrayBlocks(draw(blocks, survey, driver_rows, goal.seed).blocks)
         atoms: list[Atom] = [RowF1(float(odds)) for odds in _ODDS]

@@ -1,5 +1,6 @@
 """What a batch shows of the stream's columns and classes, before anything is learned from it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -25,11 +26,14 @@ from sparkcm.pipeline.inputs import (
 from sparkcm.table import cells
 from sparkcm.table.columns import with_columns
 from sparkcm.table.encoder import Feature
+from sparkcm.table.hashing import hashed_texts
 from sparkcm.table.inference import MAX_CATEGORIES, most_categories
 from sparkcm.table.schema import InputSchema
 from sparkcm.table.survey import WEIGHTLESS, Survey
+from sparkcm.table.vocabulary import FEWEST_ROWS, Vocabulary
 
 MOST_CLASSES = 200
+_HASHES, _MOST_SIGHTINGS = 2**20, 4_000  # so short a hash does not tell whose text it was
 
 
 def first_schema(job: StreamJob, table: Table, notices: list[Notice]) -> InputSchema:
@@ -40,7 +44,8 @@ def first_schema(job: StreamJob, table: Table, notices: list[Notice]) -> InputSc
         return with_scores(schema, table, inputs)
     encoder, doubts = fit_encoder(table, inputs, chosen=bool(job.inputs), may_vary=True)
     notices += doubts
-    return replace(schema, encoder=encoder)
+    features = _with_new_categories(encoder.features, table, [])
+    return replace(schema, encoder=replace(encoder, features=tuple(features)))
 
 
 def with_absent_keys(learned: Learned, table: Table) -> Table:
@@ -82,14 +87,29 @@ def _with_new_categories(
     words, most = vocabularies(table.rows, names, MAX_CATEGORIES), most_categories(len(names))
     for at, feature in enumerate(old):
         if feature.column in words:
-            known = feature.recomposed()
-            found = [known.get(text, text) for text in words[feature.column].commonest]
-            every = tuple(dict.fromkeys([*feature.categories, *found]))
-            features[at] = replace(feature, categories=every[: max(most, len(feature.categories))])
+            found, sightings = _common_enough(feature, words[feature.column])
+            every = (*feature.categories, *found)
+            categories = every[: max(most, len(feature.categories))]
+            features[at] = replace(feature, categories=categories, sightings=sightings)
             if len(every) > most:
                 message = f"Column '{feature.column}' has {most:,} categories, and takes no more."
                 notices.append(Notice("many_categories", message))
     return features
+
+
+def _common_enough(feature: Feature, words: Vocabulary) -> tuple[list[str], tuple[int, ...]]:
+    """The new categories that enough rows have had by now, and the sightings of the others."""
+    rows = dict.fromkeys(words.commonest, FEWEST_ROWS) | dict(words.rare)
+    texts = pa.array(list(rows), pa.string())
+    texts = texts.filter(feature.codes(texts) < 0)
+    hashes = (hashed_texts(cells.folded(texts)) % np.uint64(_HASHES)).tolist()
+    seen, found = Counter(feature.sightings), []
+    for text, short in zip(texts.to_pylist(), hashes, strict=True):
+        seen[short] += rows[text]
+        if seen[short] >= FEWEST_ROWS:
+            found.append(text)
+            del seen[short]
+    return sorted(found), tuple(seen.elements())[-_MOST_SIGHTINGS:]
 
 
 def still_empty(table: Table, names: Sequence[str]) -> list[str]:

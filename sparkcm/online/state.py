@@ -18,7 +18,7 @@ from sparkcm.core.scores.blocks import Block
 from sparkcm.learners.adagrad import Coefficients
 from sparkcm.table.schema import InputSchema
 
-VERSION = 1
+VERSION = 2
 
 _PLAIN = ("columns", "stand_in", "are_probabilities", "waiting", "dense_width")
 

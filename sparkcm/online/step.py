@@ -45,7 +45,7 @@ def _take_in(
         table = schema_growth.with_absent_keys(last, table)
         schema_growth.require_first_columns(last, table.rows.schema.names)
         before = schema_growth.with_new_features(job, last, table, notices)
-        schema = before.schema.for_file(table.decimal)
+        schema = before.schema.for_file(table.decimal, table.date_orders)
     notices += checked(table, schema)
     rows = table.rows.map(schema.read_labelled).cache()
     survey = Survey.of(rows.reduce(survey_cells()), schema.origins)

@@ -57,7 +57,7 @@ def with_actions(table: Table, model: Model, limit: Limit | None) -> Table:
         kept = batch.select([name for name in batch.schema.names if name not in _OF_DECIDING])
         return with_columns(kept, {ACTION: pa.array(actions, mask=actions < 0)})
 
-    rows = decided(table.rows, model, decider_of(model, table.decimal))
+    rows = decided(table.rows, model, decider_of(model, table))
     rows = limit.capped(rows) if limit else rows
     return replace(table, rows=rows.map(kernel).cache())
 

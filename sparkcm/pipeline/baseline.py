@@ -13,6 +13,7 @@ from sparkcm.core.labels import Label, find, spelt
 from sparkcm.core.notices import Notice
 from sparkcm.core.reports.evaluation import Rival
 from sparkcm.engines.rows import Table
+from sparkcm.files.lines import without_guards
 from sparkcm.pipeline.at_limit import ACTION, with_actions
 from sparkcm.pipeline.inputs import field_of
 from sparkcm.pipeline.limit import PERIOD, TURNED_AWAY, Limit
@@ -48,7 +49,9 @@ class Baseline:
                 f"The baseline column '{column}' holds {misfits.example!r}, which is not of the "
                 f"labels' type. Write its decisions as the labels in {schema.origins.label} are."
             )
-        rows = table.rows.map(lambda x: with_columns(x, {BASELINE: kind.read(x, decimal)}))
+        rows = table.rows.map(
+            lambda x: with_columns(x, {BASELINE: without_guards(kind.read(x, decimal))})
+        )
         fault = "The baseline's decision is missing", where(column)
         return _complete(replace(table, rows=rows), Rival(where(column)), fault, skip)
 
@@ -65,7 +68,7 @@ class Baseline:
                 f"The classes of {name} ({listing(theirs.labels)}) are not among this model's "
                 f"({listing(ours.labels)}), so the two cannot be compared."
             )
-        decider = decider_of(other, table.decimal)
+        decider = decider_of(other, table)
         notices = decider.schema.judge(
             table.rows.reduce(decider.schema.cell_counts(False, bool(other.policy.groups)))
         )

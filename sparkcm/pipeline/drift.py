@@ -151,8 +151,8 @@ def _cell_notice(
     if what == "unseen":
         return Notice(
             "unseen_categories",
-            f"Column '{name}' has an unseen category, such as {example!r}, {shares}. "
-            "Spell them as in the training file.",
+            f"Column '{name}' has an unseen category {shares}. Spell them as in the training file.",
+            example,
         )
     return Notice(
         "out_of_range",

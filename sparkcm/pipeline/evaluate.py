@@ -59,7 +59,7 @@ def judged_on(table: Table, model: Model, clock: Clock, baseline: Baseline | Non
     """A `baseline` is of the same table."""
     spec, policy, names = model.spec, model.policy, table.rows.schema.names
     model = replace(model, schema=model.schema.for_columns(names))
-    goal, decider = spec.judging(policy.reviews), decider_of(model, table.decimal)
+    goal, decider = spec.judging(policy.reviews), decider_of(model, table)
     has_ids = bool(spec.id_col) and str(spec.id_col).casefold() in map(str.casefold, names)
     rival, limit = baseline.rival if baseline else None, Limit.of(table, model)
     amounts = amount_columns(policy, goal, rival)

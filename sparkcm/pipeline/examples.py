@@ -30,7 +30,13 @@ class Examples:
     schedule: Schedule
 
     @staticmethod
-    def of(rows: Rows, spec: Spec, origins: Origins, indexed: Classes | None) -> "Examples":
+    def of(
+        rows: Rows,
+        spec: Spec,
+        origins: Origins,
+        indexed: Classes | None,
+        possible_rows: float | None,
+    ) -> "Examples":
         """`rows` are from `InputSchema.read_labelled`, with `KEY` and perhaps `TIME`."""
         groups: tuple[Label, ...] = ()
         if spec.group_col:
@@ -44,10 +50,9 @@ class Examples:
         class_counts, width = survey.class_counts(classes, spec.skip), survey.width() or 0
         refuse_one_class(class_counts.present(classes), origins.label)
         spec.goal.resolve(classes)
-        spec.goal.refuse_weights(class_counts)
 
         others = [WEIGHT, *(name for name in (GROUP, TIME) if name in rows.schema.names)]
-        splitter = RowSplitter(spec.seed, SPLIT, bool(spec.id_col), others)
+        splitter = RowSplitter(spec.seed, SPLIT, bool(spec.id_col), others, possible_rows)
         rows = splitter.place(rows.map(partial(valid_rows, classes)))
         entries = float(survey.counted(classes)[0]["entries"].sum())
         is_few = bool(class_counts.rows.sum() <= _SORTED_ROWS and entries <= _SORTED_ENTRIES)

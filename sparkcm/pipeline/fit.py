@@ -66,6 +66,7 @@ class Fitting:
     spec: Spec
     clock: Clock
     profiles: Mapping[str, Profile] = field(default_factory=dict)  # of raw feature columns
+    possible_rows: float | None = None  # how many different rows those allow
 
     def tune(self) -> tuple[Model, Account]:
         """On the scores that the schema names."""
@@ -103,7 +104,8 @@ class Fitting:
         """From the table's rows as `InputSchema.read_labelled` gives them, with their keys."""
         spec, clock, origins = self.spec, self.clock, self.schema.origins
         with clock.stage("read", "Checking the training rows"):
-            examples = Examples.of(rows, spec, origins, indexed_by(self.table, spec.label_col))
+            indexed = indexed_by(self.table, spec.label_col)
+            examples = Examples.of(rows, spec, origins, indexed, self.possible_rows)
         training, classes, schedule = examples.training, examples.classes, examples.schedule
         with clock.stage("learn", "Choosing the learner's settings"):
             judge = judge_by(spec.goal, classes)

@@ -1,7 +1,7 @@
 """The passes that settle what a table's columns are: the labels' types, and the features."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow as pa
@@ -75,7 +75,7 @@ def fit_labels(
 
     def label_type(name: str, role: str) -> LabelType:
         if role == "group" and (named := LabelType(name, role=role).among(names)).parts:
-            return named
+            return replace(named, keeps_zeros=True)
         column = field_of(table, name, role)
         kind = kind_of(column.type)
         if kind == "string" or table.is_text:
@@ -93,57 +93,85 @@ def with_scores(schema: InputSchema, table: Table, names: Sequence[str]) -> Inpu
     return replace(schema, scores=tuple(names), is_packed=is_packed)
 
 
+@dataclass(frozen=True)
+class ColumnFacts:
+    """What some columns hold. See `inference.infer` for `chosen` and `codes`."""
+
+    fields: list[pa.Field]
+    profiles: Mapping[str, Profile]
+    words: Mapping[str, Vocabulary]
+    chosen: bool
+    codes: Sequence[str]
+
+    @staticmethod
+    def of(
+        table: Table, names: Sequence[str], chosen: bool, codes: Sequence[str] = ()
+    ) -> "ColumnFacts":
+        """One pass, and another if any column may hold categories or ids."""
+        rows, schema = table.rows, table.rows.schema
+        fields = [schema.field(at) for at in positions(schema.names, names, "feature")]
+        found = profile(table, [each.name for each in fields if cells.is_scalar(each.type)])
+        doubtful = [x for x, each in found.items() if inference.needs_vocabulary(x, each, chosen)]
+        doubtful = list(dict.fromkeys([*doubtful, *codes]))
+        spelt = rows.map(partial(_with_codes, codes, table.decimal or ".")) if codes else rows
+        words = vocabularies(spelt, doubtful, inference.most_categories(len(doubtful)), codes)
+        return ColumnFacts(fields, found, words, chosen, codes)
+
+    def features(self, may_vary: bool = False) -> inference.Inferred:
+        return inference.infer(
+            self.fields, self.profiles, self.words, self.chosen, may_vary, self.codes
+        )
+
+    def encoder(self, rows: Rows, may_vary: bool = False) -> tuple[Encoder, list[Notice]]:
+        """A vector that is joined to other features takes a pass over the `rows`."""
+        features, caveats, left_out = self.features(may_vary)
+        if not features:
+            raise no_features(left_out)
+        if len(features) > 1:
+            features = [_sized(rows, f) if f.kind == "vector" else f for f in features]
+        return Encoder(tuple(features)), [*caveats, *left_out]
+
+
+def no_features(notices: Sequence[Notice]) -> DataError:
+    reasons = "".join(f" {notice.message}" for notice in notices)
+    return DataError(f"No column can serve as a feature.{reasons} Add columns that vary.")
+
+
 def fit_encoder(
     table: Table,
     names: Sequence[str],
     chosen: bool = False,
     may_vary: bool = False,
     codes: Sequence[str] = (),
-    profiled: Mapping[str, Profile] | None = None,
 ) -> tuple[Encoder, list[Notice]]:
-    """See `inference.infer` for `chosen`, `may_vary` and `codes`. `profiled` spares a pass."""
-    rows, schema = table.rows, table.rows.schema
-    fields = [schema.field(at) for at in positions(schema.names, names, "feature")]
-    profiled = profile_scalars(table, names) if profiled is None else profiled
-    doubtful = [x for x, each in profiled.items() if inference.needs_vocabulary(x, each, chosen)]
-    doubtful = list(dict.fromkeys([*doubtful, *codes]))
-    spelt = rows.map(partial(_with_codes, codes, table.decimal or ".")) if codes else rows
-    words = vocabularies(spelt, doubtful, inference.most_categories(len(doubtful)))
-    features, notices = inference.infer(fields, profiled, words, chosen, may_vary, codes)
-    if not features:
-        reasons = "".join(f" {notice.message}" for notice in notices)
-        raise DataError(f"No column can serve as a feature.{reasons} Add columns that vary.")
-    if len(features) > 1:
-        features = [_sized(rows, f) if f.kind == "vector" else f for f in features]
-    return Encoder(tuple(features)), notices
-
-
-def profile_scalars(table: Table, names: Sequence[str]) -> dict[str, Profile]:
-    schema = table.rows.schema
-    fields = map(schema.field, positions(schema.names, names, "feature"))
-    return profile(table, [each.name for each in fields if cells.is_scalar(each.type)])
+    """See `inference.infer` for `chosen`, `may_vary` and `codes`."""
+    return ColumnFacts.of(table, names, chosen, codes).encoder(table.rows, may_vary)
 
 
 def profile(table: Table, names: Sequence[str]) -> dict[str, Profile]:
     return table.rows.reduce(profiles(names, table.decimal or ".")) if names else {}
 
 
-def vocabularies(rows: Rows, names: Sequence[str], most: int) -> dict[str, Vocabulary]:
+def vocabularies(
+    rows: Rows, names: Sequence[str], most: int, codes: Sequence[str] = ()
+) -> dict[str, Vocabulary]:
     """One pass; and two more for a column that repeats more distinct texts than can be held."""
     if not names:
         return {}
     counts, total = rows.reduce(together(text_counts(names), added(len)))
-    words = {name: counts[name].vocabulary(most, total) for name in names}
+    words = {name: counts[name].vocabulary(most, total, name in codes) for name in names}
     if large := [x for x, each in words.items() if each.is_sampled and each.distinct < 0.9 * total]:
         loads = rows.reduce(bucket_loads(large))
         buckets = {name: fullest(each, 4 * most) for name, each in zip(large, loads, strict=True)}
         for name, each in rows.reduce(text_counts(large, buckets)).items():
-            words[name] = replace(words[name], commonest=each.vocabulary(most, total).commonest)
+            commonest = each.vocabulary(most, total, name in codes).commonest
+            words[name] = replace(words[name], commonest=commonest)
     return words
 
 
 def _with_codes(names: Sequence[str], decimal: str, batch: pa.RecordBatch) -> pa.RecordBatch:
-    return with_columns(batch, {name: cells.codes(batch[name], decimal) for name in names})
+    spelt = {name: cells.codes(batch[name], decimal, keeps_zeros=True) for name in names}
+    return with_columns(batch, spelt)
 
 
 def _sized(rows: Rows, feature: Feature) -> Feature:

@@ -51,6 +51,8 @@ class Limit:
             return None
         if not (isinstance(spec.limit, Integral) and spec.limit >= 0):
             raise OptionError(f"limit must be a whole number of at least 0, not {spec.limit!r}.")
+        if not isinstance(spec.per_col, str | None):
+            raise OptionError(f"per must be the name of one column, not {spec.per_col!r}.")
         if not policy.reviews and len(policy.classes) > 2:
             raise OptionError(
                 "A limit caps the rows sent to review, or the positive ones of two classes. "

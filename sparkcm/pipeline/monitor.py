@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -61,7 +61,7 @@ def monitor(
     actions = goal.actions(classes, model.policy.columns)
     metric, constraints = goal.bind(classes, actions)
     calibration = saved_calibration(report, classes)
-    names, decider = table.rows.schema.names, decider_of(model, table.decimal)
+    names, decider = table.rows.schema.names, decider_of(model, table)
     present, schema = {name.casefold() for name in names}, decider.schema
     is_labelled = schema.label.column.casefold() in present
     weight = schema.weight if (schema.weight or "").casefold() in present else None
@@ -120,7 +120,7 @@ def monitor(
         "reference": _reference(report, judge.metric.name),
         "assumes": _assumption(reference["rows"] if calibration or report.get("reference") else 0),
         "skipped_rows": skipped,
-        "warnings": list(map(asdict, notices)),
+        "warnings": [each.saved for each in notices],
         "periods": entries,
         "diagnostics": {
             "version": __version__,
@@ -289,7 +289,7 @@ def _entries(
         figures, notices = judge.figures(sums)
         drift = usual.of_cells(odd[name] | {ROWS: Found(figures["rows"])})
         notices = [*drift, *usual.of_decisions(sums.rows.sum(axis=(0, 2))), *notices]
-        yield {"period": shown, **figures, "warnings": list(map(asdict, notices))}
+        yield {"period": shown, **figures, "warnings": [each.saved for each in notices]}
 
 
 def _reference(report: ReportData, metric: str) -> dict[str, Any] | None:

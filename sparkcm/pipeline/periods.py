@@ -16,7 +16,7 @@ from sparkcm.pipeline.inputs import field_of
 from sparkcm.pipeline.times import with_times
 from sparkcm.table import cells
 from sparkcm.table.columns import TIME, where
-from sparkcm.table.dates import read_dates
+from sparkcm.table.dates import DateOrder, read_dates
 
 SPANS = ("day", "week", "month")
 _ALL = "all"
@@ -27,6 +27,7 @@ class Periods:
     column: str | None  # without one, all rows are one period
     every: str | None
     decimal: str
+    order: DateOrder | None = None  # of day and month
 
     @staticmethod
     def of(table: Table, by: str | None, every: str | None, decimal: str) -> "Periods":
@@ -43,7 +44,7 @@ class Periods:
                 "Name one of dates, numbers or text."
             )
         every = every or ("day" if pa.types.is_timestamp(field.type) else None)
-        return Periods(field.name, every, decimal)
+        return Periods(field.name, every, decimal, table.date_orders.get(field.name.casefold()))
 
     @property
     def fault(self) -> tuple[str, str]:
@@ -62,7 +63,7 @@ class Periods:
             coded = batch[self.column].dictionary_encode(null_encoding="encode")
             names = cells.codes(coded.dictionary, self.decimal)
             return coded.indices.to_numpy().astype(np.intp), names.to_pylist()
-        times = cells.doubles(with_times(self.column, False, batch)[TIME])
+        times = cells.doubles(with_times(self.column, False, batch, self.order)[TIME])
         days, places = np.unique(np.floor(times / 86_400), return_inverse=True)
         if self.every == "week":
             days -= (days + 3) % 7  # back to Monday; 1970 began on a Thursday

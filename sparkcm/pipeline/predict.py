@@ -18,6 +18,7 @@ from sparkcm.pipeline.model import Model
 from sparkcm.pipeline.reasons import Reasons
 from sparkcm.table.columns import refuse_existing
 from sparkcm.table.kernels import added, together
+from sparkcm.table.schema import InputSchema
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,14 @@ class Outcome:
     notices: list[Notice]
 
 
-def decider_of(model: Model, decimal: str | None = None) -> Decider:
+def schema_for(model: Model, table: Table | None) -> InputSchema:
+    """The model's schema, for the way that this table writes numbers and dates."""
+    return model.schema.for_file(table.decimal, table.date_orders) if table else model.schema
+
+
+def decider_of(model: Model, table: Table | None = None) -> Decider:
     spec, width = model.spec, model.scorer.width if model.scorer else None
-    schema = replace(model.schema.for_file(decimal), amounts=model.policy.columns)
+    schema = replace(schema_for(model, table), amounts=model.policy.columns)
     is_limited = spec.limit is not None
     return Decider(
         schema, model.policy, width, spec.id_col, spec.seed, model.label_type, is_limited
@@ -108,7 +114,7 @@ def predict(
     reason_count: int = 0,
 ) -> Outcome:
     """`write` gets every row with its outputs, and a check to call before it keeps them."""
-    decider, reasons = decider_of(model, table.decimal), Reasons.of(model, reason_count)
+    decider, reasons = decider_of(model, table), Reasons.of(model, reason_count)
     outputs = outputs_of(model, probabilities, reasons)
     require_free(table.rows.schema.names, outputs)
     rows, outcome = watched(table, model, decider, Usual.of(model), reasons)

@@ -101,7 +101,7 @@ def load(path: str | PathLike[str]) -> Model:
     report = saved_report(files.json(REPORT), files.what(REPORT))
     if (policy := deciding_rule(files, model.policy)) != model.policy:
         report["warnings"] = [
-            {"code": _OTHER_RULE.code, "message": _OTHER_RULE.message},
+            _OTHER_RULE.saved,
             *report["warnings"],
         ]
     return replace(model, schema=schema, policy=policy, report=report)

@@ -7,17 +7,16 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from sparkcm.core.arrays import Floats, Ints, uniform
+from sparkcm.core.arrays import Flags, Floats, Ints, uniform
 from sparkcm.engines.rows import Rows
-from sparkcm.table.columns import CLASS, COPY, KEY, PLACE, with_columns
+from sparkcm.table.columns import CLASS, COPY, ID, KEY, PLACE, with_columns
 from sparkcm.table.hashing import Hashes, hashed, salted
 from sparkcm.table.kernels import Summary
+from sparkcm.table.repeats import COMMON_SHARE, FEW_COPIES, Repeats
 
 # Up to this many rows, each class is split in exact proportion. Beyond, chance does nearly as well.
 STRATIFIED_ROWS = 100_000
 
-# A row is common if it has more copies than this, and than this share of all rows.
-_COMMON_COPIES, _COMMON_SHARE = 5, 0.001
 _BUCKETS = 2**16
 
 
@@ -29,22 +28,31 @@ class RowSplitter:
     salt: int
     by_id: bool
     order: Sequence[str] = ()  # further columns in which copies of a row may differ
+    possible_rows: float | None = None  # how many different rows the features allow, if known
+    common_share: float = COMMON_SHARE
+    label: str = CLASS  # a column of whole numbers that tells the labels apart
 
     def place(self, rows: Rows, keys: Rows | None = None) -> Rows:
-        """Rows with one id share a place. Equal rows without an id do so unless they are common.
+        """Rows with one id share a place, and so do copies of a row.
 
-        `keys` are the same rows with fewer columns, which are quicker to read.
+        Equal rows part if they are common, or repeat by chance. Where many stay together, their
+        key is added as an `ID`, so that intervals allow for them. `keys` are the same rows with
+        fewer columns, which are quicker to read.
         """
         seeds = salted(self.seed, self.salt)
         if self.by_id:
             return rows.map(partial(_with_places, seeds, None))
-        summary = Summary(
-            partial(_drawn, seeds, STRATIFIED_ROWS), partial(_merged, STRATIFIED_ROWS)
-        )
+        summary = Summary(partial(_drawn, seeds, self.label), _merged)
         drawn = (keys or rows).reduce(summary)
-        if drawn.most_copies > max(_COMMON_COPIES, _COMMON_SHARE * drawn.loads.sum()):
-            rows = with_own_keys(rows, [CLASS, *self.order]).cache()
+        parting = drawn.common_buckets(self.common_share)
+        if drawn.repeats.are_by_chance(self.possible_rows):
+            parting[:] = True
+        if parting.any():
+            numbered = rows.number_copies([CLASS, *self.order])
+            rows = numbered.map(partial(_only_numbered_in, parting, seeds)).map(_rekeyed).cache()
             drawn = rows.reduce(summary)
+        if drawn.repeats.are_notable:
+            rows = rows.map(lambda batch: with_columns(batch, {ID: batch[KEY]}))
         ranked = None if drawn.ranked is None else np.sort(drawn.ranked)
         return rows.map(partial(_with_places, seeds, ranked))
 
@@ -58,25 +66,40 @@ def with_own_keys(rows: Rows, order: Sequence[str]) -> Rows:
 class _Drawn:
     loads: Ints  # the rows in each of many hash buckets
     ranked: Floats | None  # each row's class + its uniform number, while the rows are few
+    repeats: Repeats
 
-    @property
-    def most_copies(self) -> int:
+    def common_buckets(self, share: float) -> Flags:
         """Among many rows, the others in a common row's bucket are too few to matter."""
+        most = max(FEW_COPIES, share * self.loads.sum())
         if self.ranked is None:
-            return int(self.loads.max())
-        return int(np.unique(self.ranked % 1, return_counts=True)[1].max(initial=0))
+            return self.loads > most
+        draws, copies = np.unique(self.ranked % 1, return_counts=True)
+        return np.bincount(_buckets(draws[copies > most]), minlength=_BUCKETS) > 0
 
 
-def _drawn(seeds: Hashes, most: int, batch: pa.RecordBatch) -> _Drawn:
+def _drawn(seeds: Hashes, label: str, batch: pa.RecordBatch) -> _Drawn:
     draws = _draws(seeds, batch)
-    loads = np.bincount((draws * _BUCKETS).astype(np.intp), minlength=_BUCKETS)
-    return _Drawn(loads, batch[CLASS].to_numpy() + draws if len(batch) <= most else None)
+    ranked = batch[CLASS].to_numpy() + draws if len(batch) <= STRATIFIED_ROWS else None
+    repeats = Repeats.of(batch[KEY].to_numpy().view(np.uint64), batch[label].to_numpy())
+    return _Drawn(np.bincount(_buckets(draws), minlength=_BUCKETS), ranked, repeats)
 
 
-def _merged(most: int, parts: list[_Drawn]) -> _Drawn:
+def _merged(parts: list[_Drawn]) -> _Drawn:
     loads = np.sum([part.loads for part in parts], axis=0)
     ranked = [part.ranked for part in parts if part.ranked is not None]
-    return _Drawn(loads, np.concatenate(ranked) if loads.sum() <= most else None)
+    repeats = Repeats.merged([part.repeats for part in parts])
+    return _Drawn(
+        loads, np.concatenate(ranked) if loads.sum() <= STRATIFIED_ROWS else None, repeats
+    )
+
+
+def _buckets(draws: Floats) -> Ints:
+    return (draws * _BUCKETS).astype(np.intp)
+
+
+def _only_numbered_in(buckets: Flags, seeds: Hashes, batch: pa.RecordBatch) -> pa.RecordBatch:
+    copies = batch[COPY].to_numpy()
+    return with_columns(batch, {COPY: np.where(buckets[_buckets(_draws(seeds, batch))], copies, 1)})
 
 
 def _draws(seeds: Hashes, batch: pa.RecordBatch) -> Floats:

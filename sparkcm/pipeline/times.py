@@ -12,7 +12,7 @@ from sparkcm.engines.rows import Rows, Table
 from sparkcm.pipeline.spec import epoch_seconds
 from sparkcm.table import cells
 from sparkcm.table.columns import PLACE, TIME, column_of, spelt_as_in, where, with_columns
-from sparkcm.table.dates import seconds
+from sparkcm.table.dates import DateOrder, seconds
 from sparkcm.table.kernels import Summary, added
 
 _TIME_FAULT = "The time is missing, or not a date or time in ISO 8601 (or a number among numbers),"
@@ -20,14 +20,16 @@ _BUCKETS, _ROUNDS = 4_096, 3
 _NEAR_ENOUGH = 0.002
 
 
-def with_times(name: str, takes_numbers: bool, batch: pa.RecordBatch) -> pa.RecordBatch:
+def with_times(
+    name: str, takes_numbers: bool, batch: pa.RecordBatch, order: DateOrder | None = None
+) -> pa.RecordBatch:
     """Adds `TIME`, which is null where there is none."""
     column = column_of(batch, name, "time")
     kind = column.type
     if takes_numbers and cells.is_number(kind):
         values = cells.doubles(column)
     elif kind == pa.string() or pa.types.is_date(kind) or pa.types.is_timestamp(kind):
-        values = seconds(column)
+        values = seconds(column, order)
         if kind == pa.string() and not takes_numbers:  # a bare number is not taken for a year
             values[~np.isnan(cells.numbers(column, "."))] = np.nan
     else:
@@ -53,7 +55,8 @@ def timed_for(table: Table, name: str, moment: str) -> tuple[Rows, float]:
             f"--test-after is {moment}, but the time column '{name}' does not hold numbers. "
             "Give a date or time, such as 2025-06-30."
         ) from None
-    return table.rows.map(partial(with_times, name, False)), cut
+    order = table.date_orders.get(name.casefold())
+    return table.rows.map(partial(with_times, name, False, order=order)), cut
 
 
 def settle_missing_times(rows: Rows, name: str, skip: bool) -> int:

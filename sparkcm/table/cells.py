@@ -16,6 +16,7 @@ from sparkcm.core.arrays import Flags, Floats
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "?", "-", ".")
 
 SPACES = " \t\r\n\u00a0\ufeff\0"
+PADDED_CODE = r"^\d+[.,]\d*[1-9]0+$"  # such as section 1.10
 _LONGEST_CATEGORY = 200
 _CELLS_A_CALL = 50_000
 _ANSWERS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -94,8 +95,11 @@ def folded(texts: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(plain, ""), texts, plain)
 
 
-def codes(cells: pa.Array, decimal: str) -> pa.Array:
-    """As `categories`, with one spelling for each number: 7, 7.0 and 007 are all 7."""
+def codes(cells: pa.Array, decimal: str, keeps_zeros: bool = False) -> pa.Array:
+    """As `categories`, with one spelling for each number: 7, 7.0 and 007 are all 7.
+
+    With `keeps_zeros`, section 1.10 stays apart from section 1.1.
+    """
     distinct = (
         cells.dictionary_encode(null_encoding="encode") if cells.type == pa.string() else None
     )
@@ -103,9 +107,19 @@ def codes(cells: pa.Array, decimal: str) -> pa.Array:
     values = numbers(column, decimal)
     is_exact = np.abs(values) < 2**53  # longer codes would lose digits
     whole = pa.array(np.where(is_exact, values, 0).astype(np.int64)).cast(pa.string())
-    spelt = pc.if_else(values == np.rint(values), whole, as_text(pa.array(values)))
+    fraction = as_text(pa.array(values))
+    if keeps_zeros and distinct is not None:
+        written = pc.replace_substring(trimmed(column), decimal, ".")
+        fraction = pc.if_else(pc.match_substring_regex(written, PADDED_CODE), written, fraction)
+    spelt = pc.if_else(values == np.rint(values), whole, fraction)
     text = pc.if_else(is_missing(column), "", pc.if_else(is_exact, spelt, categories(column)))
     return text if distinct is None else text.take(distinct.indices)
+
+
+def by_distinct(read: Callable[[pa.Array], NDArray[Any]], cells: pa.Array) -> NDArray[Any]:
+    """What `read` gives for each cell, from reading each distinct one once."""
+    distinct = cells.dictionary_encode(null_encoding="encode")
+    return read(distinct.dictionary)[distinct.indices.to_numpy()]
 
 
 def is_missing(cells: pa.Array) -> Flags:
@@ -180,6 +194,8 @@ def booleans(cells: pa.Array) -> pa.Array:
 
 
 def _written_numbers(texts: pa.Array, decimal: str, answers: bool) -> Floats:
+    if (is_wide := flags(pc.match_substring_regex(texts, "[\uff01-\uff5e]"))).any():
+        texts = pc.if_else(is_wide, pc.utf8_normalize(texts, "NFKD"), texts)  # full-width digits
     values, lower = np.full(len(texts), np.nan), pc.ascii_lower(texts)
     if (is_number := flags(pc.match_substring_regex(texts, number_pattern(decimal)))).any():
         bare = texts.filter(is_number)

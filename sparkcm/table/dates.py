@@ -1,6 +1,8 @@
 """Dates and times, typed or as people write them. An instant is taken in UTC."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any, Literal
 
 import numpy as np
@@ -27,11 +29,13 @@ _FORMS = (
     f"^{_NAME} {_DAY},? {_YEAR}{_ANY_TIME}",
     f"^{_DAY}[-/.]{_MONTH}[-/.]{_YEAR}{_ANY_TIME}",
 )
+_EITHER_FIRST = r"^\s*(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
+_OFFSET = r":\d\d(\.\d*)? ?[-+]\d\d?(:?\d\d)?$"
 _HOUR = r"[ t](?P<hour>\d\d?):\d\d"
 _ISO = (
     rf"^{_YEAR}(?:-{_MONTH}(?:-{_DAY}(?:[ t](?:(?P<hour>\d\d?)"
     r"(?::(?P<minute>\d\d?)(?::(?P<second>\d\d?(?:\.\d*)?) ?(?:z|utc|gmt)?)?z?)?"
-    r"(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?)?)?)?)?$"
+    r"(?: ?(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?)?)?)?)?$"
 )
 
 
@@ -48,8 +52,8 @@ class Dates:
         return self.certain if order is None else getattr(self, order)
 
 
-def read_dates(values: pa.Array) -> Dates:
-    """As they were written: an offset from UTC in the text is ignored."""
+def read_dates(values: pa.Array, in_utc: bool = True) -> Dates:
+    """Unless they are wanted `in_utc`, an offset in the text is ignored."""
     if pa.types.is_date(values.type) or pa.types.is_timestamp(values.type):
         moments = _moments(values)
         days = moments.astype("M8[D]")
@@ -58,7 +62,38 @@ def read_dates(values: pa.Array) -> Dates:
         return Dates(days, days, days, hours)
     distinct = pc.ascii_lower(cells.trimmed(values)).dictionary_encode()
     rows = distinct.indices.to_numpy()
-    return Dates(*(each[rows] for each in _written_dates(distinct.dictionary)))
+    *readings, hours = _written_dates(texts := distinct.dictionary)
+    if in_utc and (has_offset := cells.flags(pc.match_substring_regex(texts, _OFFSET))).any():
+        instants = np.full(len(texts), np.nan)
+        instants[has_offset] = seconds(texts.filter(has_offset))
+        day, second = np.divmod(instants[known := ~np.isnan(instants)].astype(np.int64), 86_400)
+        for each in readings:
+            each[known] = day.astype("M8[D]")
+        hours[known] = second // 3_600
+    return Dates(*(each[rows] for each in (*readings, hours)))
+
+
+def date_orders(table: pa.Table, names: Iterable[str] | None = None) -> dict[str, DateOrder]:
+    """By a column's name in lower case: the order of day and month, where its cells prove one.
+
+    Only the columns of these `names` are read, if any are given.
+    """
+    orders: dict[str, DateOrder] = {}
+    wanted = None if names is None else {name.casefold() for name in names}
+    for name, column in zip(map(str.casefold, table.column_names), table.columns, strict=True):
+        if column.type != pa.string() or (wanted is not None and name not in wanted):
+            continue
+        if not pc.any(pc.match_substring_regex(column[:100], _EITHER_FIRST)).as_py():
+            continue
+        dates = read_dates(pc.unique(column))
+        by_day, by_month = ~np.isnat(dates.day_first), ~np.isnat(dates.month_first)
+        is_open = np.isnat(dates.certain)
+        day_first, month_first = (
+            (x & ~y & is_open).any() for x, y in permutations([by_day, by_month])
+        )
+        if day_first != month_first:
+            orders[name] = "day_first" if day_first else "month_first"
+    return orders
 
 
 def calendar(days: Days) -> tuple[Ints, Ints, Ints]:
@@ -68,12 +103,15 @@ def calendar(days: Days) -> tuple[Ints, Ints, Ints]:
     return years + 1970, month, (days - months).astype(np.int64)
 
 
-def seconds(values: pa.Array) -> Floats:
-    """Since 1970, or NaN. Text is in ISO 8601, or is a date without a time."""
+def seconds(values: pa.Array, order: DateOrder | None = None) -> Floats:
+    """Since 1970, or NaN. Text is in ISO 8601 or in this `order`, or is a date without a time."""
     if values.type != pa.string():
         moments = _moments(values)
         return np.where(np.isnat(moments), np.nan, moments.astype(np.int64) / 1e6)
     texts = pc.ascii_lower(cells.trimmed(values))
+    if order:
+        as_iso = r"\3-\2-\1" if order == "day_first" else r"\3-\1-\2"
+        texts = pc.replace_substring_regex(texts, _EITHER_FIRST, as_iso)
     parts = _extracted(texts, _ISO)
     days = _days(parts["year"], *(np.nan_to_num(parts[x], nan=1) for x in ("month", "day")))
     names = "hour", "minute", "second", "hours", "minutes"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 from unicodedata import normalize
@@ -11,16 +11,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkcm.core.arrays import Flags, Floats, Ints
+from sparkcm.core.arrays import Floats, Ints
 from sparkcm.core.errors import DataError
 from sparkcm.table import cells
 from sparkcm.table.columns import columns_of
-from sparkcm.table.dates import DateOrder, calendar, read_dates
+from sparkcm.table.dates import DateOrder, Days, calendar, read_dates
 from sparkcm.table.sparse_rows import SparseRows
 from sparkcm.table.vectors import as_vectors, dense_vectors, is_vector, widths_of
 
 # Rows are stored dense unless that takes more than this many times the room, beyond a short row.
 _DENSE_WASTE, _SHORT_ROW = 3, 64
+_LISTS = "categories", "sightings"
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class Feature:
     timed: bool = False
     size: int | None = None  # of a vector that is joined to other features
     is_code: bool = False  # a category whose numbers match however they are spelt
+    # Letter case does not count, and a time's offset does. False in folders before version 4.
+    is_normalised: bool = False
+    sightings: tuple[int, ...] = ()  # in a stream, short hashes of categories that are yet too rare
 
     def recomposed(self) -> dict[str, str]:
         """The categories by their other encoding: é may be one character, or e and an accent."""
@@ -48,22 +52,35 @@ class Feature:
     def codes(self, column: pa.Array, decimal: str = ".") -> Ints:
         """Each cell's place among the categories, or −1."""
         if self.is_code:
-            column = cells.codes(column, decimal)
+            column = cells.codes(column, decimal, keeps_zeros=self.is_normalised)
         elif cells.is_number(column.type) or column.type == pa.bool_():
             column = self._as_spelt_in_training(column)
         texts, places = self._lookup
         found = pc.index_in(cells.categories(column), texts)
-        return places[(found.fill_null(-1) if found.null_count else found).to_numpy()]
+        codes = places[(found.fill_null(-1) if found.null_count else found).to_numpy()]
+        if self.is_normalised and found.null_count:
+            codes[codes < 0] = self.likenesses(column.filter(codes < 0))
+        return codes
 
-    def resembles(self, column: pa.Array) -> Flags:
-        """Whether each cell is one of the categories, but for letter case or the like."""
-        distinct = cells.categories(column).dictionary_encode()
-        is_alike = cells.flags(pc.is_in(cells.folded(distinct.dictionary), self._folded))
-        return is_alike[distinct.indices.to_numpy()]
+    def likenesses(self, column: pa.Array) -> Ints:
+        """The place of the category that each cell is, but for letter case or the like; or −1."""
+
+        def places(texts: pa.Array) -> Ints:
+            return pc.index_in(self._fold(texts), self._folded).fill_null(-1).to_numpy()
+
+        return cells.by_distinct(places, cells.categories(column))
+
+    def days_and_hours(self, column: pa.Array) -> tuple[Days, Ints]:
+        """Of a column of dates. An hour is −1 where there is none."""
+        dates = read_dates(column, in_utc=self.is_normalised)
+        return dates.under(self.order), dates.hours
+
+    def _fold(self, texts: pa.Array) -> pa.Array:
+        return cells.folded(cells.codes(texts, ".") if self.is_code else texts)
 
     @cached_property
     def _folded(self) -> pa.Array:
-        return cells.folded(pa.array(self.categories, pa.string()))
+        return self._fold(pa.array(self.categories, pa.string()))
 
     @cached_property
     def _lookup(self) -> tuple[pa.Array, Ints]:
@@ -163,13 +180,21 @@ class Encoder:
         return rows.to_arrow(width, is_misfit)
 
     def to_dict(self) -> dict[str, Any]:
-        features = [asdict(f) | {"categories": list(f.categories)} for f in self.features]
+        features = [asdict(f) | {x: list(getattr(f, x)) for x in _LISTS} for f in self.features]
         return {"features": features, "before_spark_4_1": self.before_spark_4_1}
 
     @staticmethod
     def from_dict(saved: Mapping[str, Any]) -> "Encoder":
-        features = (f | {"categories": tuple(f["categories"])} for f in saved["features"])
+        features = (f | {x: tuple(f.get(x, ())) for x in _LISTS} for f in saved["features"])
         return Encoder(tuple(Feature(**x) for x in features), bool(saved.get("before_spark_4_1")))
+
+    def with_date_orders(self, orders: Mapping[str, DateOrder]) -> "Encoder":
+        """For rows whose columns, by their names in lower case, show these orders."""
+        features = (
+            replace(f, order=orders.get(f.column.casefold(), f.order)) if f.kind == "date" else f
+            for f in self.features
+        )
+        return replace(self, features=tuple(features)) if orders else self
 
     def _of(self, kind: str) -> list[Feature]:
         return [feature for feature in self.features if feature.kind == kind]
@@ -200,11 +225,10 @@ def _scalars(
 
 def _date_parts(feature: Feature, column: pa.Array) -> Iterator[tuple[Ints, int]]:
     """The year, the month, the weekday and perhaps the hour, each with its number of values."""
-    dates = read_dates(column)
-    days = dates.under(feature.order)
+    days, hours = feature.days_and_hours(column)
     year, month, _ = calendar(days)
     weekday = (days.astype(np.int64) + 3) % 7  # 1970 began on a Thursday
     for values, size in ((year, 0), (month, 12), (weekday, 7)):
         yield np.where(np.isnat(days), -1, values), size
     if feature.timed:
-        yield np.where(dates.hours < 24, dates.hours, -1), 24
+        yield np.where(hours < 24, hours, -1), 24

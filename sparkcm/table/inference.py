@@ -3,27 +3,42 @@
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from sparkcm.core.errors import counted, listing
+from sparkcm.core.labels import name_words
 from sparkcm.core.notices import Notice
+from sparkcm.table import cells
 from sparkcm.table.dates import DateOrder
 from sparkcm.table.encoder import Feature
 from sparkcm.table.input_checks import stray_notice
-from sparkcm.table.labels import lookalikes
 from sparkcm.table.profile import Profile
 from sparkcm.table.vectors import is_vector
-from sparkcm.table.vocabulary import Vocabulary
+from sparkcm.table.vocabulary import FEWEST_ROWS, Vocabulary
 
 MAX_CATEGORIES = 1_000
 MAX_CATEGORIES_IN_ALL = 50_000
 
-_FEW = 20  # so few distinct values are categories, whatever else they look like
+FEW = 20  # so few distinct values are categories, whatever else they look like
+
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|key|index))|.*[a-z]I[dD]")
-_ROW_NUMBERS = re.compile(r"_c0|unnamed: \d+|__index_level_\d+__", re.IGNORECASE)  # as pandas saves
+_ROW_NUMBERS = re.compile(r"_c0|unnamed: 0|index|level_\d", re.IGNORECASE)  # as pandas saves them
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+_ID_WORDS = {"id", "key", "uuid", "guid", "ref", "hash"}
+_PERSONS = (
+    "account|acct|applicant|borrower|buyer|cardholder|client|cust|customer|e?mail|employee|guest"
+    "|household|member|participant|patient|person|policyholder|respondent|speaker|student|subject"
+    "|subscriber|user|visitor"
+)
+_THINGS = (
+    "airport|area|branch|brand|campaign|category|channel|city|class|country|county|department"
+    "|district|item|location|merchant|model|plan|post|postal|postcode|product|region|segment|shop"
+    "|site|sku|state|station|store|town|type|zip|zipcode|zone"
+)
 _SHORT_DATE = re.compile(r"\d\d?([-/.])(\d\d?|[A-Za-z]{3})\1\d\d( .*)?")
 _DATES = ("date", "day_first", "month_first", "either_first")
 
@@ -37,6 +52,8 @@ class _LeftOut:
 _EMPTY = _LeftOut("empty_column", "no values")
 _CONSTANT = _LeftOut("constant_column", "the same value in every row")
 _ID = _LeftOut("id_column", "a different value in most rows, like an id or free text")
+_INDEX = _LeftOut("id_column", "the row numbers that pandas saves")
+_RARE = _LeftOut("rare_categories", f"no value that {FEWEST_ROWS} rows share")
 _UNSUPPORTED = _LeftOut("unsupported_column", "a type that is not a number, text, date or vector")
 _AMBIGUOUS = _LeftOut(
     "ambiguous_dates", "dates that do not show whether day or month comes first; write 2024-01-31"
@@ -44,8 +61,38 @@ _AMBIGUOUS = _LeftOut(
 _SHORT_YEARS = _LeftOut("ambiguous_dates", "dates whose years have two digits; write 2024-01-31")
 
 
+class Inferred(NamedTuple):
+    features: list[Feature]
+    caveats: list[Notice]  # about the features
+    left_out: list[Notice]  # about the other columns
+
+
 def needs_vocabulary(name: str, profile: Profile, chosen: bool) -> bool:
-    return profile.filled > profile.kinds["number"] or (not chosen and _may_be_id(name, profile))
+    may_be_id = _may_be_id(name, profile) or (profile.whole and is_named_as_entity(name))
+    return profile.filled > profile.kinds["number"] or (not chosen and may_be_id)
+
+
+def is_named_as_entity(name: str) -> bool:
+    """Whether the name is like `loan_id`, `customerID` or `account_no`."""
+    last = name_words(name)[-1:]
+    return bool(_ID_WORDS.intersection(last)) or (is_named_as_person(name) and not _is_bare(name))
+
+
+def is_named_as_person(name: str) -> bool:
+    """Whether the name is like `customer`, `userid` or `account_no`, and not `customer_age`."""
+    suffix = "|".join([*_ID_WORDS, "no", "nr", "num", "number", "code", "name"])
+    return bool(re.fullmatch(f"(.* )?({_PERSONS})( ?({suffix}))?", " ".join(name_words(name))))
+
+
+def is_named_as_thing(name: str) -> bool:
+    """Whether the name is like `postcode` or `store_id`, whose values new rows will share."""
+    return bool(
+        re.fullmatch(f"(.* )?({_THINGS})( ?(id|key|code|name))?", " ".join(name_words(name)))
+    )
+
+
+def _is_bare(name: str) -> bool:
+    return bool(re.fullmatch(f"(.* )?({_PERSONS})", " ".join(name_words(name))))
 
 
 def most_categories(columns: int) -> int:
@@ -60,7 +107,7 @@ def infer(
     chosen: bool,
     may_vary: bool = False,
     codes: Collection[str] = (),
-) -> tuple[list[Feature], list[Notice]]:
+) -> Inferred:
     """The features among these columns, and what the user should know about the others.
 
     If the user has `chosen` the columns, no number is taken for an id. With `may_vary`, more rows
@@ -74,16 +121,20 @@ def infer(
         name = each.name
         if name in codes:
             verdict = _as_codes(name, vocabularies[name])
+        elif not chosen and name in profiles and _is_index(name, profiles):
+            verdict = _INDEX
         elif name in profiles:
             verdict = _judge(name, profiles[name], vocabularies.get(name), chosen, may_vary)
         elif is_vector(each.type):
             verdict = Feature(name, "vector")
         else:
             verdict = _EMPTY if each.type == pa.null() else _UNSUPPORTED
+        if isinstance(verdict, Feature) and verdict.kind == "category" and not may_vary:
+            verdict = verdict if verdict.categories else _RARE
         if isinstance(verdict, _LeftOut):
             left_out.setdefault(verdict, []).append(name)
             continue
-        features.append(verdict)
+        features.append(replace(verdict, is_normalised=True))
         if verdict.kind == "number" and not chosen and _is_repeating_id(name, profiles[name]):
             message = (
                 f"Column '{name}' is named like an id, and is used as a number. "
@@ -92,11 +143,20 @@ def infer(
             notices.append(Notice("id_column", message))
         if name in vocabularies:
             notices += _caveats(verdict, profiles[name], vocabularies[name])
-    for why, names in left_out.items():
-        shown = listing(f"'{name}'" for name in names)
-        message = f"Left out {counted(len(names), 'column')} with {why.reason}: {shown}."
-        notices.append(Notice(why.code, message))
-    return features, notices
+    return Inferred(features, notices, [_notice(why, names) for why, names in left_out.items()])
+
+
+def _notice(why: _LeftOut, names: list[str]) -> Notice:
+    shown = listing(f"'{name}'" for name in names)
+    return Notice(why.code, f"Left out {counted(len(names), 'column')} with {why.reason}: {shown}.")
+
+
+def _is_index(name: str, profiles: Mapping[str, Profile]) -> bool:
+    """Whether it is a frame's index, which repeats once frames have been joined end to end."""
+    profile, has_no_header = profiles[name], "_c1" in profiles
+    counts_rows = profile.whole and profile.low >= 0 and profile.high - profile.low > FEW
+    is_named = bool(_ROW_NUMBERS.fullmatch(name)) and not has_no_header
+    return bool(_PANDAS_INDEX.fullmatch(name)) or (is_named and counts_rows)
 
 
 def _unreadable(feature: Feature, profile: Profile) -> int:
@@ -114,11 +174,13 @@ def _judge(
         return _EMPTY
     numbers = profile.kinds["number"]
     share = (numbers + profile.kinds["infinite"]) / profile.filled
-    is_varied = words is not None and words.distinct > _FEW
+    is_varied = words is not None and words.distinct > FEW
     # 2, 3, 4 and "5more" are categories; a measurement with "error" here and there is not.
     if share == 1 or (
         profile.low < profile.high and share >= (0.5 if is_varied or not profile.whole else 0.95)
     ):
+        if profile.low == profile.high and profile.kinds["missing"] and _is_tick(profile, may_vary):
+            return Feature(name, "number", fill=float(profile.low == 0))
         if profile.low > profile.high or (profile.low == profile.high and not may_vary):
             return _CONSTANT
         if (
@@ -139,11 +201,17 @@ def _judge(
             return _AMBIGUOUS
         order = orders[0] if orders else None
         return Feature(name, "date", profile.years / dates, order=order, timed=profile.timed)
-    if is_varied and np.mean([bool(_SHORT_DATE.fullmatch(t)) for t in words.commonest]) >= 0.9:
+    texts = [*words.commonest, *words.rare]
+    if is_varied and np.mean([bool(_SHORT_DATE.fullmatch(text)) for text in texts]) >= 0.9:
         return _SHORT_YEARS
-    if words.distinct > max(_FEW, profile.filled / 2):
+    if words.distinct > max(FEW, profile.filled / 2):
         return _ID
     return Feature(name, "category", categories=tuple(words.commonest))
+
+
+def _is_tick(profile: Profile, may_vary: bool) -> bool:
+    """Whether the one value beside the blanks, such as yes, means that the blanks are no."""
+    return not may_vary or (profile.low in (0, 1) and profile.filled >= FEWEST_ROWS)
 
 
 def _as_codes(name: str, words: Vocabulary) -> Feature | _LeftOut:
@@ -161,7 +229,7 @@ def _may_be_id(name: str, profile: Profile) -> bool:
 
 
 def _is_repeating_id(name: str, profile: Profile) -> bool:
-    return profile.whole and profile.high - profile.low > _FEW and bool(_ID_NAME.fullmatch(name))
+    return profile.whole and profile.high - profile.low > FEW and bool(_ID_NAME.fullmatch(name))
 
 
 def _steady_mean(profile: Profile) -> float:
@@ -175,10 +243,23 @@ def _steady_mean(profile: Profile) -> float:
 def _caveats(feature: Feature, profile: Profile, words: Vocabulary) -> list[Notice]:
     if feature.kind != "category":
         count = _unreadable(feature, profile)
-        return [stray_notice(feature, count, profile.word)] if count else []
-    message = (
-        f"Column '{feature.column}' has {words.distinct:,} categories. "
-        f"The {len(feature.categories):,} commonest are features, and the others count as unseen."
-    )
-    cut = [Notice("many_categories", message)] if words.distinct > len(feature.categories) else []
-    return [*cut, *lookalikes(feature.column, feature.categories, "similar_categories")]
+        texts = pa.array(words.commonest, pa.string())
+        is_word = np.isnan(cells.numbers(texts, ".", answers=True)) & ~cells.is_missing(texts)
+        is_word &= np.isnan(cells.numbers(texts, ",")) & (feature.kind == "number")
+        common = next(iter(texts.filter(is_word).to_pylist()), "")
+        return [stray_notice(feature, count, common, bool(common))] if count else []
+    notices = []
+    if words.distinct > len(feature.categories) and not words.rare:
+        message = (
+            f"Column '{feature.column}' has {words.distinct:,} categories. The "
+            f"{len(feature.categories):,} commonest are features, and the others count as unseen."
+        )
+        notices.append(Notice("many_categories", message))
+    if words.merged:
+        message = (
+            f"In column '{feature.column}', {listing(map(repr, words.merged), most=3)} counts as a "
+            "commoner spelling that differs only in letter case or the like. If they are different "
+            "things, name the column in --categorical."
+        )
+        notices.append(Notice("similar_categories", message))
+    return notices

@@ -11,7 +11,6 @@ from sparkcm.core.arrays import Flags
 from sparkcm.core.errors import DataError, counted, listing
 from sparkcm.core.notices import Notice
 from sparkcm.table import cells
-from sparkcm.table.dates import read_dates
 from sparkcm.table.encoder import Encoder, Feature
 
 
@@ -62,7 +61,7 @@ def odd_cells(
         if feature.kind in ("category", "vector"):
             continue
         values: np.ndarray = (
-            next(numbers) if feature.kind == "number" else read_dates(column).under(feature.order)
+            next(numbers) if feature.kind == "number" else feature.days_and_hours(column)[0]
         )
         if name in ranges:
             yield "outside", name, column, (values < ranges[name][0]) | (values > ranges[name][1])
@@ -82,7 +81,7 @@ def count_features(
         counts |= found(what, name, column, chosen)
         if what == "unseen" and chosen.any():
             unseen = column.filter(chosen)
-            counts |= found("misspelt", name, unseen, features[name].resembles(unseen))
+            counts |= found("misspelt", name, unseen, features[name].likenesses(unseen) >= 0)
     if empty_rows := _count_empty_rows(encoder, batch):
         counts[_EMPTY_ROWS] = Found(empty_rows)
     return counts
@@ -117,7 +116,8 @@ def judge_features(
         if strays.cells > max((rows - missing.cells) / 2, 1):
             raise DataError(
                 f"Column '{name}' held {feature.kind}s in training, but most of its cells here "
-                f"are like {strays.example!r}. Write them as in the training file."
+                f"are like {strays.example!r}. Write them as in the training file"
+                + (", or as 2024-01-31." if feature.kind == "date" else ".")
             )
         if strays.cells:
             yield stray_notice(feature, strays.cells, strays.example)
@@ -125,8 +125,8 @@ def judge_features(
             yield Notice(
                 "similar_categories",
                 f"Column '{name}' has {counted(misspelt.cells, 'cell')} with a known category in "
-                f"another spelling, such as {misspelt.example!r}. Those count as unseen, so spell "
-                "them as in the training file.",
+                "another spelling. Those count as unseen, so spell them as in the training file.",
+                misspelt.example,
             )
         if name in compared:
             continue
@@ -136,7 +136,8 @@ def judge_features(
             yield Notice(
                 "unseen_categories",
                 f"In {unseen.cells / rows:.0%} of the rows, column '{name}' has a category that is "
-                f"not a feature, such as {unseen.example!r}. Spell them as in the training file.",
+                "not a feature. Spell them as in the training file.",
+                unseen.example,
             )
     if empty:
         message = f"No row has a value in {listing(empty)}; all get the training mean."
@@ -149,11 +150,13 @@ def judge_features(
         )
 
 
-def stray_notice(feature: Feature, count: int, example: str | None) -> Notice:
+def stray_notice(feature: Feature, count: int, example: str, is_common: bool = False) -> Notice:
+    """Only an `example` that `is_common` may be saved."""
     noun = "finite numbers" if feature.kind == "number" else "dates"
-    such_as = f", such as {example!r}" if example and feature.kind == "number" else ""
+    such_as = f", such as {example!r}" if is_common else ""
     return Notice(
         "stray_values",
         f"Column '{feature.column}' holds {noun}, but has {counted(count, 'other cell')}{such_as}. "
         "They count as empty.",
+        "" if is_common else example,
     )

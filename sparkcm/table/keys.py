@@ -34,11 +34,11 @@ def with_keys(
 def content_keys(inputs: Sequence[str], decimal: str, batch: pa.RecordBatch) -> Ints:
     columns = columns_of(batch, sorted(inputs, key=str.casefold), "input")
     scalars = [each for each in columns if cells.is_scalar(each.type) or each.type == pa.null()]
-    meanings = cells.read_columns(partial(_meanings, decimal), scalars)
+    parts = cells.read_columns(partial(meanings, decimal), scalars)
     vectors = (as_vectors(each) for each in columns if is_vector(each.type))
-    meanings += [_vector_meanings(SparseRows.from_arrow(each)) for each in vectors]
-    factors = hashed(np.arange(len(meanings)), start()) | np.uint64(1)
-    total = sum(map(np.multiply, meanings, factors), start(len(batch)))
+    parts += [_vector_meanings(SparseRows.from_arrow(each)) for each in vectors]
+    factors = hashed(np.arange(len(parts)), start()) | np.uint64(1)
+    total = sum(map(np.multiply, parts, factors), start(len(batch)))
     return hashed(total, start()).view(np.int64)
 
 
@@ -52,14 +52,15 @@ def _ids(column: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(cells.trimmed(column), r"^\+?0*(\d+)(?:[.,]0+)?$", r"\1")
 
 
-def _meanings(decimal: str, column: pa.Array) -> Hashes:
+def meanings(decimal: str, column: pa.Array) -> Hashes:
+    """A number for each cell, which is the same for every spelling of its value."""
     values = cells.numbers(column, decimal, answers=True)
-    meanings = _number_bits(values)
+    bits = _number_bits(values)
     if (is_other := np.isnan(values)).any():
         others = column.filter(is_other)
         is_blank = cells.is_number(column.type) or others.null_count == len(others)
-        meanings[is_other] = _MISSING if is_blank else _other_meanings(others)
-    return meanings
+        bits[is_other] = _MISSING if is_blank else cells.by_distinct(_other_meanings, others)
+    return bits
 
 
 @np.errstate(over="ignore")
@@ -68,18 +69,17 @@ def _number_bits(values: Floats) -> Hashes:
     return (values.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
 
 
-def _other_meanings(column: pa.Array) -> Hashes:
-    distinct = column.dictionary_encode(null_encoding="encode")
-    values, dates = distinct.dictionary, read_dates(distinct.dictionary)
+def _other_meanings(values: pa.Array) -> Hashes:
+    dates = read_dates(values)
     days = np.where(np.isnat(dates.day_first), dates.month_first, dates.day_first)
     # Day and month may change places, since one cell cannot tell which of 01/02/2024 is which.
     year, month, day = calendar(days)
     moments = (year * 32 + np.minimum(month, day)) * 32 + np.maximum(month, day)
-    meanings = (moments * 128 + np.maximum(dates.hours, 0) + 2**40).view(np.uint64)
+    bits = (moments * 128 + np.maximum(dates.hours, 0) + 2**40).view(np.uint64)
     words = values.filter(is_word := np.isnat(days))
-    folded = pc.utf8_normalize(pc.utf8_lower(cells.categories(words)), "NFD")
-    meanings[is_word] = np.where(cells.is_missing(words), _MISSING, hashed_texts(folded))
-    return meanings[distinct.indices.to_numpy()]
+    folded = cells.folded(cells.categories(words))
+    bits[is_word] = np.where(cells.is_missing(words), _MISSING, hashed_texts(folded))
+    return bits
 
 
 def _vector_meanings(rows: SparseRows) -> Hashes:

@@ -43,6 +43,7 @@ class LabelType:
     kind: Kind | None = None  # None: a typed frame's column, taken exactly as it is
     role: str = "label"  # or group
     parts: tuple[str, ...] = ()  # for groups that are the combinations of these columns
+    keeps_zeros: bool = False  # then the parts 1.1 and 1.10 differ; False before folder version 4
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -58,7 +59,7 @@ class LabelType:
     def read(self, batch: pa.RecordBatch, decimal: str) -> pa.Array:
         """In a plain type; null where a label is missing, or is not of this kind."""
         if self.parts:
-            return _combinations(batch, self.parts, decimal)
+            return _combinations(batch, self.parts, decimal, self.keeps_zeros)
         column = column_of(batch, self.column, self.role)
         if self.is_as_read(column.type) or not cells.is_scalar(column.type):
             return plain_labels(column, self.column, self.role, self.kind)
@@ -86,19 +87,22 @@ class LabelType:
         return cells.flags(self.read(batch, decimal).is_null()) & ~cells.is_missing(column)
 
     def to_dict(self) -> dict[str, Any]:
-        parts = {"parts": list(self.parts)} if self.parts else {}
+        parts = {"parts": list(self.parts), "keeps_zeros": self.keeps_zeros} if self.parts else {}
         return {"column": self.column, "kind": self.kind, **parts}
 
     @staticmethod
     def from_dict(saved: Mapping[str, Any], role: str = "label") -> "LabelType":
         if saved["kind"] not in PLAIN_TYPES:
             raise ValueError(f"the {role}'s kind is {saved['kind']!r}")
-        return LabelType(saved["column"], saved["kind"], role, tuple(saved.get("parts", ())))
+        parts, keeps_zeros = tuple(saved.get("parts", ())), bool(saved.get("keeps_zeros"))
+        return LabelType(saved["column"], saved["kind"], role, parts, keeps_zeros)
 
 
-def _combinations(batch: pa.RecordBatch, names: Sequence[str], decimal: str) -> pa.Array:
+def _combinations(
+    batch: pa.RecordBatch, names: Sequence[str], decimal: str, keeps_zeros: bool
+) -> pa.Array:
     """Null where a part is missing."""
-    texts = []
+    texts, code = [], f"{_CODE}|{cells.PADDED_CODE}" if keeps_zeros else _CODE
     for name in names:
         column = column_of(batch, name, "group")
         if not cells.is_scalar(column.type):
@@ -107,7 +111,7 @@ def _combinations(batch: pa.RecordBatch, names: Sequence[str], decimal: str) -> 
         spellings = cells.trimmed(coded.dictionary).to_pylist()
         numbers = cells.numbers(coded.dictionary, decimal).tolist()
         parts = (
-            spelt(number) if abs(number) < _EXACT and not re.search(_CODE, text) else text
+            spelt(number) if abs(number) < _EXACT and not re.search(code, text) else text
             for text, number in zip(spellings, numbers, strict=True)
         )
         parts = (None if cells.is_number(column.type) and x == "nan" else x for x in parts)
@@ -203,7 +207,9 @@ def kind_of_spellings(texts: pa.Array, decimal: str) -> Kind:
     is_code = cells.flags(pc.match_substring_regex(filled, _CODE))
     if is_code.any() or not (np.abs(values) < _EXACT).all():
         return "string"
-    return "long" if (values == np.rint(values)).all() else "double"
+    if len(fractions := values[values != np.rint(values)]) > len(set(fractions)):
+        return "string"  # such as the sections 1.1 and 1.10
+    return "double" if len(fractions) else "long"
 
 
 def doubts_about(column: str, role: str, texts: pa.Array) -> list[Notice]:

@@ -32,7 +32,6 @@ class Profile:
     whole: bool = True
     years: float = 0.0
     timed: bool = False
-    word: str | None = None  # the first in the alphabet of the filled cells that are no numbers
 
     @property
     def filled(self) -> int:
@@ -91,7 +90,6 @@ def _of_others(column: pa.Array) -> Profile:
         Counter({kind: int(counts[chosen].sum()) for kind, chosen in kinds.items()}),
         years=float(years @ counts[is_date]),
         timed=bool((dates.hours[is_date] > 0).any()),
-        word=pc.min(cells.categories(distinct.filter(~is_missing))).as_py(),
     )
 
 
@@ -111,5 +109,4 @@ def _sum(parts: list[Profile]) -> Profile:
         all(part.whole for part in parts),
         sum(part.years for part in parts),
         any(part.timed for part in parts),
-        min((part.word for part in parts if part.word is not None), default=None),
     )

@@ -25,6 +25,7 @@ from sparkcm.table.columns import (
     column_of,
     where,
 )
+from sparkcm.table.dates import DateOrder
 from sparkcm.table.encoder import Encoder
 from sparkcm.table.input_checks import (
     CellCounts,
@@ -73,9 +74,10 @@ class InputSchema:
             self.amounts,
         )
 
-    def for_file(self, decimal: str | None) -> "InputSchema":
-        """For a later file, whose decimal mark may be another."""
-        return replace(self, decimal=decimal) if self.decimal and decimal else self
+    def for_file(self, decimal: str | None, date_orders: Mapping[str, DateOrder]) -> "InputSchema":
+        """For a later file, whose decimal mark and order of day and month may be others."""
+        encoder = self.encoder and self.encoder.with_date_orders(date_orders)
+        return replace(self, decimal=self.decimal and (decimal or self.decimal), encoder=encoder)
 
     def for_columns(self, names: Sequence[str]) -> "InputSchema":
         return replace(self, group=self.group and self.group.among(names))
@@ -109,7 +111,7 @@ class InputSchema:
         if self.weight:
             weights = column_of(batch, self.weight, "weight")
             columns[WEIGHT] = pa.array(read_numbers(weights, self.weight, "weight", self.decimal))
-        columns |= {name: batch[name] for name in (KEY, TIME) if name in batch.schema.names}
+        columns |= {name: batch[name] for name in (KEY, ID, TIME) if name in batch.schema.names}
         return pa.RecordBatch.from_pydict(columns)
 
     def needs_parsing(self, schema: pa.Schema, labelled: bool = True) -> bool:

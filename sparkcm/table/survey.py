@@ -92,6 +92,11 @@ class Survey:
         return distinct(self.cells["label"])
 
     @property
+    def label_rows(self) -> dict[Label, int]:
+        rows = self.cells.groupby("label")["rows"].sum()
+        return {as_label(label): int(count) for label, count in rows.items()}
+
+    @property
     def valid_labels(self) -> tuple[Label, ...]:
         return distinct(self.cells["label"][self.cells["status"] >= WEIGHTLESS])
 

@@ -1,5 +1,6 @@
 """Columns of vectors, in the form in which Spark stores an ML vector. A row is dense or sparse."""
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -154,3 +155,13 @@ def _dense(values: pa.ListArray, null: pa.BooleanArray | None) -> pa.StructArray
     sizes, indices = (pa.nulls(rows, VECTOR.field(name).type) for name in ("size", "indices"))
     parts = [pa.array(np.full(rows, DENSE, np.int8)), sizes, indices, values]
     return pa.StructArray.from_arrays(parts, fields=list(VECTOR), mask=null)
+
+
+def with_values(vectors: pa.StructArray, change: Callable[[Floats], np.ndarray]) -> pa.StructArray:
+    """The same vectors, with `change` applied to every stored value."""
+    *others, values = vectors.flatten()
+    changed = change(values.flatten().to_numpy(zero_copy_only=False)).astype(np.float64)
+    values = lists(offsets_of(values), changed).cast(values.type)
+    return pa.StructArray.from_arrays(
+        [*others, values], fields=list(vectors.type), mask=vectors.is_null()
+    )

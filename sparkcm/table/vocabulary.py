@@ -1,7 +1,7 @@
 """A column's commonest texts, in bounded memory and whatever the order of the rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -17,12 +17,17 @@ from sparkcm.table.kernels import Summary, added
 _MOST_TEXTS, _MOST_TEXTS_IN_ALL = 200_000, 4_000_000
 _BUCKETS = 2**18
 
+FEWEST_ROWS = 5
+"""A text that fewer rows share may be personal, such as an e-mail address, and is never saved."""
+
 
 @dataclass(frozen=True)
 class Vocabulary:
-    commonest: list[str]  # in the order of the alphabet
+    commonest: list[str]  # in the order of the alphabet; each is in `FEWEST_ROWS` or more
     distinct: int
     is_sampled: bool = False  # then `distinct` is an estimate, and `commonest` is of the sample
+    rare: Mapping[str, int] = field(default_factory=dict)  # the next commonest, with their rows
+    merged: Sequence[str] = ()  # common spellings that count as a commoner one
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +37,25 @@ class TextCounts:
     table: pa.Table  # columns `text` and `cells`
     share: float = 1.0
 
-    def vocabulary(self, most: int, cells_in_all: int) -> Vocabulary:
-        order = pc.sort_indices(self.table, [("cells", "descending"), ("text", "ascending")])
-        commonest = self.table["text"].take(order[:most]).sort().to_pylist()
-        distinct = round(len(self.table) / self.share)
-        never_repeats = pc.max(self.table["cells"]).as_py() == 1
+    def vocabulary(self, most: int, cells_in_all: int, is_exact: bool = False) -> Vocabulary:
+        """Unless it `is_exact`, texts that differ only in case or the like count as one."""
+        by_count = [("cells", "descending"), ("text", "ascending")]
+        table, merged = self.table.sort_by(by_count), []
+        if not is_exact:
+            texts, sizes = table["text"].combine_chunks(), table["cells"].to_numpy()
+            kinds = cells.folded(texts).dictionary_encode().indices.to_numpy()
+            _, firsts = np.unique(kinds, return_index=True)
+            others = np.setdiff1d(np.flatnonzero(sizes >= FEWEST_ROWS), firsts)
+            merged = texts.take(others[:most]).to_pylist()
+            totals = np.bincount(kinds, sizes).astype(np.int64)
+            table = pa.table({"text": texts.take(firsts), "cells": totals}).sort_by(by_count)
+        first = dict(zip(*(each[:most].to_pylist() for each in table.columns), strict=True))
+        rare = {text: rows for text, rows in first.items() if rows < FEWEST_ROWS}
+        distinct = round(len(table) / self.share)
+        never_repeats = pc.max(table["cells"]).as_py() == 1
         if self.share < 1 and never_repeats and distinct > 0.9 * cells_in_all:
             distinct = cells_in_all
-        return Vocabulary(commonest, distinct, self.share < 1)
+        return Vocabulary(sorted(first.keys() - rare), distinct, self.share < 1, rare, merged)
 
 
 def text_counts(

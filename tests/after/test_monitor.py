@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score, precision_score
 
 import sparkcm
 from sparkcm.cli.main import main
-from sparkcm.core.reports.estimates import shifted
+from sparkcm.core.reports.moved_priors import shifted
 from tests.after.loans import AXES, OPTIONS, loans, teams
 from tests.test_saved import SAVED
 

@@ -30,7 +30,7 @@ def test_a_plug_in_rule_has_the_least_expected_loss(seed, classes, one_against_r
 def test_ties_go_to_the_smaller_index():
     tied = np.array([[0.2, 0.4, 0.4]])
     assert ClassWeights((1, 1, 1)).decide(tied) == 1
-    assert LossMatrix(((0, 1, 1), (1, 0, 1), (1, 1, 0))).decide(tied) == 1
+    assert LossMatrix.of(((0, 1, 1), (1, 0, 1), (1, 1, 0))).decide(tied) == 1
 
 
 def test_a_score_at_the_threshold_is_positive():

@@ -10,8 +10,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from sparkcm.core.arrays import Flags, Floats
+from sparkcm.core.arrays import Flags, Floats, divide
 from sparkcm.core.constraints.constraint import Constraint
+from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.scores.curve import Bins, Curve
 from sparkcm.core.solvers.threshold import Condition
@@ -19,6 +20,7 @@ from sparkcm.core.solvers.threshold import Condition
 # The tests of a precision start at this many times the fewest alerts that could pass one, and
 # start afresh at each further multiple.
 _PACE = 3.0, 3.0
+_MOST_OF_A_GAP = 0.85  # of its bound may go to the error; beyond, a held-out test does better
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +64,31 @@ def certify(
         ranges, bins = exactly_certified(curve, bins, scored, decided, constraint.bound, risk)
         conditions.append(_Certified(decided, ranges))
     return conditions, bins
+
+
+def narrowed_gaps(
+    constraints: Sequence[Constraint], totals: Floats, confidence: float
+) -> list[Constraint] | None:
+    """Bounds on gaps that guarantee these, for any thresholds; None unless all are such, with room.
+
+    `totals` has each group's rows by class. Over all thresholds at once, a rate among n rows errs
+    to one side by at most √(E / 2n), for an exponential E (Dvoretzky-Kiefer-Wolfowitz). So two
+    groups' errors add up to at most √(G (1/2n + 1/2m)), where G has the gamma law of shape 2.
+    """
+    from scipy.special import gammainccinv
+
+    narrowed = []
+    for each in constraints:
+        if not isinstance(gap := each.metric, Disparity) or gap.is_ratio:
+            return None
+        sizes = gap.sizes(totals)
+        pairs = len(sizes) * (len(sizes) - 1) * sizes.shape[1] * len(constraints)
+        spread = np.sort(divide(0.5, sizes), axis=0)[-2:].sum(axis=0).max()
+        error = float(np.sqrt(gammainccinv(2, (1 - confidence) / pairs) * spread))
+        if error > _MOST_OF_A_GAP * each.bound:
+            return None
+        narrowed.append(replace(each, bound=each.bound - error))
+    return narrowed
 
 
 def exactly_certified(

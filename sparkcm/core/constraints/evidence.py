@@ -25,8 +25,10 @@ _CLUSTERS_TO_TELL = 5
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    rows: Floats  # (buckets of ids, groups, true, action); one bucket, if rows are independent
-    factors: Floats  # the weight of a row of each class
+    # Shape (3, buckets of ids, groups, true, action): the rows, their weights and the squares of
+    # those. There is one bucket if the rows are independent.
+    sums: Floats
+    heaviest: Floats  # the weight of a heavy row of each class
     actions: Actions
     risk: float
 
@@ -37,7 +39,7 @@ class Evidence:
             excess = (metric.numerator - bound * metric.denominator) * (
                 1 if constraint.at_least else -1
             )
-            worth = self._by_action(excess)[None]
+            worth = self._by_action(excess)
             if (worth >= 0).all() and (bound <= metric.if_empty or not constraint.at_least):
                 return np.inf
             share, low, _ = self._rates(np.maximum(worth, 0), np.maximum(-worth, 0), pooled=True)
@@ -48,11 +50,11 @@ class Evidence:
 
     def _of_gap(self, gap: Disparity, bound: float) -> float:
         """Every pair of groups must pass, so the risk need not be divided."""
-        is_decided = np.eye(self.actions.classes)[gap.decided][:, None]
-        rates = self._outcome_rates(gap.among[..., None], is_decided, pooled=False)
-        exists = gap.sizes(self.rows.sum(axis=(0, 3))) > 0
+        exists = gap.sizes(self.sums[0].sum(axis=(0, 3))) > 0
         factor, margins = bound if gap.is_ratio else 1, [np.inf]
-        for (share, low, high), present in zip(np.moveaxis(rates, -1, 0), exists.T, strict=True):
+        for among, decided, present in zip(gap.among, gap.decided, exists.T, strict=True):
+            is_decided = np.eye(self.actions.classes)[decided]
+            share, low, high = self._outcome_rates(among[:, None], is_decided, pooled=False)[..., 0]
             slack = share[:, None] - factor * share + (0 if gap.is_ratio else bound)
             error = np.hypot((share - low)[:, None], factor * (high - share))
             pairs = np.outer(present, present) & ~np.eye(len(share), dtype=bool)
@@ -60,35 +62,45 @@ class Evidence:
         return min(margins)
 
     def _of_mean(self, metric: RecallMetric, bound: float) -> float:
-        own = np.eye(self.actions.classes)[self.rows.any(axis=(0, 1, 3))]
-        (share,), (low,), _ = self._outcome_rates(own[..., None], own[:, None], pooled=True)
+        recalls = self._outcome_rates(1.0, np.eye(self.actions.classes), pooled=True, by_class=True)
+        share, low, _ = recalls[:, 0, self.sums[0].any(axis=(0, 1, 3))]
         if is_minimum(metric):
             return _least(share - bound, share - low)
         value = metric.mean.value(share)
         falls = value - metric.mean.value(np.where(np.eye(len(share), dtype=bool), low, share))
         return _least(value - bound, np.linalg.norm(falls))
 
-    def _outcome_rates(self, among: Floats, is_decided: Floats, pooled: bool) -> Floats:
+    def _outcome_rates(
+        self, among: Floats | float, is_decided: Floats, pooled: bool, by_class: bool = False
+    ) -> Floats:
         hits, misses = (self._by_action(among * each) for each in (is_decided, 1 - is_decided))
-        return self._rates(hits, misses, pooled)
+        return self._rates(hits, misses, pooled, by_class)
 
     def _by_action(self, cells: Floats) -> Floats:
-        worth = self.actions.losses(padded(cells, self.actions.width))[..., : len(self.factors), :]
-        return np.where(np.abs(worth) > 1e-12, worth, 0) * self.factors[:, None]
+        worth = self.actions.losses(padded(cells, self.actions.width))[: self.actions.classes]
+        return np.where(np.abs(worth) > 1e-12, worth, 0)
 
-    def _rates(self, hits: Floats, misses: Floats, pooled: bool) -> Floats:
-        """Shape (3, groups, rates): the share, and its bounds. `hits` is (rates, true, action)."""
-        rows = self.rows.sum(axis=1, keepdims=True) if pooled else self.rows
+    def _rates(self, hits: Floats, misses: Floats, pooled: bool, by_class: bool = False) -> Floats:
+        """Shape (3, groups, rates): the share, and its bounds. There is one rate, or one by class.
 
-        def sums(worth: Floats) -> Floats:
-            return np.tensordot(rows, worth, axes=([2, 3], [1, 2]))
+        `hits` and `misses` say what a row is worth, by its true class and its action.
+        """
+        rows, weights, squares = self.sums.sum(axis=2, keepdims=True) if pooled else self.sums
 
-        by_bucket = sums(hits), sums(misses)
+        def sums(counts: Floats, worth: Floats) -> Floats:
+            each = np.einsum("bgta,ta->bgt", counts, worth)
+            return each if by_class else each.sum(axis=-1, keepdims=True)
+
+        def heaviest(worth: Floats) -> Floats:
+            each = worth.max(axis=1) * self.heaviest
+            return each if by_class else each.max(keepdims=True)
+
+        by_bucket = sums(weights, hits), sums(weights, misses)
         good, bad = (each.sum(axis=0) for each in by_bucket)
-        spreads = sums(hits**2).sum(axis=0), sums(misses**2).sum(axis=0)
+        spreads = sums(squares, hits**2).sum(axis=0), sums(squares, misses**2).sum(axis=0)
         effect: Floats | float = 1.0
         if len(rows) > 1:
-            sizes = sums((hits + misses > 0).astype(float))
+            sizes = sums(rows, (hits + misses > 0).astype(float))
             worst = np.maximum(divide(sizes.var(axis=0, ddof=1), sizes.mean(axis=0)), 1)
             residuals = (by_bucket[0] * bad - by_bucket[1] * good).var(axis=0, ddof=1) * len(rows)
             seen = divide(residuals, spreads[0] * bad**2 + spreads[1] * good**2)
@@ -96,7 +108,7 @@ class Evidence:
             effect = (clusters * seen + _CLUSTERS_TO_TELL * worst) / (clusters + _CLUSTERS_TO_TELL)
             effect = np.maximum(effect, 1)
         sides = [
-            (total / effect, spread / effect, worth.max(axis=(1, 2)))
+            (total / effect, spread / effect, heaviest(worth))
             for total, spread, worth in zip((good, bad), spreads, (hits, misses), strict=True)
         ]
         low, high = self._lower(*sides), 1 - self._lower(*sides[::-1])

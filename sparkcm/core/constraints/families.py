@@ -71,7 +71,9 @@ class PricedRules(PlugIns):
         return LossMatrix.of(loss)
 
     def count(self, atoms: Sequence[Atom], block: Block) -> Floats:
-        inputs = products(self.calibration, block.scores, block.amounts)
+        inputs = block.remembered(
+            self.calibration, lambda: products(self.calibration, block.scores, block.amounts)
+        )
         tally, rest = self.actions.tally, (block.weights, block.amounts)
         return np.concatenate([tally(block.labels, x.decide(inputs), *rest) for x in atoms])
 

@@ -13,10 +13,11 @@ from itertools import pairwise
 import numpy as np
 
 from sparkcm.core.actions import Actions
-from sparkcm.core.arrays import Floats, Ints, tally
+from sparkcm.core.arrays import Floats, Ints, divide, tally
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.evidence import Evidence
 from sparkcm.core.errors import OptionError
+from sparkcm.core.reports.resampling import Units, resample
 from sparkcm.core.rules.atoms import Mixture
 from sparkcm.core.rules.blending import blended
 from sparkcm.core.rules.policy import Policy
@@ -28,6 +29,7 @@ from sparkcm.core.scores.source import Scores
 
 _DESIGN_SHARE, _MOST_DESIGN_ROWS, _FEWEST_DRIVER_ROWS = 0.3, 100_000, 100
 _TIGHTENINGS = (8.0, 5.0, 3.2, 2.0, 1.0, 0.0, -1.0, -2.2)  # in standard errors on the first part
+_RISK_SHARES = (0.7, 0.3)
 _BLENDS = np.arange(1, 6) / 6
 _DRAWS, _CELLS_IN_ALL = 100, 2**23
 _MOST_BUCKETS, _FEWEST_BUCKETS = 128, 16
@@ -36,10 +38,28 @@ _MOST_BUCKETS, _FEWEST_BUCKETS = 128, 16
 def learn_then_test(
     run: Run, rerun: Callable[[Scores], Run], confidence: float, ids_repeat: bool
 ) -> tuple[Policy, Floats] | None:
-    """The best rule that passes, and its matrix on all rows, where it keeps the bounds too."""
+    """The best rule that passes, and its matrix on all rows, where it keeps the bounds too.
+
+    A gap can err to either side, so even the safest rule may fail by the first part's noise.
+    Some of the risk is then kept for a second try, with another first part.
+    """
     scores = run.scores if run.scores.has_ids else run.scores.with_own_ids()
-    chosen, class_counts = _first_part(scores, run.goal.seed), scores.class_counts
-    factors = np.ones(len(scores.classes)) if class_counts.factors is None else class_counts.factors
+    has_gap = any(each.across_groups for each in run.constraints)
+    for attempt, share in enumerate(_RISK_SHARES if has_gap else (1.0,)):
+        chosen = _first_part(scores, run.goal.seed, attempt)
+        if best := _best_passing(run, rerun, scores, chosen, share * (1 - confidence), ids_repeat):
+            return best
+    return None
+
+
+def _best_passing(
+    run: Run,
+    rerun: Callable[[Scores], Run],
+    scores: Scores,
+    chosen: IdRange,
+    risk: float,
+    ids_repeat: bool,
+) -> tuple[Policy, Floats] | None:
     rows = scores.part(chosen)
     if (first := _as_scores(rows, scores, run.goal.by_group)) is None:
         return None
@@ -50,12 +70,14 @@ def learn_then_test(
         else 1
     )
     counting = partial(_rows_by_action, run.actions, run.groups, buckets)
+    heaviest = scores.class_counts.typical_weights
+    np.maximum.at(heaviest, rows.labels, rows.weights)
 
     def margin(counted: Floats) -> float:
-        evidence = Evidence(counted, factors, run.actions, 1 - confidence)
+        evidence = Evidence(counted, heaviest, run.actions, risk)
         return min(map(evidence.margin, run.constraints))
 
-    chain = list(dict.fromkeys(_chain(rerun(first), partial(counting, block=rows), factors)))
+    chain = list(dict.fromkeys(_chain(rerun(first), partial(counting, block=rows))))
     margins = [margin(counting(each, rows) / _DESIGN_SHARE * (1 - _DESIGN_SHARE)) for each in chain]
     merits = [float(run.metric.merit(_matrices(run.actions, 1, x, rows)[0])) for x in chain]
     front: list[int] = []
@@ -63,15 +85,15 @@ def learn_then_test(
         if not front or merits[at] > merits[front[-1]]:
             front.append(at)
 
-    best, step = None, max(_CELLS_IN_ALL // (buckets * cells), 1)
+    best, step = None, max(_CELLS_IN_ALL // (4 * buckets * cells), 1)
     for start in range(0, len(front), step):
         policies = [chain[at] for at in front[start : start + step]]
         statistic = partial(_tested, run.actions, run.groups, buckets, chosen, policies)
         for policy, sums in zip(
             policies, scores.oracle().total(statistic, "test the rules"), strict=True
         ):
-            tested, counts = np.split(sums, [buckets * cells])
-            if margin(tested.reshape(buckets, run.groups, -1, len(run.actions))) < 1:
+            tested, counts = np.split(sums, [3 * buckets * cells])
+            if margin(tested.reshape(3, buckets, run.groups, -1, len(run.actions))) < 1:
                 return best
             counts = counts.reshape(run.groups, -1, run.actions.width)
             is_better = best is None or run.metric.merit(counts.sum(axis=0)) > run.metric.merit(
@@ -82,7 +104,7 @@ def learn_then_test(
     return best
 
 
-def _first_part(scores: Scores, seed: int) -> IdRange:
+def _first_part(scores: Scores, seed: int, attempt: int) -> IdRange:
     most, sizes = scores.driver_rows, scores.class_counts.rows
     if most is not None and most < _FEWEST_DRIVER_ROWS:
         raise OptionError(
@@ -91,7 +113,8 @@ def _first_part(scores: Scores, seed: int) -> IdRange:
     room = _MOST_DESIGN_ROWS if most is None else min(_MOST_DESIGN_ROWS, most // 2)
     # With the classes' sizes in the salt, tables of few distinct rows are not all split alike.
     salt = np.random.default_rng([seed, *sizes.astype(np.int64).tolist()]).integers(ID_RANGE)
-    return IdRange(int(salt), int(ID_RANGE * min(_DESIGN_SHARE, room / sizes.sum())))
+    size = int(ID_RANGE * min(_DESIGN_SHARE, room / sizes.sum()))
+    return IdRange(int(salt) + attempt * size, size)
 
 
 def _as_scores(rows: Block, whole: Scores, by_group: bool) -> ArrayScores | None:
@@ -108,17 +131,15 @@ def _as_scores(rows: Block, whole: Scores, by_group: bool) -> ArrayScores | None
     return replace(part.with_columns(groups=rows.groups, amounts=rows.amounts), groups=whole.groups)
 
 
-def _chain(run: Run, count: Callable[[Policy], Floats], factors: Floats) -> Iterator[Policy]:
+def _chain(run: Run, count: Callable[[Policy], Floats]) -> Iterator[Policy]:
     """The best rules under ever looser bounds, and blends of each with the next."""
     free, search, may_mix = run.free(), run.search(), run.goal.may_mix
     centre = search.best(run.metric, run.constraints, may_mix)
     if (near := centre or free or search.best(run.metric, [], may_mix)) is None:
         return
-    drawn = _resampled(count(run.policy(near)), run.goal.seed)
-    errors = [
-        float(each.value(run.actions.matrices(drawn * factors[:, None])).std())
-        for each in run.constraints
-    ]
+    values = [partial(_value, run.actions, each) for each in run.constraints]
+    drawn = resample(_units(count(run.policy(near))), values, run.goal.seed, most_draws=_DRAWS)
+    errors = [float(each.std()) for each in drawn]
     anchors = []
     for size in _TIGHTENINGS:
         bounds = [_moved(x, size * error) for x, error in zip(run.constraints, errors, strict=True)]
@@ -137,14 +158,24 @@ def _chain(run: Run, count: Callable[[Policy], Floats], factors: Floats) -> Iter
                 yield replace(safer, mixtures=tuple(Mixture((each,)) for each in atoms))
 
 
-def _resampled(counts: Floats, seed: int) -> Floats:
-    """Counts that other rows might give. The first axis of `counts` is the bucket of ids."""
-    random, seen = np.random.default_rng(seed), counts.sum(axis=0)
-    draws, unseen = int(np.clip(_CELLS_IN_ALL // seen.size, 10, _DRAWS)), 0.5 / seen.shape[-1]
-    if len(counts) == 1:
-        return random.gamma(seen + unseen, size=(draws, *seen.shape))
-    whole_buckets = np.tensordot(random.exponential(size=(draws, len(counts))), counts, axes=1)
-    return whole_buckets + random.gamma(unseen, size=whole_buckets.shape)
+def _units(sums: Floats) -> Units[Floats]:
+    """Each cell's rows; or where ids repeat, each bucket of ids. See `Evidence.sums`."""
+    _, weights, squares = sums
+    typical = np.where(weights > 0, divide(squares, weights), squares.sum() / weights.sum())
+    shape, unseen = weights.shape[1:], 0.5 / weights.shape[-1]
+    is_clustered, typical = len(weights) > 1, typical.mean(axis=0)
+    cells = Units(
+        np.zeros(typical.size) if is_clustered else (weights[0] / typical).ravel(),
+        lambda sizes: sizes.reshape(*sizes.shape[:-1], *shape) * typical,
+        typical.size,
+        unseen,
+    )
+    buckets = Units(np.ones(len(weights)), lambda x: np.tensordot(x, weights, 1), typical.size)
+    return cells.joined(buckets) if is_clustered else cells
+
+
+def _value(actions: Actions, constraint: Constraint, counts: Floats) -> Floats:
+    return constraint.value(actions.matrices(counts))
 
 
 def _moved(constraint: Constraint, inwards: float) -> Constraint:
@@ -173,10 +204,9 @@ def _rows_by_action(
         (buckets, groups, actions.classes, len(actions)),
     )
     acts = policy.acts(block.scores, block.groups, block.amounts)
-    counts = [
-        tally(starts + x, np.broadcast_to(s, len(block)), int(np.prod(shape))) for s, x in acts
-    ]
-    return np.sum(counts, axis=0).reshape(shape)
+    size, sizes = int(np.prod(shape)), (np.ones(len(block)), block.weights, block.weights**2)
+    counts = [[tally(starts + x, share * each, size) for each in sizes] for share, x in acts]
+    return np.sum(counts, axis=0).reshape(3, *shape)
 
 
 def _matrices(actions: Actions, groups: int, policy: Policy, block: Block) -> Floats:

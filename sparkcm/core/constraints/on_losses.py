@@ -29,7 +29,7 @@ _BLENDS = (1.0, 0.3, 0.1)
 _FIRST_STEPS, _LATER_STEPS = 16, 4
 _MARGINS = (1e-4, 1e-4, 4e-4, 1.5e-3, 5e-3, 0.015, 0.04)
 _NEAR_ENOUGH = 5e-4
-_MOST_DEMANDS_TO_WALK = 12
+_MOST_DEMANDS_TO_WALK, _FEW_CLASSES = 12, 20
 _SHAKES = np.geomspace(0.02, 3, 600)
 
 
@@ -70,8 +70,9 @@ class LossSearch:
         self._shift: Floats | float = 0.0
         # They meet every bound on a gap.
         decisions: Iterable[int] = range(len(actions))
-        if not actions.is_wide:
+        if not actions.is_wide or actions.classes > _FEW_CLASSES:
             decisions = constant_decisions(problem.metric, problem.class_counts.weights)
+            decisions = [*decisions, *range(actions.classes, len(actions))]
         self._constants = [(family.constant(action),) * owners for action in decisions]
 
     def best(

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from sparkcm.core.arrays import Floats
+from sparkcm.core.constraints.confidence import narrowed_gaps
 from sparkcm.core.constraints.conflict import Certifier, Search, last_resort, not_guaranteed
 from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.constraints.delivery import Delivery
@@ -77,8 +78,16 @@ def _guaranteed(run: Run, rerun: Callable[[Scores], Run], confidence: float) -> 
     free, search = run.free(), run.search()
     can_guarantee: Callable[[list[Constraint]], bool] | None = None
     repeats = scores.has_ids and do_repeat(scores.oracle(), len(scores.classes))
-    is_simple = not (repeats or goal.by_group or goal.may_mix)
-    if (
+    are_counts = not (repeats or scores.class_counts.before_priors.is_weighted)
+    is_simple = are_counts and not (goal.by_group or goal.may_mix)
+    narrowed = None
+    if are_counts and goal.by_group and goal.priors is None and isinstance(search, CurveSearch):
+        totals = search.curve().coarse.confusions(search.scored)[0].sum(axis=-1)
+        narrowed = narrowed_gaps(constraints, totals, confidence)
+    if narrowed:
+        if safe := search.best(metric, narrowed, goal.may_mix):
+            return Constrained(run.policy(safe), safe.counts, free)
+    elif (
         is_simple
         and isinstance(search, Certifier)
         and search.covers(metric, constraints, goal.priors is not None)

@@ -72,9 +72,7 @@ class Account:
             "trade_off": findings["trade_off"],
             "progress": findings["progress"],
             "skipped_rows": self.skipped,
-            "warnings": [
-                {"code": each.code, "message": each.message} for each in dict.fromkeys(self.notices)
-            ],
+            "warnings": [each.saved for each in dict.fromkeys(self.notices)],
             "tuning": tuning,
             "test": test,
             "comparison": None,

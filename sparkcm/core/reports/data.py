@@ -3,6 +3,7 @@
 from typing import Any, Literal, TypedDict
 
 from sparkcm.core.labels import Label
+from sparkcm.core.notices import WarningEntry
 
 SCHEMA_VERSION = 1
 
@@ -59,11 +60,6 @@ class Findings(TypedDict):
     unconstrained_value: float | None
     trade_off: list[dict[str, Any]] | None
     progress: list[dict[str, float]] | None
-
-
-class WarningEntry(TypedDict):
-    code: str
-    message: str
 
 
 class Diagnostics(TypedDict):

@@ -97,7 +97,9 @@ class Outcomes:
         prior = prior_kinds(self.layout, weights, squares, tails, is_compared)
         names = ["group", "true", "decided", "usual", "weights", "typical"]
         names += [] if self.amounts is None or prior.amounts is None else ["amounts"]
-        both = {name: np.concatenate([getattr(self, name), getattr(prior, name)]) for name in names}
+        both: dict[str, Any] = {
+            name: np.concatenate([getattr(self, name), getattr(prior, name)]) for name in names
+        }
         kinds = replace(self, **both)
         return (kinds if is_compared else replace(kinds, usual=kinds.decided)).units()
 

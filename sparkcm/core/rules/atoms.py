@@ -4,12 +4,14 @@ Each one works in float64, adds in class order and sends ties to the smaller ind
 and SQL reach the same decision on every row.
 """
 
+import zlib
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import iadd
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sparkcm.core.arrays import Floats, Ints
 
@@ -65,31 +67,54 @@ class ClassWeights:
         return count - (is_top * countdown).max(axis=1).astype(np.intp)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LossMatrix:
     """The decision j with the least expected loss, Σ_i p[i] × loss[i][j].
 
     In a rule with `Pricing` its rows are for `pricing.products`, and a last column may be review.
     """
 
-    loss: tuple[tuple[float, ...], ...]
+    loss: Floats
 
     @staticmethod
-    def of(loss: Floats) -> "LossMatrix":
-        return LossMatrix(tuple(map(tuple, (loss + 0.0).tolist())))
+    def of(loss: ArrayLike) -> "LossMatrix":
+        matrix = np.array(loss, float, order="C") + 0.0
+        matrix.flags.writeable = False
+        return LossMatrix(matrix)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, LossMatrix) and np.array_equal(self.loss, other.loss)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Earlier releases pickled the losses as tuples."""
+        vars(self)["loss"] = LossMatrix.of(state["loss"]).loss
 
     @cached_property
-    def _matrix(self) -> Floats:
-        return np.array(self.loss)
+    def _hash(self) -> int:
+        return zlib.crc32(self.loss.tobytes())
+
+    @cached_property
+    def _parts(self) -> tuple[Floats, Floats, Floats] | None:
+        """For many classes: the rows, columns and diagonal whose sum is the square part, if any."""
+        count = len(self.loss)
+        if not _SHORT_ROW < count <= self.loss.shape[1]:
+            return None
+        rows, columns, diagonal, rest = _separated(self.loss[:, :count])
+        return (rows, columns, diagonal) if rest <= 1e-13 * np.abs(self.loss).max() else None
 
     def decide(self, scores: Floats) -> Ints:
         expected = self.expected(scores)
         # BLAS adds in an order of its own, so close calls are added up again in class order.
         largest = max(scores.max(initial=1), -scores.min(initial=0))
-        margin = 1e-12 * largest * np.abs(self._matrix).max() * len(self.loss)
+        margin = 1e-12 * largest * np.abs(self.loss).max() * len(self.loss)
         is_near = expected <= expected.min(axis=0) + margin
         decisions = np.zeros(len(scores), np.intp)
-        for action in range(1, len(expected)):
+        if len(expected) > _SHORT_ROW:
+            decisions = is_near.argmax(axis=0)
+        for action in range(1, len(expected)) if len(expected) <= _SHORT_ROW else ():
             decisions += action * is_near[action]
         if len(close := np.flatnonzero(is_near.sum(axis=0, dtype=np.int16) > 1)):
             decisions[close] = self.exactly_expected(scores[close]).argmin(axis=0)
@@ -97,11 +122,20 @@ class LossMatrix:
 
     def expected(self, scores: Floats) -> Floats:
         """Shape (decisions, rows)."""
-        return self._matrix.T @ scores.T
+        if self._parts is None:
+            return self.loss.T @ scores.T
+        rows, columns, diagonal = self._parts
+        expected, count = np.empty((len(scores), self.loss.shape[1])), len(rows)
+        square = np.multiply(scores, diagonal, out=expected[:, :count])
+        square += (scores @ rows)[:, None]
+        if columns.any():
+            square += np.outer(scores.sum(axis=1), columns)
+        expected[:, count:] = scores @ self.loss[:, count:]
+        return expected.T
 
     def exactly_expected(self, scores: Floats) -> Floats:
         """The same to the last bit, whatever the other rows."""
-        terms = zip(scores.T, self._matrix, strict=True)
+        terms = zip(scores.T, self.loss, strict=True)
         return reduce(iadd, (np.outer(row, column) for column, row in terms))
 
 
@@ -192,6 +226,18 @@ def plug_in(loss: Floats, scored: int = 1) -> Atom:
         if miss + false_alarm > 0:
             return Threshold(float(false_alarm / (miss + false_alarm)), scored)
         return ClassWeights.of(np.array([loss[0, 1] - loss[0, 0], loss[1, 0] - loss[1, 1]]))
+    _, columns, diagonal, rest = _separated(loss)
+    if rest <= _SAME * np.abs(loss).max():
+        # Among classes that the loss cannot tell apart, the most probable is the sensible choice.
+        is_idle = np.abs(diagonal) <= _SAME * np.abs(loss).max()
+        if is_idle.sum() > 1:
+            diagonal[is_idle] = -_HAIR * np.abs(loss).max()
+        return ClassWeights.of(-diagonal, -columns)
+    return LossMatrix.of(loss)
+
+
+def _separated(loss: Floats) -> tuple[Floats, Floats, Floats, float]:
+    """A constant for each row, one for each column, a diagonal, and the most that is left over."""
     # Read the constants from cells off the diagonal: columns from row 0, rows from column 0.
     columns = loss[0] - loss[0, 1]
     columns[0] = loss[2, 0] - loss[2, 1]
@@ -200,13 +246,7 @@ def plug_in(loss: Floats, scored: int = 1) -> Atom:
     rest = loss - rows[:, None] - columns
     diagonal = rest.diagonal().copy()
     np.fill_diagonal(rest, 0)
-    if np.abs(rest).max() <= _SAME * np.abs(loss).max():
-        # Among classes that the loss cannot tell apart, the most probable is the sensible choice.
-        is_idle = np.abs(diagonal) <= _SAME * np.abs(loss).max()
-        if is_idle.sum() > 1:
-            diagonal[is_idle] = -_HAIR * np.abs(loss).max()
-        return ClassWeights.of(-diagonal, -columns)
-    return LossMatrix.of(loss)
+    return rows, columns, diagonal, float(np.abs(rest).max())
 
 
 def loss_of(atom: Atom) -> Floats:
@@ -226,5 +266,5 @@ def without_review(atom: Atom, classes: int) -> Atom:
     if isinstance(atom, Cutoffs):
         return most_probable(classes)
     if isinstance(atom, LossMatrix):
-        return LossMatrix(tuple(row[:classes] for row in atom.loss))
+        return LossMatrix.of(atom.loss[:, :classes])
     return atom

@@ -260,7 +260,7 @@ class Rule:
         dialect: str = "standard",
         output: str = "prediction",
     ) -> str:
-        """One SQL expression for the label. A NULL input or an unseen group gives NULL.
+        """One SQL expression for the label. It is NULL for a row that `predict` refuses.
 
         Parameters
         ----------

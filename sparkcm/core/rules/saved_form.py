@@ -124,7 +124,7 @@ def _encode_atom(atom: Atom) -> dict[str, Any]:
     if isinstance(atom, Cuts | Cutoffs):
         kind = "cuts" if isinstance(atom, Cuts) else "cutoffs"
         return {"kind": kind, kind: list(atom.values)}
-    return {"kind": "loss", "loss": [list(row) for row in atom.loss]}
+    return {"kind": "loss", "loss": atom.loss.tolist()}
 
 
 def encode_calibration(given: Calibration | None) -> dict[str, Any] | None:
@@ -139,7 +139,7 @@ def encode_calibration(given: Calibration | None) -> dict[str, Any] | None:
 
 def _encode_pricing(pricing: Pricing) -> dict[str, Any]:
     calibration = encode_calibration(pricing.calibration)
-    stakes = [list(row) for row in pricing.stakes.loss]
+    stakes = pricing.stakes.loss.tolist()
     return {"columns": list(pricing.columns), "calibration": calibration, "stakes": stakes}
 
 
@@ -210,7 +210,7 @@ def _decode_atom(saved: Mapping[str, Any], bare: Policy) -> Atom:
 def _losses(rows: Sequence[Sequence[Any]], height: int, width: int) -> LossMatrix:
     if len(rows) != height:
         raise ValueError(f"expected {height} rows of losses, and found {len(rows)}")
-    return LossMatrix(tuple(_numbers(row, width) for row in rows))
+    return LossMatrix.of([_numbers(row, width) for row in rows])
 
 
 def _rising(values: Sequence[Any], count: int) -> tuple[float, ...]:

@@ -1,5 +1,6 @@
 """A rule as one SQL expression for other engines, with the arithmetic of `core.rules.atoms`."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,6 +23,7 @@ from sparkcm.core.rules.atoms import (
 from sparkcm.core.rules.dialects import Dialect
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.rules.pricing import Calibration, Interpolated
+from sparkcm.core.scores.matrix import MAX_PROBABILITY
 
 OUTPUTS = ("prediction", "review", "gain")
 
@@ -51,7 +53,9 @@ class SqlWriter:
         return SqlWriter(sql, policy, list(map(sql.label, classes.labels)), names, cells)
 
     def output(self, output: str, draw: str | None, group: str | Sequence[str] | None) -> str:
-        policy, needed = self.policy, [*self.columns, *self._amounts]
+        policy = self.policy
+        in_range = is_probability if len(self.columns) > 1 else _is_finite
+        checks = [*map(in_range, self.columns), *map(_is_finite, self._amounts)]
         if output not in OUTPUTS:
             raise OptionError(f"output must be one of {listing(OUTPUTS)}, not {output!r}.")
         if output == "gain":
@@ -62,15 +66,15 @@ class SqlWriter:
                     "This rule is a mixture, so it needs draw= (--draw): the name of a column that "
                     "has a uniform number in [0, 1) for each row."
                 )
-            needed += [self.dialect.name(draw)] if draw and policy.randomized else []
+            drawn = self.dialect.name(draw or "")
+            checks += [f"{drawn} >= 0 AND {drawn} < 1"] if policy.randomized else []
             writer = replace(self, labels=["FALSE"] * len(self.labels) + ["TRUE"])
             if output == "prediction":
                 writer = replace(self, policy=policy.automatic)
-            value = writer._rule(needed[-1], group)
+            value = writer._rule(drawn, group)
         if len(value) > _MOST_CHARACTERS:
             raise _too_long()
-        is_null = balanced([f"{name} IS NULL" for name in needed], "OR")
-        return f"CASE WHEN {is_null} THEN NULL ELSE {value} END"
+        return f"CASE WHEN {balanced(checks, 'AND')} THEN {value} END"
 
     def _rule(self, draw: str, group: str | Sequence[str] | None) -> str:
         mixtures, groups = self.policy.mixtures, self.policy.groups
@@ -108,15 +112,21 @@ class SqlWriter:
         if len(names) == 1:
             subject, tests = f"{names[0]} ", list(map(self.dialect.label, groups))
         else:
-            parts = [list(map(self.dialect.label, parts_of(group))) for group in groups]
+            parts = list(map(parts_of, groups))
             if any(len(each) != len(names) for each in parts):
                 raise OptionError(
                     f"{len(names)} group columns were named, but the rule's groups are such as "
                     f"{groups[0]!r}. Name the columns that it was tuned with, in their order."
                 )
-            subject, tests = "", [" AND ".join(map("{} = {}".format, names, x)) for x in parts]
+            subject, tests = "", [" AND ".join(map(self._is_part, names, x)) for x in parts]
         cases = (f"WHEN {test} THEN {each}" for test, each in zip(tests, results, strict=True))
         return f"CASE {subject}{' '.join(cases)} END"
+
+    def _is_part(self, name: str, part: str) -> str:
+        """A boolean may be typed, or text in any case, or 0 and 1 as SQLite stores it."""
+        if part not in ("true", "false"):
+            return f"{name} = {self.dialect.label(part)}"
+        return f"LOWER(CAST({name} AS VARCHAR(6))) IN ('{part}', '{int(part == 'true')}')"
 
     def _mixture(self, mixture: Mixture, draw: str) -> str:
         tests = [f"{draw} < {number(cut)}" for cut in mixture.cuts.tolist()]
@@ -155,7 +165,7 @@ class SqlWriter:
         return [
             " + ".join(f"{x} * {number(y)}" for x, y in zip(self._inputs, losses, strict=True) if y)
             or "0e0"
-            for losses in zip(*atom.loss, strict=True)
+            for losses in atom.loss.T.tolist()
         ]
 
     @cached_property
@@ -197,6 +207,15 @@ class SqlWriter:
         terms = sum(len(x.loss) if isinstance(x, LossMatrix) else 1 for x in atoms)
         if 35 * terms * count * (2 if self.dialect.greatest else count) > _MOST_CHARACTERS:
             raise _too_long()
+
+
+def is_probability(name: str) -> str:
+    """A test that NULL and NaN fail too, whether a database sorts NaN last or not at all."""
+    return f"{name} BETWEEN 0 AND {number(MAX_PROBABILITY)}"
+
+
+def _is_finite(name: str) -> str:
+    return f"{name} BETWEEN {number(-sys.float_info.max)} AND {number(sys.float_info.max)}"
 
 
 def _too_long() -> OptionError:

@@ -74,6 +74,8 @@ class Run(ABC):
 
     def heed(self, diagnosis: Diagnosis) -> None:
         self.notices.extend(diagnosis.notices)
+        if diagnosis.fault and not self.trusted:
+            raise DataError(diagnosis.fault)
         if diagnosis.misfit is None or self.trusted:
             return
         if self.scores.one_score or not self.order_given:

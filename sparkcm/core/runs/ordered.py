@@ -11,6 +11,7 @@ from sparkcm.core.notices import Notice
 from sparkcm.core.runs.base import Run
 
 _STANDARD_ERRORS = 3.5
+_LEAST_RISE = 0.1  # in mean rank, between any two classes
 
 
 @dataclass
@@ -38,6 +39,12 @@ class OrderedRun(Run):
             present
         ]
         errors = np.sqrt(1 / rows[present[1:]] + 1 / rows[present[:-1]]) / np.sqrt(12)
+        if np.ptp(ranks) < _LEAST_RISE and not self.order_given:
+            raise DataError(
+                f"One score for {len(classes)} classes is taken to rise through them, and this one "
+                "does not. If it is the confidence in a predicted label, give a probability for "
+                "each class. If the classes are ordered, name them in classes (--classes)."
+            )
         if not (falls := np.diff(ranks) < -_STANDARD_ERRORS * errors).any():
             return
         message = (

@@ -1,6 +1,6 @@
 """Blocks of rows and the sums over them. This is the code that runs on executors: NumPy only."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -29,7 +29,7 @@ class Block:
     groups: Ints | None = None
     ids: Ints | None = None  # hashes; rows that share one are not independent
     amounts: Floats | None = None  # a column for each of those that costs name
-    _sharpened: dict[int, Floats] = field(default_factory=dict, init=False, repr=False)
+    _memo: dict[Hashable, Floats] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
     def joined(blocks: Sequence["Block"]) -> "Block":
@@ -83,15 +83,23 @@ class Block:
         for label in np.flatnonzero(sizes):
             yield int(label), slice(ends[label] - sizes[label], ends[label])
 
+    def remembered(self, key: Hashable, work_out: Callable[[], Floats]) -> Floats:
+        """The last such result is kept, since a solver asks for it again and again."""
+        if (values := self._memo.get(key)) is None:
+            self._memo.clear()
+            values = self._memo[key] = work_out()
+        return values
+
     def sharpened(self, squarings: int) -> Floats:
-        """The scores of `by_class`, squared so many times; kept, as a solver asks again."""
-        if squarings not in self._sharpened:
+        """The scores of `by_class`, squared so many times."""
+
+        def squared() -> Floats:
             powers = np.maximum(self.by_class.scores, 1e-12)  # the floor keeps clear of underflow
             for _ in range(squarings):
                 powers *= powers
-            self._sharpened.clear()
-            self._sharpened[squarings] = powers
-        return self._sharpened[squarings]
+            return powers
+
+        return self.remembered(squarings, squared)
 
     def hashes(self, seed: int) -> NDArray[np.uint64]:
         """Of each row's scores. The high bits are the well mixed ones."""
@@ -197,7 +205,8 @@ def score_summary(block: Block) -> Floats:
     """Sums for `diagnosis`, end to end.
 
     They are: the rows in each of some hash slots, which tells few distinct rows from many; the
-    rows that do not sum to 1; each class's rows and weight; and its two moments of the log scores.
+    rows that do not sum to 1, that do not descend, and whose first two scores are close; the sum
+    of the first score; each class's rows and weight; and its two moments of the log scores.
     """
     scores, width = block.by_class.scores, block.width
     slots = block.hashes(seed=0) >> np.uint64(64 - _SLOT_BITS)
@@ -209,7 +218,14 @@ def score_summary(block: Block) -> Floats:
     return np.concatenate(
         [
             np.bincount(slots.astype(np.intp), minlength=SUMMARY_SLOTS),
-            [np.count_nonzero(np.abs(scores.sum(axis=1) - 1) > 0.02)],
+            [
+                np.count_nonzero(np.abs(scores.sum(axis=1) - 1) > 0.02),
+                np.count_nonzero((scores[:, 1:] > scores[:, :-1]).any(axis=1)),
+                np.count_nonzero(
+                    (scores[:, 1] > 0.8 * scores[:, 0]) & (scores[:, 1] < scores[:, 0])
+                ),
+                block.by_class.weights @ scores[:, 0],
+            ],
             np.bincount(block.labels, minlength=width),
             np.bincount(block.labels, block.weights, width),
             moments.ravel(),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sparkcm.core.errors import DataError, OptionError, counted, listing
-from sparkcm.core.labels import Classes, Label, as_label, find, spelt
+from sparkcm.core.labels import Classes, Label, as_label, find, name_words, spelt
 
 ASK_FOR_CLASSES = (
     "Pass classes=[...] (--classes on the command line) in the order of the probabilities."
@@ -121,18 +121,30 @@ def _are_indices(labels: Sequence[Label], count: int) -> bool:
 
 
 def named_by(columns: Sequence[str], classes: Classes) -> Classes | None:
-    """The order in which the columns' names end in the labels, if each names its own class."""
+    """The order in which the columns' names hold the labels, if each names its own class.
+
+    A name may end in the label, as `p_sales` does. Or both may be the same but for words that all
+    of them share, as `sales_score` and `is_sales` are.
+    """
     if len(columns) != len(classes):
         return None
-    endings = [classes.name(index).casefold() for index in range(len(classes))]
-    longest_first = sorted(range(len(classes)), key=lambda index: -len(endings[index]))
-    order = [
-        next((i for i in longest_first if name.casefold().endswith(endings[i])), -1)
-        for name in columns
+    names = [classes.name(index) for index in range(len(classes))]
+    longest_first = sorted(range(len(classes)), key=lambda index: -len(names[index]))
+    by_ending = [
+        next((i for i in longest_first if column.casefold().endswith(names[i].casefold())), -1)
+        for column in columns
     ]
-    if sorted(order) != list(range(len(classes))):
-        return None
-    return type(classes)(tuple(classes.labels[index] for index in order))
+    places = {words: index for index, words in enumerate(_own_words(names))}
+    for order in (by_ending, [places.get(words, -1) for words in _own_words(columns)]):
+        if sorted(order) == list(range(len(classes))):
+            return type(classes)(tuple(classes.labels[index] for index in order))
+    return None
+
+
+def _own_words(names: Sequence[str]) -> list[tuple[str, ...]]:
+    words = list(map(name_words, names))
+    shared = set.intersection(*map(set, words))
+    return [tuple(word for word in each if word not in shared) for each in words]
 
 
 def require_named_order(columns: Sequence[str], classes: Classes) -> None:

@@ -19,6 +19,18 @@ _FAR_BETTER, _FAR_BELOW_CHANCE = 0.04, 0.45
 _STANDARD_ERRORS = 3.5
 _FEWEST_ROWS = 5
 
+_FOLDED_AREA, _FEWEST_FOLDED = 0.6, 20
+_FOLDED = (
+    "The scores all lie on one side of 0.5 and hardly tell the classes apart, so they seem to be "
+    "the confidence in a predicted label. Give the probability of the positive class: the score "
+    "where that class was predicted, and 1 - score elsewhere."
+)
+_SORTED = (
+    "In every row the scores are sorted from the greatest down, as a zero-shot pipeline gives "
+    "them, so their places do not stand for classes. Put each row's scores in the order of the "
+    "classes."
+)
+
 _CONSTANT = Notice(
     "constant_scores",
     "Every row has the same scores, so no rule can tell the classes apart. "
@@ -31,6 +43,7 @@ class Diagnosis:
     misfit: str | None  # why the scores seem to belong to other classes
     few_distinct: bool
     notices: tuple[Notice, ...]
+    fault: str | None = None  # why the scores seem not to be those of classes at all
 
 
 def diagnose_curve(bins: Bins, classes: Classes) -> Diagnosis:
@@ -45,21 +58,45 @@ def diagnose_curve(bins: Bins, classes: Classes) -> Diagnosis:
             f"so it seems to be that of class '{classes.name(1 - classes.scored)}'."
         )
     constant = bins.low[0] == bins.high[-1]
-    return Diagnosis(misfit, len(bins) <= FEW_DISTINCT, (_CONSTANT,) if constant else ())
+    fault = _FOLDED if area < _FOLDED_AREA and _is_folded(bins) else None
+    return Diagnosis(misfit, len(bins) <= FEW_DISTINCT, (_CONSTANT,) if constant else (), fault)
+
+
+def _is_folded(bins: Bins) -> bool:
+    """Whether the scores fill one half of [0, 1] and stop dead at 0.5, as max(p, 1 − p) does."""
+    rows, low, high = bins.rows.sum(axis=1), bins.low[0], bins.high[-1]
+    if len(bins) <= _FEWEST_FOLDED or high - low < 0.3:
+        return False
+    if low >= 0.5 and high <= 1:
+        return True
+    return bool(low >= 0 and high <= 0.5 and _are_many(rows[bins.low > 0.45].sum(), rows.sum()))
+
+
+def _are_many(near: float, rows: float) -> bool:
+    """Whether so many rows come near a boundary that some would cross it, if they could."""
+    return near >= max(_FEWEST_FOLDED, 0.005 * rows)
 
 
 def diagnose_probabilities(oracle: Oracle, classes: Classes, all_rows: Floats) -> Diagnosis:
     count = len(classes)
     sums = oracle.total(score_summary, "check the scores against the labels")
-    ends = np.cumsum([SUMMARY_SLOTS, 1, count, count])
-    slots, (off_one,), rows, weights, moments = np.split(sums, ends)
+    ends = np.cumsum([SUMMARY_SLOTS, 4, count, count])
+    slots, (off_one, unsorted, near_ties, first), rows, weights, moments = np.split(sums, ends)
     means, squares = divide(moments.reshape(2, count, count), weights[:, None])
     distinct = int(np.count_nonzero(slots))
     evidence = all_rows if distinct <= FEW_DISTINCT else rows  # a sample merges equal rows
+    is_far_too_sure = (first - weights[0]) / weights.sum() > 0.25
+    is_informative = np.mean(means.diagonal() - means.mean(axis=0)) > 0.2
+    is_sorted = (
+        not unsorted
+        and distinct > _FEWEST_FOLDED
+        and (_are_many(near_ties, rows.sum()) or (is_far_too_sure and not is_informative))
+    )
     return Diagnosis(
         _better_order(evidence, means, np.sqrt(np.maximum(squares - means**2, 0)), classes),
         distinct <= FEW_DISTINCT,
         tuple(_notices(distinct, off_one / rows.sum())),
+        _SORTED if is_sorted else None,
     )
 
 

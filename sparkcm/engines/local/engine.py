@@ -15,6 +15,7 @@ from sparkcm.files.text import CHUNKS, TextFile
 from sparkcm.learners.examples import blocks_of
 from sparkcm.learners.linear import Linear
 from sparkcm.learners.logistic_solver import LogisticFit
+from sparkcm.table.dates import date_orders
 
 if TYPE_CHECKING:
     from sparkcm.learners.boosting import BoosterFit
@@ -35,6 +36,10 @@ class LocalEngine:
 
     def rows_of(self, table: pa.Table) -> LocalRows:
         return LocalRows.of(self, table)
+
+    def table_of(self, cells: pa.Table, dates: Sequence[str] | None = None) -> Table:
+        """The order of day and month is looked for in the columns of `dates`, or else in all."""
+        return Table(self.rows_of(cells), date_orders=date_orders(cells, dates))
 
     def read_chunks(self, files: Sequence[TextFile]) -> LocalRows:
         def source(names: list[str]) -> Iterator[pa.RecordBatch]:

@@ -1,6 +1,7 @@
 """Rows that a user has in memory, as Arrow: a pandas frame, Arrow itself, or dicts."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
@@ -26,7 +27,7 @@ def as_arrow(rows: Any, wanted: Iterable[str] | None = None) -> pa.Table:
         folded = {name.casefold() for name in wanted}
         chosen = [each for each in columns if each[0].casefold() in folded]
         columns = chosen if len(chosen) >= len(folded) else columns
-    arrays = [_as_array(values) for _, values in columns]
+    arrays = [_as_array(name, values) for name, values in columns]
     if len(set(map(len, arrays))) > 1:
         raise DataError("The columns differ in length. Give each one value for every row.")
     return pa.table(with_usual_types(arrays, [name for name, _ in columns]))
@@ -47,10 +48,29 @@ def _columns(rows: Any) -> Iterable[tuple[object, Any]]:
     )
 
 
-def _as_array(values: Any) -> pa.Array:
+def _as_array(name: str, values: Any) -> pa.Array:
     try:
-        array = pa.array(values, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # such as a word among numbers
-        cells = pd.Series(values, dtype=object)
-        array = pa.array(cells.astype(str).where(cells.notna()), pa.string(), from_pandas=True)
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        array = _typed(values)
+        array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    except UnicodeError:
+        raise DataError(
+            f"Column '{name}' has text with a lone surrogate, such as half of an emoji. Mend it, "
+            "for example with .str.encode('utf-8', 'replace').str.decode('utf-8')."
+        ) from None
+    except (pa.ArrowCapacityError, pa.ArrowInvalid):
+        raise DataError(
+            f"Column '{name}' has over 2 GiB of text, which is the limit for rows in memory. "
+            "Shorten its cells, leave it out, or pass the rows as a Parquet file."
+        ) from None
+    return array
+
+
+def _typed(values: Any) -> pa.Array | pa.ChunkedArray:
+    """Values of several types, such as a word among numbers, become text. So do intervals."""
+    kind = getattr(values, "dtype", None)
+    kind = kind.categories.dtype if isinstance(kind, pd.CategoricalDtype) else kind
+    if not isinstance(kind, pd.IntervalDtype | pd.PeriodDtype):
+        with suppress(pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+            return pa.array(values, from_pandas=True)
+    cells = pd.Series(values, dtype=object)
+    return pa.array(cells.astype(str).where(cells.notna()), pa.string(), from_pandas=True)

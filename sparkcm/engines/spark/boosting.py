@@ -3,14 +3,17 @@
 import logging
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
 from pyspark.sql import functions as F
 
+from sparkcm.core.arrays import in_float32
 from sparkcm.core.errors import SetupError
 from sparkcm.engines.rows import Rows
 from sparkcm.engines.spark import compat
 from sparkcm.engines.spark.mllib import examples_of, on_spark
 from sparkcm.learners.training import FIXED_ORDER
-from sparkcm.table.columns import FEATURES
+from sparkcm.table.columns import FEATURES, with_columns
+from sparkcm.table.vectors import with_values
 
 if TYPE_CHECKING:
     from sparkcm.engines.spark.engine import SparkEngine
@@ -69,10 +72,14 @@ def _fit_on_executors(rows: Rows, fit: "BoosterFit", workers: int) -> bytes:
         force_repartition=True,  # its barrier stage cannot sit right on a union
         **settings,
     )
-    with examples_of(rows, fit.classes, fit.entries) as frame:
+    with examples_of(rows.map(_within_float32), fit.classes, fit.entries) as frame:
         examples = frame.withColumn("stops", F.col("place") * fit.STRIDE % 1 < fit.STOPPING_SHARE)
         # XGBoost counts the classes by the highest label, which a fold may lack.
         last = examples.limit(1).withColumns(
             {"label": F.lit(fit.classes - 1.0), "weight": F.lit(0.0), "stops": F.lit(False)}
         )
         return as_bytes(estimator.fit(examples.union(last)).get_booster())
+
+
+def _within_float32(batch: pa.RecordBatch) -> pa.RecordBatch:
+    return with_columns(batch, {FEATURES: with_values(batch[FEATURES], in_float32)})

@@ -70,7 +70,7 @@ def _gains(atom: ClassWeights | LossMatrix, cells: list[str]) -> list[str]:
         return [f"{cell} * {literal(x)}" for cell, x in zip(cells, factors, strict=True)]
 
     if isinstance(atom, LossMatrix):
-        return [f"-({' + '.join(products(losses))})" for losses in zip(*atom.loss, strict=True)]
+        return [f"-({' + '.join(products(losses))})" for losses in atom.loss.T.tolist()]
     gains = products(atom.weights)
     for index, offset in enumerate(atom.offsets):
         gains[index] += f" + {literal(offset)}"
