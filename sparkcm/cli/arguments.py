@@ -110,7 +110,9 @@ def _parser() -> ArgumentParser:
         "learn probabilities, tune a rule, test it and save it",
         "loans.csv --label defaulted --metric f1 --out model",
     )
-    _fit_flags(train, default_test="0.2")
+    _fit_flags(train, default_test="0.2").add_argument(
+        "--classes", type=_names, metavar="A,B,…", help="all the labels, if some are very rare"
+    )
     _learner_flags(train)
 
     tune = command(

@@ -269,7 +269,12 @@ def _header_index(rows: list[Row], width: int, file: str) -> int:
     for row in rows[best + 1 : first]:
         words = _present(row[i] for i in numeric if i < len(row))
         is_units = len(words) > 1 or 0 < len(words) == len(_present(row))
-        if row != rows[best] and is_units and not any(map(_is_number, words)):
+        if (
+            row != rows[best]
+            and is_units
+            and not _is_ruled(row)
+            and not any(map(_is_number, words))
+        ):
             raise DataError(
                 f"'{file}' seems to have a second header line: {listing(filter(None, row))}. "
                 "Keep one line of column names."
@@ -316,6 +321,8 @@ def _ends_in_totals(body: list[Row]) -> bool:
         return False
     if _filled(last) < min(map(_filled, others[-3:])) or _mostly_numbers(firsts):
         return True
+    if len(others) < 3:  # two numbers may well add up to a third
+        return False
     columns = zip(*(row for row in body if len(row) == len(last)), strict=True)
     values = (numbers(pa.array(each), mark) for each in columns for mark in ".,")
     return any(

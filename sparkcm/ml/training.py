@@ -47,6 +47,7 @@ def train(
     constraints: Iterable[str] = (),
     confidence: float | None = None,
     group_rule: str | None = None,
+    classes: Sequence[object] | None = None,
     positive: object = None,
     positive_label: object = None,
     costs: Costs | str | PathLike[str] | None = None,
@@ -99,6 +100,8 @@ def train(
         customer; and the groups for the report and for group constraints, of one column or several.
     constraints, confidence, group_rule, review_cost, review_accuracy, priors, solver, randomized
         As in `sparkcm.tune`.
+    classes : list
+        All the labels, in the order wanted. A very rare one is then not taken for a slip.
     positive : label
         Of two classes; by default 1, true or yes. `positive_label` is the same, as in `tune`.
     costs : dict or path
@@ -158,6 +161,7 @@ def train(
         priors=priors,
         solver=solver,
         randomized=randomized,
+        classes=None if classes is None else list(map(as_label, classes)),
         positive_label=None if positive is None else as_label(positive),
         costs={} if isinstance(costs, str | PathLike) else costs,
         label_col=str(label),

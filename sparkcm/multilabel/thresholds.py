@@ -23,7 +23,7 @@ from sparkcm.multilabel.curves import Curves
 from sparkcm.multilabel.goal import Bound, SetMetric
 
 _COUPLED_REFINEMENTS = 1
-_CLEAR_GAIN = 0.003
+_CLEAR_GAIN, _FEWEST_ROWS = 0.003, 100
 _PRIOR_PARTS, _SHARED_CUTS = (0, 0.5, 1), np.linspace(-7, 3, 101)
 _ROWS_OF_BELIEF = 100  # at which a label's own threshold counts for as much as the shared one
 
@@ -76,7 +76,7 @@ def do_better_apart(metric: SetMetric, sample: Sequence[Block], labels: Sequence
         for side in (0, 1)
     ]
     surveys = list(map(survey_of, halves))
-    if not all(each.positives.any() for each in surveys):
+    if not all(each.positives.any() and each.rows >= _FEWEST_ROWS for each in surveys):
         return False
     gains = []
     for half, found, other in zip(halves, surveys, halves[::-1], strict=True):

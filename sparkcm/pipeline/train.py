@@ -286,7 +286,7 @@ def _fit(job: Job, parts: _Parts, clock: Clock, notices: list[Notice]) -> tuple[
         return Fitting(table, schema, spec, clock).tune()
 
     assert parts.classes is not None
-    spec = replace(spec, classes=parts.classes.labels)
+    spec = replace(spec, classes=spec.classes or parts.classes.labels)
     if indexed_by(table, spec.label_col) is None:  # a mistake in the goal shows before more passes
         spec.goal.resolve(parts.classes.with_positive(spec.positive_label))
     with clock.stage("read", "Choosing the features"):

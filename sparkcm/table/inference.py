@@ -154,7 +154,7 @@ def _notice(why: _LeftOut, names: list[str]) -> Notice:
 def _is_index(name: str, profiles: Mapping[str, Profile]) -> bool:
     """Whether it is a frame's index, which repeats once frames have been joined end to end."""
     profile, has_no_header = profiles[name], "_c1" in profiles
-    counts_rows = profile.whole and profile.low >= 0 and profile.high - profile.low > FEW
+    counts_rows = profile.whole and profile.low in (0, 1) and profile.high - profile.low > FEW
     is_named = bool(_ROW_NUMBERS.fullmatch(name)) and not has_no_header
     return bool(_PANDAS_INDEX.fullmatch(name)) or (is_named and counts_rows)
 

@@ -35,7 +35,7 @@ def test_a_wrong_unit_is_named_and_the_rows_are_still_written(cli, lender, as_cs
     [
         ("noise", np.nan, "'noise' is missing in 20.0% of the rows, against 0.0%"),
         ("noise", 4, "'noise' is outside its usual range"),
-        ("shop", "kiosk", "'shop' has an unseen category, such as 'kiosk', in 20.0%"),
+        ("shop", "kiosk", "'shop' has an unseen category in 20.0%"),
     ],
 )
 def test_a_fault_in_a_fifth_of_one_column_gives_one_warning(lender, column, value, words):

@@ -150,9 +150,10 @@ def test_groups_weights_and_labels_that_come_for_one_decision_only():
     refused = model.predict(rows) == "bad"
     (period,) = periods_of(model, rows.assign(label=rows.label.mask(refused)))
     rates = [np.average(refused[rows.sex == x], weights=rows.w[rows.sex == x]) for x in "fm"]
+    overall = pytest.approx(np.average(refused, weights=rows.w))
     parity, rate = period["constraints"]
     assert (parity["estimate"], parity["clearly_missed"]) == (pytest.approx(np.ptp(rates)), True)
-    assert (rate["value"], rate["met"], rate["judged_by"]) == (0, True, "estimate")
+    assert (rate["value"], rate["met"], rate["judged_by"]) == (overall, True, "decisions")
     assert "uneven_labels" in codes(period)
     assert "Weighted by column 'w'" in str(model.monitor(rows))
     assert codes(model.monitor(rows.drop(columns="w")).to_dict()) == ["no_weights"]
@@ -229,7 +230,7 @@ def test_the_page_has_charts_and_the_assumption_and_users_text_stays_text():
     assert max(map(len, text.splitlines())) <= 100
 
 
-def test_on_the_census_the_estimate_is_that_of_isotonic_regression(data, tmp_path):
+def test_on_the_census_the_estimate_is_as_good_as_isotonic_regressions(data, tmp_path):
     from sklearn.isotonic import IsotonicRegression
 
     reference, later = (
@@ -240,6 +241,7 @@ def test_on_the_census_the_estimate_is_that_of_isotonic_regression(data, tmp_pat
     isotonic = IsotonicRegression(out_of_bounds="clip").fit(reference.score, reference.label)
     later = later.assign(p=isotonic.predict(later.score), yes=later.score >= model.rule.threshold)
     expected = [2 * x.p[x.yes].sum() / (x.p.sum() + x.yes.sum()) for _, x in later.groupby("year")]
-    assert [x["estimate"] for x in periods_of(model, later, "year")] == pytest.approx(
-        expected, abs=1e-4
-    )
+    realised = [f1_score(x.label, x.yes) for _, x in later.groupby("year")]
+    ours = [x["estimate"] for x in periods_of(model, later.drop(columns="label"), "year")]
+    errors = [np.abs(np.subtract(each, realised)).mean() for each in (ours, expected)]
+    assert errors[0] <= errors[1] + 5e-4

@@ -122,3 +122,22 @@ def test_hundreds_of_classes_fit_in_sqlite():
 def test_what_is_missing_is_named(name, options, message):
     with pytest.raises(sparkcm.SparkcmError, match=message):
         RULES[name].to_sql(["p0", "p1", "p2"], **options)
+
+
+@pytest.mark.parametrize("bad", [float("nan"), float("inf"), -0.5, 1.5])
+@pytest.mark.parametrize("engine", [in_sqlite, in_duckdb, in_spark])
+def test_sql_decides_no_row_that_python_refuses(spark, engine, bad):
+    rule, table = RULES["weights"], pd.DataFrame({"a": 0.4, "b": [0.3, bad], "c": 0.2, "d": 0.1})
+    with pytest.raises(sparkcm.SparkcmError):
+        rule.predict(table)
+    sql = rule.to_sql(list(table), dialect=engine.__name__.removeprefix("in_"))
+    assert engine(table, sql, spark) == [rule.predict(table[:1])[0], None]
+
+
+@pytest.mark.parametrize("engine", [in_sqlite, in_duckdb, in_spark])
+def test_a_boolean_among_the_group_columns_is_found(spark, engine):
+    mixtures = tuple(Mixture((Threshold(cut, 1),)) for cut in (0.2, 0.8))
+    rule = rule_from(Classes((0, 1)), mixtures, ("false, x", "true, x"))
+    table = pd.DataFrame({"p": 0.5, "member": [False, True], "area": "x"})
+    sql = rule.to_sql("p", group=["member", "area"], dialect=engine.__name__.removeprefix("in_"))
+    assert engine(table, sql, spark) == [1, 0]

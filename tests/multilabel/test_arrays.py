@@ -111,6 +111,7 @@ def test_invalid_rows_are_refused_or_counted():
             {
                 "labels": pd.DataFrame(TRUTH, columns=NAMES),
                 "probabilities": pd.DataFrame(SCORES, columns=NAMES[::-1]),
+                "classes": NAMES,
             },
             "Reorder the columns",
         ),

@@ -109,44 +109,48 @@ def test_unseen_categories_are_zeros_and_unreadable_numbers_are_filled_and_repor
     rows = pa.table({"x": ["inf", "oops", "7"], "c": [None, "z", " b"]})
     assert matrix(encoder, table_of(engine, rows)).tolist() == [[2.5, 0, 0], [2.5, 0, 0], [7, 0, 1]]
     (notice,) = doubts(encoder, table_of(engine, rows[1:]))
-    assert "1 other cell, such as 'oops'" in notice.message
+    assert ("1 other cell." in notice.message, notice.example) == (True, "oops")
     with pytest.raises(DataError, match="'x' held numbers in training"):
         doubts(encoder, table_of(engine, rows))
 
 
 def test_stray_words_do_not_turn_numbers_into_categories_and_dates_are_not_guessed(engine):
     columns = {
-        "x": ["#DIV/0!" if n < 2 else str(n / 2) for n in range(50)],
+        "x": ["#DIV/0!" if n < 5 else str(n / 2) for n in range(50)],
         "british": [f"{n % 28 + 1}/02/2024" for n in range(50)],
         "unclear": [f"{n % 12 + 1}/02/2024" for n in range(50)],
     }
     encoder, notices = fitted(table_of(engine, columns))
     assert encoder.features == (
-        Feature("x", "number", np.arange(2, 50).mean() / 2),
-        Feature("british", "date", 2024, order="day_first"),
+        Feature("x", "number", np.arange(5, 50).mean() / 2, is_normalised=True),
+        Feature("british", "date", 2024, order="day_first", is_normalised=True),
     )
     assert [notice.code for notice in notices] == ["stray_values", "ambiguous_dates"]
-    assert "2 other cells, such as '#DIV/0!'" in notices[0].message
+    assert "5 other cells, such as '#DIV/0!'" in notices[0].message
 
 
-def test_categories_that_look_alike_are_reported(engine):
-    _, (notice,) = fitted(table_of(engine, {"plan": ["pro", "PRO", "é", "e\u0301", "basic"]}))
-    assert r"'PRO' and 'pro', 'e\u0301' and 'é'" in notice.message
+def test_categories_that_look_alike_are_one_and_are_reported(engine):
+    plans = ["pro", "pro", "PRO", "é", "basic"] * 5 + ["e\u0301"]
+    encoder, (notice,) = fitted(table_of(engine, {"plan": plans}))
+    assert encoder.features[0].categories == ("basic", "pro", "é")
+    assert "'PRO' counts as a commoner spelling" in notice.message
 
 
 @pytest.mark.parametrize(("trained", "later"), [("NFC", "NFD"), ("NFD", "NFC")])
 def test_a_category_is_known_however_its_accents_are_composed(engine, trained, later):
     def towns(form):
-        return table_of(engine, {"town": [normalize(form, x) for x in ("Bern", " Zürich", "서울")]})
+        return table_of(
+            engine, {"town": [normalize(form, x) for x in ("Bern", " Zürich", "서울")] * 5}
+        )
 
     encoder, _ = fitted(towns(trained))
-    np.testing.assert_array_equal(matrix(encoder, towns(later)), np.eye(3))
+    np.testing.assert_array_equal(matrix(encoder, towns(later))[:3], np.eye(3))
     assert doubts(encoder, towns(later)) == []
 
 
 def test_dates_are_read_in_their_usual_spellings():
     texts = ["2024/3/9 15:00", "09.03.2024 3:00 PM", "9 March 2024 15:00", "Mar 9, 2024, 15:00"]
-    dates = read_dates(pa.array([*texts, "3/9/2024 15:00", "2024-03-09T15:00:00+09:00"]))
+    dates = read_dates(pa.array([*texts, "3/9/2024 15:00", "2024-03-10T00:00:00+09:00"]))
     assert set(dates.under("month_first").tolist()) == {datetime.date(2024, 3, 9)}
     assert set(dates.hours) == {15}
 
@@ -174,13 +178,12 @@ def test_a_column_of_unseen_categories_or_without_values_is_reported(engine):
 
 
 @pytest.mark.parametrize("spelling", ["PARIS", "Paris.", "Ｐａｒｉｓ", "ZU\u0308RICH"])
-def test_a_known_category_in_another_spelling_is_reported_however_rare(engine, spelling):
+def test_a_model_from_before_folder_4_reports_another_spelling_however_rare(engine, spelling):
     encoder = Encoder((Feature("town", "category", 0, (".", "Paris", "Zürich")),))
     rows = table_of(engine, {"town": ["Paris"] * 50 + [spelling, "Bern", "", None]})
     (notice,) = doubts(encoder, rows)
-    assert (
-        f"1 cell with a known category in another spelling, such as {spelling!r}" in notice.message
-    )
+    assert "1 cell with a known category in another spelling" in notice.message
+    assert notice.example == spelling
 
 
 def test_rows_without_any_feature_are_reported(engine):
@@ -218,7 +221,7 @@ def test_doubtful_columns_are_reported_and_odd_numbers_are_taken(engine):
 @pytest.mark.parametrize("most_texts", [100, 10_000])
 def test_past_the_limit_on_categories_the_commonest_are_kept(engine, monkeypatch, most_texts):
     monkeypatch.setattr("sparkcm.table.vocabulary._MOST_TEXTS", most_texts)
-    texts = [f"c{n % 1_500 if n < 3_000 else 1_499}" for n in range(8_000)]
+    texts = [f"c{n % 1_500 if n < 7_500 else 1_499}" for n in range(12_000)]
     encoder, notices = fitted(table_of(engine, {"c": texts}))
     assert len(encoder.features[0].categories) == 1_000
     assert "c1499" in encoder.features[0].categories

@@ -13,12 +13,12 @@ from sparkcm.core.constraints.programme import Programme, Solution
 from sparkcm.core.constraints.selection import Options
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.rules.atoms import Mixture, Threshold
-from sparkcm.core.scores.curve import Bins, Curve, fine_bins
+from sparkcm.core.scores.curve import MOST_CELLS, Bins, Curve, fine_bins
 from sparkcm.core.solvers.threshold import Condition, position, threshold
 
 _FEW_CELLS = 100_000  # rows × groups, up to which every cut is an option
 _FIRST_CUTS, _MOST_ROUNDS, _MOST_REFINEMENTS = 17, 200, 6
-_WORTH_A_LOOK = 5e-6
+_WORTH_A_LOOK, _FEW_GROUPS = 5e-6, 40
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ class CurveSearch:
             bins = bins.refined(live, curve) if live.any() else bins
             options = self._options(bins)
             among, solution = generate(programme, options)
+            if len(totals) > _FEW_GROUPS and bins.weights.size > MOST_CELLS / 2:
+                break  # each group then has few rows between two cuts
             if not (live := _promising(programme, bins, options.counts, solution.gains)).any():
                 break
         return options.pick(programme, may_mix, among)

@@ -83,7 +83,8 @@ class Programme:
 
     def prices(self, counts: Floats, gains: Floats) -> Floats:
         """Each option's worth to each owner."""
-        return (counts * gains).reshape(len(counts), self.owners, -1).sum(axis=-1)
+        by_owner = counts.reshape(len(counts), self.owners, -1)
+        return np.einsum("koc,oc->ko", by_owner, np.reshape(gains, by_owner.shape[1:]))
 
     def solve(self, options: Floats, lots: Ints | None = None) -> Solution:
         """An owner's shares sum to 1 within each lot, and the lots' mixtures add up.
@@ -167,6 +168,11 @@ class _Linear:
         scale = max(float(np.abs(worth[: self.columns.shape[1]]).max()), 1.0)  # costs may be large
         return self._attempt(worth / scale, gradient / scale, elastic=False) or self._nearest()
 
+    @cached_property
+    def _on_options(self) -> sparse.csc_array:
+        """What each option adds to each of the programme's rows."""
+        return self.programme.rows.cells.tocsc() @ self.columns
+
     def _nearest(self) -> Solution:
         size = self.columns.shape[1] + len(self.programme.rows.caps)
         found = self._attempt(np.zeros(size), np.zeros(self.shape), elastic=True)
@@ -181,7 +187,7 @@ class _Linear:
         caps = np.r_[np.full(size, np.inf), rows.caps, np.full(slack.shape[1], np.inf)]
         result = linprog(
             np.r_[-worth, np.ones(slack.shape[1])],
-            A_ub=-sparse.hstack([rows.cells @ self.columns, rows.own, slack]),
+            A_ub=-sparse.hstack([self._on_options, rows.own, slack]),
             b_ub=-rows.floors,
             A_eq=sparse.hstack([self.sums, sparse.csr_array((self.sums.shape[0], extra))]),
             b_eq=np.ones(self.sums.shape[0]),

@@ -23,7 +23,7 @@ class ArrayCurve:
     def __init__(self, blocks: Sequence[Block], scored: int, groups: int | None = None) -> None:
         self._blocks, self._scored, self._groups = blocks, scored, groups
         self._width = 2 * (groups or 1)
-        self.coarse = self._bins(blocks, _HALF)
+        self.coarse = self._bins(blocks, _HALF).thinned()
 
     def refine(self, bins: Bins) -> Bins:
         def inside(block: Block) -> Block:

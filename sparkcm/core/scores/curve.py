@@ -102,6 +102,12 @@ class Bins:
             np.add.reduceat(self.rows, starts),
         )
 
+    def thinned(self) -> "Bins":
+        """With runs of neighbours made one, if there are too many for so many groups."""
+        step = -(-self.weights.size // MOST_CELLS)
+        is_small = step == 1 or self.weights.shape[1] == 2
+        return self if is_small else self.merged(np.arange(0, len(self), step))
+
     def starts(self, most: int) -> Ints:
         """Of at most so many runs of bins, which are even in rank with the sides counting alike."""
         if len(self) <= most:

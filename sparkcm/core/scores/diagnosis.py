@@ -65,10 +65,12 @@ def diagnose_curve(bins: Bins, classes: Classes) -> Diagnosis:
 def _is_folded(bins: Bins) -> bool:
     """Whether the scores fill one half of [0, 1] and stop dead at 0.5, as max(p, 1 − p) does."""
     rows, low, high = bins.rows.sum(axis=1), bins.low[0], bins.high[-1]
-    if len(bins) <= _FEWEST_FOLDED or high - low < 0.3:
+    if len(bins) <= _FEWEST_FOLDED or rows.sum() < 10 * _FEWEST_FOLDED or high - low < 0.3:
         return False
     if low >= 0.5 and high <= 1:
-        return True
+        weights = bins.weights.sum(axis=1)
+        is_too_sure = weights @ bins.middles > bins.weights[:, 1].sum() + 0.1 * weights.sum()
+        return is_too_sure or _are_many(rows[bins.high < 0.55].sum(), rows.sum())
     return bool(low >= 0 and high <= 0.5 and _are_many(rows[bins.low > 0.45].sum(), rows.sum()))
 
 

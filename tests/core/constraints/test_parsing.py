@@ -42,7 +42,6 @@ def test_a_constraint_may_be_spelt_in_several_ways(text):
         ({"solver": "weighted_refit"}, "needs TunedClassifier"),
         ({"confidence": 0.9}, "there are none"),
         (FLOOR | {"confidence": 95}, "such as 0.95"),
-        (FLOOR | {"confidence": 0.9, "weights": SCORES}, "takes no weights"),
     ],
 )
 def test_a_mistake_is_named(options, message):
