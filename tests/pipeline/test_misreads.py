@@ -138,7 +138,7 @@ def test_scores_are_paired_with_labels_by_the_words_of_their_names(random):
 def test_sorted_scores_and_confidences_are_refused(random, classes):
     labels = random.integers(classes, size=2_000)
     scores = softmax(random.normal(size=(2_000, classes)) + 2 * np.eye(classes)[labels], axis=1)
-    with pytest.raises(sparkcm.SparkcmError, match="sorted|confidence in a predicted"):
+    with pytest.raises(sparkcm.SparkcmError, match=r"sorted|confidence in a predicted"):
         sparkcm.tune(-np.sort(-scores), labels, "accuracy")
     with pytest.raises(sparkcm.SparkcmError, match="confidence in a predicted"):
         sparkcm.tune(scores.max(axis=1), labels, "accuracy")

@@ -1,6 +1,5 @@
 """A rule as one SQL expression for other engines, with the arithmetic of `core.rules.atoms`."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -215,7 +214,7 @@ def is_probability(name: str) -> str:
 
 
 def _is_finite(name: str) -> str:
-    return f"{name} BETWEEN {number(-sys.float_info.max)} AND {number(sys.float_info.max)}"
+    return f"{name} BETWEEN -1e308 AND 1e308"
 
 
 def _too_long() -> OptionError:
