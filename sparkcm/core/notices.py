@@ -17,7 +17,7 @@ class Notice:
 
     code: str
     message: str
-    example: str = ""  # a cell, which may be personal: it is shown, and never saved
+    example: str = ""  # a sentence that quotes the data, which may be personal: it is never saved
 
     @property
     def saved(self) -> WarningEntry:
@@ -25,9 +25,7 @@ class Notice:
         return {"code": self.code, "message": self.message}
 
     def __str__(self) -> str:
-        return (
-            f"{self.message} One such cell is {self.example!r}." if self.example else self.message
-        )
+        return f"{self.message} {self.example}".rstrip()
 
 
 class SparkcmWarning(UserWarning):

@@ -152,7 +152,7 @@ class Engine(Protocol):
         """The batches that `make` gives for 0, 1, … in that order."""
 
     def stack(self, parts: Sequence[Rows]) -> Rows:
-        """Rows of this engine that have the same columns, one after another."""
+        """Rows with the same columns, one after another. Some may be a copy on the driver."""
 
     def catalogue(self) -> "Catalogue": ...
 

@@ -24,7 +24,7 @@ _SNIFFED_CHARACTERS, _FEWEST_SNIFFED_LINES = 8_000, 4
 _MAX_TITLES = 50
 _NUMBER = {mark: re.compile(number_pattern(mark)) for mark in ".,"}
 _SLASHED = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d{4}")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|average)( ?\(.*\))?:?", re.IGNORECASE)
 
 Row = tuple[str, ...]
 
@@ -78,7 +78,7 @@ def sniff(
     start = _header_index(rows, width, file) + 1 if header else _titles(rows, width, bool(hint))
     above, body = rows[:start], rows[start:]
     last = [] if whole else _last_rows(end, delimiter)
-    strays = (body + last)[-1:] if _ends_in_totals(body + last) else []
+    strays = _totals(body + last)
     strays += [row for row in body[:1] if header and width > 1 and _is_ruled(row)]
     body = [row for row in body if row not in above and row not in strays]
     written = above[-1] if header else ("",) * width
@@ -96,10 +96,8 @@ def sniff(
     names, notices = _unique_names(written[:used], file)
     if stray := above[bool(hint) : -1 if header else None] + strays:
         shown = listing((repr(" ".join(filter(None, row))) for row in stray), most=3)
-        message = (
-            f"Skipped {counted(len(stray), 'title, units or totals line')} of '{file}': {shown}."
-        )
-        notices.append(Notice("skipped_lines", message))
+        message = f"Skipped {counted(len(stray), 'title, units or totals line')} of '{file}'."
+        notices.append(Notice("skipped_lines", message, f"Skipped: {shown}."))
     is_named = not header or any(map(str.isalpha, "".join(written)))
     repeatable = tuple(row for row in (*above, *strays) if is_named or row != written)
     lines_to_drop = 0 if is_named else list(lines)[start - 1]
@@ -160,7 +158,8 @@ def _is_aligned(text: str, whole: bool) -> bool:
     if re.search("[,;|]", bare) or ("  " if "\t" in bare else " ") not in bare:
         return False
     is_even = len(set(map(len, rows))) == 1 and len(rows[0]) > 1
-    return is_even and (len(rows[0]) > 3 or any(map(_is_number, rows[-1])))
+    has_numbers = (any if "  " in bare else all)(map(_is_number, rows[-1]))  # not "Tier 1"
+    return is_even and (len(rows[0]) > 3 or has_numbers)
 
 
 def _last_rows(end: str, delimiter: str) -> list[Row]:
@@ -311,9 +310,16 @@ def _recurs(row: Row, rows: list[Row]) -> bool:
     return bool(others) and all(cell in column for cell, column in zip(row, others, strict=False))
 
 
+def _totals(body: list[Row]) -> list[Row]:
+    """The rows of totals and averages that end a table."""
+    ends = list(takewhile(lambda row: _TOTAL.fullmatch(next(filter(None, row))), body[::-1]))[::-1]
+    above = body[: len(body) - len(ends)]
+    return ends if any(_ends_in_totals([*above, row]) for row in ends[:3]) else []
+
+
 def _ends_in_totals(body: list[Row]) -> bool:
-    """Whether the last row begins with a word for a total, and is unlike the rows above it."""
-    if len(body) < 3 or not _TOTAL.fullmatch(next(filter(None, body[-1]))):
+    """Whether the last row is unlike the rows above it, as their totals would be."""
+    if len(body) < 3:
         return False
     *others, last = body
     firsts = tuple(row[0] for row in others)

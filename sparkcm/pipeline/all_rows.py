@@ -18,10 +18,11 @@ from sparkcm.table.survey import Origins, weights_of
 def scores_of_all(parts: list[tuple[Rows, float]], policy: Policy, origins: Origins) -> Scores:
     """Every row that the rule can decide, each with the first class in place of its label.
 
-    Each part is of typed rows that have their scores, with a factor on their weights.
+    Each part is of typed rows that have their scores, with a factor on their weights. The
+    result is on the last part's engine.
     """
     filled = [rows.map(partial(_filled, policy.classes, factor)) for rows, factor in parts]
-    rows = filled[0] if len(filled) == 1 else filled[0].engine.stack(filled)
+    rows = filled[0] if len(filled) == 1 else filled[-1].engine.stack(filled)
     group = origins.group if GROUP in rows.schema.names else None
     surveyed = Surveyed.of(rows.cache().scored(None, origins), group, True, policy.groups)
     return surveyed.scores(policy.classes, Sampling(), policy.is_ordered)

@@ -13,7 +13,7 @@ from sparkcm.core.labels import Classes
 from sparkcm.core.notices import Notice
 from sparkcm.core.reports.data import Part, ReportData
 from sparkcm.pipeline.model import Model
-from sparkcm.table.input_checks import ROWS, CellCounts, Found, Ranges
+from sparkcm.table.input_checks import ROWS, CellCounts, Found, Ranges, quoting
 from sparkcm.table.schema import InputSchema
 
 # A share is far from the usual one if it differs by so many standard errors, and by such a factor
@@ -152,7 +152,7 @@ def _cell_notice(
         return Notice(
             "unseen_categories",
             f"Column '{name}' has an unseen category {shares}. Spell them as in the training file.",
-            example,
+            quoting(example),
         )
     return Notice(
         "out_of_range",

@@ -18,7 +18,13 @@ from sparkcm.table import cells
 from sparkcm.table.columns import CLASS
 from sparkcm.table.encoder import Feature
 from sparkcm.table.hashing import hashed, start
-from sparkcm.table.inference import FEW, is_named_as_entity, is_named_as_person, is_named_as_thing
+from sparkcm.table.inference import (
+    FEW,
+    is_named_as_entity,
+    is_named_as_outcome,
+    is_named_as_person,
+    is_named_as_thing,
+)
 from sparkcm.table.kernels import Summary
 from sparkcm.table.keys import meanings
 from sparkcm.table.profile import Profile
@@ -26,6 +32,8 @@ from sparkcm.table.repeats import Repeats
 
 _ROWS_OF_A_CATEGORY = 100  # on average, from which values are kinds of row and not individuals
 _REPEATING = 0.9  # an id repeats if its distinct values are at most this share of the rows
+_FEWEST_IDS = 10
+_DISAGREEMENT_OF_AN_ID = 0.3  # of that between any two rows; about 8% of labels differ
 _RECODED, _FEWEST_ROWS = 0.99, 50
 _VALUES_OF_A_MEASUREMENT = 1e4
 
@@ -56,7 +64,7 @@ def screen(
     if doubted:
         count = partial(_repeats, doubted, texts, max(FEW, 2 * classes), table.decimal or ".")
         repeats = table.rows.reduce(Summary(count, partial(_merged, texts, max(FEW, 2 * classes))))
-    copies = [x for x in doubted if x in kept and _is_the_label(repeats[x])]
+    copies = [x for x in doubted if x in kept and _is_the_label(x, repeats[x])]
     ids = [x for x in doubted if x not in copies and _is_id(x, kept.get(x), facts, repeats[x])]
     ids.sort(key=lambda x: (not is_named_as_person(x), facts.words[x].distinct, x.casefold()))
     notices += map(_copy_notice, copies)
@@ -80,19 +88,20 @@ def _is_id(name: str, feature: Feature | None, facts: ColumnFacts, repeats: Repe
     value, or by labels that vary within a value.
     """
     words, profile = facts.words.get(name), facts.profiles[name]
-    if words is None or not FEW < words.distinct <= _REPEATING * profile.filled:
+    if words is None or not _FEWEST_IDS <= words.distinct <= _REPEATING * profile.filled:
         return False
     if is_named_as_thing(name) or not profile.whole or (feature and feature.kind == "date"):
         return False
-    is_category = feature is not None and feature.kind == "category"
+    labels_agree = repeats is not None and repeats.labels_agree(share=_DISAGREEMENT_OF_AN_ID)
+    if words.distinct <= FEW:
+        return is_named_as_entity(name) and labels_agree
     if is_named_as_person(name) and (is_named_as_entity(name) or not profile.kinds["number"]):
         return True
     if profile.filled >= _ROWS_OF_A_CATEGORY * words.distinct:
-        return False
+        return is_named_as_entity(name) and labels_agree
+    is_category = feature is not None and feature.kind == "category"
     has_spaces = any(re.search(r"\s\S+\s", text) for text in words.commonest[:FEW])
-    return is_named_as_entity(name) or bool(
-        is_category and not has_spaces and repeats and repeats.labels_agree()
-    )
+    return is_named_as_entity(name) or (is_category and not has_spaces and labels_agree)
 
 
 def _decides_the_label(repeats: Repeats | None) -> bool:
@@ -101,9 +110,19 @@ def _decides_the_label(repeats: Repeats | None) -> bool:
     return len(repeats.sizes) > 1 and repeats.purity >= _RECODED
 
 
-def _is_the_label(repeats: Repeats | None) -> bool:
+def _is_the_label(name: str, repeats: Repeats | None) -> bool:
+    """Whether the column is a copy of the label, with or without blanks, or a finer outcome."""
+    if repeats is None:
+        return False
+    blank = hashed(meanings(".", pa.nulls(1, pa.string())), start())
+    if is_named_as_outcome(name) and _decides_the_label(repeats):
+        return True
+    return _is_one_to_one(repeats) or _is_one_to_one(repeats.without(blank))
+
+
+def _is_one_to_one(repeats: Repeats) -> bool:
     """Whether the values and the classes go one to one, but for a few slips."""
-    if repeats is None or repeats.rows.sum() < _FEWEST_ROWS or repeats.purity < _RECODED:
+    if repeats.rows.sum() < _FEWEST_ROWS or repeats.purity < _RECODED:
         return False
     classes = len(np.unique(repeats.labels))
     in_largest_cells = np.sort(repeats.rows)[-classes:].sum()

@@ -29,15 +29,17 @@ _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|key|index))|.*[a-z]I[dD]")
 _ROW_NUMBERS = re.compile(r"_c0|unnamed: 0|index|level_\d", re.IGNORECASE)  # as pandas saves them
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _ID_WORDS = {"id", "key", "uuid", "guid", "ref", "hash"}
+_OUTCOME_WORDS = {"class", "decision", "label", "outcome", "result", "status", "target"}
 _PERSONS = (
     "account|acct|applicant|borrower|buyer|cardholder|client|cust|customer|e?mail|employee|guest"
     "|household|member|participant|patient|person|policyholder|respondent|speaker|student|subject"
-    "|subscriber|user|visitor"
+    "|subscriber|user|visitor|card|device|e?mail address|ip address|phone|session|(full|last) name"
 )
 _THINGS = (
     "airport|area|branch|brand|campaign|category|channel|city|class|country|county|department"
     "|district|item|location|merchant|model|plan|post|postal|postcode|product|region|segment|shop"
-    "|site|sku|state|station|store|town|type|zip|zipcode|zone"
+    "|site|sku|state|station|store|town|type|zip|zipcode|zone|diagnosis|icd|industry|job|language"
+    "|occupation|procedure|sector|species|topic|(kind|type) of .*"
 )
 _SHORT_DATE = re.compile(r"\d\d?([-/.])(\d\d?|[A-Za-z]{3})\1\d\d( .*)?")
 _DATES = ("date", "day_first", "month_first", "either_first")
@@ -52,7 +54,10 @@ class _LeftOut:
 _EMPTY = _LeftOut("empty_column", "no values")
 _CONSTANT = _LeftOut("constant_column", "the same value in every row")
 _ID = _LeftOut("id_column", "a different value in most rows, like an id or free text")
-_INDEX = _LeftOut("id_column", "the row numbers that pandas saves")
+_INDEX = _LeftOut("id_column", "the row numbers that pandas saves (--features keeps a column)")
+_ONE_WORD = _LeftOut(
+    "constant_column", "one value in several letter cases (--categorical tells them apart)"
+)
 _RARE = _LeftOut("rare_categories", f"no value that {FEWEST_ROWS} rows share")
 _UNSUPPORTED = _LeftOut("unsupported_column", "a type that is not a number, text, date or vector")
 _AMBIGUOUS = _LeftOut(
@@ -82,6 +87,11 @@ def is_named_as_person(name: str) -> bool:
     """Whether the name is like `customer`, `userid` or `account_no`, and not `customer_age`."""
     suffix = "|".join([*_ID_WORDS, "no", "nr", "num", "number", "code", "name"])
     return bool(re.fullmatch(f"(.* )?({_PERSONS})( ?({suffix}))?", " ".join(name_words(name))))
+
+
+def is_named_as_outcome(name: str) -> bool:
+    """Whether the name is like `loan_status`, which is usually filled in after the label."""
+    return bool(_OUTCOME_WORDS.intersection(name_words(name)))
 
 
 def is_named_as_thing(name: str) -> bool:
@@ -194,7 +204,7 @@ def _judge(
         return Feature(name, "number", _steady_mean(profile))
     assert words is not None
     if words.distinct == 1 and not may_vary:
-        return _CONSTANT
+        return _ONE_WORD if words.merged else _CONSTANT
     if (dates := sum(profile.kinds[kind] for kind in _DATES)) >= 0.9 * profile.filled:
         orders: list[DateOrder] = [o for o in ("day_first", "month_first") if profile.kinds[o]]
         if len(orders) == 2 or (profile.kinds["either_first"] and not orders):

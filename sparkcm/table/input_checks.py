@@ -126,7 +126,7 @@ def judge_features(
                 "similar_categories",
                 f"Column '{name}' has {counted(misspelt.cells, 'cell')} with a known category in "
                 "another spelling. Those count as unseen, so spell them as in the training file.",
-                misspelt.example,
+                quoting(misspelt.example),
             )
         if name in compared:
             continue
@@ -137,7 +137,7 @@ def judge_features(
                 "unseen_categories",
                 f"In {unseen.cells / rows:.0%} of the rows, column '{name}' has a category that is "
                 "not a feature. Spell them as in the training file.",
-                unseen.example,
+                quoting(unseen.example),
             )
     if empty:
         message = f"No row has a value in {listing(empty)}; all get the training mean."
@@ -150,6 +150,11 @@ def judge_features(
         )
 
 
+def quoting(cell: str) -> str:
+    """Return the `example` of a notice about this cell."""
+    return f"One such cell is {cell!r}." if cell else ""
+
+
 def stray_notice(feature: Feature, count: int, example: str, is_common: bool = False) -> Notice:
     """Only an `example` that `is_common` may be saved."""
     noun = "finite numbers" if feature.kind == "number" else "dates"
@@ -158,5 +163,5 @@ def stray_notice(feature: Feature, count: int, example: str, is_common: bool = F
         "stray_values",
         f"Column '{feature.column}' holds {noun}, but has {counted(count, 'other cell')}{such_as}. "
         "They count as empty.",
-        "" if is_common else example,
+        "" if is_common else quoting(example),
     )

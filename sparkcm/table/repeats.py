@@ -70,15 +70,20 @@ class Repeats:
         usual = tally(labels, self.rows * (self.rows == most[self._places]))
         return float((usual / tally(labels, self.rows)).min(initial=1))
 
-    def labels_agree(self, least_rows: int = 2) -> bool:
-        """Whether two rows of one key differ in their labels far less often than any two rows."""
+    def without(self, key: Hashes) -> "Repeats":
+        """The same counts but for those of one key."""
+        kept = self.keys != key
+        return Repeats(self.keys[kept], self.labels[kept], self.rows[kept])
+
+    def labels_agree(self, least_rows: int = 2, share: float = _AGREEING) -> bool:
+        """Whether two rows of one key differ in label at most `share` as often as any two rows."""
         chosen: Flags = self.sizes >= least_rows
         if not chosen.any():
             return False
         sizes, alike = self.sizes[chosen], tally(self._places, self.rows * (self.rows - 1.0))
         within = 1 - np.mean(alike[chosen] / (sizes * (sizes - 1.0)))
         shares = tally(np.unique(self.labels, return_inverse=True)[1], self.rows) / self.rows.sum()
-        return bool(within <= _AGREEING * (1 - shares @ shares))
+        return bool(within <= share * (1 - shares @ shares))
 
     def are_by_chance(self, possible_rows: float | None) -> bool:
         """Whether the repeated rows are separate events, which fresh rows will repeat too.

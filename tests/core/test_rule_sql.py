@@ -131,7 +131,7 @@ def test_sql_decides_no_row_that_python_refuses(spark, engine, bad):
     with pytest.raises(sparkcm.SparkcmError):
         rule.predict(table)
     sql = rule.to_sql(list(table), dialect=engine.__name__.removeprefix("in_"))
-    assert engine(table, sql, spark) == [rule.predict(table[:1])[0], None]
+    assert engine(table, sql, spark) == [(rule.predict(table[:1])[0],), (None,)]
 
 
 @pytest.mark.parametrize("engine", [in_sqlite, in_duckdb, in_spark])
@@ -140,4 +140,4 @@ def test_a_boolean_among_the_group_columns_is_found(spark, engine):
     rule = rule_from(Classes((0, 1)), mixtures, ("false, x", "true, x"))
     table = pd.DataFrame({"p": 0.5, "member": [False, True], "area": "x"})
     sql = rule.to_sql("p", group=["member", "area"], dialect=engine.__name__.removeprefix("in_"))
-    assert engine(table, sql, spark) == [1, 0]
+    assert engine(table, sql, spark) == [(1,), (0,)]

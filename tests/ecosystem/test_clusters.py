@@ -208,7 +208,7 @@ def test_null_features_and_scores_are_skipped(spark, kind):
 
 def test_a_struct_that_holds_a_map_passes_through(spark):
     nested = "named_struct('m', map('a', id)) AS extra"
-    rows = spark.range(0, 100, 1, 1).selectExpr("id % 2 AS label", "id % 2 * 1.0D AS x", nested)
+    rows = spark.range(0, 100, 1, 1).selectExpr("id % 2 AS label", "id % 2 + id / 1e3 AS x", nested)
     model = sparkcm.train(rows, "f1", holdout=0.5, learner="linear")
     assert "unsupported_column" in {x["code"] for x in model.report.to_dict()["warnings"]}
     assert model.transform(rows).tail(1)[0].extra.m == {"a": 99}

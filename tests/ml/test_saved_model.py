@@ -100,7 +100,7 @@ def test_an_invalid_row_is_refused_or_left_undecided():
 
 
 def test_a_word_among_numbers_is_a_warning_and_a_missing_column_an_error(model):
-    with pytest.warns(SparkcmWarning, match="such as 'high'"):
+    with pytest.warns(SparkcmWarning, match="such cell is 'high'"):
         model.predict([{"income.k": x, "features": "north"} for x in (40, 50, "high")])
     with pytest.raises(SparkcmError, match=r"no feature column 'income\.k'"):
         model.predict([{"income": 40, "features": "north"}])

@@ -73,6 +73,25 @@ def test_a_repeating_id_is_split_by_and_not_learned_from(random, name):
     assert report["test"]["value"] < 0.68  # 80 people's coin tosses; remembering them gives 1
 
 
+@pytest.mark.parametrize(
+    ("name", "count"), [("email_address", 300), ("who", 300), ("loan_id", 20), ("loan_id", 30)]
+)
+def test_an_id_is_found_though_it_has_few_values_or_some_labels_differ(random, name, count):
+    people = random.integers(count, size=3_000)
+    labels = (people % 2 == 1) ^ (random.random(3_000) < 0.05)
+    rows = pd.DataFrame({name: [f"P{i}" for i in people], "x": random.random(3_000)})
+    assert figure(rows.assign(label=labels))["params"]["idCol"] == name
+
+
+def test_a_copy_of_the_label_with_blanks_or_finer_values_is_left_out(random):
+    rows = noise(random, 900)
+    rows["copy"] = rows.label.where(random.random(900) > 0.1)
+    rows["loan_status"] = np.array(["paid", "current", "late", "lost"])[
+        2 * rows.label + random.integers(2, size=900)
+    ]
+    assert figure(rows)["features"] == ["a", "b", "c", "x"]
+
+
 def test_an_id_is_found_on_both_engines_and_a_store_stays_a_category(cli, tmp_path, random):
     people, stores = random.integers(300, size=1_500), random.integers(40, size=1_500)
     rows = pd.DataFrame(

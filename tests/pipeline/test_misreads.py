@@ -61,6 +61,11 @@ def test_a_row_of_totals_is_skipped(engine, tmp_path, name, count):
     assert read(engine, tmp_path / name, packed) == [("north", "2")] * count
 
 
+def test_totals_and_an_average_are_skipped_together(tmp_path):
+    content = "shop,sold\n" + "north,2\n" * 9 + "Total (9 rows),18\nAverage,2\n"
+    assert read(LocalEngine(), tmp_path / "a.csv", content) == [("north", "2")] * 9
+
+
 def test_a_last_row_that_is_only_named_total_is_data(tmp_path):
     rows = read(LocalEngine(), tmp_path / "a.csv", "firm,sold\n" + "Shell,20\n" * 9 + "Total,21\n")
     assert rows[-1] == ("Total", "21")
@@ -78,6 +83,7 @@ def test_columns_aligned_with_spaces_are_read(engine, tmp_path):
         ("21.0", "4", "vw"),
     ]
     assert read(engine, tmp_path / "b.csv", "full name\nAda King\nTom Lee\n")[0] == ("Ada King",)
+    assert read(engine, tmp_path / "c.csv", "plan name\nTier 1\nTier 2\n")[0] == ("Tier 1",)
 
 
 @pytest.mark.parametrize("tick", ["yes", "no", "1", "7.5"])
@@ -168,3 +174,10 @@ def test_odd_frames_get_a_model_or_a_plain_error(random):
         train(rows, seed=-1)
     huge = rows.assign(x=rows.x.mask(rows.x > 2, 1e39))
     assert sparkcm.train(huge, "f1", learner="xgboost").predict(huge[rows.x > 2]).all()
+
+
+@pytest.mark.parametrize(("low", "high"), [(0.1, 0.5), (0.62, 0.99)])
+def test_weak_scores_on_one_side_of_a_half_are_not_taken_for_a_confidence(random, low, high):
+    scores = random.uniform(low, high, 4_000)
+    labels = random.random(4_000) < 0.3 + 0.3 * (scores - scores.mean())
+    assert low < sparkcm.tune(scores, labels, "balanced_accuracy").threshold < high

@@ -63,15 +63,16 @@ def diagnose_curve(bins: Bins, classes: Classes) -> Diagnosis:
 
 
 def _is_folded(bins: Bins) -> bool:
-    """Whether the scores fill one half of [0, 1] and stop dead at 0.5, as max(p, 1 − p) does."""
+    """Whether the scores stop at 0.5 from one side, as max(p, 1 − p) and min(p, 1 − p) do."""
     rows, low, high = bins.rows.sum(axis=1), bins.low[0], bins.high[-1]
     if len(bins) <= _FEWEST_FOLDED or rows.sum() < 10 * _FEWEST_FOLDED or high - low < 0.3:
         return False
-    if low >= 0.5 and high <= 1:
-        weights = bins.weights.sum(axis=1)
-        is_too_sure = weights @ bins.middles > bins.weights[:, 1].sum() + 0.1 * weights.sum()
-        return is_too_sure or _are_many(rows[bins.high < 0.55].sum(), rows.sum())
-    return bool(low >= 0 and high <= 0.5 and _are_many(rows[bins.low > 0.45].sum(), rows.sum()))
+    weights = bins.weights.sum(axis=1)
+    excess = (weights @ bins.middles - bins.weights[:, 1].sum()) / weights.sum()
+    if 0.5 <= low < 0.58 and high <= 1:
+        return bool(excess > 0.1 or _are_many(rows[bins.high < 0.55].sum(), rows.sum()))
+    stops_dead = low >= 0 and high <= 0.5 and _are_many(rows[bins.low > 0.45].sum(), rows.sum())
+    return bool(stops_dead and excess < -0.05)  # else they are a weak model's probabilities
 
 
 def _are_many(near: float, rows: float) -> bool:

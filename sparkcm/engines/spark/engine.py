@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
+from sparkcm.engines.local.rows import LocalRows
 from sparkcm.engines.rows import Rows, Table
 from sparkcm.engines.spark import boosting, compat, mllib, sources, tasks
 from sparkcm.engines.spark.catalogue import SparkCatalogue
@@ -83,7 +84,10 @@ class SparkEngine:
         return SparkRows(self, numbers, make(0).schema, partial(tasks.generated, make))
 
     def stack(self, parts: Sequence[Rows]) -> SparkRows:
-        ours = list(map(mllib.on_spark, parts))
+        ours = [
+            self.rows_of(each.table()) if isinstance(each, LocalRows) else mllib.on_spark(each)
+            for each in parts
+        ]
         return ours[0].of_packed(reduce(lambda a, b: a.union(b), (each.packed() for each in ours)))
 
     def catalogue(self) -> SparkCatalogue:

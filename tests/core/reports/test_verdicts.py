@@ -126,6 +126,7 @@ def test_confidence_with_weights_holds_in_the_population():
     assert np.mean(held) > 0.14
 
 
+@pytest.mark.slow
 def test_confidence_in_a_gap_holds_and_is_never_refused_with_room():
     gaps = []
     for seed in range(20):
