@@ -26,6 +26,7 @@ settings.load_profile("quick")
 def pytest_addoption(parser):
     parser.addoption("--session", choices=sessions.KINDS, default="classic")
     parser.addoption("--ansi", choices=("on", "off"), default="on")
+    parser.addoption("--update-golden", action="store_true")
 
 
 def mark_slow_cases(items):

@@ -1,6 +1,7 @@
 """What earlier releases saved must open for good. Never edit or regenerate these samples."""
 
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,7 @@ FROM_XGBOOST_3_2 = pytest.mark.skipif(installed_release() < (3, 2), reason="an o
         *((f"{kind}-2", "rows.csv") for kind in ("dense", "scores")),
         pytest.param("xgboost-2", "rows.csv", marks=FROM_XGBOOST_3_2),
         ("additive-3", "rows.csv"),
+        ("dense-4", "rows.csv"),
         pytest.param("average-3", "rows.csv", marks=FROM_XGBOOST_3_2),
         ("sparse-2", "rows.libsvm"),
         pytest.param("xgboost-1", "rows.csv", marks=FROM_XGBOOST_3_2),
@@ -118,3 +120,22 @@ def test_a_saved_stream_goes_on_from_its_state():
     report = job.report(advance(job, state, table_of(LocalEngine(), rows, "table")))
     before = json.loads((SAVED / "stream-1" / "report.json").read_text())["test"]["confusion"]
     assert report["test"]["confusion"] == (before + 5 * np.eye(2)).tolist()
+
+
+def test_a_saved_stream_of_raw_columns_opens():
+    state = State.from_bytes((SAVED / "stream-2/batch-000000000/state.npz").read_bytes(), "")
+    rows = pd.read_csv(SAVED / "rows.csv")
+    assert state.learned.outcomes[:, 3].sum() == len(rows)
+    assert set(sparkcm.load(SAVED / "stream-2").predict(rows)) == {"no", "yes"}
+
+
+@pytest.mark.parametrize(
+    "path", sorted((SAVED / "pickles-1").glob("*.pickle")), ids=lambda x: x.stem
+)
+def test_a_pickled_rule_or_classifier_decides_as_it_did(path):
+    saved = pickle.loads(path.read_bytes())
+    for each in (saved["model"], pickle.loads(pickle.dumps(saved["model"]))):
+        assert each.predict(*saved["arguments"], **saved["options"]).tolist() == saved["decisions"]
+        rule = getattr(each, "rule_", each)
+        assert rule == sparkcm.Rule.from_json(saved["json"])
+        assert rule.report.to_dict()["rule"] == json.loads(saved["json"])
