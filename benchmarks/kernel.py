@@ -12,8 +12,8 @@ from sklearn.linear_model import SGDClassifier
 import sparkcm
 from benchmarks.harness import measure, print_table
 from benchmarks.liblinear import read
+from sparkcm.core.inputs.sparse_rows import SparseRows
 from sparkcm.learners.adagrad import Coefficients, Learning
-from sparkcm.table.sparse_rows import SparseRows
 
 
 def main(path: str) -> None:

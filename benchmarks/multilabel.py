@@ -21,8 +21,8 @@ from sklearn.preprocessing import MultiLabelBinarizer
 import sparkcm
 from benchmarks import harness
 from sparkcm.core.arrays import Floats
-from sparkcm.table.sparse_rows import SparseRows
-from sparkcm.table.vectors import lists
+from sparkcm.core.inputs.sparse_rows import SparseRows
+from sparkcm.table.vectors import lists, sparse_vectors
 
 ROWS, LABELS, SCORES_A_ROW = 1_000_000, 1_000, 20
 
@@ -116,7 +116,7 @@ def spark() -> Iterator[list[str]]:
     with TemporaryDirectory() as folder:
         for part in range(8):
             scores, truth = generated(ROWS // 4, part)
-            vectors = SparseRows(scores.indptr, scores.indices, scores.data).to_arrow(LABELS)
+            vectors = sparse_vectors(SparseRows(scores.indptr, scores.indices, scores.data), LABELS)
             table = pa.table({"label": lists(truth.indptr, truth.indices), "probability": vectors})
             parquet.write_table(table, f"{folder}/{part}.parquet")
         for parts in (4, 8):

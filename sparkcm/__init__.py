@@ -6,19 +6,21 @@ Names are imported on first use, so `Rule` and `tune` need no PySpark, and execu
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sparkcm import old_pickles
 from sparkcm._version import __version__
 
 if TYPE_CHECKING:
     from sparkcm import metrics
+    from sparkcm.api import tune
     from sparkcm.core.errors import InfeasibleError, SparkcmError
-    from sparkcm.core.in_memory import tune
     from sparkcm.core.notices import SparkcmWarning
-    from sparkcm.core.reports.report import Report
-    from sparkcm.core.rules.rule import Rule
     from sparkcm.ml.classifier import TunedClassifier, TunedClassifierModel
     from sparkcm.ml.evaluator import ConfusionEvaluator, confusion_matrix
-    from sparkcm.ml.saved_model import load
-    from sparkcm.ml.training import train
+    from sparkcm.report import Report
+    from sparkcm.rule import Rule
+
+    pass
+    from sparkcm.api import train
     from sparkcm.ml.tuner import DecisionModel, DecisionTuner
     from sparkcm.online.ocmo import OCMO
     from sparkcm.online.query import stream
@@ -50,18 +52,20 @@ _HOMES = {
     "DecisionTuner": "ml.tuner",
     "InfeasibleError": "core.errors",
     "OCMO": "online.ocmo",
-    "Report": "core.reports.report",
-    "Rule": "core.rules.rule",
+    "Report": "report",
+    "Rule": "rule",
     "SparkcmError": "core.errors",
     "SparkcmWarning": "core.notices",
     "TunedClassifier": "ml.classifier",
     "TunedClassifierModel": "ml.classifier",
     "confusion_matrix": "ml.evaluator",
-    "load": "ml.saved_model",
+    "load": "api",
     "stream": "online.query",
-    "train": "ml.training",
-    "tune": "core.in_memory",
+    "train": "api",
+    "tune": "api",
 }
+
+old_pickles.install()
 
 
 def __getattr__(name: str) -> Any:

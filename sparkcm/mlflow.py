@@ -12,8 +12,11 @@ from mlflow import pyfunc
 from mlflow.models.model import ModelInfo
 
 from sparkcm._version import __version__
+from sparkcm.api import load
 from sparkcm.core.errors import OptionError
-from sparkcm.ml.saved_model import SavedModel, load, model_of
+from sparkcm.learners.catalogue import extras_of
+from sparkcm.learners.scorer import PlainScorer, Scorer
+from sparkcm.ml.saved_model import SavedModel, model_of
 
 __all__ = ["log_model"]
 
@@ -56,8 +59,8 @@ def log_model(
     config = {"probabilities": probabilities, "reasons": reasons}
     _Served(saved, config).predict([])  # a mistake shows now, and not at the first request
     if not {"pip_requirements", "conda_env"} & set(options):
-        learner = (saved.report.to_dict()["learner"] or {}).get("name")
-        extra = "[xgboost]" if learner in ("xgboost", "average") else ""
+        extras = ",".join(sorted(_extras_of(model_of(saved).scorer)))
+        extra = f"[{extras}]" if extras else ""
         others = options.pop("extra_pip_requirements", None) or ()
         options["pip_requirements"] = [f"sparkcm{extra}=={__version__}", *others]
     with TemporaryDirectory() as scratch:
@@ -65,6 +68,16 @@ def log_model(
         return pyfunc.log_model(
             name=name, loader_module=__name__, data_path=str(folder), model_config=config, **options
         )
+
+
+def _extras_of(scorer: Scorer | None) -> set[str]:
+    if not isinstance(scorer, PlainScorer):
+        return set()
+    return (
+        set().union(*map(_extras_of, scorer.parts))
+        if scorer.parts
+        else extras_of(scorer.saved()[0]["kind"])
+    )
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Integral
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -18,19 +18,22 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from sparkcm.core.amounts import Costs
-from sparkcm.core.arrays import Flags, Floats, Ints
+from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.errors import DataError, OptionError, SparkcmError
-from sparkcm.core.goal import Goal
-from sparkcm.core.in_memory import tune
+from sparkcm.core.inputs.amounts import Costs
+from sparkcm.core.inputs.label_arrays import is_matrix
+from sparkcm.core.inputs.priors import Priors, prior_factors
+from sparkcm.core.inputs.score_arrays import as_columns, as_scores
 from sparkcm.core.labels import Classes, as_label
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.catalogue import choose_metric
-from sparkcm.core.rules.rule import policy_of
-from sparkcm.core.scores.matrix import as_columns, as_scores
+from sparkcm.core.scores.user_arrays import Arrays, Columns, read_amounts
+from sparkcm.in_memory import evaluate_arrays, tune_arrays
+from sparkcm.options.option import Entry
+from sparkcm.options.spec import Spec
+from sparkcm.rule import Rule, policy_of
 from sparkcm.table import draws
-from sparkcm.table.hashing import SPLIT, hashed, salted, start
-from sparkcm.table.repeats import COMMON_SHARE, FEW_COPIES, Repeats
+from sparkcm.table.folds import folds_of
 
 __all__ = ["TunedDecisionClassifier"]
 
@@ -63,7 +66,9 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
     prefit : bool
         Whether `estimator` is fitted already. Then `fit` only tunes, and needs rows that are new
         to it. To keep it fitted through `clone`, wrap it in scikit-learn's `FrozenEstimator`.
-    confidence, solver, randomized, costs, group_rule, seed
+    confidence, solver, randomized, costs, review_cost, review_accuracy, priors, top
+        As in `sparkcm.tune`.
+    group_rule, seed
         As in `sparkcm.tune`.
     positive_label : label
         Of two classes. By default it is 1, true or yes; failing those, the second of `classes_`.
@@ -102,6 +107,10 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         randomized: bool | None = None,
         positive_label: object = None,
         costs: Costs | None = None,
+        review_cost: float | str | None = None,
+        review_accuracy: float | None = None,
+        priors: Priors | None = None,
+        top: int | None = None,
         group_rule: str | None = None,
         probability: bool = False,
         seed: int = 0,
@@ -117,6 +126,10 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         self.randomized = randomized
         self.positive_label = positive_label
         self.costs = costs
+        self.review_cost = review_cost
+        self.review_accuracy = review_accuracy
+        self.priors = priors
+        self.top = top
         self.group_rule = group_rule
         self.probability = probability
         self.seed = seed
@@ -128,14 +141,18 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        ids: ArrayLike | None = None,
+        columns: Columns | None = None,
     ) -> "TunedDecisionClassifier":
         """Fit the classifier, unless it is `prefit`, and tune the rule.
 
         Parameters
         ----------
-        X, y : the rows, as `estimator` takes them, and their classes
+        X, y : the rows, as `estimator` takes them, and their classes; or a matrix of 0 and 1
         sample_weight : how many rows each row stands for, both in fitting and in tuning
         groups : each row's group, for constraints across groups and for the report
+        ids : rows that share one, such as a customer's, are not independent, and share a fold
+        columns : the amounts that the costs name; by default the columns of a pandas `X`
 
         Raises
         ------
@@ -144,46 +161,35 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         SparkcmError
             If an option or a row is invalid.
         """
-        self._check(has_groups=groups is not None)
         if y is None:
             raise DataError("This classifier requires y to be passed, but the target y is None.")
-        labels = column_or_1d(y, warn=True)
+        has_sets = is_matrix(y)
+        self._check(has_groups=groups is not None, has_sets=has_sets)
+        labels = _as_indicators(y) if has_sets else column_or_1d(y, warn=True)
         check_classification_targets(labels)
         weights = None if sample_weight is None else _as_weights(sample_weight, len(labels))
         (X,) = indexable(X)
-        check_consistent_length(X, labels, groups)
+        check_consistent_length(X, labels, groups, ids)
         if self.prefit:
             check_is_fitted(self.estimator)
             fitted = self.estimator
         else:
             fitted = clone(self.estimator).fit(X, labels, **_weighing(self.estimator, weights))
-        classes = np.asarray(fitted.classes_)
-        if len(classes) > 2 and not self._takes_many_classes():
+        classes = np.arange(labels.shape[1]) if has_sets else np.asarray(fitted.classes_)
+        if len(classes) > 2 and not has_sets and not self._takes_many_classes():
             raise OptionError(
                 f"Only binary classification is supported. There are {len(classes)} classes, and "
                 f"the metric {self.metric} is for two. Name a class in it, or use macro_f1."
             )
-        positive = self._positive(classes)
+        positive: Any = self.positive_label if has_sets else self._positive(classes)
         if self.prefit:
             scores = getattr(fitted, _method(fitted))(X)
         else:
-            scores = self._cross_fitted(X, labels, weights)
-        self.rule_ = tune(
-            _oriented(scores, classes, positive),
-            labels,
-            self.metric,
-            constraints=self.constraints,
-            confidence=self.confidence,
-            solver=self.solver,
-            randomized=self.randomized,
-            classes=classes.tolist(),
-            positive_label=positive,
-            costs=self.costs,
-            weights=weights,
-            groups=groups,
-            group_rule=self.group_rule,
-            seed=self.seed,
-        )
+            scores = self._cross_fitted(X, labels, weights, ids)
+        scores = _label_scores(scores) if has_sets else _oriented(scores, classes, positive)
+        spec = replace(self._spec, classes=classes.tolist(), positive_label=positive)
+        arrays = Arrays(scores, labels, weights, groups, ids=ids, columns=_amounts(X, columns))
+        self.rule_ = Rule(*tune_arrays(arrays, spec))
         self.estimator_, self.classes_, self.report_ = fitted, classes, self.rule_.report
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(fitted, name):
@@ -192,24 +198,33 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
                 delattr(self, name)
         return self
 
-    def predict(self, X: Any, groups: ArrayLike | None = None) -> NDArray[Any]:
+    def predict(
+        self, X: Any, groups: ArrayLike | None = None, columns: Columns | None = None
+    ) -> NDArray[Any]:
         """The tuned decision for each row. A rule for each group needs `groups`.
 
         A mixture draws by a hash of the row's scores, so a row always gets the same decision.
         With review, this is the best automatic decision; `decide` says which rows to review.
         """
         scores = self._scores(X)
-        return self.rule_.predict(scores, self._draws(scores), groups).astype(self.classes_.dtype)
+        return self.rule_.predict(
+            scores, self._draws(scores), groups, columns=self._columns(X, columns)
+        ).astype(self.classes_.dtype)
 
-    def decide(self, X: Any, groups: ArrayLike | None = None) -> pd.DataFrame:
+    def decide(
+        self, X: Any, groups: ArrayLike | None = None, columns: Columns | None = None
+    ) -> pd.DataFrame:
         """What to do with each row: the frame of `Rule.decide`, with the index of a pandas `X`.
 
         Its `prediction` is that of `predict`, `review` says whether to send the row to a person,
         and `gain` is what that is expected to save.
         """
         scores = self._scores(X)
-        decided = self.rule_.decide(scores, self._draws(scores), groups)
-        decided["prediction"] = decided["prediction"].to_numpy().astype(self.classes_.dtype)
+        decided = self.rule_.decide(
+            scores, self._draws(scores), groups, columns=self._columns(X, columns)
+        )
+        if not policy_of(self.rule_).has_sets:
+            decided["prediction"] = decided["prediction"].to_numpy().astype(self.classes_.dtype)
         return decided.set_axis(X.index) if isinstance(X, pd.DataFrame) else decided
 
     @available_if(_is_one_rule)  # type: ignore[untyped-decorator]
@@ -219,11 +234,16 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         That is the score less the threshold, so it ranks the rows as the classifier does.
         """
         scores, policy = self._scores(X), policy_of(self.rule_)
+        if policy.has_sets:
+            return np.where(self.predict(X), scores + 1e-300, scores - 1)
         columns = as_columns(scores, policy.classes.scored)
-        gains = policy.preferences(columns, None, None)
+        amounts = read_amounts(self._columns(X, None), policy.columns, len(columns))
+        gains = policy.preferences(columns, None, amounts)
         if len(self.classes_) > 2:
             return gains
-        signs = 2 * policy.decide(columns, np.zeros(len(columns))) - 1  # which settle ties
+        signs = (
+            2 * policy.automatic.decide(columns, np.zeros(len(columns)), None, amounts) - 1
+        )  # which settle ties
         return signs * np.maximum(np.abs(gains[:, 1] - gains[:, 0]), 1e-300)
 
     @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
@@ -238,13 +258,24 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        columns: Columns | None = None,
     ) -> float:
         """The tuned metric on these rows, so that `GridSearchCV` chooses by it.
 
         As in scikit-learn's scorers, it is negated where lower is better. A reviewed row counts
         as its reviewer decides it, as in the report.
         """
-        decided, classes = self.decide(X, groups), policy_of(self.rule_).classes
+        check_is_fitted(self, "rule_")
+        policy = policy_of(self.rule_)
+        if policy.has_sets:
+            arrays = Arrays(self._scores(X), _as_indicators(y), sample_weight, groups)
+            report = evaluate_arrays(policy, arrays, replace(self._spec, constraints=())).to_dict()
+            return float(report["test"]["value"]) * (1 if report["greater_is_better"] else -1)
+        decided, classes, goal = (
+            self.decide(X, groups, columns),
+            policy.classes,
+            self._spec.judging(policy.reviews),
+        )
         count, index = len(self.classes_), pd.Index(self.classes_)
         true = index.get_indexer(column_or_1d(y))
         check_consistent_length(true, decided)
@@ -254,9 +285,22 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
             np.ones(len(true)) if sample_weight is None else _as_weights(sample_weight, len(true))
         )
         acts = np.where(decided["review"], count, index.get_indexer(decided["prediction"]))
-        actions = self._goal.actions(classes)
-        (counts,) = actions.tally(true, acts, weights, None)
-        return float(self._goal.metric.bind(classes, actions).merit(counts))
+        if goal.priors:
+            weights = (
+                weights * prior_factors(goal.priors, classes, tally(true, weights, count))[true]
+            )
+        actions = goal.actions(classes, policy.columns)
+        (counts,) = actions.tally(
+            true, acts, weights, read_amounts(_amounts(X, columns), actions.columns, len(true))
+        )
+        return float(goal.metric.bind(classes, actions).merit(counts))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Give a pickle of an earlier release the defaults of the options that it lacks."""
+        parameters = signature(type(self)).parameters.items()
+        super().__setstate__(
+            {name: x.default for name, x in parameters if x.default is not x.empty} | state
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
@@ -265,33 +309,31 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         return tags
 
     @property
-    def _goal(self) -> Goal:
-        return Goal.of(self.metric, self.costs, self.constraints)
+    def _spec(self) -> Spec:
+        return Spec.of_keywords(Entry.SKLEARN, vars(self))
+
+    def _columns(self, X: Any, columns: Columns | None) -> Columns | None:
+        return _amounts(X, columns) if policy_of(self.rule_).columns else None
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self, "rule_")
         scores = getattr(self.estimator_, _method(self.estimator_))(X)
+        if policy_of(self.rule_).has_sets:
+            return _label_scores(scores)
         return _oriented(scores, self.classes_, self.rule_.positive_label)
 
     def _draws(self, scores: Floats) -> Floats | None:
         return draws.of_scores(self.seed, scores, None) if self.rule_.randomized else None
 
-    def _check(self, has_groups: bool) -> None:
-        """All that can be checked before the slow part."""
-        if not (isinstance(self.folds, Integral) and self.folds >= 2):
-            raise OptionError(f"folds must be a whole number of at least 2, not {self.folds!r}.")
+    def _check(self, has_groups: bool, has_sets: bool) -> None:
+        """Check all that can be checked before the slow part."""
+        replace(self._spec, has_sets=has_sets or bool(self.top)).goal_for(has_groups)
+        if self.top and not has_sets:
+            raise OptionError("top is for several labels a row. Give y as a matrix of 0 and 1.")
         if self.confidence is not None and not self.prefit:
             raise OptionError("confidence needs held-out rows and no refit. Set prefit=True.")
-        options = {"solver": self.solver, "randomized": self.randomized}
-        goal = replace(
-            self._goal,
-            group_rule=self.group_rule,
-            confidence=self.confidence,
-            seed=self.seed,
-            **options,
-        )
-        goal.check(has_groups, has_learner=False)
-        _method(self.estimator)
+        if _method(self.estimator) != "predict_proba" and has_sets:
+            raise OptionError("Several labels a row need a classifier that has predict_proba.")
 
     def _takes_many_classes(self) -> bool:
         """False for a metric, such as plain f1, that fits two classes and not three."""
@@ -306,15 +348,17 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         is_plain = isinstance(self.metric, str) and "class" not in self.metric
         return not (is_plain and fits(Classes((0, 1), positive=1)) and not fits(Classes((0, 1, 2))))
 
-    def _positive(self, classes: NDArray[Any]) -> object:
+    def _positive(self, classes: NDArray[Any]) -> Any:
         if len(classes) != 2:
             return self.positive_label
         known = Classes(tuple(map(as_label, classes))).with_positive(self.positive_label)
         return known.labels[known.scored]
 
-    def _cross_fitted(self, X: Any, labels: NDArray[Any], weights: Floats | None) -> Floats:
+    def _cross_fitted(
+        self, X: Any, labels: NDArray[Any], weights: Floats | None, ids: ArrayLike | None
+    ) -> Any:
         counts = np.full(len(labels), True) if weights is None else weights > 0
-        folds = _folds(X, labels, counts, int(self.folds), self.seed)
+        folds = folds_of(X, labels, counts, ids, self._spec.folds or 5, self.seed)
         return cross_val_predict(
             self.estimator,
             X,
@@ -349,6 +393,21 @@ def _oriented(scores: ArrayLike, classes: NDArray[Any], positive: object) -> Flo
     return matrix
 
 
+def _label_scores(probabilities: Any) -> Floats:
+    """Return a column for each label. Some classifiers give a matrix of two classes for each."""
+    if isinstance(probabilities, list):
+        return np.column_stack([each[:, 1:].sum(axis=1) for each in probabilities])
+    return probabilities
+
+
+def _as_indicators(y: Any) -> NDArray[Any]:
+    return y.toarray() if sparse.issparse(y) else np.asarray(y)
+
+
+def _amounts(X: Any, columns: Columns | None) -> Columns | None:
+    return X if columns is None and isinstance(X, pd.DataFrame) else columns
+
+
 def _weighing(estimator: Any, weights: Floats | None) -> dict[str, Floats]:
     """The argument of `fit`. Without metadata routing, a pipeline wants its last step's name."""
     if weights is None:
@@ -367,43 +426,3 @@ def _as_weights(sample_weight: ArrayLike, rows: int) -> Floats:
     if not weights.any():
         raise DataError("Every sample weight is zero. Give some rows a weight above zero.")
     return weights
-
-
-def _folds(
-    X: Any, labels: NDArray[Any], counts: Flags, folds: int, seed: int
-) -> list[tuple[Ints, Ints]]:
-    """Each class's distinct rows are dealt out in the order of their hashes.
-
-    Copies of a row share a fold, as one row with their weight would. Those of a row that is common,
-    or repeats by chance, are dealt out too, or the other folds would never see it.
-    """
-    rows = pd.DataFrame({"label": labels, "key": hashed(_keys(X), salted(seed, SPLIT))})[counts]
-    copies = rows.groupby(["label", "key"])
-    repeats = Repeats.of(rows["key"].to_numpy(), pd.factorize(rows["label"])[0])
-    most = FEW_COPIES if repeats.are_by_chance(None) else max(FEW_COPIES, COMMON_SHARE * len(rows))
-    is_common = copies["key"].transform("size") > most
-    rows["copy"] = copies.cumcount().where(is_common, 0)
-    places = np.zeros(len(labels), int)
-    places[counts] = rows.groupby(["label", "key", "copy"]).ngroup() % folds
-    if rows["label"].nunique() < 2:
-        raise DataError("The rows that have weight are all of one class. Tuning needs two classes.")
-    splits: list[tuple[Ints, Ints]] = []
-    for fold in np.unique(places):
-        training = places != fold
-        for label in np.setdiff1d(labels, labels[training & counts]):
-            training |= labels == label  # a class of one row cannot be both learned and held out
-        splits.append((np.flatnonzero(training), np.flatnonzero(places == fold)))
-    return splits
-
-
-def _keys(X: Any) -> NDArray[np.uint64]:
-    """A hash of each row, whatever its form."""
-    if sparse.issparse(X):
-        rows = sparse.csr_matrix(X)
-        terms = hashed(rows.indices.astype(np.int64), hashed(rows.data.astype(float), start()))
-        return np.diff(np.r_[np.uint64(0), np.cumsum(terms * (rows.data != 0))][rows.indptr])
-    if not isinstance(X, pd.DataFrame):
-        cells = np.asarray(X) if hasattr(X, "__array__") else np.array(X, dtype=object)
-        X = pd.DataFrame(cells.reshape(len(cells), -1)).infer_objects()
-    texts = {name: str for name, kind in X.dtypes.items() if kind == "object"}
-    return pd.util.hash_pandas_object(X.astype(texts), index=False).to_numpy()

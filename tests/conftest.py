@@ -8,10 +8,12 @@ import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
+import sparkcm
 from sparkcm.cli.main import main
 from sparkcm.engines.local.engine import LocalEngine
 from sparkcm.engines.spark.engine import SparkEngine
 from tests import sessions
+from tests.loans import OPTIONS, loans
 
 # Two workers and their JVMs fill the cores, and threads that spin for one only slow them down.
 threadpool_limits(1)
@@ -132,3 +134,21 @@ def local_cli(capsys):
 @pytest.fixture
 def spark_cli(spark, capsys):
     return runner(capsys, "spark")
+
+
+@pytest.fixture(scope="session")
+def lender(tmp_path_factory):
+    """The folder of a linear model with a constraint."""
+    folder = tmp_path_factory.mktemp("lender") / "model"
+    options = OPTIONS | {"constraints": ["precision >= 0.5"], "learner": "linear"}
+    sparkcm.train(loans(8_000), "f1", **options).save(folder)
+    return folder
+
+
+@pytest.fixture
+def as_csv(tmp_path):
+    def write(frame, name="rows.csv"):
+        frame.to_csv(tmp_path / name, index=False)
+        return tmp_path / name
+
+    return write

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyspark
 from pyspark.ml.linalg import Vectors, VectorUDT
 
-from sparkcm.engines.rows import Table, collect
+from sparkcm.rows import Table, collect
 from sparkcm.table.vectors import VECTOR
 
 

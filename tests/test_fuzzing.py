@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sparkcm
-from sparkcm.core.goal import Goal
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics import catalogue, fairness
-from tests.core.test_rule_sql import RULES
+from sparkcm.core.problem.goal import Goal
+from tests.core.rules.test_sql import RULES
 
 WORDS = [*catalogue.NAMES, *fairness.NAMES, "class", "beta", "default", "nan", "1e999", "0.5", "a"]
 SIGNS = [*"()=,'\"%-<> 01²\n", ">=", "<=", "(class=", "(beta=", ") >= 0.5"]
@@ -29,7 +29,7 @@ JSON = st.recursive(
 def test_metrics_and_constraints(name, rest, is_constraint):
     with suppress(sparkcm.SparkcmError):
         goal = Goal.of("f1", None, [name + rest]) if is_constraint else Goal.of(name + rest)
-        metric, constraints, _ = goal.resolve(classes := Classes((0, 1), positive=1))
+        metric, constraints = goal.resolve(classes := Classes((0, 1), positive=1))
         counts = np.ones((2, 2, goal.actions(classes).width))
         values = [metric(counts[0]), *(each.value(counts) for each in constraints)]
         assert np.isfinite(values).all()

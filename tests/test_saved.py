@@ -15,7 +15,7 @@ from sparkcm.learners.booster_scorer import installed_release
 from sparkcm.online.job import StreamJob
 from sparkcm.online.state import State
 from sparkcm.online.step import advance
-from sparkcm.pipeline.spec import Spec
+from sparkcm.options.spec import Spec
 from tests.conftest import ROOT
 from tests.frames import table_of
 
@@ -114,7 +114,7 @@ def test_a_saved_stream_opens_with_all_that_it_had_learned(spark):
 
 def test_a_saved_stream_goes_on_from_its_state():
     state = State.from_bytes((SAVED / "stream-1/batch-000000000/state.npz").read_bytes(), "")
-    job = StreamJob(Spec(learns=True, metric="f1"), ("features",))
+    job = StreamJob(Spec(learns=True, metric="f1", features=["features"]))
     assert job.settings == state.settings
     rows = {"features": [[3.0, 0.0], [-3.0, 0.0]] * 5, "label": [True, False] * 5}
     report = job.report(advance(job, state, table_of(LocalEngine(), rows, "table")))

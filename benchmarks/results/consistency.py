@@ -13,7 +13,7 @@ from benchmarks.results.fits import value
 from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.labels import Classes
 from sparkcm.core.rules.policy import Policy
-from sparkcm.core.rules.rule import policy_of
+from sparkcm.rule import policy_of
 
 _PRIORS, _MEANS = np.array([0.85, 0.1, 0.05]), np.array([[1, 1], [0, 0], [-1, -1]])
 _COVARIANCE = np.array([[5, 1], [1, 5]])

@@ -12,13 +12,13 @@ import pyarrow as pa
 import sparkcm
 from benchmarks.harness import PUBLIC
 from sparkcm.core.arrays import Floats, Ints, tally
+from sparkcm.core.inputs.sparse_rows import SparseRows
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.catalogue import choose_metric
-from sparkcm.core.rules.rule import policy_of
 from sparkcm.core.scores.blocks import Block
-from sparkcm.pipeline.fit import Fitting
-from sparkcm.table.sparse_rows import SparseRows
-from sparkcm.table.vectors import dense_vectors
+from sparkcm.pipeline.one_label import fitting
+from sparkcm.rule import policy_of
+from sparkcm.table.vectors import dense_vectors, sparse_vectors
 
 Parts = list[Any]  # training features, test features, training labels, test labels
 
@@ -56,7 +56,7 @@ class Fit:
         train, test = (_rows(parts[side], parts[2 + side]) for side in (0, 1))
         start = process_time()
         # The public interface does not hand out the tuning rows.
-        with patch.object(Fitting, "_fitted", autospec=True, side_effect=Fitting._fitted) as spy:
+        with patch.object(fitting, "_fitted", side_effect=fitting._fitted) as spy:
             model = sparkcm.train(train, metric, solver=solver, test_fraction=0, **options)
         seconds, tuned = process_time() - start, spy.call_args.args[1]
         rows = Block.joined(tuned.scores.oracle().blocks)
@@ -96,4 +96,4 @@ def _rows(features: Any, labels: Ints) -> pa.Table:
     if isinstance(features, np.ndarray):
         return pa.table({"label": labels, "features": dense_vectors(features)})
     rows = SparseRows(features.indptr, features.indices, features.data)
-    return pa.table({"label": labels, "features": rows.to_arrow(features.shape[1])})
+    return pa.table({"label": labels, "features": sparse_vectors(rows, features.shape[1])})

@@ -4,16 +4,16 @@ from argparse import Namespace
 
 from sparkcm.cli.terminal import Terminal
 from sparkcm.core.errors import listing
-from sparkcm.core.rules.rule import policy_of, rule_of
-from sparkcm.core.saved import reading
+from sparkcm.core.runtime.versioning import reading
 from sparkcm.files.model_folder import INPUT
 from sparkcm.pipeline import saving
+from sparkcm.rule import Rule, policy_of
 from sparkcm.table.schema import InputSchema
 
 
 def run(args: Namespace, terminal: Terminal) -> None:
     files = saving.read_files(args.model)
-    rule = rule_of(saving.deciding_rule(files))
+    rule = Rule(saving.deciding_rule(files))
     if args.format == "json":
         print(rule.to_json())
         return

@@ -5,7 +5,7 @@ from argparse import Namespace
 from sparkcm.cli.inputs import open_engine
 from sparkcm.cli.terminal import Terminal
 from sparkcm.core.errors import OptionError
-from sparkcm.core.progress import log
+from sparkcm.core.runtime.progress import log
 from sparkcm.engines.writing import Output
 from sparkcm.pipeline import synthetic
 

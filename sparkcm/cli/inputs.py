@@ -5,17 +5,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from sparkcm.cli.terminal import Terminal
-from sparkcm.core.progress import log
+from sparkcm.core.runtime.limits import DRIVER_ROWS
+from sparkcm.core.runtime.progress import log
 from sparkcm.engines.choice import choose_engine
 from sparkcm.engines.local.engine import LocalEngine
 from sparkcm.engines.reading import read_table
-from sparkcm.engines.rows import Engine, Table
-from sparkcm.files.formats import ReadOptions
+from sparkcm.options.option import Entry
+from sparkcm.options.spec import Spec, options_of
 from sparkcm.pipeline import saving
-from sparkcm.pipeline.model import Model
-from sparkcm.pipeline.spec import DRIVER_ROWS
+from sparkcm.pipeline.steps.job import read_options
+from sparkcm.pipeline.steps.model import Model
+from sparkcm.rows import Engine, Table
 
 _SMALL_BYTES = 32 << 20
 
@@ -50,7 +53,7 @@ def open_engine(
 def open_model(
     args: Namespace, terminal: Terminal, paths: Sequence[str | None], beside: Model | None = None
 ) -> Iterator[tuple[Model, Engine]]:
-    """Invalid rows are skipped only if this run says so, whatever the training run said.
+    """Open the model under this command's options, whatever the training run's were.
 
     The engine must also reach the other `paths`, and run any model `beside` this one.
     """
@@ -58,19 +61,18 @@ def open_model(
     spark_only = (model.spark_only if model else None) or (beside.spark_only if beside else None)
     with open_engine(args, terminal, [args.data], [args.model, *paths], spark_only) as engine:
         model = model or saving.load(args.model)
-        spec = replace(model.spec, handle_invalid="skip" if args.skip_invalid else "error")
-        yield replace(model, spec=spec), engine
+        yield replace(model, spec=replace(model.spec, **options_in(args))), engine
+
+
+def options_in(args: Namespace) -> dict[str, Any]:
+    """Return every option of the command, by its field of `Spec`. None stands for the default."""
+    flags, options = vars(args), options_of(Entry[args.command.upper()])
+    values = {x.name: None if flags[x.flag] is False else flags[x.flag] for x in options}
+    return values | {"handle_invalid": "skip" if args.skip_invalid else None}
 
 
 def read(
-    engine: Engine,
-    source: str,
-    args: Namespace,
-    usual_decimal: str | None,
-    within: str | None = None,
+    engine: Engine, source: str, spec: Spec, usual_decimal: str | None, within: str | None = None
 ) -> Table:
-    """The `usual_decimal` mark is the training file's."""
-    flags = args.input_format, args.delimiter, args.decimal, args.encoding
-    return read_table(
-        engine, source, ReadOptions(*flags, not args.no_header, usual_decimal, within)
-    )
+    """Open the rows at `source`. The `usual_decimal` mark is the training file's."""
+    return read_table(engine, source, read_options(spec, usual_decimal, within))

@@ -6,9 +6,8 @@ from sparkcm.cli.inputs import open_model, read
 from sparkcm.cli.page import Page
 from sparkcm.cli.terminal import Terminal
 from sparkcm.core.errors import OptionError
-from sparkcm.core.progress import log
-from sparkcm.multilabel.dispatch import monitor
-from sparkcm.pipeline.monitor import require_latest
+from sparkcm.core.runtime.progress import log
+from sparkcm.pipeline.monitor import monitor, require_latest
 from sparkcm.render.monitoring import Monitoring
 
 
@@ -20,7 +19,7 @@ def run(args: Namespace, terminal: Terminal) -> None:
             )
         page = Page.of(engine, args.out) if args.out else None
         log.info("Monitoring the rows of %s", args.data)
-        table = read(engine, args.data, args, model.schema.decimal)
+        table = read(engine, args.data, model.spec, model.schema.decimal)
         monitored = monitor(table, model, args.by, args.every, args.data)
         if page:
             page.write(Monitoring(monitored).to_html())

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from sparkcm.core.errors import FileError, OptionError
-from sparkcm.engines.rows import Engine
 from sparkcm.files.locations import Location
 from sparkcm.files.model_folder import PAGE, RULE
 from sparkcm.files.staging import replace_file
 from sparkcm.render.html import is_our_page
+from sparkcm.rows import Engine
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from dataclasses import replace
 from sparkcm.cli.inputs import open_model, read
 from sparkcm.cli.terminal import Terminal
 from sparkcm.core.errors import OptionError
-from sparkcm.core.progress import log
+from sparkcm.core.runtime.progress import log
 from sparkcm.engines.writing import Output
-from sparkcm.multilabel.dispatch import predict
+from sparkcm.pipeline.predict import predict
 
 
 def run(args: Namespace, terminal: Terminal) -> None:
@@ -17,10 +17,8 @@ def run(args: Namespace, terminal: Terminal) -> None:
     with open_model(args, terminal, [args.out]) as (model, engine):
         output = Output(engine, args.out, args.mode, [args.data, args.model])
         output.check()
-        options = {"prediction_col": args.prediction_col, "limit": args.limit, "per_col": args.per}
-        model = replace(model, spec=replace(model.spec, **options))
         log.info("Deciding the rows of %s", args.data)
-        table = read(engine, args.data, args, model.schema.decimal)
+        table = read(engine, args.data, model.spec, model.schema.decimal)
         terminal.warn([*table.notices, *output.notices])
         output = replace(output, own_columns=len(table.rows.schema))
         outcome = predict(table, model, output, args.probabilities, args.reasons)

@@ -9,14 +9,14 @@ from pyspark.sql import DataFrame
 
 from sparkcm.cli.inputs import open_engine, read
 from sparkcm.cli.terminal import Terminal
-from sparkcm.cli.train import spec_of, with_costs
+from sparkcm.cli.train import spec_of_flags, with_costs
 from sparkcm.core.errors import DataError, FileError, NoRowsError
-from sparkcm.core.progress import log
-from sparkcm.engines.rows import Table
+from sparkcm.core.runtime.progress import log
 from sparkcm.engines.spark.engine import SparkEngine
 from sparkcm.online.folder import StreamFolder
 from sparkcm.online.job import StreamJob
 from sparkcm.online.query import Follower
+from sparkcm.rows import Table
 
 _FILES = "path string, modificationTime timestamp, length long, content binary"
 _OPTIONS = {
@@ -27,8 +27,7 @@ _OPTIONS = {
 
 
 def run(args: Namespace, terminal: Terminal) -> None:
-    inputs, ignored = tuple(args.scores or args.features or ()), tuple(args.ignore or ())
-    job = StreamJob(spec_of(args), inputs, ignored, args.half_life)
+    job = StreamJob(spec_of_flags(args))
     args.engine = args.engine if args.engine == "local" else "spark"
     with open_engine(args, terminal, [], spark_only="A stream") as engine:
         assert isinstance(engine, SparkEngine)
@@ -50,7 +49,7 @@ def _follow(job: StreamJob, engine: SparkEngine, args: Namespace, terminal: Term
             try:
                 learned = follower.state.learned
                 yield read(
-                    engine, uri, args, learned.schema.decimal if learned else None, source.uri
+                    engine, uri, job.spec, learned.schema.decimal if learned else None, source.uri
                 )
             except NoRowsError:
                 log.info("Passing over %s, which has no rows", in_hand[-1])

@@ -13,7 +13,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from sparkcm.core.errors import counted
 from sparkcm.core.notices import Notice, SparkcmWarning
-from sparkcm.core.progress import log
+from sparkcm.core.runtime.progress import log
 from sparkcm.render.escaping import literal_text
 
 if TYPE_CHECKING:
@@ -91,8 +91,8 @@ class Terminal(logging.Handler):
         self.note(f"Error: {message}", "red")
 
     def report(self, report: "ReportData", as_json: bool) -> None:
-        from sparkcm.core.reports.report import notices_of
         from sparkcm.render.text import render_text
+        from sparkcm.report import notices_of
 
         self._stop_progress()
         self.warn(notices_of(report))
@@ -116,7 +116,8 @@ class Terminal(logging.Handler):
         self._stop_progress()
         total = sum(rows.values()) + undecided
         lines = sorted(rows.items(), key=lambda each: -each[1])
-        lines += [("(invalid, so none)", undecided)] * bool(undecided)
+        if undecided:
+            lines.append(("(invalid, so none)", undecided))
         _show(literal_text(f"Wrote {counted(total, 'row')} to {target}").plain)
         for label, count in lines:
             share = count / max(total, 1)

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from sparkcm.core.shortening import clipped, legible
+from sparkcm.core.wording import clipped, legible
 
 if TYPE_CHECKING:
     from sparkcm.core.reports.data import ReportData

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
 from math import isfinite
-from typing import SupportsIndex
+from typing import ClassVar, SupportsIndex
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from sparkcm.core.errors import DataError, OptionError, listing, suggestion
 
 Label = bool | int | float | str
 
-MAX_CLASSES = 2_000
+MAX_CLASSES, MAX_LABELS = 2_000, 100_000
 
 _STRAY_ROWS, _STRAY_SHARE = 10, 0.002
 _OPPOSITES = {"no": "yes", "false": "true", "0": "1", "-1": "1", "1": "0"}
@@ -80,6 +80,8 @@ class Classes:
     names: tuple[str, ...] | None = None
     positive: int | None = None
 
+    noun: ClassVar[str] = "class"
+
     def __post_init__(self) -> None:
         if len(self.labels) > MAX_CLASSES:
             raise DataError(f"There are {len(self):,} classes, and the limit is {MAX_CLASSES:,}.")
@@ -116,7 +118,8 @@ class Classes:
         if index is None:
             names = [spelt(each) for each in self.shown]
             raise OptionError(
-                f"{role} names '{spelt(label)}', which is not one of the classes "
+                f"{role} names '{spelt(label)}', which is not one of the "
+                f"{'labels' if isinstance(self, Labels) else 'classes'} "
                 f"({listing(names)}).{suggestion(spelt(label), names)}"
             )
         return index
@@ -147,6 +150,32 @@ class Classes:
                 "the command line)."
             )
         return self.positive
+
+
+@dataclass(frozen=True)
+class Labels(Classes):
+    """The labels of rows that each have a set of them, in the order of the probabilities."""
+
+    noun = "label"
+
+    def __post_init__(self) -> None:
+        if not 2 <= len(self) <= MAX_LABELS:
+            raise DataError(
+                f"Several labels a row takes from 2 to {MAX_LABELS:,} labels, and there are "
+                f"{'more' if len(self) > 1 else len(self)}. Check the labels and the scores."
+            )
+        if len(set(self.labels)) < len(self):
+            raise OptionError(f"The labels ({listing(self.labels)}) hold one twice.")
+        if len({isinstance(each, str) for each in self.labels}) > 1:
+            raise OptionError(f"The labels ({listing(self.labels)}) mix numbers and text. Use one.")
+
+
+def refuse_commas(labels: Sequence[Label], way_out: str) -> None:
+    """Refuse labels that cannot be written as text with commas between them."""
+    if found := [repr(each) for each in labels if "," in spelt(each)]:
+        raise OptionError(
+            f"Labels are written with commas between them, and {listing(found)} has one. {way_out}"
+        )
 
 
 def refuse_one_class(present: Iterable[Label], where: str) -> None:

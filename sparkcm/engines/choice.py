@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sparkcm.core import machine
 from sparkcm.core.errors import FileError, OptionError, SparkcmError, listing, suggestion
+from sparkcm.core.runtime import machine
 from sparkcm.files.locations import LocalLocation, Location, compression_of, data_files, is_local
 
 NAMES = ("auto", "local", "spark")

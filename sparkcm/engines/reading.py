@@ -6,7 +6,6 @@ from functools import partial
 
 from sparkcm.core.errors import DataError, FileError, NoRowsError, listing
 from sparkcm.core.notices import Notice
-from sparkcm.engines.rows import Engine, Table
 from sparkcm.files import csv, json_rows, libsvm
 from sparkcm.files.dialect import MAX_COLUMNS, Sample, decimal_mark, sampled_dates, sniff
 from sparkcm.files.formats import ReadOptions, common_format
@@ -20,6 +19,7 @@ from sparkcm.files.sheets import is_workbook
 from sparkcm.files.staging import require_settled
 from sparkcm.files.table_logs import committed
 from sparkcm.files.text import TextFile, decode, whole_lines
+from sparkcm.rows import Engine, Table
 from sparkcm.table.dates import date_orders
 
 _HEAD_BYTES, _LONGEST_HEAD, _TAIL_BYTES = 256 << 10, 16 << 20, 32 << 10

@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from sparkcm.core.errors import DataError, FileError, OptionError, counted, listing
 from sparkcm.core.notices import Notice
-from sparkcm.core.shortening import clipped
-from sparkcm.engines.rows import Engine, Rows
+from sparkcm.core.wording import clipped
 from sparkcm.files.lines import csv_header, csv_lines, libsvm_lines, size_of_lines
 from sparkcm.files.locations import TABLE_PREFIX, Location, contents, reporting
 from sparkcm.files.locking import exclusive
 from sparkcm.files.staging import is_taken, protect, swap, workspace_for
+from sparkcm.rows import Engine, Rows
 from sparkcm.table.kernels import added
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".libsvm")

@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from sparkcm.core.arrays import Flags
 from sparkcm.core.errors import DataError
-from sparkcm.core.shortening import clipped
+from sparkcm.core.wording import clipped
 from sparkcm.files.dialect import MAX_CELL, Dialect, single_spaced
 from sparkcm.files.text import CHUNK_BYTES, chunks_of, rest_of_line, stacked
 from sparkcm.table import cells

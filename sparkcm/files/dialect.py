@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from sparkcm.core.errors import DataError, counted, listing
 from sparkcm.core.notices import Notice
-from sparkcm.core.shortening import clipped
+from sparkcm.core.wording import clipped
 from sparkcm.table.cells import MISSING, number_pattern, numbers
 
 MAX_COLUMNS = 20_000

@@ -18,10 +18,10 @@ from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Floats, Ints, read_only
 from sparkcm.core.errors import DataError, SetupError, SeveralLabelsError
-from sparkcm.core.shortening import clipped
+from sparkcm.core.inputs.sparse_rows import SparseRows, ones
+from sparkcm.core.wording import clipped
 from sparkcm.files.text import stacked
-from sparkcm.table.sparse_rows import SparseRows
-from sparkcm.table.vectors import VECTOR, lists, offsets_of, ones
+from sparkcm.table.vectors import VECTOR, lists, offsets_of, sparse_vectors
 
 # Every vector has the largest size that Spark allows, so all files line up without being measured.
 VECTOR_SIZE = 2**31 - 1
@@ -59,7 +59,7 @@ def parse_chunks(names: Sequence[str], batch: pa.RecordBatch, sets: bool = False
             raise (SeveralLabelsError if parsed.is_set else DataError)(
                 f"'{names[number]}' has a line that is not LIBSVM, {parsed.text}: {parsed.fault}"
             )
-        parts.append(pa.table([parsed[0], parsed[1].to_arrow(VECTOR_SIZE)], schema=columns))
+        parts.append(pa.table([parsed[0], sparse_vectors(parsed[1], VECTOR_SIZE)], schema=columns))
     return stacked(parts, columns)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Floats, Ints
-from sparkcm.core.compiling import compiled, helper
+from sparkcm.core.runtime.compiling import compiled, helper
 
 Bytes = NDArray[np.uint8]
 Place = np.uint64

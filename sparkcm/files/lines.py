@@ -7,8 +7,14 @@ import pyarrow.compute as pc
 
 from sparkcm.files.libsvm import unparse
 from sparkcm.table import cells
-from sparkcm.table.sparse_rows import SparseRows
-from sparkcm.table.vectors import is_ml_vector, is_sparse, is_vector, lists, offsets_of
+from sparkcm.table.vectors import (
+    is_ml_vector,
+    is_sparse,
+    is_vector,
+    lists,
+    offsets_of,
+    sparse_rows_of,
+)
 
 _FORMULA = r"(?s:[-+=@\t\r].)"  # a sign alone is text to a spreadsheet
 _NUMBER = r"^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -27,7 +33,7 @@ def csv_lines(delimiter: str, theirs: int, batch: pa.RecordBatch) -> pa.RecordBa
 
 def libsvm_lines(batch: pa.RecordBatch) -> pa.RecordBatch:
     """Of the columns `label` and `features`."""
-    return _joined(unparse(batch["label"], SparseRows.from_arrow(batch["features"])))
+    return _joined(unparse(batch["label"], sparse_rows_of(batch["features"])))
 
 
 def size_of_lines(batch: pa.RecordBatch) -> int:

@@ -13,7 +13,7 @@ from threading import Event, Thread
 from uuid import uuid4
 
 from sparkcm.core.errors import FileError
-from sparkcm.core.progress import log
+from sparkcm.core.runtime.progress import log
 from sparkcm.files.locations import Location
 
 _RENEWAL_SECONDS, _EXPIRY_SECONDS = 1.0, 10.0

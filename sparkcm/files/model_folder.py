@@ -13,7 +13,7 @@ from typing import Any
 from uuid import uuid4
 
 from sparkcm.core.errors import FileError
-from sparkcm.core.saved import check_version, missing_model, parse_json, reading
+from sparkcm.core.runtime.versioning import check_version, missing_model, parse_json, reading
 from sparkcm.files.locations import Location
 from sparkcm.files.locking import exclusive
 from sparkcm.files.staging import is_taken, protect, replace_file, swap, workspace_for

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Floats, Ints, divide, read_only, tally
-from sparkcm.table.sparse_rows import SparseRows
+from sparkcm.core.inputs.sparse_rows import SparseRows
 
 # An index is taken modulo the number of slots, so any may arrive at any time.
 USUAL_SLOTS, _MOST_WEIGHTS = 2**22, 2**27

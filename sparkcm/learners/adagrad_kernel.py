@@ -7,7 +7,7 @@ size that it has lately had (0 if never seen), and its place among the centred f
 import numpy as np
 
 from sparkcm.core.arrays import Floats, Ints
-from sparkcm.core.compiling import compiled, prefetch
+from sparkcm.core.runtime.compiling import compiled, prefetch
 
 _RATE = 0.7
 _DAMPING = 1.0  # in typical squared values; it keeps a feature's first steps modest

@@ -10,12 +10,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Floats
+from sparkcm.core.inputs.sparse_rows import SparseRows
 from sparkcm.learners.kept_features import KeptFeatures
 from sparkcm.learners.linear import LinearScorer, as_runs, from_runs
 from sparkcm.learners.scorer import PlainScorer
 from sparkcm.table.columns import FEATURES, with_columns
-from sparkcm.table.sparse_rows import SparseRows
-from sparkcm.table.vectors import as_matrix, dense_vectors
+from sparkcm.table.vectors import as_matrix, dense_vectors, sparse_rows_of, sparse_vectors
 
 Knots = Mapping[int, Floats]
 """For each numeric feature, the ascending values at which its effect may bend."""
@@ -58,7 +58,7 @@ class Basis:
         matrix = as_matrix(vectors)
         if matrix is not None and len(self.features) and self.features[-1] < matrix.shape[1]:
             return dense_vectors(self._ramps(matrix.take(self.features, axis=1), slice(None)))
-        return self._of_sparse(self._kept.rows(vectors)).to_arrow(self.width)
+        return sparse_vectors(self._of_sparse(self._kept.rows(vectors)), self.width)
 
     def matrix(self, features: Any) -> Any:
         """The terms of a dense or sparse matrix that has a column for each kept feature."""
@@ -119,7 +119,7 @@ class AdditiveScorer(PlainScorer):
 
     def terms(self, vectors: pa.StructArray) -> tuple[SparseRows, NDArray[np.int32]]:
         """What the coefficients multiply, and the feature behind each entry."""
-        rows = SparseRows.from_arrow(self.basis.vectors(vectors))
+        rows = sparse_rows_of(self.basis.vectors(vectors))
         return rows, self.features[rows.indices]
 
     @property

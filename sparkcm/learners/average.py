@@ -1,6 +1,6 @@
 """Two learners as one: the weighted geometric mean of their probabilities."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,9 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from sparkcm.core.arrays import Floats
-from sparkcm.engines.rows import Rows
-from sparkcm.learners.scorer import PlainScorer, Scorer, log_losses
+from sparkcm.learners.scorer import (
+    PlainScorer,
+    Scorer,
+    log_losses,
+    restored_together,
+    saved_together,
+)
 from sparkcm.learners.training import Recipe
+from sparkcm.rows import Rows
 from sparkcm.table.columns import CLASS, FEATURES, WEIGHT
 from sparkcm.table.kernels import added
 
@@ -40,14 +46,17 @@ class AverageScorer(PlainScorer):
         return _mean(list(parts), self.share)
 
     def saved(self) -> tuple[dict[str, Any], pa.Table]:
-        """The table has the rows of both parts' tables, each with the number of its `part`."""
-        parts = self.first.saved(), self.second.saved()
-        numbered = [
-            table.append_column("part", pa.array(np.full(len(table), at)))
-            for at, (_, table) in enumerate(parts)
-        ]
-        state = {"kind": "average", "share": self.share, "parts": [each for each, _ in parts]}
-        return state, pa.concat_tables(numbered, promote_options="default")
+        states, table = saved_together(self.parts)
+        return {"kind": "average", "share": self.share, "parts": states}, table
+
+    @staticmethod
+    def restored(state: Mapping[str, Any], table: pa.Table) -> "AverageScorer":
+        first, second = restored_together(state["parts"], table)
+        return AverageScorer(first, second, state["share"])
+
+    @property
+    def parts(self) -> Sequence[PlainScorer]:
+        return self.first, self.second
 
 
 def averaged(first: Recipe, second: Recipe, share: float) -> Recipe:

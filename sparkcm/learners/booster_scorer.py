@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Floats, in_float32
 from sparkcm.core.errors import SetupError
-from sparkcm.core.extras import require_extra
+from sparkcm.core.runtime.extras import require_extra
 from sparkcm.learners.kept_features import KeptFeatures
-from sparkcm.learners.scorer import PlainScorer, unweighted
+from sparkcm.learners.scorer import TreeScorer, unweighted
 from sparkcm.table.vectors import as_matrix
 
 _BYTES_A_ROW = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
-class BoosterScorer(PlainScorer):
+class BoosterScorer(TreeScorer):
     model: bytes
     kept: NDArray[np.int32]
     is_dense: bool  # to XGBoost, a sparse row's zeros are missing values

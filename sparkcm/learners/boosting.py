@@ -9,13 +9,13 @@ import xgboost
 from scipy.sparse import csr_matrix
 
 from sparkcm.core.arrays import Flags, Floats, in_float32
-from sparkcm.engines.rows import Rows
 from sparkcm.learners.booster_scorer import BoosterScorer, installed_release
 from sparkcm.learners.compaction import fit_compaction
 from sparkcm.learners.examples import Examples
 from sparkcm.learners.kept_features import KeptFeatures
 from sparkcm.learners.pilot import Pilot
 from sparkcm.learners.training import Judge, Recipe, TrainingRows, between, weighted
+from sparkcm.rows import Rows
 
 # Small data can afford small steps. Big data has the rows for deeper trees.
 _SMALL = {"learning_rate": 0.15, "max_depth": 6, "colsample_bynode": 0.6, "min_child_weight": 0.2}

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sparkcm.core.gathering import gathered
-from sparkcm.engines.rows import Rows
+from sparkcm.core.runtime.batching import gathered
+from sparkcm.rows import Rows
 from sparkcm.table.columns import FEATURES
-from sparkcm.table.sparse_rows import SparseRows
+from sparkcm.table.vectors import sparse_rows_of
 
 _ENTRIES_AT_ONCE = 1 << 24  # the longer a run, the more repeats it folds: 64 MB
 _LOW_INDICES = 1 << 25  # these are counted in a table, of 128 MB if all its pages are touched
@@ -49,7 +49,7 @@ def _counted(batches: Iterator[pa.RecordBatch]) -> Compaction:
 
     def high_ones(batch: pa.RecordBatch) -> NDArray[np.int32]:
         nonlocal reach
-        indices = SparseRows.from_arrow(batch[FEATURES]).indices
+        indices = sparse_rows_of(batch[FEATURES]).indices
         reach, is_high = max(reach, int(indices.max(initial=0)) + 1), indices >= _LOW_INDICES
         np.add.at(table, indices[~is_high] if is_high.any() else indices, np.uint32(1))
         return indices[is_high]

@@ -8,13 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from sparkcm.core.arrays import Floats, Ints, tally
+from sparkcm.core.inputs.sparse_rows import SparseRows
 from sparkcm.learners.additive import AdditiveScorer
 from sparkcm.learners.average import AverageScorer
-from sparkcm.learners.booster_scorer import BoosterScorer
 from sparkcm.learners.linear import LinearScorer
-from sparkcm.learners.scorer import PlainScorer
+from sparkcm.learners.scorer import PlainScorer, Scorer, TreeScorer
 from sparkcm.table.encoder import Encoder
-from sparkcm.table.sparse_rows import SparseRows
 
 _CELLS_AT_ONCE = 2**22
 
@@ -84,7 +83,7 @@ class Contributions:
             rows, slopes = terms.row_numbers(), self._slopes
             gaps = slopes[towards[rows], terms.indices] - slopes[away[rows], terms.indices]
             return rows, features, share * gaps * terms.values
-        assert isinstance(part, BoosterScorer)
+        assert isinstance(part, TreeScorer)
         by_class, each = _by_class(part.contributions(vectors, self.is_rough)), np.arange(len(away))
         gaps = by_class[each, towards] - by_class[each, away]
         rows, kept = np.nonzero(gaps)
@@ -92,7 +91,7 @@ class Contributions:
 
     @staticmethod
     def _cells_a_row(part: PlainScorer) -> int:
-        if isinstance(part, BoosterScorer):
+        if isinstance(part, TreeScorer):
             return len(part.kept) * len(part.class_weights)
         return len(part.term_features) if isinstance(part, WithTerms) and part.width else 1
 
@@ -125,6 +124,13 @@ class Contributions:
                 sums = [tally(owners, each * self.term_means, count) for each in self._slopes]
                 return share * np.array(sums)
         return None
+
+
+def gives_reasons(scorer: Scorer | None) -> bool:
+    """Tell whether `Contributions` can be worked out for the scorer."""
+    if isinstance(scorer, PlainScorer) and scorer.parts:
+        return all(map(gives_reasons, scorer.parts))
+    return isinstance(scorer, WithTerms | TreeScorer)
 
 
 def _by_class(outputs: Floats) -> Floats:

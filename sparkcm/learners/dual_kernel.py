@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparkcm.core.arrays import Floats, Ints
-from sparkcm.core.compiling import compiled, helper
+from sparkcm.core.runtime.compiling import compiled, helper
 
 _MOST_STEPS, _CLOSE_ENOUGH = 30, 1e-2
 

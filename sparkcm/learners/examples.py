@@ -9,10 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Flags, Floats, Ints
-from sparkcm.core.gathering import gathered
+from sparkcm.core.runtime.batching import gathered
 from sparkcm.table.columns import CLASS, FEATURES, PLACE, WEIGHT
-from sparkcm.table.sparse_rows import SparseRows
-from sparkcm.table.vectors import as_matrix
+from sparkcm.table.vectors import as_matrix, sparse_rows_of
 
 # A block's gradient is as wide as the features, so it needs many more entries than that.
 _ENTRIES_A_FEATURE = 16
@@ -30,7 +29,7 @@ class Examples:
         if (features := as_matrix(batch[FEATURES])) is None:
             from scipy.sparse import csr_array
 
-            rows = SparseRows.from_arrow(batch[FEATURES])
+            rows = sparse_rows_of(batch[FEATURES])
             parts = rows.values, rows.indices, rows.offsets.astype(np.int32)
             features = csr_array(parts, (len(rows), width))
         return Examples(features, *(batch[name].to_numpy() for name in (CLASS, WEIGHT, PLACE)))

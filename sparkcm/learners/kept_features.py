@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from sparkcm.core.inputs.sparse_rows import SparseRows
 from sparkcm.table.columns import FEATURES, with_columns
-from sparkcm.table.sparse_rows import SparseRows
+from sparkcm.table.vectors import sparse_rows_of, sparse_vectors
 
 _LARGEST_TABLE = 2**25  # 128 MB
 
@@ -27,18 +28,20 @@ class KeptFeatures:
         return max(len(self.kept), 1)  # MLlib refuses vectors of no size
 
     def rows(self, vectors: pa.StructArray) -> SparseRows:
-        rows = SparseRows.from_arrow(vectors)
+        rows = sparse_rows_of(vectors)
         places = self._places(rows.indices)
         rows = replace(rows, indices=places).where(places >= 0)
         return rows.with_unit_length() if self.unit_rows else rows
 
     def origins(self, vectors: pa.StructArray) -> NDArray[np.int32]:
         """The index that each entry of `rows` had in its vector."""
-        indices = SparseRows.from_arrow(vectors).indices
+        indices = sparse_rows_of(vectors).indices
         return indices[self._places(indices) >= 0]
 
     def narrow(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        return with_columns(batch, {FEATURES: self.rows(batch[FEATURES]).to_arrow(self.width)})
+        return with_columns(
+            batch, {FEATURES: sparse_vectors(self.rows(batch[FEATURES]), self.width)}
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_table"}

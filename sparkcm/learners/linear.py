@@ -11,9 +11,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Floats
+from sparkcm.core.inputs.sparse_rows import SparseRows
 from sparkcm.learners.kept_features import KeptFeatures
 from sparkcm.learners.scorer import PlainScorer
-from sparkcm.table.sparse_rows import SparseRows
 from sparkcm.table.vectors import as_matrix, lists
 
 _FEATURES_A_ROW = 65_536

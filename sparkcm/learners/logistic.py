@@ -7,7 +7,6 @@ import numpy as np
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import SetupError
-from sparkcm.engines.rows import Rows
 from sparkcm.learners.additive import AdditiveScorer, Basis
 from sparkcm.learners.compaction import fit_compaction
 from sparkcm.learners.kept_features import KeptFeatures
@@ -17,6 +16,7 @@ from sparkcm.learners.logistic_solver import LogisticFit, usual_method
 from sparkcm.learners.method import one_pass_if_enough
 from sparkcm.learners.penalty_path import Settings, choose_settings
 from sparkcm.learners.training import NARROW, Judge, Recipe, TrainingRows, between, weighted
+from sparkcm.rows import Rows
 
 _MOST_ITERATIONS, _FEWEST_ITERATIONS = 100, 10
 _WORK = 2e9  # stored values × classes × iterations, within those bounds
@@ -29,13 +29,30 @@ _DEFAULT_STRENGTH = 1.0  # where there is no pilot
 _MANY_ENTRIES, _COEFFICIENTS_FOR_MANY_ENTRIES = 50_000_000, 1_000_000
 
 
-def logistic(
-    training: TrainingRows, share: float, judge: Judge, reg_param: float | None, name: str | None
+def logistic(training: TrainingRows, share: float, judge: Judge, reg_param: float | None) -> Recipe:
+    """Prepare the linear or the additive form, whichever does better in a trial."""
+    return _prepared(training, share, judge, reg_param, None if reg_param is None else False)
+
+
+def linear(training: TrainingRows, share: float, judge: Judge, reg_param: float | None) -> Recipe:
+    """Prepare logistic regression on the features as they are."""
+    return _prepared(training, share, judge, reg_param, additive=False)
+
+
+def additive(training: TrainingRows, share: float, judge: Judge, reg_param: float | None) -> Recipe:
+    """Prepare logistic regression on a piecewise linear curve of each number."""
+    return _prepared(training, share, judge, reg_param, additive=True)
+
+
+def _prepared(
+    training: TrainingRows,
+    share: float,
+    judge: Judge,
+    reg_param: float | None,
+    additive: bool | None,
 ) -> Recipe:
-    """`share` of the rows are for learning. With no `name`, it is linear or additive by trial."""
-    additive = None if name is None and reg_param is None else name == "additive"
     if reg_param is None and not additive and (one := one_pass_if_enough(training, share, judge)):
-        return replace(one, choices=one.choices | {"name": name or "linear"})
+        return replace(one, choices=one.choices | {"name": "linear"})
     limit, why_limited = _feature_limit(training, PIECES if additive else 1)
     count, compaction = share * training.count, None
     if training.is_sparse:
@@ -94,7 +111,7 @@ def logistic(
 
     form = "linear" if settings.knots is None else "additive"
     choices: dict[str, Any] = {
-        "name": name or form,
+        "name": "additive" if additive else form,
         "method": settings.method,
         "reg_param": wanted.reg_param,
         "balanced": settings.balanced,

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from sparkcm.core.arrays import Floats, divide, tally
-from sparkcm.core.threads import in_threads, serial_blas
+from sparkcm.core.runtime.threads import in_threads, serial_blas
 from sparkcm.learners.dual_solver import DualObjective
 from sparkcm.learners.examples import Examples
 from sparkcm.learners.hessian import hessian_period, rough_hessian, sample_of

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from sparkcm.core.arrays import Floats
-from sparkcm.engines.rows import Rows
+from sparkcm.core.inputs.sparse_rows import SparseRows
 from sparkcm.learners.adagrad import Coefficients, Learning, most_slots
 from sparkcm.learners.linear import Linear, LinearScorer
 from sparkcm.learners.online import Layout, one_pass
 from sparkcm.learners.penalty_path import best_loss, held_out_loss
 from sparkcm.learners.pilot import Pilot
 from sparkcm.learners.training import Judge, Recipe, TrainingRows
-from sparkcm.table.sparse_rows import SparseRows
+from sparkcm.rows import Rows
 
 _MANY_ENTRIES = 20_000_000  # with fewer, L-BFGS takes only seconds
 _TRIAL_ENTRIES = 600_000

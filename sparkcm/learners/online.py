@@ -8,15 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from sparkcm.core.arrays import Floats, tally
+from sparkcm.core.inputs.sparse_rows import SparseRows
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.reservoir import thinned
-from sparkcm.engines.rows import Rows
 from sparkcm.learners.adagrad import USUAL_SLOTS, Coefficients, Learning
 from sparkcm.learners.linear import LinearScorer, without_class_weights
 from sparkcm.learners.training import FIXED_ORDER, Judge, Recipe, TrainingRows, between, weighted
+from sparkcm.rows import Rows
 from sparkcm.table.columns import CLASS, FEATURES, PLACE, WEIGHT
 from sparkcm.table.kernels import Summary, added, first_rows, together
-from sparkcm.table.sparse_rows import SparseRows
+from sparkcm.table.vectors import sparse_rows_of
 
 _CENTRING_ROWS = 2_000
 _FEWEST_ROWS_A_TASK = 100_000  # averaging the work of tasks with fewer would waste their rows
@@ -73,7 +74,9 @@ def one_pass(
         learned, _ = learn_once(rows, blank, tasks, most=most)
         return as_scorer(learned, None if training.is_sparse else training.width, class_weights)
 
-    summary = "logistic regression in one pass of AdaGrad" + ", balanced class weights" * balanced
+    summary = "logistic regression in one pass of AdaGrad"
+    if balanced:
+        summary += ", balanced class weights"
     choices = {"name": "online", "method": "AdaGrad", "balanced": balanced}
     return Recipe(fit, training.class_weights(balanced), summary, choices)
 
@@ -104,7 +107,7 @@ def as_scorer(
 def centring_rows(rows: Rows, most: int) -> SparseRows:
     """A few vectors to standardise by."""
     table = rows.reduce(first_rows(FIXED_ORDER, min(most, _CENTRING_ROWS)))
-    return SparseRows.from_arrow(table[FEATURES].combine_chunks())
+    return sparse_rows_of(table[FEATURES].combine_chunks())
 
 
 def random_for(batch: pa.RecordBatch, seed: int) -> np.random.Generator:
@@ -119,7 +122,7 @@ def _learn(
     sample: list[Block] = []
     for batch in filter(len, batches):
         labels, weights = batch[CLASS].to_numpy(), batch[WEIGHT].to_numpy()
-        scores = learning.learn(SparseRows.from_arrow(batch[FEATURES]), labels, weights)
+        scores = learning.learn(sparse_rows_of(batch[FEATURES]), labels, weights)
         if a_class:
             fresh = Block(
                 scores, labels, weights * (start.sizes[0] + seen + np.arange(len(batch)) + 1)
@@ -140,4 +143,4 @@ def _squared_means(batch: pa.RecordBatch) -> float:
 
 
 def _highest_index(batch: pa.RecordBatch) -> int:
-    return int(SparseRows.from_arrow(batch[FEATURES]).indices.max(initial=0))
+    return int(sparse_rows_of(batch[FEATURES]).indices.max(initial=0))

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sparkcm.core import machine
 from sparkcm.core.arrays import Floats, Ints, divide, tally
-from sparkcm.core.threads import in_threads
+from sparkcm.core.runtime import machine
+from sparkcm.core.runtime.threads import in_threads
 from sparkcm.learners.additive import Basis, Knots
 from sparkcm.learners.examples import Examples
 from sparkcm.learners.knots import PIECES, fetch_knots, find_knots

@@ -1,14 +1,17 @@
 """A fitted estimate of the class probabilities."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Flags, Floats, Ints, divide
-from sparkcm.engines.rows import Mapped
+from sparkcm.learners.catalogue import scorer_class
+from sparkcm.rows import Mapped
 from sparkcm.table.columns import FEATURES, SCORES, with_columns
 from sparkcm.table.vectors import are_finite, matrix_lists, widths_of, with_nulls
 
@@ -37,6 +40,16 @@ class PlainScorer(ABC):
     def saved(self) -> tuple[dict[str, Any], pa.Table]:
         """What is small as plain data, with its `kind`; and what is large as a table."""
 
+    @staticmethod
+    @abstractmethod
+    def restored(state: Mapping[str, Any], table: pa.Table) -> "PlainScorer":
+        """Read what `saved` gave."""
+
+    @property
+    def parts(self) -> Sequence["PlainScorer"]:
+        """The scorers that it is made of, if any."""
+        return ()
+
     def score_rows(self, rows: Mapped) -> Mapped:
         return rows.map(self.score)
 
@@ -48,6 +61,44 @@ class PlainScorer(ABC):
     def __getstate__(self) -> dict[str, Any]:
         """What it has cached does not travel to executors."""
         return {each.name: getattr(self, each.name) for each in fields(self)}  # type: ignore[arg-type]
+
+
+class TreeScorer(PlainScorer):
+    """A scorer that works out by itself what each feature adds, and so can give reasons."""
+
+    kept: NDArray[np.int32]  # the features that it reads
+    class_weights: Floats  # that it was fitted with; they are undone
+
+    @abstractmethod
+    def contributions(self, vectors: pa.StructArray, is_rough: bool) -> Floats:
+        """Return each kept feature's share of the margins, of shape (rows, outputs, features)."""
+
+
+class LabelsScorer(PlainScorer):
+    """A scorer for label sets. Each label has its own probability, so they need not sum to 1."""
+
+    @abstractmethod
+    def of_label(self, label: int) -> PlainScorer:
+        """Return the scorer of two classes: the label's absence and its presence."""
+
+
+def saved_together(parts: Sequence[PlainScorer]) -> tuple[list[dict[str, Any]], pa.Table]:
+    """Return each scorer's state, and one table in which each row has the number of its `part`."""
+    states, tables = zip(*(each.saved() for each in parts), strict=True)
+    numbered = [
+        x.append_column("part", pa.array(np.full(len(x), at))) for at, x in enumerate(tables)
+    ]
+    return list(states), pa.concat_tables(numbered, promote_options="default")
+
+
+def restored_together(states: Sequence[Mapping[str, Any]], table: pa.Table) -> list[PlainScorer]:
+    """Read what `saved_together` gave."""
+    parts = []
+    for at, state in enumerate(states):
+        if (kind := scorer_class(state["kind"])) is None:
+            raise ValueError(f"a part of it is of an unknown kind, {state['kind']!r}")
+        parts.append(kind.restored(state, table.filter(table["part"].to_numpy() == at)))
+    return parts
 
 
 def are_invalid(vectors: pa.StructArray, width: int | None) -> Flags:

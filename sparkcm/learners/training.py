@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from sparkcm.core.arrays import Floats, Ints, divide
+from sparkcm.core.errors import DataError, counted
 from sparkcm.core.notices import Notice
 from sparkcm.core.scores.class_counts import ClassCounts
-from sparkcm.engines.rows import Rows
 from sparkcm.learners.compaction import Compaction
 from sparkcm.learners.linear import LinearScorer
 from sparkcm.learners.scorer import Scorer
+from sparkcm.rows import Rows
 from sparkcm.table.columns import CLASS, KEY, PLACE, WEIGHT, with_columns
 from sparkcm.table.kernels import rows_at
 
@@ -147,5 +148,19 @@ class Judge:
     favours_balance: bool  # many classes that count alike; for two, the threshold does that job
 
 
-Learner = Callable[[TrainingRows, float, Judge], Recipe]
-"""It makes its choices, given the share of the rows that the final model learns from."""
+@dataclass(frozen=True, eq=False)
+class LabelsRecipe:
+    """A learner for label sets, with its choices made."""
+
+    fit: Callable[[float, float], Scorer]  # on the rows whose places are outside this range
+    summary: str
+    choices: dict[str, Any]
+    notices: tuple[Notice, ...] = ()
+
+
+def too_few_rows(count: int) -> DataError:
+    """Return the error for a split that leaves nothing to learn from."""
+    return DataError(
+        f"After the split of {counted(count, 'row')}, none is left to learn from. Add rows that "
+        "differ in their features or in idCol, or lower holdout."
+    )

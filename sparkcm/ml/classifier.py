@@ -6,25 +6,28 @@ from pyspark.ml import Estimator
 from pyspark.sql import DataFrame
 
 from sparkcm.ml.model import TunedStage, fitted_by
-from sparkcm.ml.params import ClassifierParams
+from sparkcm.ml.params import OptionParams, with_params
 from sparkcm.ml.persistence import Persistent
+from sparkcm.options.option import Entry
 
 
-class TunedClassifierModel(TunedStage, ClassifierParams):
+@with_params(Entry.CLASSIFIER)
+class TunedClassifierModel(TunedStage):
     """A learner and its tuned rule, from `TunedClassifier.fit` or `load`.
 
     `transform` adds `probability`, an ML vector, and `prediction`, in the label's own type.
     """
 
 
-class TunedClassifier(Estimator[TunedClassifierModel], ClassifierParams, Persistent):
+@with_params(Entry.CLASSIFIER)
+class TunedClassifier(Estimator[TunedClassifierModel], OptionParams, Persistent):
     """Fits a learner, and tunes the rule for `metric` on rows that the learner did not see.
+
+    Only `metric` is required.
 
     Parameters
     ----------
     **params
-        `metric` is required. The commonest others are `featuresCol`, `labelCol`, `constraints`,
-        `learner` and `idCol`. `explainParams()` describes them all.
 
     Raises
     ------
@@ -43,8 +46,8 @@ class TunedClassifier(Estimator[TunedClassifierModel], ClassifierParams, Persist
     def copy(self, extra: Any = None) -> "TunedClassifier":
         """A copy; `extra` may hold Params of the inner `classifier` too, as a grid does."""
         that = super().copy(extra)
-        inner = that.getClassifier()
-        return that if inner is None else that.setClassifier(inner.copy(extra))
+        inner = that.getOrDefault("classifier")
+        return that if inner is None else that.setParams(classifier=inner.copy(extra))
 
     def _fit(self, dataset: DataFrame) -> TunedClassifierModel:
         return self._copyValues(TunedClassifierModel(fitted_by(self, dataset))._resetUid(self.uid))

@@ -12,31 +12,35 @@ from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import OptionError
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.catalogue import choose_metric
+from sparkcm.core.metrics.label_sets import choose_set_metric
 from sparkcm.engines.local.engine import LocalEngine
 from sparkcm.engines.local.frames import as_arrow, is_spark_frame
 from sparkcm.engines.spark.passes import Passes
 from sparkcm.engines.spark.typed_sql import label_values, survey_in_sql, weight_values
 from sparkcm.ml.frames import spark_table
-from sparkcm.ml.params import MetricParams, spec_of
+from sparkcm.ml.params import OptionParams, spec_of, with_params
 from sparkcm.ml.persistence import Persistent
-from sparkcm.multilabel import predictions
-from sparkcm.multilabel.goal import choose_set_metric
-from sparkcm.pipeline.confusion import MOST_PAIRS, confusion, with_predictions
-from sparkcm.pipeline.inputs import indexed_by
-from sparkcm.pipeline.spec import Spec
+from sparkcm.options.option import Entry
+from sparkcm.options.spec import Spec
+from sparkcm.pipeline.label_sets.predictions import value_of_sets
+from sparkcm.pipeline.one_label.confusion import MOST_PAIRS, confusion, with_predictions
+from sparkcm.pipeline.steps.inputs import indexed_by
+from sparkcm.pipeline.task import holds_sets
+from sparkcm.rows import Table
 from sparkcm.table.columns import DECISION, LABEL
 from sparkcm.table.kernels import no_rows
 from sparkcm.table.survey import survey_cells
 
 
-class ConfusionEvaluator(Evaluator, MetricParams, Persistent):
+@with_params(Entry.EVALUATOR)
+class ConfusionEvaluator(Evaluator, OptionParams, Persistent):
     """Any metric of a prediction column, for use alone or in `CrossValidator`.
+
+    Only `metric` is required.
 
     Parameters
     ----------
     **params
-        `metric` is required. The others are `labelCol`, `predictionCol`, `weightCol`, `classes`,
-        `positiveLabel`, `costs` and `handleInvalid`.
 
     Examples
     --------
@@ -49,17 +53,18 @@ class ConfusionEvaluator(Evaluator, MetricParams, Persistent):
 
     def isLargerBetter(self) -> bool:
         """False for metrics such as `cost` and `fpr`."""
-        if spec_of(self).asks_for_sets:
-            return choose_set_metric(self.getMetric()).greater_is_better
-        return choose_metric(self.getMetric(), self.getCosts()).greater_is_better
+        spec = spec_of(self)
+        choose = choose_set_metric if spec.asks_for_sets else choose_metric
+        return choose(spec.metric, spec.costs).greater_is_better
 
     def _evaluate(self, dataset: DataFrame) -> float:
-        if (value := predictions.of_sets(dataset, spec_of(self))) is not None:
+        spec = spec_of(self)
+        if (value := _value_of_sets(dataset, spec)) is not None:
             return value
-        metric = choose_metric(self.getMetric(), self.getCosts())
-        classes, counts = _counted(dataset, spec_of(self), make_two=True)
+        metric = choose_metric(spec.metric, spec.costs)
+        classes, counts = _counted(dataset, spec, make_two=True)
         try:
-            bound = metric.bind(classes.with_positive(self.getPositiveLabel()))
+            bound = metric.bind(classes.with_positive(spec.positive_label))
         except OptionError as error:
             raise OptionError(f"{error} If these rows lack a class, set `classes`.") from None
         # By way of the merit, so that a custom metric without a value is the worst, and not 0.
@@ -110,6 +115,17 @@ def confusion_matrix(
         index=pd.Index(classes.shown, name="true"),
         columns=pd.Index(classes.shown, name="predicted"),
     )
+
+
+def _value_of_sets(rows: Any, spec: Spec) -> float | None:
+    """Return the metric of a Spark frame or of rows in memory; None if each row has one class."""
+    if is_spark_frame(rows):
+        with spark_table(rows, "evaluate", spec) as table:
+            return value_of_sets(table, spec) if holds_sets(table, spec) else None
+    wanted = None if spec.asks_for_sets else [spec.label_col]
+    if not holds_sets(Table(LocalEngine().rows_of(as_arrow(rows, wanted))), spec):
+        return None
+    return value_of_sets(Table(LocalEngine().rows_of(as_arrow(rows))), spec)
 
 
 def _counted(rows: Any, spec: Spec, make_two: bool) -> tuple[Classes, Floats]:

@@ -11,19 +11,18 @@ from pyspark.sql import functions as F
 
 from sparkcm.core.errors import DataError
 from sparkcm.engines.local.frames import is_spark_frame
-from sparkcm.engines.rows import Table
 from sparkcm.engines.spark import rule_column, typed_sql
 from sparkcm.engines.spark.engine import SparkEngine
 from sparkcm.engines.spark.extension import Extension
 from sparkcm.engines.spark.rows import SparkRows
 from sparkcm.engines.spark.sql import pick
-from sparkcm.engines.spark.types import arrow_schema, spark_schema
-from sparkcm.multilabel.dispatch import has_sets
-from sparkcm.pipeline.deciding import Decider, Outputs
-from sparkcm.pipeline.limit import Limit
-from sparkcm.pipeline.model import Model
-from sparkcm.pipeline.predict import decided, decider_of, require_free
-from sparkcm.pipeline.spec import Spec
+from sparkcm.engines.spark_types import arrow_schema, spark_schema
+from sparkcm.options.spec import Spec
+from sparkcm.pipeline.one_label.limit import Limit
+from sparkcm.pipeline.steps.deciding import Decider, Outputs, decided
+from sparkcm.pipeline.steps.model import Model
+from sparkcm.pipeline.task import task_of
+from sparkcm.rows import Table
 from sparkcm.table.columns import DECISION, GROUP, OURS, SCORES, positions
 from sparkcm.table.kernels import no_rows
 from sparkcm.table.scores import is_one_score
@@ -51,16 +50,16 @@ def _require_frame(frame: object, verb: str) -> None:
         )
 
 
-def transformed(frame: DataFrame, model: Model, outputs: Outputs) -> DataFrame:
-    """Lazy, so an invalid row fails the job that reaches it, unless it may be skipped."""
+def transformed(frame: DataFrame, model: Model, probability_col: str | None = None) -> DataFrame:
+    """Add the decisions lazily, so an invalid row fails the job that reaches it, unless skipped."""
     _require_frame(frame, "transform")
-    if has_sets(model):
-        from sparkcm.multilabel.models import with_predicted_sets
-
-        return with_predicted_sets(frame, model, outputs)
-    require_free(frame.columns, outputs)
     model = replace(model, schema=model.schema.for_columns(frame.columns))
-    decider, schema = decider_of(model), arrow_schema(frame.schema)
+    decider, schema = task_of(model.spec).decider(model, None), arrow_schema(frame.schema)
+    decider = decider.with_probabilities() if probability_col else decider
+    outputs = replace(
+        Outputs.of(model, decider, probabilities=False), probability_vector=probability_col
+    )
+    outputs.require_free(frame.columns)
     typed = decider.read(no_rows(schema))  # a missing or mistyped column shows now
     needs_kernel = model.scorer or decider.schema.needs_parsing(schema, labelled=False)
     if model.spec.limit is not None or model.spec.per_col:
@@ -77,9 +76,9 @@ def transformed(frame: DataFrame, model: Model, outputs: Outputs) -> DataFrame:
         result = _in_sql(frame, decider, is_one_score(typed[SCORES].type), groups, model.spec.skip)
         kind = spark_schema(pa.schema({"label": decider.labels.type}))[0].dataType
         labels = F.expr(pick(model.policy.classes.labels, DECISION)).cast(kind)
-        result = result.withColumn(outputs.prediction, labels)
+        result = result.withColumn(model.spec.prediction_col, labels)
     result = result.drop(*(name for name in result.columns if name.startswith(OURS)))
-    return _with_class_names(result, outputs.prediction, model)
+    return _with_class_names(result, model.spec.prediction_col, model)
 
 
 def _under_limit(frame: DataFrame, model: Model, decider: Decider, outputs: Outputs) -> DataFrame:

@@ -7,19 +7,19 @@ from pyspark.sql import DataFrame
 
 from sparkcm.core.errors import OptionError
 from sparkcm.core.notices import warn
-from sparkcm.core.reports.report import Report, notices_of
-from sparkcm.core.rules.rule import Rule, rule_of
 from sparkcm.ml.frames import spark_table, transformed
-from sparkcm.ml.params import TuningParams, spec_of
+from sparkcm.ml.params import OptionParams, spec_of
 from sparkcm.ml.persistence import Persistent
-from sparkcm.multilabel.dispatch import evaluate, fit_typed
-from sparkcm.pipeline.model import Model, typed_schema
-from sparkcm.pipeline.predict import outputs_of
+from sparkcm.pipeline.evaluate import evaluate
+from sparkcm.pipeline.fit import fit_typed
+from sparkcm.pipeline.steps.model import Model, typed_schema
+from sparkcm.report import Report, notices_of
+from sparkcm.rule import Rule
 
 _ONE_VS_REST_LABEL = "mc2b$"  # begins the name of the column that it makes for each class
 
 
-class TunedStage(FittedStage, TuningParams, Persistent):
+class TunedStage(FittedStage, OptionParams, Persistent):
     def __init__(self, model: Model | None = None) -> None:
         super().__init__()
         self._fitted = model
@@ -27,7 +27,7 @@ class TunedStage(FittedStage, TuningParams, Persistent):
     @property
     def rule(self) -> Rule:
         """The decision rule."""
-        return rule_of(self._model().policy, self.report)
+        return Rule(self._model().policy, self.report)
 
     @property
     def report(self) -> Report | None:
@@ -58,8 +58,7 @@ class TunedStage(FittedStage, TuningParams, Persistent):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         model = self._model()
         vector = (model.spec.probability_col or "probability") if model.scorer else None
-        outputs = outputs_of(model, probabilities=False)
-        return transformed(dataset, model, replace(outputs, probability_vector=vector))
+        return transformed(dataset, model, vector)
 
     def _model(self) -> Model:
         if self._fitted is None:
@@ -70,8 +69,8 @@ class TunedStage(FittedStage, TuningParams, Persistent):
     _saved_model = _model
 
 
-def fitted_by(estimator: TuningParams, dataset: DataFrame) -> Model:
-    spec = spec_of(estimator).check()
+def fitted_by(estimator: OptionParams, dataset: DataFrame) -> Model:
+    spec = spec_of(estimator).checked()
     if spec.label_col.startswith(_ONE_VS_REST_LABEL):
         raise OptionError(
             f"OneVsRest compares raw scores, so it would ignore the rules that "

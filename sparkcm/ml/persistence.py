@@ -18,15 +18,16 @@ from pyspark.ml.util import (
 from pyspark.sql.utils import is_remote
 
 from sparkcm.core.errors import FileError
-from sparkcm.core.saved import check_version, reading
+from sparkcm.core.runtime.versioning import check_version, reading
 from sparkcm.engines.spark.compat import ml_context
 from sparkcm.engines.spark.engine import SparkEngine
 from sparkcm.engines.spark.hadoop import read_through_spark
 from sparkcm.engines.spark.mllib_scorer import MllibScorer, load_mllib
 from sparkcm.ml.params import set_params
-from sparkcm.pipeline.model import Model
+from sparkcm.options.saved_params import param_from_json, param_to_json
+from sparkcm.options.spec import Spec
 from sparkcm.pipeline.saving import STAGE_VERSION, restored_stage, stage_state
-from sparkcm.pipeline.spec import Spec, plain, restored
+from sparkcm.pipeline.steps.model import Model
 
 Stage = TypeVar("Stage", bound="Persistent")
 
@@ -66,7 +67,7 @@ class _Writer(MLWriter):
 
     def saveImpl(self, path: str) -> None:
         stage, spark, scorer = self.stage, self.sparkSession, f"{path}/scorer"
-        params = {name: plain(name, value) for name, value in set_params(stage).items()}
+        params = {name: param_to_json(name, value) for name, value in set_params(stage).items()}
 
         def write_table(table: pa.Table) -> None:
             SparkEngine(spark, 0).rows_of(table).frame().write.parquet(scorer)
@@ -100,7 +101,9 @@ class _Reader(MLReader[Stage]):
             if metadata["class"] != f"sparkcm.{name}":
                 raise FileError(f"'{path}' holds a {metadata['class']}, not a {name}.")
             check_version(metadata["sparkcm"]["version"], STAGE_VERSION, what)
-            params = {key: restored(key, value) for key, value in metadata["paramMap"].items()}
+            params = {
+                key: param_from_json(key, value) for key, value in metadata["paramMap"].items()
+            }
             if params.get("classifier"):
                 params["classifier"] = load_mllib(self.sparkSession, f"{path}/classifier")
             kind: Any = self.kind

@@ -15,26 +15,30 @@ from pyspark.sql import DataFrame
 from sparkcm.core.errors import DataError, OptionError
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.notices import warn
-from sparkcm.core.reports.report import Report
-from sparkcm.core.rules.rule import Rule, rule_of
 from sparkcm.engines.choice import is_on_spark
 from sparkcm.engines.local.engine import LocalEngine
 from sparkcm.engines.local.frames import as_arrow, is_spark_frame
 from sparkcm.engines.local.rows import LocalRows
-from sparkcm.engines.rows import Table
 from sparkcm.engines.spark.hadoop import location_of
 from sparkcm.engines.spark.mllib_scorer import MllibScorer
 from sparkcm.engines.spark.session import start_session
 from sparkcm.files.locations import LocalLocation, is_local
 from sparkcm.ml.frames import spark_table, transformed
-from sparkcm.multilabel.dispatch import evaluate, has_sets, monitor
+from sparkcm.ml.sources import source_name
 from sparkcm.pipeline import saving
 from sparkcm.pipeline.baseline import Baseline
-from sparkcm.pipeline.drift import Usual
-from sparkcm.pipeline.model import Model
-from sparkcm.pipeline.predict import decider_of, outputs_of, watched
-from sparkcm.pipeline.reasons import Reasons
+from sparkcm.pipeline.evaluate import evaluate
+from sparkcm.pipeline.monitor import monitor
+from sparkcm.pipeline.predict import watched
+from sparkcm.pipeline.steps.deciding import Decider, Outputs
+from sparkcm.pipeline.steps.drift import Usual
+from sparkcm.pipeline.steps.model import Model
+from sparkcm.pipeline.steps.reasons import Reasons
+from sparkcm.pipeline.task import task_of
 from sparkcm.render.monitoring import Monitoring
+from sparkcm.report import Report
+from sparkcm.rows import Table
+from sparkcm.rule import Rule
 from sparkcm.table.columns import FEATURES, OURS
 from sparkcm.table.kernels import no_rows
 
@@ -52,7 +56,7 @@ class SavedModel(Transformer):
 
     Examples
     --------
-    >>> load("model").predict([{"amount": 12.5, "shop": "web"}])  # doctest: +SKIP
+    >>> sparkcm.load("model").predict([{"amount": 12.5, "shop": "web"}])  # doctest: +SKIP
     array(['ok'], dtype=object)
     """
 
@@ -63,7 +67,7 @@ class SavedModel(Transformer):
     @property
     def rule(self) -> Rule:
         """The decision rule."""
-        return rule_of(self._model.policy, self.report)
+        return Rule(self._model.policy, self.report)
 
     @property
     def report(self) -> Report:
@@ -73,13 +77,10 @@ class SavedModel(Transformer):
 
     def setPredictionCol(self, value: str) -> "SavedModel":
         """Name the column that `transform` and `decide` add."""
-        if not isinstance(value, str) or not value:
-            raise OptionError(f"predictionCol must be a name, not {value!r}.")
         return self._with(prediction_col=value)
 
     def setHandleInvalid(self, value: str) -> "SavedModel":
         """'error', or 'skip' to give an invalid row a null prediction."""
-        _ = replace(self._model.spec, handle_invalid=value).skip
         return self._with(handle_invalid=value)
 
     def setLimit(self, value: int | None, per: str | None = None) -> "SavedModel":
@@ -91,16 +92,29 @@ class SavedModel(Transformer):
         return self._with(metric=value)
 
     def predict(self, rows: Any) -> NDArray[Any]:
-        """The label for each of the rows; None for one that was skipped."""
-        decided = [self._decider.predictions(each) for each in self._decided(rows)]
-        labels = decided[0] if len(decided) == 1 else pa.concat_arrays(decided)
-        if labels.null_count:
-            return np.array(labels.to_pylist(), dtype=object)
-        return labels.to_numpy(zero_copy_only=False, writable=True)
+        """Return the label for each of the rows; None for one that was skipped.
+
+        With several labels a row, each row gets a list; or a line of a matrix of 0 and 1, if the
+        labels were such columns.
+        """
+        decider, batches = self._decided(rows)
+        columns = [
+            pa.concat_arrays(x) for x in zip(*map(decider.predictions, batches), strict=True)
+        ]
+        if len(columns) > 1:
+            return (
+                pa.table(columns, list(map(str, range(len(columns)))))
+                .to_pandas(integer_object_nulls=True)
+                .to_numpy()
+            )
+        if columns[0].null_count or pa.types.is_list(columns[0].type):
+            return np.fromiter(columns[0].to_pylist(), object, len(columns[0]))
+        return columns[0].to_numpy(zero_copy_only=False, writable=True)
 
     def predict_proba(self, rows: Any) -> NDArray[Any]:
         """A column for each of `rule.classes`; NaN for a row that was skipped."""
-        return np.concatenate([self._decider.probabilities(each) for each in self._decided(rows)])
+        decider, batches = self._decided(rows, probabilities=True)
+        return np.concatenate([decider.probabilities(each) for each in batches])
 
     def decide(
         self,
@@ -124,10 +138,13 @@ class SavedModel(Transformer):
             return self._limited(limit, per).decide(
                 rows, probabilities=probabilities, reasons=reasons
             )
-        explainer = Reasons.of(self._model, reasons)
-        outputs = outputs_of(self._model, probabilities, explainer)
-        batches = [outputs.add(self._decider, each) for each in self._decided(rows, explainer)]
-        frame = pa.Table.from_batches(batches).to_pandas(integer_object_nulls=True)
+        explainer = task_of(self._model.spec).reasons(self._model, reasons)
+        decider, batches = self._decided(rows, probabilities, explainer)
+        outputs = Outputs.of(self._model, decider, probabilities)
+        outputs = replace(outputs, reasons=explainer.names if explainer else ())
+        frame = pa.Table.from_batches(outputs.add(decider, each) for each in batches).to_pandas(
+            integer_object_nulls=True
+        )
         return frame.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else frame
 
     def evaluate(
@@ -190,7 +207,7 @@ class SavedModel(Transformer):
 
         Examples
         --------
-        >>> load("model").monitor(frame, by="applied_at", every="month")  # doctest: +SKIP
+        >>> sparkcm.load("model").monitor(frame, by="applied_at", every="month")  # doctest: +SKIP
         """
         with self._table(rows, "monitor") as table:
             return Monitoring(monitor(table, self._model, by, every, source_name(rows)))
@@ -214,7 +231,7 @@ class SavedModel(Transformer):
         saving.save(self._model, target, overwrite)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        return transformed(dataset, self._model, outputs_of(self._model, probabilities=False))
+        return transformed(dataset, self._model)
 
     def _limited(self, limit: int | None, per: str | None) -> "SavedModel":
         return SavedModel(self._model).setLimit(limit, per)
@@ -224,8 +241,10 @@ class SavedModel(Transformer):
             return spark_table(rows, verb, self._model.spec)
         return nullcontext(LocalEngine().table_of(as_arrow(rows)))
 
-    def _decided(self, rows: Any, reasons: Reasons | None = None) -> list[pa.RecordBatch]:
-        """At least one batch, of the columns that the kernels add."""
+    def _decided(
+        self, rows: Any, probabilities: bool = False, reasons: Reasons | None = None
+    ) -> tuple[Decider, list[pa.RecordBatch]]:
+        """Return the decider, and at least one batch of the columns that its kernels add."""
         if is_spark_frame(rows):
             raise DataError("These rows are on Spark, so pass them to `transform`.")
         model = self._model
@@ -234,7 +253,8 @@ class SavedModel(Transformer):
         cells = as_arrow(rows, model.input_columns if model.spec.limit is None else None)
         features = model.schema.encoder.features if model.schema.encoder else ()
         table = LocalEngine().table_of(cells, [x.column for x in features if x.kind == "date"])
-        decider = decider_of(model, table) if table.date_orders else self._decider
+        decider = task_of(model.spec).decider(model, table) if table.date_orders else self._decider
+        decider = decider.with_probabilities() if probabilities else decider
         decided, outcome = watched(table, model, decider, self._usual, reasons)
         assert isinstance(decided, LocalRows)
         decided = decided.select(
@@ -242,14 +262,15 @@ class SavedModel(Transformer):
         )
         batches = list(decided.batches()) or [no_rows(decided.schema)]
         warn(outcome().notices)
-        return batches
+        return decider, batches
 
     def _with(self, **options: Any) -> "SavedModel":
         self._hold(replace(self._model, spec=replace(self._model.spec, **options)))
         return self
 
     def _hold(self, model: Model) -> None:
-        self._model, self._decider, self._usual = model, decider_of(model), Usual.of(model)
+        self._model, self._usual = model, Usual.of(model)
+        self._decider = task_of(model.spec).decider(model, None)
 
 
 def model_of(saved: SavedModel) -> Model:
@@ -257,44 +278,9 @@ def model_of(saved: SavedModel) -> Model:
     return saved._model
 
 
-def source_name(rows: object) -> str:
-    """Where a report says that these rows came from."""
-    if isinstance(rows, str | PathLike):
-        return str(rows)
-    if is_spark_frame(rows):
-        return "a Spark DataFrame"
-    return "a pandas frame" if isinstance(rows, pd.DataFrame) else "rows in memory"
-
-
-def load(path: str | PathLike[str]) -> SavedModel:
-    """Open a model. That starts no JVM, unless the folder is on a file system of Spark's.
-
-    Parameters
-    ----------
-    path : the folder that `sparkcm train`, `tune` or `stream`, or a model's `save`, wrote
-
-    Returns
-    -------
-    SavedModel
-        With `predict`, `predict_proba`, `decide`, `evaluate`, `monitor`, `transform`, `rule`
-        and `report`.
-
-    Raises
-    ------
-    SparkcmError
-        If a file is missing, damaged, or from a later release. The message names it.
-
-    Examples
-    --------
-    >>> load("model").decide(frame)  # doctest: +SKIP
-    """
+def open_model(path: str | PathLike[str]) -> SavedModel:
+    """Open a model's folder, as `sparkcm.load` describes."""
     model = saving.load(path)
     if isinstance(model.scorer, MllibScorer) and is_on_spark():
         model.scorer.models()  # now, while the folder is sure to be the one that was checked
-    return held(model)
-
-
-def held(model: Model) -> SavedModel:
-    from sparkcm.multilabel.models import SetModel
-
-    return SetModel(model) if has_sets(model) else SavedModel(model)
+    return SavedModel(model)

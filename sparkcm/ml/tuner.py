@@ -7,14 +7,16 @@ from pyspark.sql import DataFrame
 
 from sparkcm.core.errors import OptionError
 from sparkcm.core.notices import warn
-from sparkcm.core.rules.rule import Rule, policy_of
 from sparkcm.ml.model import TunedStage, fitted_by
-from sparkcm.ml.params import TunerParams, spec_of
+from sparkcm.ml.params import OptionParams, spec_of, with_params
 from sparkcm.ml.persistence import Persistent
-from sparkcm.pipeline.model import Model, typed_schema
+from sparkcm.options.option import Entry
+from sparkcm.pipeline.steps.model import Model, typed_schema
+from sparkcm.rule import Rule, policy_of
 
 
-class DecisionModel(TunedStage, TunerParams):
+@with_params(Entry.TUNER)
+class DecisionModel(TunedStage):
     """A decision rule over scores, from `DecisionTuner.fit`, `from_rule` or `load`.
 
     `transform` adds `prediction`, and needs no label.
@@ -41,16 +43,15 @@ class DecisionModel(TunedStage, TunerParams):
         return DecisionModel(model).setParams(**params)
 
 
-class DecisionTuner(Estimator[DecisionModel], TunerParams, Persistent):
+@with_params(Entry.TUNER)
+class DecisionTuner(Estimator[DecisionModel], OptionParams, Persistent):
     """Finds the decision rule that is best for `metric`, on scores from any model.
 
-    Tune on rows that the model was not fitted to.
+    Tune on rows that the model was not fitted to. Only `metric` is required.
 
     Parameters
     ----------
     **params
-        `metric` is required. The commonest others are `probabilityCol`, `labelCol`, `classes` and
-        `constraints`. `explainParams()` describes them all.
 
     Raises
     ------

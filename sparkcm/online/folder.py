@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql import SparkSession
 
 from sparkcm.core.errors import FileError, OptionError, listing
-from sparkcm.core.saved import reading
+from sparkcm.core.runtime.versioning import reading
 from sparkcm.engines.spark.hadoop import location_of
 from sparkcm.files.locations import Location
 from sparkcm.files.locking import exclusive
@@ -15,8 +15,8 @@ from sparkcm.files.model_folder import INPUT, PAGE, REPORT, RULE, point_at
 from sparkcm.files.staging import replace_file, workspace_for
 from sparkcm.files.table_logs import require_followable
 from sparkcm.online.state import State
-from sparkcm.pipeline.model import Model
 from sparkcm.pipeline.saving import write_model
+from sparkcm.pipeline.steps.model import Model
 
 _STATE = "state.npz"
 _KEPT = 3  # a reader may still be opening an older one

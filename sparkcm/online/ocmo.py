@@ -8,21 +8,25 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.special import softmax
 
-from sparkcm.core.amounts import Costs
 from sparkcm.core.arrays import Floats, Ints, divide, tally
 from sparkcm.core.errors import DataError, OptionError, listing
-from sparkcm.core.goal import Goal
+from sparkcm.core.inputs.amounts import Costs
+from sparkcm.core.inputs.sparse_rows import SparseRows
 from sparkcm.core.labels import Classes, as_label, refuse_non_classes, refuse_one_class
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.catalogue import choose_metric
 from sparkcm.core.metrics.recalls import RecallMetric, is_minimum, minimum
-from sparkcm.core.rules.atoms import Atom, Threshold, most_probable, plug_in
+from sparkcm.core.problem.goal import Goal
+from sparkcm.core.rules.kinds.base import Atom
+from sparkcm.core.rules.kinds.class_weights import most_probable
+from sparkcm.core.rules.kinds.threshold import Threshold
+from sparkcm.core.rules.plug_in import plug_in
 from sparkcm.core.rules.policy import Policy
-from sparkcm.core.rules.rule import Rule
 from sparkcm.learners.adagrad import Coefficients, Learning
 from sparkcm.online.retuning import Retuning
 from sparkcm.online.sample import fading
-from sparkcm.table.sparse_rows import SparseRows
+from sparkcm.options.spec import OPTIONS
+from sparkcm.rule import Rule
 
 # The metric's gradient is worked out afresh whenever the rows have grown by this share.
 _REFRESH, _FEWEST_ROWS = 0.01, 16
@@ -58,7 +62,7 @@ class OCMO:
         costs: Costs | None = None,
         half_life: float | None = None,
     ) -> None:
-        check_half_life(half_life)
+        OPTIONS["half_life"].type.checked("half_life", half_life)
         self._choice = choose_metric(metric, costs)
         self._positive_label, self._half_life = positive_label, half_life
         self._learning: _Learning | None = None
@@ -210,11 +214,6 @@ class OCMO:
             rarest = padded.sum(axis=1).min() / unit
             metric = RecallMetric(name=metric.name, mean=minimum(softness=1 / np.sqrt(rarest)))
         return metric.gradient(padded / padded.sum(), unit / 2 / padded.sum())
-
-
-def check_half_life(half_life: float | None) -> None:
-    if half_life is not None and not 1 <= half_life < np.inf:
-        raise OptionError(f"The half-life is a number of rows, at least 1, not {half_life!r}.")
 
 
 def _as_matrix(features: Any) -> sparse.csr_array:

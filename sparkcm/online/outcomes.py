@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from sparkcm.core.arrays import Floats, tally
-from sparkcm.core.rules.atoms import most_probable
+from sparkcm.core.inputs.score_arrays import as_columns
+from sparkcm.core.rules.kinds.class_weights import most_probable
 from sparkcm.core.rules.policy import Policy
-from sparkcm.core.scores.matrix import as_columns
-from sparkcm.engines.rows import Rows
 from sparkcm.learners.online import as_scorer
 from sparkcm.online.state import Learned
+from sparkcm.rows import Rows
 from sparkcm.table.columns import CLASS, SCORES, WEIGHT
 from sparkcm.table.kernels import Summary
 from sparkcm.table.scores import score_matrix

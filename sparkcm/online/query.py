@@ -9,8 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.streaming.query import StreamingQuery
 
 from sparkcm.core.errors import DataError, FileError, OptionError, SetupError
-from sparkcm.core.progress import log
-from sparkcm.engines.rows import Table
+from sparkcm.core.runtime.progress import log
 from sparkcm.engines.spark.compat import classic_context
 from sparkcm.engines.spark.engine import SparkEngine
 from sparkcm.engines.spark.failures import explained
@@ -23,6 +22,7 @@ from sparkcm.online.schema_growth import require_first_columns
 from sparkcm.online.state import State
 from sparkcm.online.step import advance
 from sparkcm.render.sections import headline
+from sparkcm.rows import Table
 
 TablesOf = Callable[[SparkEngine, DataFrame], Iterable[Table]]
 
@@ -52,8 +52,9 @@ def stream(
     if classic_context(rows.sparkSession) is None:
         raise SetupError("stream needs a classic Spark session. Run it with spark-submit.")
     spec = spec_of(stage)
-    inputs = (spec.features_col,) if spec.learns else spec.score_cols
-    job = StreamJob(spec, inputs, half_life=half_life)
+    job = StreamJob(
+        replace(spec, half_life=half_life, features=[spec.features_col] if spec.learns else None)
+    )
     follower = Follower.resumed(job, StreamFolder.of(rows.sparkSession, str(path)))
     if follower.state.learned is not None:
         require_first_columns(follower.state.learned, rows.columns)

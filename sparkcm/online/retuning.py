@@ -10,13 +10,13 @@ from functools import cached_property
 import numpy as np
 
 from sparkcm.core.arrays import Floats, Ints, divide
-from sparkcm.core.goal import Goal
 from sparkcm.core.metrics.base import Metric
+from sparkcm.core.problem.goal import Goal
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.reservoir import thinned
-from sparkcm.core.tuning import tune_scores
+from sparkcm.core.search.tuning import tune_scores
 from sparkcm.online.sample import SAMPLE_ROWS, faded, fading, reweighted, rows_a_class, shifted
 
 _GROWTH = 0.1  # of the rows, between two checks

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from sparkcm.core.errors import DataError, OptionError, listing
+from sparkcm.core.inputs.class_order import ASK_FOR_CLASSES, LabelColumn, class_order
 from sparkcm.core.labels import Classes, Label, find, opposite, refuse_non_classes, spelt
 from sparkcm.core.notices import Notice
-from sparkcm.core.scores.class_order import ASK_FOR_CLASSES, LabelColumn, class_order
-from sparkcm.engines.rows import Table
+from sparkcm.core.search.tuning import check_goal
 from sparkcm.online.job import StreamJob
 from sparkcm.online.state import Learned
-from sparkcm.pipeline.inputs import (
+from sparkcm.pipeline.steps.inputs import (
     field_of,
     fit_encoder,
     fit_labels,
@@ -23,13 +23,14 @@ from sparkcm.pipeline.inputs import (
     vocabularies,
     with_scores,
 )
+from sparkcm.rows import Table
 from sparkcm.table import cells
 from sparkcm.table.columns import with_columns
 from sparkcm.table.encoder import Feature
-from sparkcm.table.hashing import hashed_texts
 from sparkcm.table.inference import MAX_CATEGORIES, most_categories
 from sparkcm.table.schema import InputSchema
 from sparkcm.table.survey import WEIGHTLESS, Survey
+from sparkcm.table.text_hashing import hashed_texts
 from sparkcm.table.vocabulary import FEWEST_ROWS, Vocabulary
 
 MOST_CLASSES = 200
@@ -188,7 +189,7 @@ def _checked(job: StreamJob, classes: Classes, where: str) -> Classes:
         )
     classes = classes.with_positive(job.spec.positive_label)
     try:
-        job.spec.goal.resolve(classes)
+        check_goal(job.spec.goal, classes)
     except OptionError as error:
         raise OptionError(
             f"{error} If a class is yet to come, name them all in `classes`."

@@ -13,7 +13,7 @@ from sparkcm.core.labels import Classes, Label
 from sparkcm.core.notices import Notice
 from sparkcm.core.rules import saved_form
 from sparkcm.core.rules.policy import Policy
-from sparkcm.core.saved import check_version, reading
+from sparkcm.core.runtime.versioning import check_version, reading
 from sparkcm.core.scores.blocks import Block
 from sparkcm.learners.adagrad import Coefficients
 from sparkcm.table.schema import InputSchema
@@ -25,7 +25,7 @@ _PLAIN = ("columns", "stand_in", "are_probabilities", "waiting", "dense_width")
 
 @dataclass(frozen=True, eq=False)
 class Learned:
-    """What there is once a row has come."""
+    """The stream's state after its first row."""
 
     schema: InputSchema
     columns: list[str]  # those of the first rows
@@ -38,6 +38,7 @@ class Learned:
     are_probabilities: bool = True
     waiting: list[str] = field(default_factory=list)  # columns that have been empty so far
     dense_width: int | None = None  # of a column of dense vectors
+    solver: str | None = None  # that found the policy
 
     @staticmethod
     def blank(
@@ -93,7 +94,11 @@ class State:
         arrays: dict[str, Any] = {}
         if (learned := self.learned) is not None:
             facts |= {name: getattr(learned, name) for name in _PLAIN}
-            facts |= {"intake": learned.schema.to_dict(), "rule": saved_form.encode(learned.policy)}
+            facts |= {
+                "intake": learned.schema.to_dict(),
+                "rule": saved_form.encode(learned.policy),
+                "solver": learned.solver,
+            }
             arrays = {
                 name: getattr(learned.sample, name) for name in ("scores", "labels", "weights")
             }
@@ -136,5 +141,6 @@ def _learned(facts: dict[str, Any], arrays: dict[str, Any], what: str) -> Learne
         masses=arrays["masses"],
         sample=Block(arrays["scores"], arrays["labels"], arrays["weights"]),
         coefficients=coefficients,
+        solver=facts.get("solver"),
         **{name: facts[name] for name in _PLAIN},
     )

@@ -3,18 +3,18 @@
 from dataclasses import replace
 from functools import partial
 
+from sparkcm.core.inputs.class_order import LabelColumn
+from sparkcm.core.inputs.score_arrays import misfit
 from sparkcm.core.notices import Notice
-from sparkcm.core.scores.class_order import LabelColumn
-from sparkcm.core.scores.matrix import misfit
-from sparkcm.engines.rows import Rows, Table
 from sparkcm.learners.adagrad import Coefficients
 from sparkcm.learners.online import centring_rows
 from sparkcm.online import outcomes, schema_growth
 from sparkcm.online.job import StreamJob
 from sparkcm.online.state import Learned, State
 from sparkcm.online.update import Update, with_places
-from sparkcm.pipeline.inputs import checked
-from sparkcm.pipeline.scores import score_width
+from sparkcm.pipeline.steps.inputs import checked
+from sparkcm.pipeline.steps.scores import score_width
+from sparkcm.rows import Rows, Table
 from sparkcm.table.columns import SCORES
 from sparkcm.table.kernels import added
 from sparkcm.table.schema import InputSchema

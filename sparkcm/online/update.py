@@ -7,27 +7,33 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from sparkcm.core.errors import InfeasibleError
+from sparkcm.core.inputs.score_arrays import MAX_PROBABILITY
 from sparkcm.core.notices import Notice
+from sparkcm.core.runtime.hashing import SPLIT
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
-from sparkcm.core.scores.matrix import MAX_PROBABILITY
 from sparkcm.core.scores.reservoir import thinned
-from sparkcm.core.tuning import tune_scores
-from sparkcm.engines.rows import Rows
+from sparkcm.core.search.tuning import tune_scores
 from sparkcm.learners.online import learn_once, random_for
 from sparkcm.learners.training import FIXED_ORDER, weighted
 from sparkcm.online.job import StreamJob
 from sparkcm.online.sample import faded, fading, reweighted, rows_a_class, shifted
 from sparkcm.online.state import Learned
-from sparkcm.pipeline.split import RowSplitter, with_own_keys
+from sparkcm.pipeline.steps.split import RowSplitter, with_own_keys
+from sparkcm.rows import Rows
 from sparkcm.table.columns import CLASS, FEATURES, SCORES, WEIGHT
-from sparkcm.table.hashing import SPLIT
 from sparkcm.table.keys import with_keys
 from sparkcm.table.scores import score_matrix
 from sparkcm.table.survey import Survey, valid_rows
 
 _ROWS_A_TASK = 250_000
 _OF_THE_SCORES = ("class_order", "unnormalised_scores", "one_sided_metric")
+_INFEASIBLE = Notice(
+    "infeasible",
+    "After some batch, no rule met the constraints on the recent rows, so the last rule was kept. "
+    "See the report's verdicts, and loosen a bound if they are missed.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +52,7 @@ class Update:
             # Float32 drops the last bits of the sum, which vary with the partitioning.
             mean_weight = np.float32(learned.outcomes[:, 4].sum() / learned.outcomes[:, 3].sum())
             rows = weighted(rows, np.full(len(classes), 1 / float(mean_weight)))
-            start = start.faded(self._fading) if self.job.half_life else start
+            start = start.faded(self._fading) if self.job.spec.half_life else start
             coefficients, fresh = learn_once(rows, start, tasks, a_task, self._seed)
             sample = shifted(learned.sample, coefficients.intercepts[0] - start.intercepts[0])
             return self._retuned(replace(learned, coefficients=coefficients, sample=sample), fresh)
@@ -63,13 +69,18 @@ class Update:
         learned = replace(learned, sample=sample, masses=masses)
         if (scores := reweighted(sample, masses, learned.classes)) is None:
             return learned, []
-        tuned = tune_scores(scores, spec.goal, bool(spec.classes), trusted=spec.learns)
+        if (goal := self.job.goal_for(learned.classes, masses)) is None:
+            return learned, []
+        try:
+            tuned = tune_scores(scores, goal, bool(spec.classes), trusted=spec.learns)
+        except InfeasibleError:
+            return learned, [_INFEASIBLE]
         notices = [each for each in tuned.notices if each.code in _OF_THE_SCORES]
-        return replace(learned, policy=tuned.policy), notices
+        return replace(learned, policy=tuned.policy, solver=tuned.solver), notices
 
     @property
     def _fading(self) -> float:
-        return fading(self.class_counts.rows.sum(), self.job.half_life)
+        return fading(self.class_counts.rows.sum(), self.job.spec.half_life)
 
     @property
     def _seed(self) -> int:

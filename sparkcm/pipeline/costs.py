@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from math import isfinite
 
-from sparkcm.core.amounts import parse_amount
 from sparkcm.core.errors import DataError, OptionError
+from sparkcm.core.inputs.amounts import parse_amount
 from sparkcm.core.labels import MAX_CLASSES
 from sparkcm.engines.reading import read_table
-from sparkcm.engines.rows import Engine, collect
 from sparkcm.files.formats import ReadOptions
+from sparkcm.rows import Engine, collect
 from sparkcm.table import cells
 from sparkcm.table.columns import spelt_as_in
 

@@ -1,36 +1,19 @@
 """A model on labelled rows, beside the most probable class."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import pyarrow as pa
-
-from sparkcm.core.errors import DataError, MissedConstraintError, OptionError, listing
-from sparkcm.core.labels import Classes
+from sparkcm.core.errors import MissedConstraintError, OptionError, listing
 from sparkcm.core.notices import Notice
-from sparkcm.core.progress import Clock
 from sparkcm.core.reports.account import Account
 from sparkcm.core.reports.data import ReportData, Verdict
-from sparkcm.core.reports.evaluation import Evaluation, amount_columns
+from sparkcm.core.reports.evaluation import amount_columns
 from sparkcm.core.reports.verdicts import with_digits
-from sparkcm.core.scores.sampling import Sampling
-from sparkcm.engines.rows import Rows, Table
-from sparkcm.pipeline.all_rows import scores_of_all
-from sparkcm.pipeline.at_limit import ACTION, period_figures, with_actions
-from sparkcm.pipeline.baseline import BASELINE, Baseline
-from sparkcm.pipeline.inputs import checked, indexed_by, narrowed
-from sparkcm.pipeline.limit import Limit
-from sparkcm.pipeline.model import Model
-from sparkcm.pipeline.predict import decider_of
-from sparkcm.pipeline.scores import Surveyed
-from sparkcm.table.columns import FEATURES
-
-
-@dataclass(frozen=True)
-class Tested:
-    evaluation: Evaluation
-    notices: tuple[Notice, ...]
-    passes: int
-    skipped: int
+from sparkcm.core.runtime.progress import Clock
+from sparkcm.pipeline.baseline import Baseline
+from sparkcm.pipeline.steps.job import Tested, Testing
+from sparkcm.pipeline.steps.model import Model
+from sparkcm.pipeline.task import task_of
+from sparkcm.rows import Table
 
 
 def evaluate(
@@ -56,54 +39,31 @@ def evaluate(
 
 
 def judged_on(table: Table, model: Model, clock: Clock, baseline: Baseline | None = None) -> Tested:
-    """A `baseline` is of the same table."""
-    spec, policy, names = model.spec, model.policy, table.rows.schema.names
-    model = replace(model, schema=model.schema.for_columns(names))
-    goal, decider = spec.judging(policy.reviews), decider_of(model, table)
+    """Count the model's decisions, and those of any `baseline` of the same table."""
+    spec, policy, task = model.spec, model.policy, task_of(model.spec)
+    table = task.labelled(table)
+    names, goal = table.rows.schema.names, spec.judging(policy.reviews)
+    model, rival = (
+        replace(model, schema=model.schema.for_columns(names)),
+        baseline.rival if baseline else None,
+    )
     has_ids = bool(spec.id_col) and str(spec.id_col).casefold() in map(str.casefold, names)
-    rival, limit = baseline.rival if baseline else None, Limit.of(table, model)
     amounts = amount_columns(policy, goal, rival)
-    # Beside another mixture's draws, a mixture is judged by its own, and not by what it expects.
-    is_given = bool(limit or (baseline and baseline.is_drawn and policy.randomized))
-    schema = replace(decider.schema, id=spec.id_col if has_ids else None, amounts=amounts)
+    schema = replace(model.schema_for(table), id=spec.id_col if has_ids else None, amounts=amounts)
     if schema.group is None and (policy.groups or goal.by_group):
         raise OptionError("This rule or its constraints need each row's group. Set groupCol.")
+    notices, skipped = list(table.notices), 0
     with clock.stage("test", "Evaluating the rule"):
-        notices, skipped = list[Notice](), 0
         if baseline:
-            table = baseline.indexed(policy.classes.labels)
-            notices, skipped = baseline.notices, baseline.skipped
-        table = with_actions(table, model, limit) if is_given else table
-        settled = [name for name, is_in in ((ACTION, is_given), (BASELINE, baseline)) if is_in]
-        schema = replace(schema, amounts=(*amounts, *settled))
-        table, origins = narrowed(table, schema), schema.origins
-        _require_same_indices(indexed_by(table, schema.label.column), policy.classes, origins.label)
-        table = replace(table, rows=table.rows.cache()) if table.is_text else table
-        notices += checked(table, schema)
-        if spec.id_col and not has_ids:
-            message = f"There is no id column '{spec.id_col}', so each row counts as independent."
-            notices.append(Notice("missing_ids", message))
-        rows: Rows = table.rows.map(schema.read_labelled)
-        if model.scorer is None:
-            scored = table.rows.scored(schema, origins)
-        else:
-            rows = model.scorer.score_rows(rows).map(without_features)
-            origins = replace(origins, fault=decider.faults[0][0])
-            scored = rows.scored(None, origins)
-        surveyed = Surveyed.of(
-            scored, origins.group if schema.group else None, spec.skip, policy.groups
+            table, skipped = baseline.indexed(policy.classes), baseline.skipped
+            notices = [*table.notices, *baseline.notices]
+        tested = task.evaluate(
+            Testing(table, model, schema, goal, rival, bool(baseline and baseline.is_drawn))
         )
-        scores = surveyed.scores(policy.classes, Sampling(), policy.is_ordered)
-        evaluation = Evaluation.of_rule(scores, policy, goal, is_given, rival)
-        if scores.class_counts.skipped:
-            everyone = scores_of_all([(rows, 1)], policy, origins)
-            evaluation = evaluation.with_all_rows(everyone, policy, goal, is_given, rival)
-        if limit:
-            evaluation = replace(evaluation, periods=period_figures(table, schema, evaluation))
-    skipped += evaluation.class_counts.skipped
-    return Tested(
-        evaluation, (*table.notices, *notices, *evaluation.notices), scored.passes, skipped
-    )
+    if spec.id_col and not has_ids:
+        message = f"There is no id column '{spec.id_col}', so each row counts as independent."
+        notices.append(Notice("missing_ids", message))
+    return replace(tested, notices=(*notices, *tested.notices), skipped=skipped + tested.skipped)
 
 
 def require_constraints(report: ReportData, outcome: str = "") -> None:
@@ -123,17 +83,3 @@ def _miss(verdict: Verdict) -> str:
         return "(they cannot judge it)"
     noise = ", which is within noise" if verdict["verdict"] == "close" else ""
     return f"at {with_digits(verdict['value'], verdict['bound'])}{noise}"
-
-
-def without_features(batch: pa.RecordBatch) -> pa.RecordBatch:
-    return batch.drop_columns([FEATURES])
-
-
-def _require_same_indices(indexed: Classes | None, classes: Classes, where: str) -> None:
-    if indexed and indexed.names and classes.names:
-        names = dict(zip(classes.labels, classes.names, strict=True))
-        if any(names.get(index, name) != name for index, name in enumerate(indexed.names)):
-            raise DataError(
-                f"The labels in {where} are indexed in another order than in training. "
-                "Use the same fitted StringIndexerModel for both."
-            )

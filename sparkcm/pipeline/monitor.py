@@ -10,36 +10,34 @@ import numpy as np
 import pyarrow as pa
 
 from sparkcm._version import __version__
-from sparkcm.core.actions import Actions
 from sparkcm.core.arrays import Flags, Floats, Ints
-from sparkcm.core.errors import DataError, MissedConstraintError, OptionError, counted, listing
-from sparkcm.core.groups import GROUP_FAULT
-from sparkcm.core.invalid import WEIGHT_FAULT, settle_faults
+from sparkcm.core.errors import DataError, MissedConstraintError, counted
+from sparkcm.core.inputs.groups import GROUP_FAULT
+from sparkcm.core.inputs.invalid_rows import WEIGHT_FAULT, settle_faults
 from sparkcm.core.labels import Label
 from sparkcm.core.notices import Notice
 from sparkcm.core.reports.account import now
 from sparkcm.core.reports.data import ReportData
-from sparkcm.core.reports.estimates import Sums
-from sparkcm.core.reports.period_figures import PeriodJudge
 from sparkcm.core.reports.verdicts import with_digits
-from sparkcm.core.scores.matrix import MAX_PROBABILITY, as_columns
-from sparkcm.engines.rows import Table
-from sparkcm.pipeline.deciding import BAD_AMOUNT, BAD_GROUP, BAD_INPUTS, Decider, actions_of
-from sparkcm.pipeline.drift import Usual, is_edited
-from sparkcm.pipeline.model import Model
-from sparkcm.pipeline.periods import Periods, in_order
-from sparkcm.pipeline.predict import decided, decider_of
-from sparkcm.pipeline.reference import Calibrate, saved_calibration
-from sparkcm.table import cells
-from sparkcm.table.columns import SCORES, column_of, spelt_as_in
+from sparkcm.pipeline.one_label.reference import saved_calibration
+from sparkcm.pipeline.steps.deciding import (
+    BAD_AMOUNT,
+    BAD_GROUP,
+    BAD_INPUTS,
+    Decider,
+    decided,
+)
+from sparkcm.pipeline.steps.drift import Usual, is_edited
+from sparkcm.pipeline.steps.model import Model
+from sparkcm.pipeline.steps.periods import PeriodCounter, Periods, Watching, in_order
+from sparkcm.pipeline.task import task_of
+from sparkcm.rows import Table
+from sparkcm.table.columns import DECISION, column_of, spelt_as_in
 from sparkcm.table.input_checks import ROWS, CellCounts, Found, Ranges, odd_cells
 from sparkcm.table.kernels import Summary, together
-from sparkcm.table.labels import indices_among
-from sparkcm.table.scores import read_numbers, score_matrix
-from sparkcm.table.survey import amounts_of
+from sparkcm.table.scores import read_numbers
 
 _MOST_PERIODS, _MOST_NUMBERS = 2_000, 2**25
-_TO_COME, _UNKNOWN = -1, -2  # in place of the index of a label
 
 Key = tuple[str, Label]
 """A period and a group."""
@@ -48,35 +46,34 @@ Key = tuple[str, Label]
 def monitor(
     table: Table, model: Model, by: str | None, every: str | None, source: str | None = None
 ) -> dict[str, Any]:
-    """The content of `sparkcm monitor --json`."""
-    spec, report, classes = model.spec, model.report, model.policy.classes
+    """Return the content of `sparkcm monitor --json`."""
+    spec, report, classes, task = (
+        model.spec,
+        model.report,
+        model.policy.classes,
+        task_of(model.spec),
+    )
     assert report is not None
-    if model.policy.is_ordered:
-        raise OptionError(
-            "This rule cuts one score into classes, so it has no probabilities to estimate from. "
-            "Use evaluate once labels have come."
-        )
-    model = replace(model, schema=model.schema.for_columns(table.rows.schema.names))
-    goal, usual = spec.judging(model.policy.reviews), Usual.of(model)
-    actions = goal.actions(classes, model.policy.columns)
-    metric, constraints = goal.bind(classes, actions)
-    calibration = saved_calibration(report, classes)
-    names, decider = table.rows.schema.names, decider_of(model, table)
+    table = task.labelled(table)
+    names, goal = table.rows.schema.names, spec.judging(model.policy.reviews)
+    model = replace(model, schema=model.schema.for_columns(names))
+    decider, usual = task.decider(model, table), Usual.of(model)
     present, schema = {name.casefold() for name in names}, decider.schema
-    is_labelled = schema.label.column.casefold() in present
+    is_labelled = any(name.casefold() in present for name in schema.label.columns)
     weight = schema.weight if (schema.weight or "").casefold() in present else None
-    is_grouped = any(each.across_groups for each in constraints)
-    schema = replace(schema, weight=weight, amounts=actions.columns)
+    is_grouped = any(each.across_groups for each in goal.constraints)
+    schema = replace(schema, weight=weight, amounts=goal.columns(model.policy.columns))
     decider = replace(decider, schema=schema)
-    periods = Periods.of(table, by, every, schema.decimal or ".")
+    watching = Watching(model, report, decider, goal, is_labelled)
+    counter, periods = task.periods(watching), Periods.of(table, by, every, schema.decimal or ".")
 
-    wanted = [*model.input_columns, periods.column, weight, *actions.columns]
-    wanted += [schema.label.column if is_labelled else None]
+    wanted = [*model.input_columns, periods.column, weight, *schema.amounts]
+    wanted += schema.label.columns if is_labelled else []
     wanted += schema.group.columns if is_grouped and schema.group else []
     rows = table.rows.select(spelt_as_in(names, filter(None, wanted), "input"))
-    reader = _Reader(decider, actions, periods, calibration, usual.ranges, is_labelled, is_grouped)
+    reader = _Reader(decider, counter, periods, usual.ranges, is_grouped)
     checks = schema.cell_counts(is_labelled, is_grouped or bool(model.policy.groups))
-    summary = together(checks, Summary(reader.totals, partial(_merged, actions)))
+    summary = together(checks, Summary(reader.totals, partial(_merged, counter.numbers_a_set)))
     counts, totals = decided(rows, model, decider).reduce(summary)
 
     notices = [*table.notices, *schema.judge(counts, usual.inputs)]
@@ -91,37 +88,28 @@ def monitor(
         )
         notices.append(Notice("no_weights", message))
 
-    reference = report["tuning"] or report["test"]
-    assert reference is not None
-    matrix = np.array(reference["confusion"], float)
-    if actions.reviews:
-        matrix = np.c_[matrix, reference.get("reviewed") or np.zeros(len(classes))]
-    is_fitted = bool(report.get("reference") and calibration) and len(classes) == 2
-    matrix *= reference["rows"] / matrix.sum()
-    judge = PeriodJudge(
-        classes,
-        actions,
-        metric,
-        constraints,
-        matrix,
-        is_fitted,
-        is_edited(report),
-        spec.seed,
+    metric = (
+        goal.bind_sets(classes)[0]
+        if goal.has_sets
+        else goal.metric.bind(classes, goal.actions(classes, model.policy.columns))
     )
-    entries = list(_entries(totals, judge, usual, counts))
+    is_calibrated = report.get("reference") or (
+        not goal.has_sets and saved_calibration(report, classes)
+    )
+    is_binary = len(classes) == 2 and not goal.has_sets
     return {
-        "metric": judge.metric.name,
-        "greater_is_better": judge.metric.greater_is_better,
+        "metric": metric.name,
+        "greater_is_better": metric.greater_is_better,
         "classes": list(classes.shown),
-        "positive_label": classes.shown[classes.scored] if len(classes) == 2 else None,
+        "positive_label": classes.shown[classes.scored] if is_binary else None,
         "by": periods.column,
         "every": periods.every,
         "weighted_by": weight,
-        "reference": _reference(report, judge.metric.name),
-        "assumes": _assumption(reference["rows"] if calibration or report.get("reference") else 0),
+        "reference": _reference(report, metric.name),
+        "assumes": _assumption(watching.tuning["rows"] if is_calibrated else 0),
         "skipped_rows": skipped,
         "warnings": [each.saved for each in notices],
-        "periods": entries,
+        "periods": list(_entries(totals, counter, usual, counts)),
         "diagnostics": {
             "version": __version__,
             "date": now(),
@@ -154,7 +142,7 @@ def require_latest(monitored: dict[str, Any]) -> None:
 @dataclass(frozen=True, eq=False)
 class _Totals:
     keys: list[Key]
-    sums: Sums  # a set for each key
+    sums: Any  # a set for each key
     odd: Counter[tuple[str, str, str]]  # cells by period, what is odd, and column
     faults: Counter[tuple[str, str]]
 
@@ -164,23 +152,17 @@ class _Reader:
     """The kernel, over rows that have their decisions."""
 
     decider: Decider
-    actions: Actions
+    counter: PeriodCounter
     periods: Periods
-    calibration: Calibrate | None
     ranges: Ranges
-    is_labelled: bool
     is_grouped: bool
 
     def totals(self, batch: pa.RecordBatch) -> _Totals:
-        classes = self.decider.policy.classes
-        decisions, amounts = actions_of(batch, len(classes)), amounts_of(batch)
+        decisions, size = batch[DECISION].to_numpy(), self.counter.numbers_a_set
         (places, periods), (members, groups) = self.periods.read(batch), self._groups(batch)
-        labels, weights = self._labels(batch), self._weights(batch)
-        origins, (bad_inputs, bad_group, bad_amount) = (
-            self.decider.schema.origins,
-            self.decider.faults,
-        )
-        unknown = f"The label is neither empty nor a class ({listing(map(repr, classes.labels))})"
+        (unknown, is_unknown), weights = self.counter.unknown_labels(batch), self._weights(batch)
+        origins = self.decider.schema.origins
+        bad_inputs, bad_group, bad_amount = self.decider.faults
         checks: dict[tuple[str, str], Flags] = {
             bad_inputs: decisions == BAD_INPUTS,
             bad_group: decisions == BAD_GROUP,
@@ -188,7 +170,7 @@ class _Reader:
             (GROUP_FAULT, origins.group): members < 0,
             self.periods.fault: np.array([not name for name in periods], bool)[places],
             (WEIGHT_FAULT, origins.weight): ~(np.isfinite(weights) & (weights >= 0)),
-            (unknown, origins.label): labels == _UNKNOWN,
+            (unknown, origins.label): is_unknown,
         }
         valid, faults = np.full(len(batch), True), Counter[tuple[str, str]]()
         for fault, rows in checks.items():
@@ -200,36 +182,12 @@ class _Reader:
         coded = pa.array((places * len(groups) + members)[kept]).dictionary_encode()
         pairs = coded.dictionary.to_pylist()
         keys = [(periods[pair // len(groups)], groups[pair % len(groups)]) for pair in pairs]
-        _refuse_many(keys, self.actions)
-        sets, scores = coded.indices.to_numpy(), score_matrix(batch[SCORES], len(classes))[kept]
-        rest = decisions[kept], self._probabilities(scores), weights[kept], labels[kept]
-        amounts = None if amounts is None else amounts[kept]
-        sums = Sums.of(self.actions, sets.astype(np.intp), len(keys), *rest, amounts)
+        _refuse_many(keys, size)
+        counted_rows = batch if valid.all() else batch.filter(valid)
+        sets = coded.indices.to_numpy().astype(np.intp)
+        sums = self.counter.sums(counted_rows, weights[kept], sets, len(keys))
         odd = self._odd(batch, valid, places, periods)
-        return _merged(self.actions, [_Totals(keys, sums, odd, faults)])
-
-    def _probabilities(self, scores: Floats) -> Floats:
-        scored = self.decider.policy.classes.scored
-        if self.calibration is not None:
-            return self.calibration(as_columns(scores, scored))
-        if ((scores < 0) | (scores > MAX_PROBABILITY)).any():
-            raise DataError(
-                "Some scores lie outside [0, 1], and this model has no calibration to make them "
-                "probabilities. Give scores like those that it was tuned on, or tune it again."
-            )
-        columns = as_columns(scores.clip(0, 1), scored) + 1e-300
-        return columns / columns.sum(axis=1, keepdims=True)
-
-    def _labels(self, batch: pa.RecordBatch) -> Ints:
-        """The index of each row's class; or `_TO_COME`, or `_UNKNOWN`."""
-        if not self.is_labelled:
-            return np.full(len(batch), _TO_COME)
-        label = self.decider.schema.label
-        labels = label.read(batch, self.periods.decimal)
-        indices = indices_among(labels, self.decider.policy.classes.labels).astype(np.intp)
-        others = indices < 0
-        indices[others] = np.where(cells.is_missing(labels.filter(others)), _TO_COME, _UNKNOWN)
-        return indices
+        return _merged(size, [_Totals(keys, sums, odd, faults)])
 
     def _weights(self, batch: pa.RecordBatch) -> Floats:
         if (name := self.decider.schema.weight) is None:
@@ -254,12 +212,12 @@ class _Reader:
         return odd
 
 
-def _merged(actions: Actions, parts: list[_Totals]) -> _Totals:
+def _merged(numbers_a_set: int, parts: list[_Totals]) -> _Totals:
     every = [key for part in parts for key in part.keys]
-    _refuse_many(keys := sorted(set(every)), actions)
+    _refuse_many(keys := sorted(set(every)), numbers_a_set)
     places = {key: at for at, key in enumerate(keys)}
     sets = np.array([places[key] for key in every], np.intp)
-    sums = Sums.stacked([part.sums for part in parts]).gathered(sets, len(keys))
+    sums = parts[0].sums.stacked([part.sums for part in parts]).gathered(sets, len(keys))
     odd, faults = Counter[tuple[str, str, str]](), Counter[tuple[str, str]]()
     for part in parts:
         odd.update(part.odd)
@@ -267,8 +225,8 @@ def _merged(actions: Actions, parts: list[_Totals]) -> _Totals:
     return _Totals(keys, sums, odd, faults)
 
 
-def _refuse_many(keys: list[Key], actions: Actions) -> None:
-    most = max(_MOST_NUMBERS // Sums.numbers_a_set(actions), 1)
+def _refuse_many(keys: list[Key], numbers_a_set: int) -> None:
+    most = max(_MOST_NUMBERS // numbers_a_set, 1)
     if len({period for period, _ in keys}) > _MOST_PERIODS or len(keys) > most:
         limit = min(most // len({group for _, group in keys}), _MOST_PERIODS)
         raise DataError(
@@ -278,7 +236,7 @@ def _refuse_many(keys: list[Key], actions: Actions) -> None:
 
 
 def _entries(
-    totals: _Totals, judge: PeriodJudge, usual: Usual, counts: CellCounts
+    totals: _Totals, counter: PeriodCounter, usual: Usual, counts: CellCounts
 ) -> Iterator[dict[str, Any]]:
     odd: dict[str, CellCounts] = {period: {} for period, _ in totals.keys}
     for (period, what, name), size in totals.odd.items():
@@ -286,9 +244,9 @@ def _entries(
     periods = np.array([period for period, _ in totals.keys], object)
     for name, shown in in_order(odd):
         sums = totals.sums[np.flatnonzero(periods == name)]
-        figures, notices = judge.figures(sums)
+        figures, notices = counter.figures(sums)
         drift = usual.of_cells(odd[name] | {ROWS: Found(figures["rows"])})
-        notices = [*drift, *usual.of_decisions(sums.rows.sum(axis=(0, 2))), *notices]
+        notices = [*drift, *notices]
         yield {"period": shown, **figures, "warnings": [each.saved for each in notices]}
 
 

@@ -13,18 +13,21 @@ from pyarrow import parquet
 
 from sparkcm.core.errors import FileError
 from sparkcm.core.notices import Notice, warn
-from sparkcm.core.reports.report import Report, saved_report
 from sparkcm.core.rules import saved_form
 from sparkcm.core.rules.policy import Policy
-from sparkcm.core.saved import check_version, missing_model, parse_json, reading
+from sparkcm.core.runtime.versioning import check_version, missing_model, parse_json, reading
 from sparkcm.engines.choice import is_on_spark
 from sparkcm.files import model_folder
 from sparkcm.files.locations import LocalLocation, Location, is_local
 from sparkcm.files.model_folder import INPUT, PAGE, REPORT, RULE, STAGE, ModelFiles, as_json
-from sparkcm.learners import saved_scorers
+from sparkcm.learners.linear import LinearScorer
+from sparkcm.learners.marginals import MarginalScorer
 from sparkcm.learners.scorer import PlainScorer, Scorer
-from sparkcm.pipeline.model import Model, typed_schema
-from sparkcm.pipeline.spec import Spec, restored
+from sparkcm.options.saved_params import param_from_json
+from sparkcm.options.spec import Spec
+from sparkcm.pipeline.saved_scorers import restored_scorer, saved_scorer
+from sparkcm.pipeline.steps.model import Model, typed_schema
+from sparkcm.report import Report, saved_report
 from sparkcm.table.schema import InputSchema
 
 STAGE_VERSION = 2
@@ -88,7 +91,7 @@ def load(path: str | PathLike[str]) -> Model:
     (name, text), *_ = files.below(f"{STAGE}/metadata").items()
     with reading(what := files.what(name)):
         metadata = parse_json(text, what)
-        params = {key: restored(key, value) for key, value in metadata["paramMap"].items()}
+        params = {key: param_from_json(key, value) for key, value in metadata["paramMap"].items()}
         spec = Spec.of_params(params, learns=schema.encoder is not None)
         if schema.encoder and metadata.get("sparkVersion", "").startswith(("3.", "4.0.")):
             schema = replace(schema, encoder=replace(schema.encoder, before_spark_4_1=True))
@@ -127,7 +130,7 @@ def stage_state(model: Model, write_table: Callable[[pa.Table], None], path: str
         "label_type": model.label_type,
     }
     if isinstance(model.scorer, PlainScorer):
-        state["scorer"], table = saved_scorers.saved_form(model.scorer)
+        state["scorer"], table = saved_scorer(model.scorer)
         write_table(table)
     elif model.scorer is not None:
         from sparkcm.engines.spark.mllib_scorer import MllibScorer
@@ -150,10 +153,12 @@ def restored_stage(
     if spec.learns:
         if not (files := scorer_files()):
             raise missing_model(path, "scorer")
-        if (scorer := saved_scorers.restored(state["scorer"], files)) is None:
+        if (scorer := restored_scorer(state["scorer"], files)) is None:
             from sparkcm.engines.spark.mllib_scorer import MllibScorer
 
-            scorer = MllibScorer.restored(state["scorer"], f"{path}/scorer", len(policy.classes))
+            scorer = MllibScorer.restored(state["scorer"], f"{path}/scorer", policy.classes)
+        elif policy.has_sets and isinstance(scorer, LinearScorer):
+            scorer = MarginalScorer(**scorer.__getstate__())
     label_type = state["label_type"]
     return Model(
         typed_schema(spec), spec, policy, scorer, label_type, report and saved_report(report)

@@ -9,9 +9,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparkcm.core.errors import OptionError, listing, suggestion
-from sparkcm.engines.rows import Engine, Rows
-from sparkcm.table.hashing import hashed, salted
-from sparkcm.table.sparse_rows import SparseRows
+from sparkcm.core.inputs.sparse_rows import SparseRows
+from sparkcm.core.runtime.hashing import hashed, salted
+from sparkcm.rows import Engine, Rows
+from sparkcm.table.vectors import sparse_vectors
 
 PRIORS = np.array([0.85, 0.10, 0.05])
 MEANS = np.array([[1.0, 1.0], [0.0, 0.0], [-1.0, -1.0]])
@@ -112,7 +113,9 @@ def _kdd_block(shape: SparseShape, intercept: float, seed: int, block: int) -> p
     labels = (random.random(count) < chances).astype(np.float64)
     offsets = np.arange(count + 1) * shape.nonzeros
     vectors = SparseRows(offsets, features.ravel(), np.ones(features.size))
-    return pa.record_batch({"label": labels, "features": vectors.to_arrow(shape.features + 1)})
+    return pa.record_batch(
+        {"label": labels, "features": sparse_vectors(vectors, shape.features + 1)}
+    )
 
 
 def _blocks(rows: int) -> int:

@@ -6,43 +6,44 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import pyarrow as pa
-
-from sparkcm.core.errors import DataError, OptionError, SparkcmError, counted, listing
-from sparkcm.core.labels import Classes, refuse_non_classes, refuse_one_class, stray_labels
+from sparkcm.core.errors import (
+    DataError,
+    OptionError,
+    SeveralLabelsError,
+    SparkcmError,
+    counted,
+)
+from sparkcm.core.labels import Classes
 from sparkcm.core.notices import Notice
-from sparkcm.core.progress import Clock
 from sparkcm.core.reports.account import Account
-from sparkcm.engines.rows import Table
+from sparkcm.core.reports.evaluation import Evaluation
+from sparkcm.core.runtime.hashing import TEST
+from sparkcm.core.runtime.progress import Clock
 from sparkcm.learners.training import between
+from sparkcm.options.spec import Spec
 from sparkcm.pipeline.baseline import Baseline
 from sparkcm.pipeline.evaluate import judged_on, require_constraints
-from sparkcm.pipeline.fit import Fitting
-from sparkcm.pipeline.inputs import (
+from sparkcm.pipeline.one_label.labels import doubts_about_classes
+from sparkcm.pipeline.steps.inputs import (
     ColumnFacts,
     checked,
     field_of,
-    fit_labels,
-    indexed_by,
     narrowed,
     with_scores,
 )
-from sparkcm.pipeline.model import Model
-from sparkcm.pipeline.screening import screen
-from sparkcm.pipeline.spec import Job, Spec
-from sparkcm.pipeline.split import RowSplitter
-from sparkcm.pipeline.times import settle_missing_times, split_at, timed_for
+from sparkcm.pipeline.steps.job import Fitting, Job, ReadTable
+from sparkcm.pipeline.steps.model import Model
+from sparkcm.pipeline.steps.screening import screen
+from sparkcm.pipeline.steps.split import RowSplitter
+from sparkcm.pipeline.steps.times import settle_missing_times, split_at, timed_for
+from sparkcm.pipeline.task import for_table, task_of
+from sparkcm.rows import Table
 from sparkcm.table.cells import is_scalar
-from sparkcm.table.columns import CLASS, ID, input_columns, spelt_as_in, with_columns
-from sparkcm.table.hashing import TEST
-from sparkcm.table.kernels import added, together
+from sparkcm.table.columns import BASELINE, CLASS, ID, input_columns, spelt_as_in
+from sparkcm.table.kernels import added
 from sparkcm.table.keys import with_keys
-from sparkcm.table.labels import LabelType, indices_among
+from sparkcm.table.labels import LabelType
 from sparkcm.table.schema import InputSchema
-from sparkcm.table.survey import Survey, survey_cells
-
-ReadTable = Callable[[str | None], Table]
-"""It gets the training file's decimal mark, for a file whose own numbers prove neither."""
 
 _COMMON_SCORE = 0.001  # of the rows
 _COPIES = Notice(
@@ -55,12 +56,24 @@ _COPIES = Notice(
 def train(
     job: Job, data: ReadTable, test: ReadTable | None, warn: Callable[[Iterable[Notice]], None]
 ) -> Model:
-    """If the job fails, `warn` gets what reading found, since one of those may be the cause."""
+    """Run the job. If it fails, `warn` gets what reading found, since that may be the cause."""
+    table = data(None)
+    try:
+        return _train(replace(job, spec=for_table(job.spec, table)), table, test, warn)
+    except SeveralLabelsError:  # LIBSVM tells only at the first line that has several
+        if job.spec.metric != "macro_f1":  # which is a metric of both tasks
+            raise
+    return _train(replace(job, spec=replace(job.spec, has_sets=True)), table, test, warn)
+
+
+def _train(
+    job: Job, table: Table, test: ReadTable | None, warn: Callable[[Iterable[Notice]], None]
+) -> Model:
     clock, notices = Clock(), list[Notice]()
     try:
         with clock.stage("read", "Reading the rows"):
-            job, parts = _screened(job, _read(job, data(None), test is not None, notices), notices)
-            parts = _with_baseline(job, _with_test(job, parts, test, notices))
+            job, parts = _screened(job, _read(job, table, test, notices), notices)
+            parts = _with_baseline(job, _with_test(job, parts, notices))
         model, account = _fit(job, parts, clock, notices)
     except SparkcmError:
         warn(notices)
@@ -78,8 +91,10 @@ def train(
     report = replace(
         account, notices=tuple(notices), skipped=skipped, command=job.command, seconds=clock.seconds
     ).report()
-    if job.require_constraints:
+    if job.spec.require_constraints:
         require_constraints(report, " Nothing was saved.")
+    if not job.spec.has_sets:
+        warn(doubts_about_classes(model))
     return replace(model, report=report)
 
 
@@ -97,28 +112,16 @@ class _Parts:
     possible_rows: float | None = None  # how many different rows the features allow
 
 
-def _read(job: Job, table: Table, has_test: bool, notices: list[Notice]) -> _Parts:
-    spec = job.spec
+def _read(job: Job, table: Table, test: ReadTable | None, notices: list[Notice]) -> _Parts:
+    task = task_of(job.spec)
     notices += table.notices
-    table, inputs = _with_keys(job, replace(table, notices=()))
-    schema, doubts = fit_labels(table, spec.label_col, spec.weight_col, spec.group_col)
-    notices += doubts
-    if not (spec.learns or has_test or job.test_share):
-        return _Parts(schema, inputs, None, table)
-    survey = _label_survey(table, schema)
-    survey.skipped(spec.skip)
-    refuse_non_classes(survey.labels, survey.origins.label, survey.rows)
-    refuse_one_class(survey.labels, survey.origins.label)
-    strays = [] if spec.classes else stray_labels(survey.label_rows)
-    if strays and not spec.skip:
-        rows = counted(sum(survey.label_rows[each] for each in strays), "row")
-        raise DataError(
-            f"In {survey.origins.label}, {listing(map(repr, strays))} is the label of only {rows}, "
-            "and looks like a slip. Correct it, or pass --skip-invalid; or if it is a true class, "
-            "name all classes in --classes."
-        )
-    labels = tuple(label for label in survey.labels if label not in strays)
-    return _Parts(schema, inputs, Classes(labels), table)
+    table, inputs = _with_keys(job, replace(task.labelled(table), notices=()))
+    other = test and task.labelled(test(table.decimal or "."))
+    if other:  # a fault in the test file shows before the training
+        spelt_as_in(other.rows.schema.names, inputs, "input")
+        spelt_as_in(other.rows.schema.names, job.spec.goal.columns(), "cost")
+    schema, classes = task.read_labels(job, table, other, inputs, notices)
+    return _Parts(schema, inputs, classes, table, other)
 
 
 def _screened(job: Job, parts: _Parts, notices: list[Notice]) -> tuple[Job, _Parts]:
@@ -127,11 +130,16 @@ def _screened(job: Job, parts: _Parts, notices: list[Notice]) -> tuple[Job, _Par
     if not (spec.learns and any(is_scalar(field_of(table, x, "").type) for x in parts.inputs)):
         return job, parts
     assert parts.classes is not None
-    codes = _codes(job, parts)
-    labelled = replace(
-        table, rows=table.rows.map(partial(_with_classes, parts.schema, parts.classes))
+    task, codes = task_of(spec), _codes(job, parts)
+    rows = table.rows.map(partial(task.with_strata, parts.schema, parts.classes))
+    found = screen(
+        replace(table, rows=rows),
+        parts.inputs,
+        bool(spec.features),
+        codes,
+        len(parts.classes),
+        task.label_column,
     )
-    found = screen(labelled, parts.inputs, bool(job.features), codes, len(parts.classes))
     notices += found.notices
     if found.id_col and not spec.id_col:
         job = replace(job, spec=replace(spec, id_col=found.id_col))
@@ -148,24 +156,16 @@ def _screened(job: Job, parts: _Parts, notices: list[Notice]) -> tuple[Job, _Par
     )
 
 
-def _with_test(job: Job, parts: _Parts, test: ReadTable | None, notices: list[Notice]) -> _Parts:
-    spec, table, schema, inputs = job.spec, parts.training, parts.schema, parts.inputs
+def _with_test(job: Job, parts: _Parts, notices: list[Notice]) -> _Parts:
+    spec, table = job.spec, parts.training
     if job.test_share:
         return _split_by_key(job, parts, notices)
-    if test is not None:
-        # Validate the test file before training starts.
-        other = test(schema.decimal)
-        spelt_as_in(other.rows.schema.names, inputs, "input")
-        spelt_as_in(other.rows.schema.names, spec.goal.columns(), "cost")
-        survey = _label_survey(other, schema.for_file(other.decimal, other.date_orders))
-        survey.skipped(spec.skip, None if spec.classes else parts.classes)
-        return replace(parts, test=other)
-    if spec.time_col and job.test_after:
-        rows, cut = timed_for(table, spec.time_col, job.test_after)
+    if spec.time_col and spec.test_after:
+        rows, cut = timed_for(table, spec.time_col, spec.test_after)
         if timeless := settle_missing_times(rows, spec.time_col, spec.skip):
             message = f"Skipped {counted(timeless, 'row')} without a time."
             notices.append(Notice("skipped_rows", message))
-        sides = split_at(rows, cut, spec.time_col, job.test_after)
+        sides = split_at(rows, cut, spec.time_col, spec.test_after)
         before, after = (replace(table, rows=side) for side in sides)
         return replace(parts, training=before, test=after, timeless=timeless)
     return parts
@@ -173,14 +173,15 @@ def _with_test(job: Job, parts: _Parts, test: ReadTable | None, notices: list[No
 
 def _with_baseline(job: Job, parts: _Parts) -> _Parts:
     """A fault in its column shows before the training."""
-    if job.baseline is None:
+    if job.spec.baseline is None:
         return parts
     table = parts.test or parts.training
-    baseline = Baseline.of_column(table, job.baseline, parts.schema, job.spec.skip)
+    baseline = Baseline.of_column(table, job.spec.baseline, parts.schema, job.spec.skip)
     if job.spec.learns and parts.classes:
-        baseline.require_among(parts.classes.labels)
+        baseline.require_among(parts.classes)
     if parts.test is None:
-        return replace(parts, training=baseline.table, baseline=baseline)
+        rows = baseline.table.rows.map(lambda batch: batch.drop_columns([BASELINE]))
+        return replace(parts, training=replace(table, rows=rows), baseline=baseline)
     return replace(parts, test=baseline.table, baseline=baseline)
 
 
@@ -188,33 +189,33 @@ def _compared(account: Account, baseline: Baseline, model: Model, clock: Clock) 
     """A report has one baseline, so beside a test the tuning rows go without."""
     assert account.tuning is not None
     if account.test is not None:
-        return replace(account, tuning=replace(account.tuning, baseline=None))
+        return replace(account, tuning=account.tuning.without_baseline())
     compared = judged_on(baseline.table, model, clock, baseline).evaluation
-    return replace(
-        account, tuning=replace(compared, is_test=False, optimism=account.tuning.optimism)
-    )
+    if isinstance(compared, Evaluation) and isinstance(account.tuning, Evaluation):
+        compared = replace(compared, optimism=account.tuning.optimism)
+    return replace(account, tuning=replace(compared, is_test=False))
 
 
 def _with_keys(job: Job, table: Table) -> tuple[Table, list[str]]:
     """The columns that the job reads, cached if they are slow to get; and which are inputs."""
     spec, names = job.spec, table.rows.schema.names
     roles = {
-        "label": spec.label_col,
         "weight": spec.weight_col,
         "id": spec.id_col,
         "time": spec.time_col,
     }
-    if not job.has_test_table or (job.baseline or "").casefold() in map(str.casefold, names):
-        roles["baseline"] = job.baseline
-    others = [field_of(table, name, role).name for role, name in roles.items() if name]
+    if not job.has_test_table or (spec.baseline or "").casefold() in map(str.casefold, names):
+        roles["baseline"] = spec.baseline
+    others = spelt_as_in(names, spec.label_columns, "label")
+    others += [field_of(table, name, role).name for role, name in roles.items() if name]
     if spec.group_col:
         others += spelt_as_in(names, LabelType(spec.group_col).among(names).columns, "group")
     others += spelt_as_in(names, spec.goal.columns(), "cost")
     if spec.learns:
-        inputs = input_columns(names, job.features, "feature", [*others, *(job.ignore or ())])
+        inputs = input_columns(names, spec.features, "feature", [*others, *(spec.ignore or ())])
     else:
         inputs = input_columns(names, spec.score_cols, "score")
-    for name in spelt_as_in(names, job.categorical or (), "categorical"):
+    for name in spelt_as_in(names, spec.categorical or (), "categorical"):
         if name not in inputs or not is_scalar(field_of(table, name, "categorical").type):
             raise OptionError(
                 f"Column '{name}' is named as categorical, but is not a feature with one value in "
@@ -226,40 +227,23 @@ def _with_keys(job: Job, table: Table) -> tuple[Table, list[str]]:
     return replace(table, rows=rows.cache() if needs_keys or table.is_text else rows), inputs
 
 
-def _label_survey(table: Table, schema: InputSchema) -> Survey:
-    """Of the labels and the weights alone."""
-    summary = survey_cells()
-    bare = replace(schema, group=None)
-
-    def of(batch: pa.RecordBatch) -> pa.Table:
-        return summary.of(bare.read_labelled(batch))
-
-    checks = schema.cell_counts(labelled=True, grouped=True)
-    counts, cells = narrowed(table, schema).rows.reduce(together(checks, replace(summary, of=of)))
-    schema.judge(counts)
-    return Survey.of(cells, schema.origins)
-
-
-def _with_classes(
-    schema: InputSchema, classes: Classes | None, batch: pa.RecordBatch
-) -> pa.RecordBatch:
-    label = schema.label.read(batch, schema.decimal or ".")
-    return with_columns(batch, {CLASS: indices_among(label, classes.labels if classes else ())})
-
-
 def _split_by_key(job: Job, parts: _Parts, notices: list[Notice]) -> _Parts:
     spec, table, share, schema = job.spec, parts.training, job.test_share, parts.schema
     others = [spec.weight_col, *(schema.group.columns if schema.group else ())]
     order = spelt_as_in(table.rows.schema.names, filter(None, others), "")
-    splitter = RowSplitter(spec.seed, TEST, bool(spec.id_col), order, parts.possible_rows)
+    task = task_of(spec)
+    order = order if task.label_column == CLASS else [task.label_column, *order]
+    splitter = RowSplitter(
+        spec.seed, TEST, bool(spec.id_col), order, parts.possible_rows, label=task.label_column
+    )
     if not spec.learns:  # a threshold cannot remember a row, so only the balance matters
         splitter = replace(splitter, possible_rows=math.inf, common_share=_COMMON_SCORE)
-    with_classes = partial(_with_classes, schema, parts.classes)
-    rows = splitter.place(*(x.rows.map(with_classes) for x in (table, narrowed(table, schema))))
+    with_strata = partial(task.with_strata, schema, parts.classes)
+    rows = splitter.place(*(x.rows.map(with_strata) for x in (table, narrowed(table, schema))))
     if ID in rows.schema.names and spec.learns:
         notices.append(_COPIES)
     training, test = (between(rows, 1 - share, 1, inside) for inside in (False, True))
-    if test.is_empty():
+    if test.is_empty() or training.is_empty():
         raise DataError(
             f"{rows.reduce(added(len)):,} rows are too few to keep {share:.0%} for a test. "
             "Add rows, or pass --test-fraction 0."
@@ -269,7 +253,7 @@ def _split_by_key(job: Job, parts: _Parts, notices: list[Notice]) -> _Parts:
 
 def _codes(job: Job, parts: _Parts) -> list[str]:
     """The inputs that the user has named as categorical."""
-    named = {name.casefold() for name in job.categorical or ()}
+    named = {name.casefold() for name in job.spec.categorical or ()}
     return [name for name in parts.inputs if name.casefold() in named]
 
 
@@ -279,22 +263,23 @@ def _carried(spec: Spec) -> dict[str, Any]:
 
 
 def _fit(job: Job, parts: _Parts, clock: Clock, notices: list[Notice]) -> tuple[Model, Account]:
-    spec, table = job.spec, parts.training
+    spec, table, task = job.spec, parts.training, task_of(job.spec)
     if not spec.learns:
         schema = replace(with_scores(parts.schema, table, parts.inputs), **_carried(spec))
         checked(table, schema)
-        return Fitting(table, schema, spec, clock).tune()
+        return task.tune(Fitting(table, schema, spec, clock))
 
     assert parts.classes is not None
-    spec = replace(spec, classes=spec.classes or parts.classes.labels)
-    if indexed_by(table, spec.label_col) is None:  # a mistake in the goal shows before more passes
-        spec.goal.resolve(parts.classes.with_positive(spec.positive_label))
+    if not spec.has_sets:  # the test may have drawn every row of a rare class
+        spec = replace(spec, classes=spec.classes or parts.classes.labels)
     with clock.stage("read", "Choosing the features"):
         codes = _codes(job, parts)
-        facts = ColumnFacts.of(table, parts.inputs, bool(job.features), codes)
+        facts = ColumnFacts.of(table, parts.inputs, bool(spec.features), codes)
         encoder, doubts = facts.encoder(table.rows)
         notices += doubts
         schema = replace(parts.schema, encoder=encoder, **_carried(spec))
         rows = table.rows.map(schema.read_labelled)
         rows = rows if encoder.is_lone_vector else rows.cache()
-    return Fitting(table, schema, spec, clock, facts.profiles, parts.possible_rows).learn(rows)
+    return task.learn(
+        Fitting(table, schema, spec, clock, facts.profiles, parts.possible_rows), rows
+    )

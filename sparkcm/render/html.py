@@ -5,11 +5,11 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sparkcm.core.extras import has_extra, install_command
 from sparkcm.core.labels import spelt
 from sparkcm.core.reports.data import ReportData
 from sparkcm.core.rules.text import describe
-from sparkcm.core.shortening import short_names
+from sparkcm.core.runtime.extras import has_extra, install_command
+from sparkcm.core.wording import short_names
 from sparkcm.render import money, sections
 from sparkcm.render.sections import Grid
 from sparkcm.render.slider import slider_of

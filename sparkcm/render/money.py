@@ -92,4 +92,6 @@ def review_rate(part: Part) -> float:
 
 
 def _weight(part: Part) -> float:
+    if own := part["per_class"][0].get("confusion"):  # of label sets, where each label has all rows
+        return float(sum(map(sum, own)))
     return sum(each["weight"] for each in part["per_class"])

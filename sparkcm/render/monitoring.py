@@ -6,10 +6,10 @@ from typing import Any
 
 from rich.console import RenderableType
 
-from sparkcm.core.extras import has_extra
 from sparkcm.core.labels import spelt
 from sparkcm.core.notices import Notice
-from sparkcm.core.shortening import clipped
+from sparkcm.core.runtime.extras import has_extra
+from sparkcm.core.wording import clipped
 from sparkcm.render.escaping import literal_text
 from sparkcm.render.sections import (
     Grid,

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from sparkcm.core.labels import spelt
-from sparkcm.core.shortening import clipped, short_names
+from sparkcm.core.wording import clipped, short_names
 from sparkcm.render.plots import AFTER, BEFORE, CHOSEN, LINES, Plot, plot, printable
 
 _MOST_TICKS, _MOST_MARKED = 7, 60

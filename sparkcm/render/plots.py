@@ -16,7 +16,7 @@ from matplotlib.ticker import PercentFormatter
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.labels import spelt
 from sparkcm.core.reports.data import Part, ReportData
-from sparkcm.core.shortening import clipped, short_names
+from sparkcm.core.wording import clipped, short_names
 from sparkcm.render.money import review_rate
 from sparkcm.render.sections import (
     baseline_name,

@@ -173,7 +173,7 @@ def per_group(report: ReportData, most: int) -> Iterator[Grid]:
         entries = sorted(entries, key=lambda entry: -entry["rows"])[:most]
     classes, title, rates = report["classes"], f"Each group on the {name} rows", []
     scored = rule_of(report).classes.scored
-    if len(classes) == 2:
+    if len(part["confusion"]) == 2:
         rates = ["predicted_rate", "recall", "precision", "fpr"]
         title += f" (rates of class {spelt(classes[scored])})"
     rows = [

@@ -11,6 +11,7 @@ from sparkcm.core.errors import DataError, listing, suggestion
 OURS = "sparkcm__"
 
 LABEL = OURS + "label"  # as one of four plain types
+LABEL_HASH = OURS + "label_hash"  # of a set of labels
 CLASS = OURS + "class"  # the label's index
 FEATURES = OURS + "features"  # a vector
 SCORES = OURS + "scores"  # a double, or a list of them
@@ -22,7 +23,11 @@ TIME = OURS + "time"  # in seconds
 KEY = OURS + "key"  # a hash of the row's id, or else of its inputs
 PLACE = OURS + "place"  # in [0, 1); a split is a range of places
 COPY = OURS + "copy"  # numbers the rows that share a key, from 1
-DECISION = OURS + "decision"  # the index of a class, or below 0 for an invalid row
+DECISION = OURS + "decision"  # a class's index or a set's size; below 0 for an invalid row
+GIVEN_LABELS = OURS + "given_labels"  # the places of the labels in that set
+ACTION = OURS + "action"  # the rule's own, where it is settled before the rows are counted
+BASELINE = OURS + "baseline"  # the decision to compare with: a label, and later an action's index
+BASELINE_REVIEW = OURS + "baseline_review"
 REVIEW = OURS + "review"
 GAIN = OURS + "gain"
 

@@ -9,19 +9,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkcm.core.arrays import Flags, Floats, uniform
+from sparkcm.core.runtime.hashing import DRAW, Hashes, hashed, hashed_lists, salted, start
 from sparkcm.table import cells
 from sparkcm.table.encoder import Encoder
-from sparkcm.table.hashing import (
-    DRAW,
-    Hashes,
-    hashed,
-    hashed_lists,
-    hashed_texts,
-    salted,
-    start,
+from sparkcm.table.text_hashing import hashed_texts
+from sparkcm.table.vectors import (
+    DENSE,
+    SPARSE,
+    is_sparse,
+    offsets_of,
+    sparse_rows_of,
+    sparse_vectors,
+    widths_of,
+    with_nulls,
 )
-from sparkcm.table.sparse_rows import SparseRows
-from sparkcm.table.vectors import DENSE, SPARSE, is_sparse, offsets_of, widths_of, with_nulls
 
 
 def of_scores(seed: int, scores: Floats, ids: pa.Array | None) -> Floats:
@@ -61,10 +62,10 @@ def _stored_hashes(vectors: pa.StructArray) -> Hashes:
 
 
 def _assembled_hashes(vectors: pa.StructArray, before_spark_4_1: bool) -> Hashes:
-    rows, width = SparseRows.from_arrow(vectors), int(widths_of(vectors).max(initial=0))
+    rows, width = sparse_rows_of(vectors), int(widths_of(vectors).max(initial=0))
     is_dense = 12 * np.diff(rows.offsets) + (12 if before_spark_4_1 else 16) >= 8 * width  # bytes
-    hashes = _stored_hashes(with_nulls(rows.to_arrow(width), is_dense))
-    matrix = SparseRows.from_arrow(vectors.filter(is_dense)).to_matrix(width)
+    hashes = _stored_hashes(with_nulls(sparse_vectors(rows, width), is_dense))
+    matrix = sparse_rows_of(vectors.filter(is_dense)).to_matrix(width)
     headers = _headers(np.full(len(matrix), False), np.zeros(len(matrix), np.int32))
     hashes[is_dense] = hashed_lists(np.arange(len(matrix) + 1) * width, matrix.ravel(), headers)
     return hashes

@@ -13,11 +13,18 @@ import pyarrow.compute as pc
 
 from sparkcm.core.arrays import Floats, Ints
 from sparkcm.core.errors import DataError
+from sparkcm.core.inputs.sparse_rows import SparseRows
 from sparkcm.table import cells
 from sparkcm.table.columns import columns_of
 from sparkcm.table.dates import DateOrder, Days, calendar, read_dates
-from sparkcm.table.sparse_rows import SparseRows
-from sparkcm.table.vectors import as_vectors, dense_vectors, is_vector, widths_of
+from sparkcm.table.vectors import (
+    as_vectors,
+    dense_vectors,
+    is_vector,
+    sparse_rows_of,
+    sparse_vectors,
+    widths_of,
+)
 
 # Rows are stored dense unless that takes more than this many times the room, beyond a short row.
 _DENSE_WASTE, _SHORT_ROW = 3, 64
@@ -174,10 +181,10 @@ class Encoder:
         firsts, is_misfit = [0, int(starts[-1])], np.full(len(batch), False)
         for size, column in vectors:
             is_misfit |= widths_of(column) != size
-            parts.append(SparseRows.from_arrow(column))
+            parts.append(sparse_rows_of(column))
             firsts.append(firsts[-1] + size)
         rows = SparseRows.side_by_side(parts, firsts[:-1]) if vectors else parts[0]
-        return rows.to_arrow(width, is_misfit)
+        return sparse_vectors(rows, width, is_misfit)
 
     def to_dict(self) -> dict[str, Any]:
         features = [asdict(f) | {x: list(getattr(f, x)) for x in _LISTS} for f in self.features]

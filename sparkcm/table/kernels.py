@@ -18,8 +18,6 @@ Batch = TypeVar("Batch", pa.RecordBatch, pa.Table)
 Kernel = Callable[[pa.RecordBatch], pa.RecordBatch]
 """It must take a batch of no rows too, which is how an engine learns the columns that it gives."""
 
-_MERGED_AT_ONCE = 16
-
 
 def unchanged(value: T) -> T:
     return value
@@ -32,16 +30,6 @@ class Summary(Generic[T]):
     of: Callable[[pa.RecordBatch], T]
     merge: Callable[[list[T]], T]
     finish: Callable[[T], T] = unchanged  # cuts the total down before it goes to the driver
-
-
-def merged(values: Iterable[T], merge: Callable[[list[T]], T]) -> list[T]:
-    """The values combined into one; or into none, if there are none."""
-    held: list[T] = []
-    for value in values:
-        held.append(value)
-        if len(held) == _MERGED_AT_ONCE:
-            held = [merge(held)]
-    return [merge(held)] if len(held) > 1 else held
 
 
 def added(of: Callable[[pa.RecordBatch], T]) -> Summary[T]:

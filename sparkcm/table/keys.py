@@ -8,12 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.inputs.sparse_rows import SparseRows, are_shared_ones
+from sparkcm.core.runtime.hashing import Hashes, hashed, start
 from sparkcm.table import cells
 from sparkcm.table.columns import KEY, column_of, columns_of, with_columns
 from sparkcm.table.dates import calendar, read_dates
-from sparkcm.table.hashing import Hashes, hashed, hashed_texts, start
-from sparkcm.table.sparse_rows import SparseRows
-from sparkcm.table.vectors import are_shared_ones, as_vectors, is_vector
+from sparkcm.table.text_hashing import hashed_texts
+from sparkcm.table.vectors import as_vectors, is_vector, sparse_rows_of
 
 _MISSING, _MIXER = np.uint64(2**64 - 1), np.uint64(0x9E3779B97F4A7C15)
 _PIECE = 100_000  # entries
@@ -36,7 +37,7 @@ def content_keys(inputs: Sequence[str], decimal: str, batch: pa.RecordBatch) -> 
     scalars = [each for each in columns if cells.is_scalar(each.type) or each.type == pa.null()]
     parts = cells.read_columns(partial(meanings, decimal), scalars)
     vectors = (as_vectors(each) for each in columns if is_vector(each.type))
-    parts += [_vector_meanings(SparseRows.from_arrow(each)) for each in vectors]
+    parts += [_vector_meanings(sparse_rows_of(each)) for each in vectors]
     factors = hashed(np.arange(len(parts)), start()) | np.uint64(1)
     total = sum(map(np.multiply, parts, factors), start(len(batch)))
     return hashed(total, start()).view(np.int64)

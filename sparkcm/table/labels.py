@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from sparkcm.core.arrays import Flags, Ints
 from sparkcm.core.errors import DataError, listing
-from sparkcm.core.groups import BETWEEN_PARTS, as_part
+from sparkcm.core.inputs.groups import BETWEEN_PARTS, as_part
 from sparkcm.core.labels import Classes, Label, spelt
 from sparkcm.core.notices import Notice
-from sparkcm.core.shortening import legible
+from sparkcm.core.wording import legible
 from sparkcm.table import cells
 from sparkcm.table.columns import column_of
 from sparkcm.table.kernels import Summary
@@ -44,6 +44,8 @@ class LabelType:
     role: str = "label"  # or group
     parts: tuple[str, ...] = ()  # for groups that are the combinations of these columns
     keeps_zeros: bool = False  # then the parts 1.1 and 1.10 differ; False before folder version 4
+
+    has_sets: ClassVar[bool] = False
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from sparkcm.core.arrays import Flags, Ints, tally
-from sparkcm.table.hashing import Hashes
+from sparkcm.core.runtime.hashing import Hashes
 
 FEW_COPIES = 5
 """Up to this many equal rows always stay on one side of a split."""

@@ -9,11 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from sparkcm.core.errors import DataError, counted
+from sparkcm.core.inputs.score_arrays import SCORE_FAULT
 from sparkcm.core.notices import Notice
-from sparkcm.core.scores.matrix import SCORE_FAULT
 from sparkcm.table import cells
 from sparkcm.table.columns import (
+    ACTION,
     AMOUNTS,
+    BASELINE,
+    BASELINE_REVIEW,
     FEATURES,
     GROUP,
     ID,
@@ -37,6 +40,7 @@ from sparkcm.table.input_checks import (
 )
 from sparkcm.table.kernels import Summary
 from sparkcm.table.keys import with_keys
+from sparkcm.table.label_sets import read_label_scores
 from sparkcm.table.labels import NOUNS, LabelType
 from sparkcm.table.scores import read_numbers, read_scores
 from sparkcm.table.survey import FEATURE_FAULT, Origins
@@ -66,7 +70,7 @@ class InputSchema:
     def origins(self) -> Origins:
         vectors = self.encoder and [f.column for f in self.encoder.features if f.kind == "vector"]
         return Origins(
-            where(self.label.column),
+            where(*self.label.columns),
             where(*(vectors or self.inputs or [""])),
             FEATURE_FAULT if self.encoder else SCORE_FAULT,
             where(self.weight or ""),
@@ -95,7 +99,8 @@ class InputSchema:
         """`FEATURES` or `SCORES`; neither, while only the labels are settled."""
         if self.encoder is not None:
             return {FEATURES: self.encoder.encode(batch, self._mark)}
-        return {SCORES: read_scores(batch, self.scores, self.decimal)} if self.scores else {}
+        read = read_label_scores if self.label.has_sets else read_scores
+        return {SCORES: read(batch, self.scores, self.decimal)} if self.scores else {}
 
     def read_group(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
         return {GROUP: self.group.read(batch, self._mark)} if self.group else {}
@@ -111,7 +116,8 @@ class InputSchema:
         if self.weight:
             weights = column_of(batch, self.weight, "weight")
             columns[WEIGHT] = pa.array(read_numbers(weights, self.weight, "weight", self.decimal))
-        columns |= {name: batch[name] for name in (KEY, ID, TIME) if name in batch.schema.names}
+        carried = KEY, ID, TIME, ACTION, BASELINE, BASELINE_REVIEW
+        columns |= {name: batch[name] for name in carried if name in batch.schema.names}
         return pa.RecordBatch.from_pydict(columns)
 
     def needs_parsing(self, schema: pa.Schema, labelled: bool = True) -> bool:

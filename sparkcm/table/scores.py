@@ -7,10 +7,9 @@ import pyarrow as pa
 
 from sparkcm.core.arrays import Flags, Floats, Ints
 from sparkcm.core.errors import DataError
-from sparkcm.core.scores.matrix import invalid_scores
+from sparkcm.core.inputs.score_arrays import invalid_scores
 from sparkcm.table import cells
 from sparkcm.table.columns import columns_of
-from sparkcm.table.sparse_rows import SparseRows
 from sparkcm.table.vectors import (
     as_vectors,
     is_sparse,
@@ -18,6 +17,7 @@ from sparkcm.table.vectors import (
     lengths_of,
     lists,
     matrix_lists,
+    sparse_rows_of,
     stored_values,
     widths_of,
 )
@@ -79,7 +79,7 @@ def _as_lists(vectors: pa.StructArray) -> pa.ListArray:
     """There is a probability for each class, so these are short, and may be made dense."""
     if not is_sparse(vectors).any():
         return stored_values(vectors).cast(pa.list_(pa.float64()))
-    rows, widths = SparseRows.from_arrow(vectors), widths_of(vectors)
+    rows, widths = sparse_rows_of(vectors), widths_of(vectors)
     if widths.sum(dtype=np.int64) >= 2**31:
         raise DataError(
             f"The vectors of scores have up to {widths.max():,} entries, so they are not the "

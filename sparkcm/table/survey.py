@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from sparkcm.core.arrays import Floats, Ints, tally
 from sparkcm.core.errors import DataError, listing
-from sparkcm.core.invalid import (
+from sparkcm.core.inputs.invalid_rows import (
     AMOUNT_FAULT,
     LABEL_FAULT,
     WEIGHT_FAULT,
@@ -30,7 +30,6 @@ from sparkcm.table.columns import (
     GROUP,
     ID,
     LABEL,
-    OURS,
     SCORES,
     TIME,
     WEIGHT,
@@ -118,8 +117,7 @@ class Survey:
         faults = {
             (LABEL_FAULT, origins.label): status == NO_LABEL,
             (origins.fault, origins.values): status == BAD_VALUES,
-            (AMOUNT_FAULT, where(*(x for x in origins.amounts if not x.startswith(OURS)))): status
-            == BAD_AMOUNT,
+            (AMOUNT_FAULT, where(*origins.amounts)): status == BAD_AMOUNT,
             (WEIGHT_FAULT, origins.weight): status == BAD_WEIGHT,
         }
         if classes is not None:

@@ -1,13 +1,13 @@
 """Columns of vectors, in the form in which Spark stores an ML vector. A row is dense or sparse."""
 
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkcm.core.arrays import Flags, Floats, Ints, tally
+from sparkcm.core.inputs.sparse_rows import SparseRows, are_shared_ones, ones
 from sparkcm.table import cells
 
 SPARSE, DENSE = 0, 1  # in the field `type`
@@ -20,17 +20,6 @@ VECTOR = pa.struct(
         "values": pa.list_(pa.float64()),
     }
 )
-
-_SHARED_ONES = 1 << 22
-
-
-def ones(count: int) -> Floats:
-    """Values for binary features. All batches share them, so they take no memory or time."""
-    return _shared_ones()[:count] if count <= _SHARED_ONES else np.ones(count)
-
-
-def are_shared_ones(values: Floats) -> bool:
-    return bool(_shared_ones.cache_info().currsize) and np.may_share_memory(values, _shared_ones())
 
 
 def is_ml_vector(kind: pa.DataType) -> bool:
@@ -143,13 +132,6 @@ def _lists_at(column: pa.ListArray, positions: Ints) -> pa.ListArray:
     return lists(offsets, np.frombuffer(data, numbers.dtype, offsets[-1]))
 
 
-@cache
-def _shared_ones() -> Floats:
-    values = np.ones(_SHARED_ONES)
-    values.flags.writeable = False
-    return values
-
-
 def _dense(values: pa.ListArray, null: pa.BooleanArray | None) -> pa.StructArray:
     rows = len(values)
     sizes, indices = (pa.nulls(rows, VECTOR.field(name).type) for name in ("size", "indices"))
@@ -165,3 +147,30 @@ def with_values(vectors: pa.StructArray, change: Callable[[Floats], np.ndarray])
     return pa.StructArray.from_arrays(
         [*others, values], fields=list(vectors.type), mask=vectors.is_null()
     )
+
+
+def sparse_rows_of(vectors: pa.StructArray) -> SparseRows:
+    """The non-zero entries of sparse or dense vectors; a null vector has none."""
+    _, _, index_lists, value_lists = vectors.flatten()
+    offsets, indices = offsets_of(value_lists), index_lists.flatten().to_numpy()
+    values = cells.doubles(value_lists.flatten())
+    if len(indices) < len(values):
+        # A dense vector stores no indices: they are its positions.
+        lengths = np.diff(offsets)
+        positions = (np.arange(len(values)) - np.repeat(offsets[:-1], lengths)).astype(np.int32)
+        positions[np.repeat(is_sparse(vectors), lengths)] = indices
+        indices = positions
+    rows = SparseRows(offsets, indices, values)
+    return rows if are_shared_ones(values) else rows.where(values != 0)
+
+
+def sparse_vectors(rows: SparseRows, size: int, null: Flags | None = None) -> pa.StructArray:
+    """Sparse vectors of this size."""
+    parts = [
+        pa.array(np.full(len(rows), SPARSE, np.int8)),
+        pa.array(np.full(len(rows), size, np.int32)),
+        lists(rows.offsets, rows.indices),
+        lists(rows.offsets, rows.values),
+    ]
+    mask = None if null is None else pa.array(null)
+    return pa.StructArray.from_arrays(parts, fields=list(VECTOR), mask=mask)

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from sparkcm.core.arrays import Flags, Ints, uniform
 from sparkcm.table import cells
 from sparkcm.table.columns import columns_of
-from sparkcm.table.hashing import hashed_texts
 from sparkcm.table.kernels import Summary, added
+from sparkcm.table.text_hashing import hashed_texts
 
 _MOST_TEXTS, _MOST_TEXTS_IN_ALL = 200_000, 4_000_000
 _BUCKETS = 2**18

@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.core.constraints.reference import two_groups
+from tests.core.search.constrained.reference import two_groups
 
 
 @pytest.fixture(scope="module")

@@ -29,7 +29,7 @@ def contents(path):
 @pytest.mark.parametrize(
     ("point", "metric"),
     [
-        ("after 1 sparkcm.pipeline.select.ModelSelection run", "gmean"),
+        ("after 1 sparkcm.pipeline.one_label.select.ModelSelection run", "gmean"),
         ("before 1 sparkcm.files.model_folder write_manifest", "gmean"),
         ("before 1 sparkcm.files.model_folder point_at", "gmean"),
         ("after 1 sparkcm.files.model_folder point_at", "accuracy"),

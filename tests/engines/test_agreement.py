@@ -9,7 +9,8 @@ import pytest
 from sparkcm.engines.local.engine import LocalEngine
 from sparkcm.engines.reading import read_table
 from sparkcm.engines.spark.engine import SparkEngine
-from sparkcm.pipeline.spec import Job, Spec
+from sparkcm.options.spec import Spec
+from sparkcm.pipeline.steps.job import Job
 from sparkcm.pipeline.train import train
 from tests.test_saved import SAVED
 

@@ -4,7 +4,7 @@ import pytest
 from pyarrow import parquet
 
 from sparkcm import SparkcmError
-from sparkcm.core import machine
+from sparkcm.core.runtime import machine
 from sparkcm.engines import choice
 from sparkcm.engines.choice import choose_engine
 

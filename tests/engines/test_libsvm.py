@@ -46,7 +46,7 @@ def test_a_folder_of_many_files_loses_no_row(engine, tmp_path):
     assert sorted(label for label, _ in read(engine, tmp_path)) == list(range(40))
 
 
-@pytest.mark.parametrize("reader", ["sources._SMALL_BYTES", "stretches._FEWEST_BYTES"])
+@pytest.mark.parametrize("reader", ["sources._SMALL_BYTES", "byte_ranges._FEWEST_BYTES"])
 def test_a_file_in_many_splits_reads_as_in_scikit_learn(spark, engine, data, monkeypatch, reader):
     path = str(data / "formats" / "sample_libsvm_data.txt")
     monkeypatch.setattr(f"sparkcm.engines.spark.{reader}", 10_000)

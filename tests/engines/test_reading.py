@@ -171,7 +171,7 @@ def test_an_error_of_ours_in_a_python_worker_comes_back_as_itself(spark):
     assert explain_failure(ValueError("a bug")) is None
 
 
-@pytest.mark.parametrize("reader", ["sources._SMALL_BYTES", "stretches._FEWEST_BYTES"])
+@pytest.mark.parametrize("reader", ["sources._SMALL_BYTES", "byte_ranges._FEWEST_BYTES"])
 def test_a_large_file_is_split_between_tasks_and_chunks_and_loses_no_row(
     read, spark, monkeypatch, reader
 ):

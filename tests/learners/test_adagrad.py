@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from sparkcm.core.inputs.sparse_rows import SparseRows
 from sparkcm.learners.adagrad import Coefficients, Learning
-from sparkcm.table.sparse_rows import SparseRows
 
 BLANK = Coefficients.blank(1, None, slots=2**12)
 

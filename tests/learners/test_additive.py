@@ -11,10 +11,9 @@ from sparkcm.learners.additive import Basis
 from sparkcm.learners.examples import Examples
 from sparkcm.learners.knots import _quantiles
 from sparkcm.learners.logistic_solver import LogisticFit
+from sparkcm.options.spec import Spec
 from sparkcm.pipeline.fit import fit_typed
-from sparkcm.pipeline.spec import Spec
-from sparkcm.table.sparse_rows import SparseRows
-from sparkcm.table.vectors import dense_vectors
+from sparkcm.table.vectors import dense_vectors, sparse_rows_of, sparse_vectors
 from tests.frames import from_arrow, table_of
 from tests.ml.test_classifier import probabilities
 
@@ -57,7 +56,7 @@ def test_the_default_is_additive_where_effects_bend_and_comes_near_the_truth(cli
         (1_000, 0, None, "linear"),
         (15_000, 0, None, "linear"),
         (15_000, 1, None, "additive"),
-        (1_000, 3, "logistic", "logistic"),
+        (1_000, 3, "logistic", "additive"),
         (1_000, 3, "linear", "linear"),
         (1_000, 0, "additive", "additive"),
         (25, 3, "additive", "additive"),
@@ -66,7 +65,7 @@ def test_the_default_is_additive_where_effects_bend_and_comes_near_the_truth(cli
 def test_the_report_names_the_learner_that_was_taken(rows, bend, learner, name):
     model = sparkcm.train(loans(rows, bend=bend)[0], "f1", learner=learner, test_fraction=0)
     assert learner_of(model)["name"] == name
-    assert learner_of(model)["summary"].startswith(name.replace("logistic", "linear"))
+    assert learner_of(model)["summary"].startswith(name)
 
 
 @pytest.mark.quick_cases(1)
@@ -120,7 +119,7 @@ def test_numbers_beside_many_categories_get_ramps_and_stay_sparse():
 def test_ramps_are_not_tried_on_hundreds_of_numeric_features(monkeypatch, density):
     random = np.random.default_rng(0)
     features = random.normal(size=(300, 400)) * (random.random((300, 400)) < density)
-    vectors = SparseRows.from_arrow(dense_vectors(features)).to_arrow(400)
+    vectors = sparse_vectors(sparse_rows_of(dense_vectors(features)), 400)
     monkeypatch.delattr("sparkcm.learners.additive.Basis.of")
     rows = pa.table({"features": vectors, "label": features.sum(axis=1) > 0})
     assert learner_of(sparkcm.train(rows, "f1"))["name"] == "linear"

@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 import sparkcm
-from sparkcm.learners.saved_scorers import restored
+from sparkcm.pipeline.saved_scorers import restored_scorer
 from sparkcm.pipeline.saving import load
 from sparkcm.table.vectors import dense_vectors
 from tests.test_saved import SAVED
@@ -61,4 +61,4 @@ def test_the_checksum_covers_each_part():
     state = json.loads((stage / "metadata" / "part-00000").read_text())["sparkcm"]["scorer"]
     state["parts"][0]["intercepts"][0] += 1
     with pytest.raises(sparkcm.SparkcmError, match="checksum"):
-        restored(state, {"scorer": (stage / "scorer" / "part-00000.parquet").read_bytes()})
+        restored_scorer(state, {"scorer": (stage / "scorer" / "part-00000.parquet").read_bytes()})

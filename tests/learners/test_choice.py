@@ -52,13 +52,13 @@ def test_trees_take_wide_sparse_rows(spark, learner, holdout):
 
 
 def test_a_missing_extra_gets_the_install_command(spark, monkeypatch):
-    monkeypatch.setattr("sparkcm.core.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("sparkcm.core.runtime.extras.find_spec", lambda name: None)
     with pytest.raises(SparkcmError, match=r"pip install 'sparkcm\[xgboost\]'"):
         TunedClassifier(metric="f1", learner="xgboost").fit(frame_of(spark, X, RINGS))
 
 
 def test_weighted_refit_decides_by_the_sign_of_a_weighted_fit(spark, monkeypatch):
-    monkeypatch.setattr("sparkcm.pipeline.select._REFITS", 3)
+    monkeypatch.setattr("sparkcm.pipeline.one_label.select._REFITS", 3)
     labels = (X[:, 0] + X[:, 1] ** 2 + RANDOM.normal(0, 0.4, 1_200) > 1.1) * 1
     rows = frame_of(spark, X, labels)
     model = TunedClassifier(metric="hmean", solver="weighted_refit", regParam=0.001).fit(rows)
@@ -83,6 +83,8 @@ def test_auto_keeps_the_default_against_doubted_trees_that_are_not_a_standard_er
     spark, monkeypatch
 ):
     rows, estimator = frame_of(spark, X, RINGS), TunedClassifier(metric="gmean", learner="auto")
-    monkeypatch.setattr("sparkcm.pipeline.select.best_share", lambda *_: 0)
-    monkeypatch.setattr("sparkcm.pipeline.select.Candidate.standard_error", lambda *_: 1.0)
+    monkeypatch.setattr("sparkcm.pipeline.one_label.select.best_share", lambda *_: 0)
+    monkeypatch.setattr(
+        "sparkcm.pipeline.one_label.select.Candidate.standard_error", lambda *_: 1.0
+    )
     assert estimator.fit(rows).report.to_dict()["learner"]["name"] == "additive"

@@ -190,7 +190,7 @@ def test_a_users_classifier_takes_wide_sparse_rows_and_nulls(spark):
 
 
 def test_slow_sparse_fits_hold_out_once_and_refit(spark, monkeypatch):
-    monkeypatch.setattr("sparkcm.pipeline.schedule._SLOW_SPARSE_WORK", 0)
+    monkeypatch.setattr("sparkcm.pipeline.steps.schedule._SLOW_SPARSE_WORK", 0)
     rows = sparse_frame(spark, [{i % 2: 1, 9 + i: 1} for i in range(400)], np.arange(400) % 2)
     report = TunedClassifier(metric="f1").fit(rows).report.to_dict()
     assert (report["tuning"]["rows"], report["learner"]["features_seen"]) == (100, 402)

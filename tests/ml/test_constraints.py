@@ -4,7 +4,7 @@ import pytest
 
 import sparkcm
 from sparkcm import DecisionModel, DecisionTuner, SparkcmError, TunedClassifier
-from tests.core.constraints.reference import figures, meets, two_groups
+from tests.core.search.constrained.reference import figures, meets, two_groups
 from tests.frames import predictions, scored
 from tests.problems import calibrated, counts_by_group
 

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 import sparkcm
 from sparkcm import DecisionTuner, TunedClassifier
-from tests.core.constraints.reference import two_groups
+from tests.core.search.constrained.reference import two_groups
 from tests.stores import object_store
 
 COLOURS = {"red": "ok", "green": "late", "blue": "fraud"}
@@ -123,8 +123,8 @@ def test_with_a_half_life_a_stream_follows_a_change(spark, tmp_path):
 def test_the_online_learner_is_not_ruined_by_rows_sorted_by_class(
     spark, monkeypatch, ordered_entries
 ):
-    monkeypatch.setattr("sparkcm.pipeline.examples._SORTED_ENTRIES", ordered_entries)
-    monkeypatch.setattr("sparkcm.pipeline.split.STRATIFIED_ROWS", 0)
+    monkeypatch.setattr("sparkcm.pipeline.one_label.examples._SORTED_ENTRIES", ordered_entries)
+    monkeypatch.setattr("sparkcm.pipeline.steps.split.STRATIFIED_ROWS", 0)
     monkeypatch.setattr("sparkcm.learners.online._FEWEST_ROWS_A_TASK", 1_000)
     rows = spark.range(0, 30_000, 1, 2).selectExpr("int(id / 10000) AS label")
     rows = rows.selectExpr("label", "array(1000 + 2 * label + randn(0), randn(1)) AS features")

@@ -13,7 +13,7 @@ from pyspark.ml.linalg import SparseVector
 from sparkcm.core.errors import DataError
 from sparkcm.engines.local.engine import LocalEngine
 from sparkcm.engines.reading import read_table
-from sparkcm.pipeline.inputs import fit_encoder
+from sparkcm.pipeline.steps.inputs import fit_encoder
 from sparkcm.table.dates import read_dates
 from sparkcm.table.encoder import Encoder, Feature
 from sparkcm.table.labels import LabelType
@@ -109,7 +109,7 @@ def test_unseen_categories_are_zeros_and_unreadable_numbers_are_filled_and_repor
     rows = pa.table({"x": ["inf", "oops", "7"], "c": [None, "z", " b"]})
     assert matrix(encoder, table_of(engine, rows)).tolist() == [[2.5, 0, 0], [2.5, 0, 0], [7, 0, 1]]
     (notice,) = doubts(encoder, table_of(engine, rows[1:]))
-    assert ("1 other cell." in notice.message, notice.example) == (True, "oops")
+    assert ("1 other cell." in notice.message, notice.example) == (True, "One such cell is 'oops'.")
     with pytest.raises(DataError, match="'x' held numbers in training"):
         doubts(encoder, table_of(engine, rows))
 
@@ -183,7 +183,7 @@ def test_a_model_from_before_folder_4_reports_another_spelling_however_rare(engi
     rows = table_of(engine, {"town": ["Paris"] * 50 + [spelling, "Bern", "", None]})
     (notice,) = doubts(encoder, rows)
     assert "1 cell with a known category in another spelling" in notice.message
-    assert notice.example == spelling
+    assert notice.example == f"One such cell is {spelling!r}."
 
 
 def test_rows_without_any_feature_are_reported(engine):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from sparkcm.core.errors import DataError
-from sparkcm.pipeline.inputs import checked, fit_labels
+from sparkcm.pipeline.steps.inputs import checked, fit_labels
 from sparkcm.table import cells
 from sparkcm.table.labels import LabelType
 from sparkcm.table.schema import InputSchema

@@ -44,7 +44,7 @@ def test_the_page_needs_no_other_file_and_users_text_stays_text(report):
 
 
 def test_without_matplotlib_the_tables_stay_and_a_notebook_shows_the_same(report, monkeypatch):
-    monkeypatch.setattr("sparkcm.core.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("sparkcm.core.runtime.extras.find_spec", lambda name: None)
     page = report.to_html()
     assert "sparkcm[plot]" in page
     assert "Each group on the tuning rows" in page

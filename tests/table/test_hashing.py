@@ -7,9 +7,10 @@ from pyspark.ml.feature import VectorAssembler
 from pyspark.ml.linalg import Vectors
 
 import sparkcm
+from sparkcm.core.runtime import hashing
 from sparkcm.engines.spark.compat import SPARK
 from sparkcm.pipeline import saving
-from sparkcm.table import cells, draws, hashing
+from sparkcm.table import cells, draws
 from sparkcm.table.encoder import Encoder, Feature
 from sparkcm.table.vectors import dense_vectors
 from tests.frames import from_arrow

@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from sparkcm.core.actions import outcome_of, padded
 from sparkcm.core.arrays import Floats
+from sparkcm.core.inputs.actions import outcome_of, padded
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

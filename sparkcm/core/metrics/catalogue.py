@@ -8,10 +8,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from sparkcm.core.actions import MONEY, REVIEWED, Actions, cost_table
-from sparkcm.core.amounts import Costs, amounts_in, columns_in
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import OptionError, listing, suggestion
+from sparkcm.core.inputs.actions import MONEY, REVIEWED, Actions, cost_table
+from sparkcm.core.inputs.amounts import Costs, amounts_in, columns_in
 from sparkcm.core.labels import Classes, meaning
 from sparkcm.core.metrics import fairness, ratios, recalls
 from sparkcm.core.metrics.base import Metric
@@ -185,7 +185,7 @@ class MetricChoice:
 
 def choose_metric(metric: str | Metric | None, costs: Costs | None = None) -> MetricChoice:
     if isinstance(metric, Metric):
-        _check_costs(costs, metric.name, wanted=False)
+        check_costs(costs, metric.name, wanted=False)
         return MetricChoice(
             metric.name, metric.greater_is_better, lambda classes, actions=None: metric
         )
@@ -198,7 +198,7 @@ def choose_metric(metric: str | Metric | None, costs: Costs | None = None) -> Me
     name, arguments = parse_call(text)
     entry = _entry(name)
     _check_arguments(name, entry, arguments)
-    _check_costs(costs, name, wanted=takes_costs(text))
+    check_costs(costs, name, wanted=takes_costs(text))
 
     def bind(classes: Classes, actions: Actions | None = None) -> Metric:
         make = entry.build(_Request(text, arguments, classes, costs, actions))
@@ -262,7 +262,8 @@ def _check_arguments(name: str, entry: _Entry, arguments: Mapping[str, str]) -> 
         raise OptionError(f"automatic must be true or false, not '{arguments['automatic']}'.")
 
 
-def _check_costs(costs: Costs | None, name: str, wanted: bool) -> None:
+def check_costs(costs: Costs | None, name: str, wanted: bool) -> None:
+    """Refuse costs that are malformed, or that the metric lacks or has no use for."""
     form = "{true label: {predicted label: amount}}"
     if costs is None:
         if wanted:

@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from sparkcm.core.actions import outcome_of
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import OptionError
+from sparkcm.core.inputs.actions import outcome_of
 from sparkcm.core.metrics.base import Metric
 
 

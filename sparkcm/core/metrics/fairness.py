@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkcm.core.actions import outcome_of
 from sparkcm.core.arrays import Floats, Ints, divide
 from sparkcm.core.errors import OptionError
+from sparkcm.core.inputs.actions import outcome_of
 from sparkcm.core.labels import Classes
 
 NAMES = ("demographic_parity", "equal_opportunity", "equalized_odds", "disparate_impact")

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkcm.core.actions import MONEY, outcome_of
 from sparkcm.core.arrays import Flags, Floats, divide
+from sparkcm.core.inputs.actions import MONEY, outcome_of
 from sparkcm.core.metrics.base import Metric, inner
 
 Fraction = tuple[Floats, Floats]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparkcm.core.actions import outcome_of
 from sparkcm.core.arrays import Flags, Floats, divide
+from sparkcm.core.inputs.actions import outcome_of
 from sparkcm.core.metrics.base import Metric, has_two_classes, hits
 
 

@@ -6,11 +6,13 @@ from typing import Any
 
 from sparkcm._version import __version__
 from sparkcm.core.notices import Notice
-from sparkcm.core.reports.data import SCHEMA_VERSION, Findings, Part, ReportData
+from sparkcm.core.reports.data import SCHEMA_VERSION, Part, ReportData
 from sparkcm.core.reports.evaluation import Evaluation
 from sparkcm.core.reports.part import part_of, thresholds
+from sparkcm.core.reports.set_evaluation import SetEvaluation
 from sparkcm.core.rules import saved_form
 from sparkcm.core.rules.policy import Policy
+from sparkcm.core.search.findings import Findings
 
 _NO_SEARCH = Findings(mixture_value=None, unconstrained_value=None, trade_off=None, progress=None)
 
@@ -22,8 +24,8 @@ class Account:
     policy: Policy
     engine: str
     params: dict[str, Any]
-    tuning: Evaluation | None = None
-    test: Evaluation | None = None
+    tuning: Evaluation | SetEvaluation | None = None
+    test: Evaluation | SetEvaluation | None = None
     solver: str | None = None
     findings: Findings | None = None
     features: list[str] | None = None
@@ -41,19 +43,16 @@ class Account:
     reference: dict[str, Any] | None = None
 
     def report(self) -> ReportData:
+        """Work out every figure, and return the content of `report.json`."""
         main = self.test or self.tuning
         assert main is not None
-        tuning, test = (part_of(each) if each else None for each in (self.tuning, self.test))
-        report = self.report_of(main.metric.name, main.metric.greater_is_better, tuning, test)
-        report["thresholds"] = thresholds(main)
-        if main.comparison:
-            report["comparison"] = main.comparison.figures(self.policy.classes)
-        return report
-
-    def report_of(
-        self, metric: str, greater_is_better: bool, tuning: Part | None, test: Part | None
-    ) -> ReportData:
-        """The report around figures that are already worked out."""
+        tuning, test = map(_part, (self.tuning, self.test))
+        metric, greater_is_better = main.metric.name, main.metric.greater_is_better
+        if isinstance(main, SetEvaluation):
+            stops, comparison = None, main.comparison
+        else:
+            stops = thresholds(main)
+            comparison = main.comparison.figures(self.policy.classes) if main.comparison else None
         classes, findings = self.policy.classes, self.findings or _NO_SEARCH
         return {
             "schema_version": SCHEMA_VERSION,
@@ -75,8 +74,8 @@ class Account:
             "warnings": [each.saved for each in dict.fromkeys(self.notices)],
             "tuning": tuning,
             "test": test,
-            "comparison": None,
-            "thresholds": None,
+            "comparison": comparison,
+            "thresholds": stops,
             "importance": self.importance,
             "effects": self.effects,
             "reference": self.reference,
@@ -101,6 +100,12 @@ class Account:
             source = self.test_source or self.source
             uses.append(("test", source, test["rows"]))
         return [{"use": use, "source": source, "rows": rows} for use, source, rows in uses]
+
+
+def _part(found: Evaluation | SetEvaluation | None) -> Part | None:
+    if found is None:
+        return None
+    return found.part() if isinstance(found, SetEvaluation) else part_of(found)
 
 
 def now() -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from sparkcm.core.arrays import Floats
 from sparkcm.core.reports.counts import Counts, volumes_of
 from sparkcm.core.reports.outcomes import Layout
-from sparkcm.core.reports.resampling import Units
+from sparkcm.core.scores.resampling import Units
 
 _MOST_BUCKETS, _FEWEST_BUCKETS, _CELLS_IN_ALL = 512, 16, 2**20
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparkcm.core.actions import Actions, outcome_of, padded
 from sparkcm.core.arrays import Flags, Floats, divide
+from sparkcm.core.inputs.actions import Actions, outcome_of, padded
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.expression import parse_call
 from sparkcm.core.metrics.fairness import Disparity

@@ -4,6 +4,7 @@ from typing import Any, Literal, TypedDict
 
 from sparkcm.core.labels import Label
 from sparkcm.core.notices import WarningEntry
+from sparkcm.core.search.findings import Findings
 
 SCHEMA_VERSION = 1
 
@@ -51,15 +52,6 @@ class Part(TypedDict):
     capacity: list[dict[str, float]] | None
     decision_curve: list[dict[str, float | None]] | None
     periods: list[dict[str, Any]] | None
-
-
-class Findings(TypedDict):
-    """What only the search for the rule knows."""
-
-    mixture_value: float | None
-    unconstrained_value: float | None
-    trade_off: list[dict[str, Any]] | None
-    progress: list[dict[str, float]] | None
 
 
 class Diagnostics(TypedDict):

@@ -8,12 +8,12 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from sparkcm.core.actions import Actions
 from sparkcm.core.arrays import Floats, Ints, divide, tally
+from sparkcm.core.inputs.actions import Actions
 from sparkcm.core.reports import tails
 from sparkcm.core.reports.counts import Counts
 from sparkcm.core.reports.outcomes import Layout, Outcomes
-from sparkcm.core.reports.resampling import Units
+from sparkcm.core.scores.resampling import Units
 
 PENDING, LABELLED = 0, 1
 

@@ -7,25 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from sparkcm.core.actions import REVIEWED, Actions, Review
 from sparkcm.core.arrays import Floats
-from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.errors import DataError
-from sparkcm.core.goal import Goal
+from sparkcm.core.inputs.actions import REVIEWED, Actions, Review
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.notices import Notice
+from sparkcm.core.problem.constraint import Constraint
+from sparkcm.core.problem.goal import Goal
 from sparkcm.core.reports import sums
 from sparkcm.core.reports.buckets import bucket_count, bucket_units
 from sparkcm.core.reports.comparison import Comparison
 from sparkcm.core.reports.counts import Counts, figure_of, needs_labels
 from sparkcm.core.reports.figure import Figure
 from sparkcm.core.reports.group_figures import GroupFigures
-from sparkcm.core.reports.optimism import Optimism
 from sparkcm.core.reports.outcomes import Layout, Outcomes, prior_kinds
 from sparkcm.core.reports.ranking import auc_of_classes
-from sparkcm.core.reports.resampling import Units
 from sparkcm.core.reports.tails import tails_of
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.scores import calibration
@@ -33,9 +31,11 @@ from sparkcm.core.scores.by_gain import GainGrid
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.curve import Bins
 from sparkcm.core.scores.ids import do_repeat
+from sparkcm.core.scores.resampling import Units
 from sparkcm.core.scores.reweighted import under_priors
 from sparkcm.core.scores.source import Scores
-from sparkcm.core.tuning import Tuned
+from sparkcm.core.search.optimism import Optimism
+from sparkcm.core.search.tuning import Tuned
 
 _GAIN_BINS = 2_048
 _NUMBERED_ROWS = 200_000  # up to so many, rows are resampled alike however they are partitioned
@@ -103,21 +103,15 @@ class Evaluation:
         scores: Scores,
         policy: Policy,
         goal: Goal,
-        is_given: bool = False,
         rival: Rival | None = None,
     ) -> "Evaluation":
-        """One pass counts the rule and its baseline side by side.
-
-        After the scores' amounts come the rule's own actions, if they are given; and then those of
-        any `rival`.
-        """
+        """Count the rule and its baseline side by side. The blocks hold any `rival`'s actions."""
         if not scores.class_counts.rows.any():
             raise DataError("No valid row has a weight above 0, so there is nothing to count.")
         scores, classes = under_priors(scores, goal.priors), scores.classes
         theirs = goal.reviewed_by(rival.review) if rival else goal
         columns = amount_columns(policy, goal, rival)
         layout = Layout(goal.actions(classes, columns), theirs.actions(classes, columns))
-        given, other = len(columns) if is_given else None, len(columns) + is_given
         nothing = np.zeros((1, len(classes), len(layout.actions)))
         bare = Evaluation(
             classes,
@@ -135,7 +129,7 @@ class Evaluation:
         )
         parts: dict[str, sums.Sum] = {"compare": sums.compare, "by_score": sums.by_score}
         parts |= {"changes": sums.changes} if rival else {}
-        judged = sums.Judged(policy, layout, given, other if rival else None)
+        judged = sums.Judged(policy, layout)
         return bare._completed(scores, judged, parts, rival)
 
     def with_all_rows(
@@ -143,7 +137,6 @@ class Evaluation:
         scores: Scores,
         policy: Policy,
         goal: Goal,
-        is_given: bool = False,
         rival: Rival | None = None,
     ) -> "Evaluation":
         """With these `scores` for the figures that need no label. Their own labels mean nothing.
@@ -152,7 +145,11 @@ class Evaluation:
         """
         if goal.priors or scores.class_counts.valid_rows == self.class_counts.valid_rows:
             return self
-        return replace(self, all_rows=Evaluation.of_rule(scores, policy, goal, is_given, rival))
+        return replace(self, all_rows=Evaluation.of_rule(scores, policy, goal, rival))
+
+    def without_baseline(self) -> "Evaluation":
+        """Return the same figures, with none of a baseline."""
+        return replace(self, baseline=None)
 
     @property
     def actions(self) -> Actions:

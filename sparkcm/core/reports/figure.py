@@ -13,7 +13,7 @@ from typing import Generic
 import numpy as np
 
 from sparkcm.core.arrays import Floats, divide
-from sparkcm.core.reports.resampling import DRAWS, C, Units, resample
+from sparkcm.core.scores.resampling import DRAWS, C, Units, resample
 
 RISK = 0.025  # that the truth lies beyond one end of a 95% interval
 

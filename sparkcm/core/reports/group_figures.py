@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkcm.core.actions import Actions, outcome_of
 from sparkcm.core.arrays import Floats, divide
-from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.errors import counted, listing
+from sparkcm.core.inputs.actions import Actions, outcome_of
 from sparkcm.core.labels import Label, spelt
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.notices import Notice
+from sparkcm.core.problem.constraint import Constraint
 from sparkcm.core.reports.outcomes import Outcomes
 
 _SMALL = 30

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkcm.core.actions import MONEY, Actions, outcome_of
 from sparkcm.core.arrays import Floats, divide
+from sparkcm.core.inputs.actions import MONEY, Actions, outcome_of
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.reports.counts import Counts

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sparkcm.core.actions import Actions
 from sparkcm.core.arrays import Floats, Ints, divide, tally
+from sparkcm.core.inputs.actions import Actions
 from sparkcm.core.reports.counts import Counts, volumes_of
-from sparkcm.core.reports.resampling import Units
+from sparkcm.core.scores.resampling import Units
 
 # A figure that averages over more classes than this gets no more prior rows than they would, since
 # with many small classes the prior would drag the mean.

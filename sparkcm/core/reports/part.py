@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from sparkcm.core.actions import REVIEWED, outcome_of
 from sparkcm.core.arrays import Floats, divide
-from sparkcm.core.constraints.constraint import Constraint
+from sparkcm.core.inputs.actions import REVIEWED, outcome_of
 from sparkcm.core.metrics.base import Metric, hits
 from sparkcm.core.metrics.expression import parse_call
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.metrics.ratios import RatioMetric
+from sparkcm.core.problem.constraint import Constraint
 from sparkcm.core.reports.counts import Counts, gain_of
 from sparkcm.core.reports.data import Part, Verdict
 from sparkcm.core.reports.evaluation import Evaluation

@@ -10,34 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from sparkcm.core.actions import Actions
 from sparkcm.core.arrays import Floats, Ints, divide
-from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.errors import listing
+from sparkcm.core.inputs.actions import Actions
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.notices import Notice
+from sparkcm.core.problem.constraint import Constraint
 from sparkcm.core.reports.counts import Counts, actions_behind, figure_of, needs_labels
 from sparkcm.core.reports.estimates import LABELLED, Sums
 from sparkcm.core.reports.figure import Measured, measure
 from sparkcm.core.reports.moved_priors import moved_priors
-from sparkcm.core.reports.resampling import Units
-from sparkcm.core.reports.verdicts import judge, judge_together
+from sparkcm.core.reports.period_verdicts import Known, period_verdicts
+from sparkcm.core.scores.resampling import Units
 
 _ERRORS = 4  # a gap of so many standard errors is taken as real
 _UNEVEN_FACTOR, _VANISHED = 1.25, 0.05
 _DRAWS = 1_000
-
-
-@dataclass(frozen=True, eq=False)
-class _Known:
-    """What a period knows of one figure."""
-
-    estimate: Measured
-    value: Measured
-    source: str  # of the value: decisions or labels
-    labelled_share: float  # of the rows that the figure is about
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,22 +45,20 @@ class PeriodJudge:
         """`sums` has a set for each group that the constraints tell apart, or just one."""
         (own,) = self._known(sums, [self.metric], of_these_rows=True)
         rates, count = (sums.weights.sum(axis=0) / sums.weights.sum()).tolist(), len(self.classes)
+        known = self._known(sums, [each.metric for each in self.constraints], of_these_rows=False)
+        labelled = int(sums.rows[..., LABELLED].sum())
         figures = {
             "rows": int(sums.rows.sum()),
             "predicted_rate": {self.classes.name(at): rates[at] for at in range(count)},
             "review_rate": rates[count] if self.actions.reviews else None,
-            "estimate": own.estimate.value,
-            "estimate_interval": own.estimate.interval(),
-            "labelled_rows": int(sums.rows[..., LABELLED].sum()),
-            "value": own.value.value,
-            "interval": own.value.interval(),
-            "constraints": list(self._verdicts(sums)),
+            **own.figures(labelled),
+            "constraints": list(period_verdicts(self.constraints, known, labelled > 0)),
         }
-        return figures, [*self._moved_priors(sums), *self._uneven_labels(sums), *_estimate_off(own)]
+        return figures, [*self._moved_priors(sums), *self._uneven_labels(sums), *own.notices()]
 
     def _known(
         self, sums: Sums, metrics: Sequence[Metric | Disparity], of_these_rows: bool
-    ) -> list[_Known]:
+    ) -> list[Known]:
         """The estimates are for the labels of these very rows, or else for rows like them."""
         actions, rows, evidence = self.actions, sums.rows.sum(axis=0), self.reference.sum(axis=0)
         behind = {each: np.flatnonzero(actions_behind(each, actions)) for each in metrics}
@@ -92,43 +80,11 @@ class PeriodJudge:
             pending = sums.of_estimate(actions, evidence, of_these_rows, only_pending=True)
             estimates |= measured(sums.of_labels(actions).joined(pending), uneven)
         return [
-            _Known(estimates[each], values[each], "decisions", 1.0)
+            Known(estimates[each], values[each], "decisions", 1.0)
             if each in free
-            else _Known(
-                estimates[each], values.get(each, Measured()), "labels", float(shares[each])
-            )
+            else Known(estimates[each], values.get(each, Measured()), "labels", float(shares[each]))
             for each in metrics
         ]
-
-    def _verdicts(self, sums: Sums) -> Iterator[dict[str, Any]]:
-        """Labels judge where they are all in, or clear already. Otherwise the estimate does."""
-        known = self._known(sums, [each.metric for each in self.constraints], of_these_rows=False)
-        are_measured = [
-            each.labelled_share == 1
-            or judge(constraint, each.value)["verdict"] in ("met", "missed")
-            for constraint, each in zip(self.constraints, known, strict=True)
-        ]
-        used = [
-            x.value if flag else x.estimate for x, flag in zip(known, are_measured, strict=True)
-        ]
-        verdicts, has_labels = (
-            judge_together(self.constraints, used),
-            sums.rows[..., LABELLED].any(),
-        )
-        for each, is_measured, verdict in zip(known, are_measured, verdicts, strict=True):
-            entry = dict(verdict) | {
-                "estimate": each.estimate.value,
-                "estimate_interval": each.estimate.interval()
-                if is_measured
-                else verdict["interval"],
-                "value": each.value.value,
-                "interval": verdict["interval"] if is_measured else each.value.interval(),
-                "clearly_missed": verdict["verdict"] == "missed",
-                "judged_by": each.source if is_measured else "estimate",
-            }
-            # Where other decisions get labels and these get none, nothing can check the estimate.
-            is_unchecked = has_labels and each.labelled_share == 0
-            yield entry | {"met": None, "verdict": "unknown"} if is_unchecked else entry
 
     def _moved_priors(self, sums: Sums) -> Iterator[Notice]:
         if (moved := moved_priors(sums, self.reference, self.is_fitted, self.is_edited)) is None:
@@ -172,14 +128,3 @@ def _extremes(rows: Floats, chosen: Ints) -> tuple[int, int] | None:
     if not (is_off.any() and shares.max() > _UNEVEN_FACTOR * shares.min()):
         return None
     return int(chosen[shares.argmin()]), int(chosen[shares.argmax()])
-
-
-def _estimate_off(known: _Known) -> Iterator[Notice]:
-    estimated, seen = known.estimate.interval(), known.value.interval()
-    if estimated and seen and (estimated[1] < seen[0] or seen[1] < estimated[0]):
-        yield Notice(
-            "estimate_off",
-            f"The labels give {known.value.value:.4g}, far from the estimate of "
-            f"{known.estimate.value:.4g}. The scores no longer mean what they did, so tune again "
-            "on recent rows.",
-        )

@@ -6,8 +6,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from sparkcm.core.actions import Actions
 from sparkcm.core.arrays import Floats, Ints, tally
+from sparkcm.core.inputs.actions import Actions
 from sparkcm.core.reports import tails
 from sparkcm.core.reports.outcomes import Layout
 from sparkcm.core.rules.policy import Acts, Policy
@@ -24,9 +24,6 @@ class Judged:
 
     policy: Policy
     layout: Layout
-    # Decisions that are settled already come after the amounts, as further columns.
-    given: int | None = None  # the column of the rule's own actions
-    other: int | None = None  # that of a baseline, in place of the most probable class
 
     @property
     def actions(self) -> Actions:
@@ -35,7 +32,7 @@ class Judged:
     def sums(self, oracle: Oracle, parts: Mapping[str, "Sum"]) -> dict[str, Floats]:
         if not parts:
             return {}
-        example = Decided(self, Block.example(self.actions.classes, len(self.actions.columns) + 2))
+        example = Decided(self, Block.example(self.actions.classes, len(self.actions.columns)))
         shapes = [part(example).shape for part in parts.values()]
         flat = oracle.total(partial(_end_to_end, self, list(parts.values())), "evaluate the rule")
         pieces = np.split(flat, np.cumsum([np.prod(each) for each in shapes])[:-1])
@@ -54,15 +51,15 @@ class Decided:
     @cached_property
     def acts(self) -> Acts:
         block = self.block
-        if self.judged.given is not None and block.amounts is not None:
-            return [(1.0, block.amounts[:, self.judged.given].astype(np.intp))]
+        if block.given is not None:
+            return [(1.0, block.given.astype(np.intp))]
         return self.judged.policy.acts(block.scores, block.groups, block.amounts)
 
     @cached_property
     def usual(self) -> Ints:
-        scores, amounts = self.block.scores, self.block.amounts
-        if self.judged.other is not None and amounts is not None:
-            return amounts[:, self.judged.other].astype(np.intp)
+        if self.block.rival is not None:
+            return self.block.rival.astype(np.intp)
+        scores = self.block.scores
         return (
             (scores[:, 1] > scores[:, 0]).astype(np.intp)
             if scores.shape[1] == 2

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from sparkcm.core.arrays import Floats
-from sparkcm.core.constraints.constraint import Constraint
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.reports.trade_off import spread_cuts
+from sparkcm.core.problem.constraint import Constraint
 from sparkcm.core.scores.curve import Bins
-from sparkcm.core.solvers.threshold import position
+from sparkcm.core.search.trade_off import spread_cuts
+from sparkcm.core.search.unconstrained.threshold import position
 
 _STOPS = 40
 

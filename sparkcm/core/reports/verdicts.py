@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparkcm.core.constraints.constraint import Constraint
+from sparkcm.core.problem.constraint import Constraint
 from sparkcm.core.reports.data import Verdict
 from sparkcm.core.reports.figure import RISK, Measured
 

@@ -3,23 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from sparkcm.core.arrays import Floats, Ints
-from sparkcm.core.labels import Classes, Label
-from sparkcm.core.rules.atoms import (
-    Atom,
-    ClassWeights,
-    Cuts,
-    LossMatrix,
-    Mixture,
-    Threshold,
-    loss_of,
-    most_probable,
-    without_review,
-)
-from sparkcm.core.rules.pricing import Pricing, gains_of
+from sparkcm.core.arrays import Flags, Floats, Ints
+from sparkcm.core.inputs.sparse_rows import SparseRows, rows_of, stacked
+from sparkcm.core.labels import Classes, Label, Labels
+from sparkcm.core.rules.kinds.base import Atom, RuleContext, gains_of
+from sparkcm.core.rules.kinds.class_weights import most_probable
+from sparkcm.core.rules.kinds.label_thresholds import LabelThresholds
+from sparkcm.core.rules.kinds.set_atom import SetAtom
+from sparkcm.core.rules.kinds.threshold import Threshold
+from sparkcm.core.rules.mixture import Mixture
+from sparkcm.core.rules.pricing import Pricing
 
 Acts = list[tuple[Floats | float, Ints]]
 """For each atom of a mixture: the share of each row that it decides, and its action there."""
@@ -46,12 +43,35 @@ class Policy:
 
     @property
     def threshold(self) -> float | None:
-        atom, is_one = self.mixtures[0].atoms[0], not (self.randomized or self.groups)
-        return atom.value if isinstance(atom, Threshold) and is_one else None
+        """The one cut that makes up the whole rule, if there is such a thing."""
+        if self.randomized or self.groups:
+            return None
+        if isinstance(atom := self.first_atom, LabelThresholds):
+            return atom.shared
+        return atom.value if isinstance(atom, Threshold) else None
+
+    @property
+    def first_atom(self) -> Atom:
+        """One of the atoms. All of them read the same inputs."""
+        return self.mixtures[0].atoms[0]
+
+    @property
+    def has_sets(self) -> bool:
+        """Whether it gives each row a set of labels."""
+        return isinstance(self.classes, Labels)
+
+    @property
+    def context(self) -> RuleContext:
+        """What its atoms need to know of it, to be read or printed."""
+        if (pricing := self.pricing) is None:
+            return RuleContext(self.classes)
+        method = pricing.calibration.method if pricing.calibration else None
+        return RuleContext(self.classes, pricing.columns, pricing.stakes.loss, method)
 
     @property
     def reviews(self) -> bool:
-        return self.pricing is not None and self.pricing.reviews
+        """Whether it sends rows to review."""
+        return self.pricing.reviews if self.pricing else self.first_atom.reviews
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -61,13 +81,13 @@ class Policy:
     @property
     def is_ordered(self) -> bool:
         """Does it cut one score into more than two classes?"""
-        return isinstance(self.mixtures[0].atoms[0], Cuts)
+        return self.first_atom.cuts_one_score
 
     @cached_property
     def automatic(self) -> "Policy":
         """The same rule for when nobody can review."""
         mixtures = (
-            replace(each, atoms=tuple(without_review(x, len(self.classes)) for x in each.atoms))
+            replace(each, atoms=tuple(x.without_review(len(self.classes)) for x in each.atoms))
             for each in self.mixtures
         )
         return replace(self, mixtures=tuple(mixtures)) if self.reviews else self
@@ -75,6 +95,8 @@ class Policy:
     def takes(self, width: int) -> bool:
         """So many scores a row?"""
         count = len(self.classes)
+        if self.has_sets:
+            return width == count
         return width == 1 if self.is_ordered else width == count or (width, count) == (1, 2)
 
     def decide(
@@ -89,6 +111,28 @@ class Policy:
         for mixture, rows in self._by_group(groups):
             actions[rows] = mixture.decide(inputs[rows], draws[rows])
         return actions
+
+    def decide_sets(self, scores: SparseRows, groups: Ints | None = None) -> "GivenSets":
+        """Give each row its labels, and say which rows go to review."""
+        parts, order = [], []
+        for mixture, rows in self._by_group(groups) if len(scores) else self._by_group(None):
+            atom, own = (
+                mixture.atoms[0],
+                scores if isinstance(rows, slice) else rows_of(scores, rows),
+            )
+            assert isinstance(atom, SetAtom)
+            candidates = atom.candidates(own)
+            parts.append(GivenSets(candidates.where(atom.choose(candidates)), *atom.doubts(own)))
+            order.append(rows)
+        if len(parts) == 1:
+            return parts[0]
+        back = np.argsort(np.r_[tuple(order)])
+        labels, gains, reviewed = zip(*parts, strict=True)
+        return GivenSets(
+            rows_of(stacked(labels), back),
+            np.concatenate(gains)[back],
+            np.concatenate(reviewed)[back],
+        )
 
     def acts(self, scores: Floats, groups: Ints | None, amounts: Floats | None) -> Acts:
         """For expected counts, which need no draws."""
@@ -107,14 +151,14 @@ class Policy:
 
     def gains(self, scores: Floats, groups: Ints | None, amounts: Floats | None) -> Floats:
         """See `gains_of`. Without `pricing`, the losses are those that the rule itself implies."""
-        layout = len(self.classes), self.classes.scored
+        count, scored = len(self.classes), self.classes.scored
         if self.pricing:
             inputs = self.pricing.products(scores, amounts)
-            return gains_of(self.pricing.stakes.exactly_expected(inputs), *layout)
+            return gains_of(self.pricing.stakes.exactly_expected(inputs), count, scored)
         gains = np.zeros(len(scores))
         for mixture, rows in self._by_group(groups):
             for share, atom in zip(mixture.shares, mixture.atoms, strict=True):
-                gains[rows] += share * _margins(atom, scores[rows], *layout)
+                gains[rows] += share * atom.margins(scores[rows], scored)
         return gains
 
     def preferences(self, scores: Floats, groups: Ints | None, amounts: Floats | None) -> Floats:
@@ -122,15 +166,13 @@ class Policy:
         inputs, worth = self._inputs(scores, amounts), np.empty(scores.shape)
         for mixture, rows in self.automatic._by_group(groups):
             atom = mixture.atoms[int(np.argmax(mixture.shares))]
-            if isinstance(atom, ClassWeights):
-                worth[rows] = scores[rows] * atom.weights + (atom.offsets or 0)
-            else:
-                worth[rows] = -inputs[rows] @ loss_of(atom)
+            worth[rows] = atom.preferences(inputs[rows])
         return worth
 
     def _inputs(self, scores: Floats, amounts: Floats | None) -> Floats:
-        is_priced = self.pricing and isinstance(self.mixtures[0].atoms[0], LossMatrix)
-        return self.pricing.products(scores, amounts) if self.pricing and is_priced else scores
+        if self.pricing and self.first_atom.reads_amounts:
+            return self.pricing.products(scores, amounts)
+        return scores
 
     def _by_group(self, groups: Ints | None) -> Iterator[tuple[Mixture, slice | Ints]]:
         if groups is None or not self.groups:
@@ -141,9 +183,9 @@ class Policy:
         yield from ((self.mixtures[group], rows) for group, rows in enumerate(parts) if len(rows))
 
 
-def _margins(atom: Atom, scores: Floats, classes: int, scored: int) -> Floats:
-    if isinstance(atom, Threshold):
-        return scores[:, scored] - np.clip(atom.value, -1e300, 1e300)
-    if isinstance(atom, Cuts):
-        return np.abs(scores[:, :1] - np.clip(atom.values, -1e300, 1e300)).min(axis=1)
-    return gains_of(LossMatrix.of(loss_of(atom)).exactly_expected(scores), classes, scored)
+class GivenSets(NamedTuple):
+    """What a rule for sets of labels makes of some rows."""
+
+    labels: SparseRows  # the automatic decision, with the scores of those labels
+    gains: Floats  # of review
+    reviewed: Flags

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparkcm.core.arrays import Floats, divide
-from sparkcm.core.rules.atoms import LossMatrix
+from sparkcm.core.rules.kinds.loss_matrix import LossMatrix
 
 
 @dataclass(frozen=True)
@@ -68,16 +68,3 @@ def products(calibration: Calibration | None, scores: Floats, amounts: Floats | 
     for term, column in enumerate(amounts.T, 1):
         np.multiply(terms[0], column, out=terms[term])
     return terms.reshape(len(terms) * chances.shape[1], -1).T
-
-
-def gains_of(expected: Floats, classes: int, scored: int) -> Floats:
-    """From each action's expected loss: what review saves against the best automatic decision.
-
-    Without review: what the positive class saves, or of many classes, the best against the next.
-    """
-    if len(expected) > classes:
-        return expected[:classes].min(axis=0) - expected[classes]
-    if classes == 2:
-        return expected[1 - scored] - expected[scored]
-    best, second = np.partition(expected, 1, axis=0)[:2]
-    return second - best

@@ -2,38 +2,33 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import singledispatch
-from itertools import pairwise
-from math import isclose, isfinite
+from math import isclose
 from typing import Any
 
-from sparkcm.core.amounts import MAX_COLUMNS
 from sparkcm.core.errors import FileError
-from sparkcm.core.groups import MAX_GROUPS
-from sparkcm.core.labels import Classes, as_label
-from sparkcm.core.rules.atoms import (
-    Atom,
-    Band,
-    ClassWeights,
-    Cutoffs,
-    Cuts,
-    LossMatrix,
-    Mixture,
-    Threshold,
-)
+from sparkcm.core.inputs.amounts import MAX_COLUMNS
+from sparkcm.core.inputs.groups import MAX_GROUPS
+from sparkcm.core.labels import Classes, Labels, as_label
+from sparkcm.core.rules.catalogue import KINDS
+from sparkcm.core.rules.kinds.base import Atom, require_fit, saved_numbers, saved_rising
+from sparkcm.core.rules.kinds.loss_matrix import LossMatrix
+from sparkcm.core.rules.kinds.set_atom import SetAtom
+from sparkcm.core.rules.mixture import Mixture
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.rules.pricing import Calibration, Interpolated, Pricing, Tempered
-from sparkcm.core.saved import check_version, parse_json, reading
-from sparkcm.core.shortening import clipped
+from sparkcm.core.runtime.versioning import check_version, parse_json, reading
 
 VERSION = 2  # a rule that version 1 can hold is still written as that
+VERSION_OF_SETS = 2  # likewise
 OF_SETS = "sparkcm.label_rule"  # the format of a rule for several labels a row
 MAX_CHARACTERS = 2**30  # a loss matrix of 2,000 classes takes an eighth of this
 MAX_DEPTH = 16  # a rule needs 7
 
 
-@singledispatch
 def encode(policy: Policy) -> dict[str, Any]:
+    """Return the rule as versioned plain data."""
+    if policy.has_sets:
+        return _encode_sets(policy)
     classes, groups = policy.classes, policy.groups
     parts = [
         [{"share": s, **_encode_atom(a)} for s, a in zip(each.shares, each.atoms, strict=True)]
@@ -48,6 +43,17 @@ def encode(policy: Policy) -> dict[str, Any]:
         "positive_label": None if classes.positive is None else classes.labels[classes.positive],
         **({"groups": by_group} if groups else {"atoms": parts[0]}),
         **({"pricing": _encode_pricing(policy.pricing)} if policy.pricing else {}),
+    }
+
+
+def _encode_sets(policy: Policy) -> dict[str, Any]:
+    atoms = [_encode_atom(each.atoms[0]) for each in policy.mixtures]
+    by_group = [{"group": group} | x for group, x in zip(policy.groups, atoms, strict=False)]
+    return {
+        "format": OF_SETS,
+        "version": VERSION_OF_SETS if policy.groups or policy.reviews else 1,
+        "classes": list(policy.classes.labels),
+        **({"groups": by_group} if by_group else atoms[0]),
     }
 
 
@@ -78,53 +84,48 @@ def _is_deeper(value: Any, levels: int) -> bool:
 def decode(saved: Any, what: str = "The rule") -> Policy:
     with reading(what):
         if saved["format"] == OF_SETS:
-            from sparkcm.multilabel.policy import decode as decode_sets
-
-            return decode_sets(saved, what)
-        if saved["format"] != "sparkcm.rule":
+            check_version(saved["version"], VERSION_OF_SETS, what)
+            bare = Policy(Labels(tuple(map(as_label, saved["classes"]))), ())
+        elif saved["format"] == "sparkcm.rule":
+            check_version(saved["version"], VERSION, what)
+            classes = _decode_classes(saved)
+            pricing = _decode_pricing(saved["pricing"], classes) if "pricing" in saved else None
+            bare = Policy(classes, (), pricing=pricing)
+        else:
             raise ValueError("it is not a rule")
-        check_version(saved["version"], VERSION, what)
-        classes = _decode_classes(saved)
-        bare = Policy(classes, ())
-        if "pricing" in saved:
-            bare = replace(bare, pricing=_decode_pricing(saved["pricing"], classes))
-        if "groups" not in saved:
-            return _of_one_kind(replace(bare, mixtures=(_decode_mixture(saved["atoms"], bare),)))
-        groups = tuple(as_label(each["group"]) for each in saved["groups"])
-        if not 0 < len(set(groups)) == len(groups) <= MAX_GROUPS:
+        groups = tuple(as_label(each["group"]) for each in saved.get("groups", ()))
+        if "groups" in saved and not 0 < len(set(groups)) == len(groups) <= MAX_GROUPS:
             raise ValueError(f"it needs a list of at most {MAX_GROUPS:,} groups, each named once")
-        mixtures = tuple(_decode_mixture(each["atoms"], bare) for each in saved["groups"])
+        mixtures = tuple(
+            Mixture((_decode_atom(x, bare),))
+            if bare.has_sets
+            else _decode_mixture(x["atoms"], bare)
+            for x in saved.get("groups", [saved])
+        )
         return _of_one_kind(replace(bare, mixtures=mixtures, groups=groups))
 
 
 def _of_one_kind(policy: Policy) -> Policy:
     """Atoms that read different inputs cannot be mixed."""
-    apart = (Cuts, LossMatrix) if policy.pricing else Cuts
     atoms = (atom for mixture in policy.mixtures for atom in mixture.atoms)
-    if len({isinstance(atom, apart) and type(atom) for atom in atoms}) > 1:
+    inputs = {
+        (x.cuts_one_score, bool(policy.pricing) and x.reads_amounts, x.reviews) for x in atoms
+    }
+    if len(inputs) > 1:
         raise ValueError("its atoms are of kinds that do not go together")
     return policy
 
 
 def _decode_mixture(saved: Sequence[Mapping[str, Any]], bare: Policy) -> Mixture:
     atoms = tuple(_decode_atom(each, bare) for each in saved)
-    shares = _numbers([each["share"] for each in saved], len(atoms))
+    shares = saved_numbers([each["share"] for each in saved], len(atoms))
     if not isclose(sum(shares), 1, abs_tol=1e-6) or min(shares) < 0:
         raise ValueError("its shares do not sum to 1")
     return Mixture(atoms, shares)
 
 
 def _encode_atom(atom: Atom) -> dict[str, Any]:
-    if isinstance(atom, Threshold):
-        return {"kind": "threshold", "threshold": atom.value}
-    if isinstance(atom, ClassWeights):
-        return {"kind": "weights", "weights": list(atom.weights), "offsets": list(atom.offsets)}
-    if isinstance(atom, Band):
-        return {"kind": "band", "low": atom.low, "threshold": atom.cut.value, "high": atom.high}
-    if isinstance(atom, Cuts | Cutoffs):
-        kind = "cuts" if isinstance(atom, Cuts) else "cutoffs"
-        return {"kind": kind, kind: list(atom.values)}
-    return {"kind": "loss", "loss": atom.loss.tolist()}
+    return {"kind": atom.kind} | atom.to_dict()
 
 
 def encode_calibration(given: Calibration | None) -> dict[str, Any] | None:
@@ -157,11 +158,14 @@ def _decode_pricing(saved: Mapping[str, Any], classes: Classes) -> Pricing:
 def decode_calibration(saved: Mapping[str, Any], classes: Classes) -> Calibration:
     """Read what `encode_calibration` wrote."""
     if saved["method"] == Tempered.method:
-        (power,), factors = _numbers([saved["power"]], 1), _numbers(saved["factors"], len(classes))
+        (power,), factors = (
+            saved_numbers([saved["power"]], 1),
+            saved_numbers(saved["factors"], len(classes)),
+        )
         if power <= 0 or min(factors) < 0:
             raise ValueError("its calibration has a power or a factor below 0")
         return Tempered(power, factors)
-    scores = _rising(saved["scores"], len(saved["scores"]))
+    scores = saved_rising(saved["scores"], len(saved["scores"]))
     if (
         saved["method"] not in ("platt", "isotonic")
         or len(classes) != 2
@@ -169,7 +173,7 @@ def decode_calibration(saved: Mapping[str, Any], classes: Classes) -> Calibratio
     ):
         raise ValueError(f"its calibration {saved['method']!r} does not fit")
     return Interpolated(
-        saved["method"], scores, _numbers(saved["chances"], len(scores)), classes.scored
+        saved["method"], scores, saved_numbers(saved["chances"], len(scores)), classes.scored
     )
 
 
@@ -189,38 +193,12 @@ def _decode_classes(saved: Mapping[str, Any]) -> Classes:
 
 
 def _decode_atom(saved: Mapping[str, Any], bare: Policy) -> Atom:
-    kind, count, scored = saved["kind"], len(bare.classes), bare.classes.scored
-    if kind == "threshold" and count == 2:
-        return Threshold(_numbers([saved["threshold"]], 1)[0], scored)
-    if kind == "weights":
-        offsets = _numbers(saved["offsets"], count) if saved["offsets"] else ()
-        return ClassWeights(_numbers(saved["weights"], count), offsets)
-    if kind == "loss" and len(saved["loss"]) == (1 + len(bare.columns)) * count:
-        return _losses(saved["loss"], len(saved["loss"]), count + bare.reviews)
-    if kind == "cuts" and count > 2 and not bare.pricing:
-        return Cuts(_rising(saved["cuts"], count - 1))
-    if kind == "band" and count == 2 and bare.reviews:
-        low, cut, high = _rising([saved["low"], saved["threshold"], saved["high"]], 3)
-        return Band(low, high, Threshold(cut, scored))
-    if kind == "cutoffs" and bare.reviews:
-        return Cutoffs(_numbers(saved["cutoffs"], count))
-    raise ValueError(f"an atom of kind {kind!r} does not fit {count} classes")
+    kind, rule = KINDS.get(saved["kind"]), bare.context
+    require_fit(kind is not None and issubclass(kind, SetAtom) == bare.has_sets, saved, rule)
+    return KINDS[saved["kind"]].from_dict(saved, rule)
 
 
 def _losses(rows: Sequence[Sequence[Any]], height: int, width: int) -> LossMatrix:
     if len(rows) != height:
         raise ValueError(f"expected {height} rows of losses, and found {len(rows)}")
-    return LossMatrix.of([_numbers(row, width) for row in rows])
-
-
-def _rising(values: Sequence[Any], count: int) -> tuple[float, ...]:
-    numbers = _numbers(values, count)
-    if not numbers or any(a > b for a, b in pairwise(numbers)):
-        raise ValueError(f"expected numbers in rising order, and found {clipped(str(values))}")
-    return numbers
-
-
-def _numbers(values: Sequence[Any], count: int) -> tuple[float, ...]:
-    if len(values) != count or not all(type(v) in (int, float) and isfinite(v) for v in values):
-        raise ValueError(f"expected {count} finite numbers, and found {clipped(str(values))}")
-    return tuple(map(float, values))
+    return LossMatrix.of([saved_numbers(row, width) for row in rows])

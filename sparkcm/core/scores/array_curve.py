@@ -6,9 +6,9 @@ from functools import partial, reduce
 import numpy as np
 
 from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.runtime.threads import in_threads
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.curve import MOST_CELLS, Bins
-from sparkcm.core.threads import in_threads
 
 _SAMPLED_BLOCKS, _JOINED_BLOCKS = 8, 6
 _HALF = np.array([0.5, np.nextafter(0.5, 1)])  # ½ has a bin of its own, for the most probable class

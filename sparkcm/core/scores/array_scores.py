@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from sparkcm.core.arrays import Floats, Ints, tally
+from sparkcm.core.inputs.score_arrays import MAX_PROBABILITY, as_columns
 from sparkcm.core.labels import Classes, Label
-from sparkcm.core.rules.atoms import most_probable
+from sparkcm.core.rules.kinds.class_weights import most_probable
 from sparkcm.core.scores.array_curve import ArrayCurve
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.ids import IdRange, own_ids, score_keys
-from sparkcm.core.scores.matrix import MAX_PROBABILITY, as_columns
 from sparkcm.core.scores.oracle import ArrayOracle, resized
 from sparkcm.core.scores.sampling import Sample, Sampling, draw_in_memory
 
@@ -86,7 +86,8 @@ class ArrayScores:
     def with_own_ids(self) -> "ArrayScores":
         rows = Block.joined(self.blocks)
         keys, copies = score_keys(rows.scores), np.empty(len(rows), np.int64)
-        amounts = () if rows.amounts is None else rows.amounts.T[::-1]
+        settled = [each for each in (rows.rival, rows.given) if each is not None]
+        amounts = [*settled, *(() if rows.amounts is None else rows.amounts.T[::-1])]
         groups = () if rows.groups is None else (rows.groups,)
         order = np.lexsort([*amounts, *groups, rows.weights, rows.labels, keys])
         copies[order] = np.arange(len(rows)) - np.searchsorted(keys[order], keys[order]) + 1

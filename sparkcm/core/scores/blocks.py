@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Floats, Ints, tally
-from sparkcm.core.rules.atoms import Atom, Plan, quick_order
+from sparkcm.core.rules.kinds.base import Atom
+from sparkcm.core.rules.kinds.class_weights import quick_order
+from sparkcm.core.rules.mixture import Plan
 from sparkcm.core.scores.shortlist import Shortlist
 
 # Counting goes piece by piece, so that every candidate finds the scores in the processor's cache.
@@ -29,6 +31,8 @@ class Block:
     groups: Ints | None = None
     ids: Ints | None = None  # hashes; rows that share one are not independent
     amounts: Floats | None = None  # a column for each of those that costs name
+    given: Ints | None = None  # the rule's actions, where a limit or a draw has settled them
+    rival: Ints | None = None  # a baseline's actions, in place of the most probable class
     _memo: dict[Hashable, Floats] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
@@ -54,7 +58,8 @@ class Block:
 
     @property
     def columns(self) -> tuple[Any, ...]:
-        return self.scores, self.labels, self.weights, self.groups, self.ids, self.amounts
+        others = self.groups, self.ids, self.amounts, self.given, self.rival
+        return self.scores, self.labels, self.weights, *others
 
     @property
     def width(self) -> int:

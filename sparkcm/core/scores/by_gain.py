@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkcm.core.actions import REVIEWED, Actions
 from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.inputs.actions import REVIEWED, Actions
 from sparkcm.core.rules.policy import Acts
 from sparkcm.core.scores.blocks import Block
 

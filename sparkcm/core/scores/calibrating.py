@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from sparkcm.core.arrays import Floats, divide
+from sparkcm.core.inputs.score_arrays import MAX_PROBABILITY
 from sparkcm.core.rules.pricing import Calibration, Interpolated, Tempered
 from sparkcm.core.scores.curve import FEW_DISTINCT, Bins, fine_bins
-from sparkcm.core.scores.matrix import MAX_PROBABILITY
 from sparkcm.core.scores.platt import fit_platt
 from sparkcm.core.scores.source import Scores
 from sparkcm.core.scores.tempering import Tempering

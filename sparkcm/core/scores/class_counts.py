@@ -7,6 +7,7 @@ import numpy as np
 
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.errors import counted, listing
+from sparkcm.core.inputs.invalid_rows import skip_notices
 from sparkcm.core.labels import Classes, Label
 from sparkcm.core.notices import Notice
 
@@ -69,12 +70,8 @@ class ClassCounts:
     def present(self, classes: Classes) -> list[Label]:
         return [classes.shown[index] for index in np.flatnonzero(self.rows)]
 
-    def skip_notices(self, part: str) -> Iterator[Notice]:
-        if self.skipped:
-            yield Notice("skipped_rows", f"Skipped {counted(self.skipped, f'invalid {part} row')}.")
-
     def notices(self, classes: Classes, part: str) -> Iterator[Notice]:
-        yield from self.skip_notices(part)
+        yield from skip_notices(self.skipped, part)
         if len(absent := np.flatnonzero(self.rows == 0)):
             yield Notice(
                 "absent_class",

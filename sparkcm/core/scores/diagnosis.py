@@ -7,10 +7,10 @@ import numpy as np
 
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.errors import listing
+from sparkcm.core.inputs.class_order import ASK_FOR_CLASSES
 from sparkcm.core.labels import Classes
 from sparkcm.core.notices import Notice
 from sparkcm.core.scores.blocks import SUMMARY_SLOTS, score_summary
-from sparkcm.core.scores.class_order import ASK_FOR_CLASSES
 from sparkcm.core.scores.curve import FEW_DISTINCT, Bins
 from sparkcm.core.scores.oracle import Oracle
 

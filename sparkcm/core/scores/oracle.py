@@ -9,10 +9,10 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from sparkcm.core.arrays import Floats
-from sparkcm.core.gathering import gathered
-from sparkcm.core.rules.atoms import Atom
+from sparkcm.core.rules.kinds.base import Atom
+from sparkcm.core.runtime.batching import gathered
+from sparkcm.core.runtime.threads import in_threads, serial_blas
 from sparkcm.core.scores.blocks import Block, Statistic, confusions
-from sparkcm.core.threads import in_threads, serial_blas
 
 # The most numbers that one pass returns, which bounds the driver's memory with many classes.
 _CELLS_A_PASS = 2**23

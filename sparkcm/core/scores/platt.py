@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparkcm.core.arrays import Floats
+from sparkcm.core.inputs.score_arrays import MAX_PROBABILITY
 from sparkcm.core.scores.curve import Bins
-from sparkcm.core.scores.matrix import MAX_PROBABILITY
 from sparkcm.core.scores.newton import Prior, Quadratic, best_supported, minimum
 
 _TAIL = 0.03  # of each end, whose scores count as the last one inside

@@ -6,8 +6,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from sparkcm.core.arrays import Floats
+from sparkcm.core.inputs.priors import Priors, prior_factors
 from sparkcm.core.labels import Classes, Label
-from sparkcm.core.priors import Priors, prior_factors
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.curve import Bins, Curve

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sparkcm.core.arrays import Floats, tally, uniform
+from sparkcm.core.runtime.threads import in_threads
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
-from sparkcm.core.threads import in_threads
 
 FEWEST_A_CLASS = 20
 MANY_COPIES = 10

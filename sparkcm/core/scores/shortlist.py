@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparkcm.core.arrays import Floats, Ints
-from sparkcm.core.rules.atoms import Atom, ClassWeights
+from sparkcm.core.rules.kinds.base import Atom
+from sparkcm.core.rules.kinds.class_weights import ClassWeights
 
 _FEWEST_CLASSES, _FEWEST_ROWS, _TRIAL_ROWS = 64, 512, 64
 _MOST_LISTED = 0.1  # of the scores; beyond, it is no quicker than to look at all

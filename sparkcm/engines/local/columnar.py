@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from sparkcm.core.errors import DataError
-from sparkcm.core.gathering import gathered
+from sparkcm.core.runtime.batching import gathered
 from sparkcm.files.locations import Location, damaged, partition_keys, reporting
 from sparkcm.table.types import usual_type
 from sparkcm.table.vectors import is_ml_vector
@@ -81,7 +81,7 @@ def write_parquet(batches: Iterator[pa.RecordBatch], schema: pa.Schema, folder: 
     from pyarrow import parquet
 
     if any(is_ml_vector(each.type) for each in schema):  # or Spark would see plain structs
-        from sparkcm.engines.spark.types import spark_schema
+        from sparkcm.engines.spark_types import spark_schema
 
         schema = schema.with_metadata({_SPARK_SCHEMA: spark_schema(schema).json()})
     folder.make_folder()

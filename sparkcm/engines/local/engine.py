@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, NoReturn
 
 import pyarrow as pa
 
-from sparkcm.core import machine
 from sparkcm.core.errors import OptionError
+from sparkcm.core.runtime import machine
 from sparkcm.engines.local.columnar import ColumnarFiles
 from sparkcm.engines.local.rows import LocalRows
-from sparkcm.engines.rows import Rows, Table
 from sparkcm.files.locations import LocalLocation, Location, reporting
 from sparkcm.files.text import CHUNKS, TextFile
 from sparkcm.learners.examples import blocks_of
 from sparkcm.learners.linear import Linear
 from sparkcm.learners.logistic_solver import LogisticFit
+from sparkcm.rows import Rows, Table
 from sparkcm.table.dates import date_orders
 
 if TYPE_CHECKING:

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from sparkcm.core.progress import log
-from sparkcm.core.threads import in_threads
+from sparkcm.core.runtime.batching import merged
+from sparkcm.core.runtime.progress import log
+from sparkcm.core.runtime.threads import in_threads
 from sparkcm.engines.local import columnar
 from sparkcm.engines.local.scores import LocalScoredRows, with_coded_labels
 from sparkcm.files.locations import Location
 from sparkcm.table.columns import COPY, KEY
-from sparkcm.table.kernels import Kernel, Summary, chained, merged, no_rows, order_of, unchanged
+from sparkcm.table.kernels import Kernel, Summary, chained, no_rows, order_of, unchanged
 from sparkcm.table.schema import InputSchema
 from sparkcm.table.survey import Origins
 

@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkcm.core.arrays import Ints
-from sparkcm.core.groups import MAX_GROUPS
+from sparkcm.core.inputs.groups import MAX_GROUPS
 from sparkcm.core.labels import Classes, Label
+from sparkcm.core.runtime.threads import in_threads
 from sparkcm.core.scores.array_scores import ArrayScores
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.sampling import Sampling
-from sparkcm.core.threads import in_threads
-from sparkcm.table.columns import CLASS, GROUP, ID, LABEL, SCORES, with_columns
+from sparkcm.table.columns import ACTION, BASELINE, CLASS, GROUP, ID, LABEL, SCORES, with_columns
 from sparkcm.table.labels import indices_among
 from sparkcm.table.scores import is_one_score, score_matrix
 from sparkcm.table.survey import (
@@ -84,9 +84,13 @@ class LocalScoredRows:
                 labels = (batch := valid_rows(classes, batch))[CLASS].to_numpy()
             scores = score_matrix(batch[SCORES], len(classes))
             places = indices_among(batch[GROUP], groups) if groups else None
-            ids = batch[ID].to_numpy() if ID in batch.schema.names else None
+            ids, given, rival = (
+                batch[x].to_numpy() if x in batch.schema.names else None
+                for x in (ID, ACTION, BASELINE)
+            )
             labels = labels.astype(smallest, copy=False)
-            return Block(scores, labels, weights_of(batch), places, ids, amounts_of(batch))
+            amounts = amounts_of(batch)
+            return Block(scores, labels, weights_of(batch), places, ids, amounts, given, rival)
 
         blocks = list(filter(len, in_threads(block, self.rows.batches())))
         return ArrayScores(blocks, classes, class_counts, groups, sampling)

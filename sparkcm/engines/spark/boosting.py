@@ -8,10 +8,10 @@ from pyspark.sql import functions as F
 
 from sparkcm.core.arrays import in_float32
 from sparkcm.core.errors import SetupError
-from sparkcm.engines.rows import Rows
 from sparkcm.engines.spark import compat
 from sparkcm.engines.spark.mllib import examples_of, on_spark
 from sparkcm.learners.training import FIXED_ORDER
+from sparkcm.rows import Rows
 from sparkcm.table.columns import FEATURES, with_columns
 from sparkcm.table.vectors import with_values
 

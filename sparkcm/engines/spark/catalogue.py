@@ -12,12 +12,12 @@ from pyspark.sql import DataFrame
 
 from sparkcm.core.errors import DataError, FileError, OptionError, counted, listing
 from sparkcm.core.notices import Notice, warn
-from sparkcm.engines.rows import Rows, Table
 from sparkcm.engines.spark import compat
 from sparkcm.engines.spark.rows import SparkRows
 from sparkcm.engines.spark.sql import column
 from sparkcm.engines.writing import differences, require_appendable, require_written
 from sparkcm.files.locations import TABLE_PREFIX
+from sparkcm.rows import Rows, Table
 from sparkcm.table.kernels import added
 
 if TYPE_CHECKING:

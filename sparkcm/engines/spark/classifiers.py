@@ -8,13 +8,13 @@ from pyspark.sql import functions as F
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import OptionError
-from sparkcm.engines.rows import Rows
 from sparkcm.engines.spark.mllib import examples_of
 from sparkcm.engines.spark.mllib_scorer import MllibScorer
 from sparkcm.engines.spark.passes import side_by_side
 from sparkcm.learners.compaction import fit_compaction
 from sparkcm.learners.kept_features import KeptFeatures
 from sparkcm.learners.training import Judge, Recipe, TrainingRows, between, weighted
+from sparkcm.rows import Rows
 
 _MOST_CLASSES = 100
 _MOST_SPARSE_FEATURES = 500
@@ -57,7 +57,8 @@ def gbt(training: TrainingRows, share: float, judge: Judge) -> Recipe:
     return recipe.after(compaction, "since MLlib's trees hold every feature of every row.")
 
 
-def users_own(classifier: Any, training: TrainingRows, share: float, judge: Judge) -> Recipe:
+def users_own(training: TrainingRows, share: float, judge: Judge, classifier: Any) -> Recipe:
+    """Prepare a copy of the user's Spark classifier."""
     name = type(classifier).__name__
 
     def fit(rows: Rows, class_weights: Floats) -> MllibScorer:

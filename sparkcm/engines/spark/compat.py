@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from inspect import signature
 from typing import Any, TypeVar, cast
 
 import pyarrow as pa
@@ -29,17 +28,6 @@ _CHEAP_STEP = re.compile(
     r"|FileScan (parquet|orc)|InMemoryTableScan|Scan In-memory"
 )
 _COSTLY_CALL = re.compile(r"UDF|udf|\b(rand|randn|uuid|shuffle|lambdafunction)\(")
-
-
-def to_arrow_type(kind: DataType) -> pa.DataType:
-    """Later versions must be told the zone of an instant, which earlier ones take to be UTC."""
-    convert: Any = arrow_types.to_arrow_type
-    has_zone = "timezone" in signature(convert).parameters
-    return convert(kind, timezone="UTC") if has_zone else convert(kind)
-
-
-def from_arrow_type(kind: pa.DataType) -> DataType:
-    return arrow_types.from_arrow_type(kind, prefer_timestamp_ntz=True)
 
 
 def to_arrow(frame: DataFrame) -> pa.Table:

@@ -8,13 +8,14 @@ import pandas as pd
 import pyarrow as pa
 
 from sparkcm.core.arrays import Floats, Ints, tally
-from sparkcm.core.gathering import gathered
+from sparkcm.core.inputs.score_arrays import as_columns
+from sparkcm.core.runtime.batching import gathered
 from sparkcm.core.scores.blocks import Block, Statistic
 from sparkcm.core.scores.ids import own_ids, score_keys
-from sparkcm.core.scores.matrix import as_columns
+from sparkcm.engines.spark.packing import as_cell, from_cell
 
 SUMS = "cell int, value double"
-PACKED = "scores binary, labels binary, weights binary, groups binary, ids binary, amounts binary"
+PACKED = "cell binary"
 SUB_BINS = "cell int, low double, high double, weight double, rows long"
 
 _CELLS_A_BLOCK = 2**18
@@ -22,7 +23,7 @@ _CELLS_A_BLOCK = 2**18
 
 @dataclass(frozen=True)
 class Layout:
-    """How columns `y`, `p` and perhaps `w`, `g`, `i` and `x` make a block."""
+    """Makes a block of columns `y`, `p` and perhaps `w`, `g`, `i`, `x`, `a` and `b`."""
 
     classes: int
     scored: int
@@ -30,52 +31,38 @@ class Layout:
 
     def block(self, batch: pa.Table) -> Block:
         scores = as_columns(_matrix(batch["p"], self.classes), self.scored, self.classes)
-        groups, ids = (np.asarray(batch[x]) if x in batch.schema.names else None for x in "gi")
+        groups, ids, given, rival = (
+            np.asarray(batch[x]) if x in batch.schema.names else None for x in "giab"
+        )
         amounts = _matrix(batch["x"], self.amounts) if self.amounts else None
-        return Block(scores, np.asarray(batch["y"]), _weights(batch), groups, ids, amounts)
+        labels = np.asarray(batch["y"])
+        return Block(scores, labels, _weights(batch), groups, ids, amounts, given, rival)
 
-    def blocks(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
-        """Arrow's batches are small, so several make a block."""
+    def tables(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+        """Gather Arrow's small batches into tables that are each worth a block."""
         rows = max(_CELLS_A_BLOCK / self.classes, 4 * self.classes)
-        for run in gathered(filter(len, batches), len, rows):
-            yield self.block(pa.Table.from_batches(run))
+        return map(pa.Table.from_batches, gathered(filter(len, batches), len, rows))
 
 
 def sum_rows(
     layout: Layout, statistic: Statistic, batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    yield pa.RecordBatch.from_pydict(_sums(statistic, layout.blocks(batches)))
+    yield pa.RecordBatch.from_pydict(_sums(statistic, map(layout.block, layout.tables(batches))))
 
 
 def pack(layout: Layout, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """One row for each block, which Spark caches and hands back as bytes, not value by value."""
-    for block in layout.blocks(batches):
-        block = block.by_class
-        weights = block.weights[:0] if (block.weights == 1).all() else block.weights
-        groups = None if block.groups is None else block.groups.astype(np.int16)
-        labels = block.labels.astype(np.int16)
-        cells = block.scores, labels, weights, groups, block.ids, block.amounts
-        yield pa.RecordBatch.from_arrays(
-            [pa.array([b"" if cell is None else cell.tobytes()]) for cell in cells],
-            ["scores", "labels", "weights", "groups", "ids", "amounts"],
-        )
+    for table in layout.tables(batches):
+        (by_class,) = table.sort_by("y").combine_chunks().to_batches()
+        yield pa.record_batch({"cell": as_cell(by_class)})
 
 
-def sum_packed(statistic: Statistic, frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    def blocks() -> Iterator[Block]:
-        for frame in frames:
-            for scores, labels, weights, groups, ids, amounts in frame.itertuples(index=False):
-                rows = len(classes := np.frombuffer(labels, np.int16))
-                yield Block(
-                    np.frombuffer(scores).reshape(rows, -1),
-                    classes,
-                    np.frombuffer(weights) if weights else np.ones(rows),
-                    np.frombuffer(groups, np.int16) if groups else None,
-                    np.frombuffer(ids, np.int64) if ids else None,
-                    np.frombuffer(amounts).reshape(rows, -1) if amounts else None,
-                )
-
-    yield pd.DataFrame(_sums(statistic, blocks()))
+def sum_packed(
+    layout: Layout, statistic: Statistic, frames: Iterator[pd.DataFrame]
+) -> Iterator[pd.DataFrame]:
+    """The pandas UDF: sum a statistic, such as confusion matrices, over a partition's blocks."""
+    packed = (from_cell(pa.py_buffer(cell)) for frame in frames for cell in frame["cell"])
+    yield pd.DataFrame(_sums(statistic, (layout.block(pa.table(each)) for each in packed)))
 
 
 def with_own_ids(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

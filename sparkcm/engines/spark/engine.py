@@ -11,19 +11,19 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkcm.engines.local.rows import LocalRows
-from sparkcm.engines.rows import Rows, Table
 from sparkcm.engines.spark import boosting, compat, mllib, sources, tasks
+from sparkcm.engines.spark.byte_ranges import byte_ranges_of
 from sparkcm.engines.spark.catalogue import SparkCatalogue
 from sparkcm.engines.spark.failures import explained
 from sparkcm.engines.spark.hadoop import location_of
 from sparkcm.engines.spark.packing import as_cell
 from sparkcm.engines.spark.passes import Passes
 from sparkcm.engines.spark.rows import SparkRows
-from sparkcm.engines.spark.stretches import stretches_of
 from sparkcm.files.locations import Location
 from sparkcm.files.text import CHUNKS, TextFile
 from sparkcm.learners.linear import Linear
 from sparkcm.learners.logistic_solver import LogisticFit
+from sparkcm.rows import Rows, Table
 
 if TYPE_CHECKING:
     from sparkcm.learners.boosting import BoosterFit
@@ -70,9 +70,9 @@ class SparkEngine:
 
     def read_chunks(self, files: Sequence[TextFile]) -> SparkRows:
         # Behind Spark Connect, the workers may be barred from files that the JVM can read.
-        if compat.classic_context(self.spark) and (stretches := stretches_of(files, self.cores)):
-            numbers = self.spark.range(0, len(stretches), 1, len(stretches))
-            return SparkRows(self, numbers, CHUNKS, partial(tasks.stretched, files, stretches))
+        if compat.classic_context(self.spark) and (ranges := byte_ranges_of(files, self.cores)):
+            numbers = self.spark.range(0, len(ranges), 1, len(ranges))
+            return SparkRows(self, numbers, CHUNKS, partial(tasks.read_ranges, files, ranges))
         frame = sources.text_frame(self.spark, files)
         return SparkRows(self, frame, CHUNKS, partial(tasks.chunked, files))
 

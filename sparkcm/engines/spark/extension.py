@@ -10,8 +10,9 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
 from sparkcm.engines.spark.compat import with_arrow_column
+from sparkcm.engines.spark.sql import for_python
 from sparkcm.engines.spark.tasks import for_spark
-from sparkcm.engines.spark.types import arrow_schema, for_python, spark_schema
+from sparkcm.engines.spark_types import arrow_schema, spark_schema
 from sparkcm.table.columns import OURS
 from sparkcm.table.kernels import Kernel, chained, no_rows
 from sparkcm.table.types import with_usual_types

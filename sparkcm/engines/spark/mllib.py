@@ -7,13 +7,13 @@ from pyspark.ml.classification import LogisticRegression
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcm.engines.rows import Rows
 from sparkcm.engines.spark.failures import explained
 from sparkcm.engines.spark.passes import Passes
 from sparkcm.engines.spark.rows import SparkRows
 from sparkcm.learners.linear import Linear
 from sparkcm.learners.logistic_solver import LogisticFit
 from sparkcm.learners.training import FIXED_ORDER
+from sparkcm.rows import Rows
 from sparkcm.table.columns import CLASS, FEATURES, PLACE, WEIGHT
 
 # Up to this many stored values, rows are put in a fixed order, so that a fit does not depend on

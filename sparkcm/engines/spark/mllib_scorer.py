@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import FileError, OptionError
-from sparkcm.engines.rows import Mapped
+from sparkcm.core.labels import Classes, Labels
 from sparkcm.engines.spark.compat import classic_context, ml_context
 from sparkcm.engines.spark.extension import Extension
 from sparkcm.engines.spark.failures import explained
@@ -23,10 +23,10 @@ from sparkcm.engines.spark.session import start_session
 from sparkcm.engines.writing import require_written
 from sparkcm.learners.kept_features import KeptFeatures
 from sparkcm.learners.scorer import are_invalid, unweighted
+from sparkcm.rows import Mapped
 from sparkcm.table.columns import FEATURES, OURS, SCORES, with_columns
 from sparkcm.table.scores import score_matrix
-from sparkcm.table.sparse_rows import SparseRows
-from sparkcm.table.vectors import matrix_lists, with_nulls
+from sparkcm.table.vectors import matrix_lists, sparse_rows_of, sparse_vectors, with_nulls
 
 _INPUT, _OUTPUT = OURS + "input", OURS + "output"
 
@@ -41,6 +41,14 @@ class MllibScorer:
     class_weights: Floats  # that it was fitted with; they are undone
     is_trees: bool = False
     kept: KeptFeatures | None = None
+    is_of_labels: bool = False  # each model gives one label's probability, which stands by itself
+
+    @staticmethod
+    def of_labels(parts: Sequence["MllibScorer"]) -> "MllibScorer":
+        """Join the scorers of single labels, which were fitted without class weights."""
+        models = [part.models()[0] for part in parts]
+        shape = len(parts), parts[0].input_width, np.ones(len(parts))
+        return MllibScorer(lambda: models, *shape, True, parts[0].kept, is_of_labels=True)
 
     @property
     def width(self) -> int | None:
@@ -53,7 +61,9 @@ class MllibScorer:
                 "`transform` or `evaluate`, or train with the default learner or xgboost."
             )
         prepared = rows.map(partial(_prepared, self.kept, self.width, self.input_width))
-        finish = partial(_finished, self.width, self.count, self.class_weights)
+        finish = partial(
+            _finished, self.width, self.count, None if self.is_of_labels else self.class_weights
+        )
         return cast(Mapped, prepared.through(self._transformed).map(finish))
 
     def save(self, path: str) -> dict[str, Any]:
@@ -70,16 +80,17 @@ class MllibScorer:
         return {"kind": "trees", "models": [state] * self.count, "kept": kept}
 
     @staticmethod
-    def restored(state: Mapping[str, Any], path: str, classes: int) -> "MllibScorer":
+    def restored(state: Mapping[str, Any], path: str, classes: Classes) -> "MllibScorer":
         is_trees = state["kind"] == "trees"
         states = state["models"] if is_trees else [state]
         paths = [f"{path}/{at}" for at in range(len(states))] if is_trees else [path]
-        weights = np.array(states[0]["class_weights"] or [1.0] * classes)
+        weights = np.array(states[0]["class_weights"] or [1.0] * len(classes))
         kept = (
             None if state.get("kept") is None else KeptFeatures(np.array(state["kept"], np.int32))
         )
         models = cache(lambda: [load_mllib(start_session(), path) for path in paths])
-        return MllibScorer(models, len(states), int(states[0]["width"]), weights, is_trees, kept)
+        shape = len(states), int(states[0]["width"]), weights
+        return MllibScorer(models, *shape, is_trees, kept, isinstance(classes, Labels))
 
     def _transformed(self, frame: DataFrame) -> DataFrame:
         for at, model in enumerate(self.models()):
@@ -126,19 +137,19 @@ def _prepared(
     """Spark's models fail on an invalid vector, so such a row gets an empty one."""
     vectors = with_nulls(batch[FEATURES], are_invalid(batch[FEATURES], width))
     if kept or vectors.null_count:
-        vectors = (kept.rows if kept else SparseRows.from_arrow)(vectors).to_arrow(input_width)
+        vectors = sparse_vectors((kept.rows if kept else sparse_rows_of)(vectors), input_width)
     return with_columns(batch, {_INPUT: vectors})
 
 
 def _finished(
-    width: int | None, count: int, class_weights: Floats, batch: pa.RecordBatch
+    width: int | None, count: int, class_weights: Floats | None, batch: pa.RecordBatch
 ) -> pa.RecordBatch:
     names = [f"{_OUTPUT}{at}" for at in range(count)]
-    if count == 1:
+    if count == 1 and class_weights is not None:
         scores = score_matrix(batch[names[0]], len(class_weights))
     else:
         scores = np.column_stack([score_matrix(batch[name], 2)[:, 1] for name in names])
-    if count > 1 or (class_weights != class_weights[0]).any():
+    if class_weights is not None and (count > 1 or np.ptp(class_weights)):
         scores = unweighted(scores, class_weights)
     null = are_invalid(batch[FEATURES], width)
     return with_columns(batch.drop_columns(names), {SCORES: matrix_lists(scores, null)})

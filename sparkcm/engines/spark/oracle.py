@@ -9,17 +9,18 @@ from pyspark.sql import functions as F
 
 from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.errors import counted
-from sparkcm.core.rules.atoms import Atom
+from sparkcm.core.labels import Classes
+from sparkcm.core.rules.kinds.base import Atom
 from sparkcm.core.scores.blocks import Block, Statistic, confusions
 from sparkcm.engines.spark import counting
 from sparkcm.engines.spark.passes import Passes, changed_input
-from sparkcm.engines.spark.unrolled import QUICK_CLASSES, QUICK_TERMS, Unrolled, are_plain, terms
+from sparkcm.engines.spark.unrolled import QUICK_CLASSES, QUICK_PRODUCTS, Unrolled
 
 _REDUCERS = 4
 
 
 class SparkOracle:
-    """Over valid rows with columns `y`, `p` and perhaps `w`, `g`, `i` and `x`.
+    """Over valid rows with columns `y`, `p` and perhaps `w`, `g`, `i`, `x`, `a` and `b`.
 
     Packing the rows into cached blocks costs more than a plain pass, and makes each later one
     about three times as quick. So it happens after `plain_passes` have shown that more are wanted.
@@ -44,8 +45,8 @@ class SparkOracle:
 
     def count(self, atoms: Sequence[Atom]) -> Floats:
         purpose, classes = f"count {counted(len(atoms), 'rule')}", self._layout.classes
-        is_small = classes <= QUICK_CLASSES and max(terms(atoms), 4 * len(atoms)) <= QUICK_TERMS
-        if not (is_small and are_plain(atoms)) or self._plain_passes_left <= 0:
+        products = max(sum(atom.products for atom in atoms), 4 * len(atoms))
+        if classes > QUICK_CLASSES or products > QUICK_PRODUCTS or self._plain_passes_left <= 0:
             return self.total(partial(confusions, atoms), purpose)
         # Handing the rows to Python would take longer than the counting itself.
         table = self._passes.fetch(self._counted_in_sql(atoms), purpose)
@@ -71,7 +72,10 @@ class SparkOracle:
     def _counted_in_sql(self, atoms: Sequence[Atom]) -> DataFrame:
         rows, classes = self._rows, self._layout.classes
         one_score = dict(rows.dtypes)["p"] == "double"
-        sql = Unrolled.of(rows, atoms, "p", one_score, classes, self._layout.scored)
+        indices = Classes(
+            tuple(range(classes)), positive=self._layout.scored if classes == 2 else None
+        )
+        sql = Unrolled.of(rows, atoms, "p", one_score, indices)
         keys = [F.expr(f"{each} AS d{index}") for index, each in enumerate(sql.decisions)]
         weight = F.sum("w") if "w" in rows.columns else F.count("*")
         joint = sql.frame.groupBy("y", *keys).agg(weight.cast("double").alias("value"))
@@ -86,7 +90,9 @@ class SparkOracle:
             self._packed = self._passes.cache(packed)
         self._plain_passes_left -= 1
         if self._packed is not None:
-            return self._packed.mapInPandas(partial(counting.sum_packed, statistic), counting.SUMS)
+            return self._packed.mapInPandas(
+                partial(counting.sum_packed, self._layout, statistic), counting.SUMS
+            )
         count = partial(counting.sum_rows, self._layout, statistic)
         return self._rows.mapInArrow(count, counting.SUMS)
 

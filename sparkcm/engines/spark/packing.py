@@ -2,8 +2,9 @@
 
 import pyarrow as pa
 
+from sparkcm.core.inputs.sparse_rows import are_shared_ones, ones
 from sparkcm.table.columns import OURS
-from sparkcm.table.vectors import VECTOR, are_shared_ones, lists, offsets_of, ones
+from sparkcm.table.vectors import VECTOR, lists, offsets_of
 
 # Sparse vectors whose values are all 1 leave them out, and are then a third of the size.
 _BINARY_VECTOR = pa.struct([each.with_name(OURS + each.name) for each in list(VECTOR)[:-1]])
@@ -18,9 +19,9 @@ def as_cell(batch: pa.RecordBatch) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(), 1, [None, bounds, content])
 
 
-def from_cell(cell: pa.Scalar) -> pa.RecordBatch:
-    content = cell.as_buffer()
-    aligned = cell.as_py() if content.address % 8 else content
+def from_cell(content: pa.Buffer) -> pa.RecordBatch:
+    """Unpack the bytes of a cell, without a copy if they are aligned."""
+    aligned = content.to_pybytes() if content.address % 8 else content
     batch = pa.ipc.open_stream(aligned).read_next_batch()
     return pa.RecordBatch.from_arrays(list(map(_with_ones, batch.columns)), batch.schema.names)
 

@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from sparkcm.core.errors import DataError
-from sparkcm.core.progress import log
+from sparkcm.core.runtime.progress import log
 from sparkcm.engines.spark.compat import classic_context, in_callers_job_group, to_arrow
 from sparkcm.engines.spark.failures import explained
 

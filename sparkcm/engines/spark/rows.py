@@ -12,16 +12,17 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
+from sparkcm.core.runtime.batching import merged
 from sparkcm.engines.local.engine import LocalEngine
 from sparkcm.engines.local.rows import LocalRows
-from sparkcm.engines.rows import Rows, ScoredRows
 from sparkcm.engines.spark import tasks
 from sparkcm.engines.spark.scores import SparkScoredRows
-from sparkcm.engines.spark.sql import column
-from sparkcm.engines.spark.types import arrow_schema, for_python, spark_schema
+from sparkcm.engines.spark.sql import column, for_python
+from sparkcm.engines.spark_types import arrow_schema, spark_schema
 from sparkcm.files.locations import Location
+from sparkcm.rows import Rows, ScoredRows
 from sparkcm.table.columns import COPY, KEY, OURS
-from sparkcm.table.kernels import Kernel, Summary, added, chained, merged, no_rows, unchanged
+from sparkcm.table.kernels import Kernel, Summary, added, chained, no_rows, unchanged
 from sparkcm.table.schema import InputSchema
 from sparkcm.table.survey import Origins
 from sparkcm.table.vectors import is_vector

@@ -7,6 +7,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcm.core.arrays import Floats, tally
+from sparkcm.core.runtime.hashing import SAMPLE
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.sampling import (
@@ -21,7 +22,6 @@ from sparkcm.core.scores.sampling import (
 from sparkcm.engines.spark.counting import Layout
 from sparkcm.engines.spark.passes import Passes, changed_input
 from sparkcm.engines.spark.sql import pick
-from sparkcm.table.hashing import SAMPLE
 
 
 def draw_sample(

@@ -10,13 +10,13 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from sparkcm.core.arrays import Floats, tally
-from sparkcm.core.groups import MAX_GROUPS
+from sparkcm.core.inputs.groups import MAX_GROUPS
+from sparkcm.core.inputs.score_arrays import MAX_PROBABILITY
 from sparkcm.core.labels import Classes, Label
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.curve import Bins
 from sparkcm.core.scores.ids import ID_RANGE, IdRange
-from sparkcm.core.scores.matrix import MAX_PROBABILITY
 from sparkcm.core.scores.sampling import Sample, Sampling
 from sparkcm.engines.spark.compat import is_cheap
 from sparkcm.engines.spark.counting import Layout, with_own_ids
@@ -35,7 +35,7 @@ from sparkcm.engines.spark.typed_sql import (
     valid_scores,
     weight_values,
 )
-from sparkcm.table.columns import AMOUNTS, GROUP, ID, LABEL, SCORES, WEIGHT
+from sparkcm.table.columns import ACTION, AMOUNTS, BASELINE, GROUP, ID, LABEL, SCORES, WEIGHT
 from sparkcm.table.schema import InputSchema
 from sparkcm.table.scores import is_one_score
 from sparkcm.table.survey import MOST_CELLS, GroupCounts, Origins, Survey
@@ -43,7 +43,9 @@ from sparkcm.table.survey import MOST_CELLS, GroupCounts, Origins, Survey
 
 @dataclass(frozen=True)
 class SparkScoredRows:
-    frame: DataFrame  # columns `label`, `p`, `w`, and perhaps the group `g`, id `i` and amounts `x`
+    # Columns `label`, `p` and `w`; and perhaps the group `g`, the id `i`, the amounts `x`, and the
+    # settled actions of the rule and its baseline, `a` and `b`.
+    frame: DataFrame
     typed: pa.Schema  # of the same columns, as a kernel would have given them
     origins: Origins
     runner: Passes
@@ -65,8 +67,8 @@ class SparkScoredRows:
         if GROUP in typed.names:
             group = schema.group.column if schema and schema.group else GROUP
             plain.append(label_values(group, typed.field(GROUP).type).alias("g"))
-        if ID in typed.names:
-            plain.append(column(ID).alias("i"))
+        others = {ID: "i", ACTION: "a", BASELINE: "b"}
+        plain += [column(name).alias(to) for name, to in others.items() if name in typed.names]
         if AMOUNTS in typed.names:
             plain.append((number_lists(schema.amounts) if schema else column(AMOUNTS)).alias("x"))
         rows = frame.select(score_values(frame, scores).alias("p"), *plain)
@@ -192,7 +194,7 @@ class SparkScores:
 
     def with_own_ids(self) -> "SparkScores":
         rows = self._counted.drop("i")
-        order = [name for name in ("y", "w", "g", "x") if name in rows.columns]
+        order = [name for name in ("y", "w", "g", "x", "a", "b") if name in rows.columns]
         copy = F.row_number().over(Window.partitionBy("p").orderBy(*order)).cast("long")
         numbered = rows.withColumn("i", copy)
         keyed = numbered.mapInArrow(with_own_ids, numbered.schema)
@@ -231,7 +233,7 @@ class SparkScores:
         rows = self.source.frame.withColumn("y", F.expr(place_of("label", self.classes.labels)))
         if self.class_counts.skipped or self.class_counts.weightless:
             rows = rows.where(f"y >= 0 AND {self.source.counts}")
-        others = [name for name in rows.columns if name in ("i", "x")]
+        others = [name for name in rows.columns if name in ("i", "x", "a", "b")]
         others += [f"{place_of('g', self.groups)} AS g"] if self.groups else []
         return rows.selectExpr("y", "p", *self._weight, *others)
 

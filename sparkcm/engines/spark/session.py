@@ -18,9 +18,9 @@ from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from sparkcm.core import machine
 from sparkcm.core.errors import SetupError
-from sparkcm.core.progress import log
+from sparkcm.core.runtime import machine
+from sparkcm.core.runtime.progress import log
 from sparkcm.engines.choice import is_submitted
 from sparkcm.engines.spark import compat
 from sparkcm.engines.spark.failures import explained

@@ -1,12 +1,15 @@
 """Names and values as SQL text. One `expr` string is far quicker to build than nested Columns."""
 
-import re
 from collections.abc import Iterable
 
+from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructField
 
 from sparkcm.core.labels import Label
+from sparkcm.core.rules.kinds.dialects import DIALECTS
+from sparkcm.core.rules.kinds.sql_terms import number
 
 # Begins the message of a `raise_error`, so that it reads like one of ours from a Python worker.
 FAILURE_PREFIX = "sparkcm.core.errors.DataError: "
@@ -14,7 +17,7 @@ FAILURE_PREFIX = "sparkcm.core.errors.DataError: "
 
 def quoted(name: str) -> str:
     """A user's name for a column, which may hold dots, spaces and backticks."""
-    return "`" + name.replace("`", "``") + "`"
+    return DIALECTS["spark"].name(name)
 
 
 def column(name: str) -> Column:
@@ -22,12 +25,10 @@ def column(name: str) -> Column:
 
 
 def literal(value: Label) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, str):
-        # A dollar is escaped too, or Spark would expand ${name}.
-        return "'" + re.sub(r"[\\'$\x00-\x1f]", lambda char: f"\\u{ord(char[0]):04x}", value) + "'"
-    return f"{value}L" if isinstance(value, int) else f"{float(value)!r}D"
+    """Write a value in its own type: a whole number as a long, and any other as a double."""
+    if isinstance(value, bool | str):
+        return DIALECTS["spark"].label(value)
+    return f"{value}L" if isinstance(value, int) else number(value)
 
 
 def array_of(values: Iterable[Label]) -> str:
@@ -47,3 +48,9 @@ def is_finite(number: str) -> str:
 def place_of(value: str, among: Iterable[Label]) -> str:
     """The index of `value` among the labels; −1 if it is not there."""
     return f"int(array_position({array_of(among)}, {value}) - 1)"
+
+
+def for_python(field: StructField) -> Column:
+    """A vector reaches Python many times as fast as the struct that stores it."""
+    values = column(field.name)
+    return F.unwrap_udt(values) if isinstance(field.dataType, VectorUDT) else values

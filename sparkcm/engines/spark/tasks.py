@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark import Accumulator, AccumulatorParam, TaskContext
 
+from sparkcm.core.runtime.batching import merged
+from sparkcm.engines.spark.byte_ranges import ByteRange, lines_between
 from sparkcm.engines.spark.packing import as_cell, from_cell
-from sparkcm.engines.spark.stretches import Stretch, lines_between
 from sparkcm.files.text import RAW_SEPARATOR, JoinedStream, TextFile
-from sparkcm.table.kernels import Kernel, Summary, chained, merged
+from sparkcm.table.kernels import Kernel, Summary, chained
 from sparkcm.table.types import with_usual_types
 from sparkcm.table.vectors import DENSE, is_ml_vector
 
@@ -66,7 +67,7 @@ def unpacked(positions: Sequence[int], batches: Batches) -> Batches:
     """A row's cells side by side make a batch, whose columns then go to these positions."""
     order = sorted(range(len(positions)), key=positions.__getitem__)
     for cells in (row for batch in batches for row in zip(*batch.columns, strict=True)):
-        parts = list(map(from_cell, cells))
+        parts = [from_cell(cell.as_buffer()) for cell in cells]
         columns = [column for part in parts for column in part.columns]
         names = [name for part in parts for name in part.schema.names]
         yield pa.RecordBatch.from_arrays(columns, names).select(order)
@@ -105,10 +106,12 @@ def _first(size: int, pieces: Iterator[bytes]) -> Iterator[bytes]:
         size -= len(piece)
 
 
-def stretched(files: Sequence[TextFile], stretches: Sequence[Stretch], batches: Batches) -> Batches:
-    """From a column of numbers, each that of a stretch which the worker reads for itself."""
+def read_ranges(
+    files: Sequence[TextFile], ranges: Sequence[ByteRange], batches: Batches
+) -> Batches:
+    """From a column of numbers, each that of a range which the worker reads for itself."""
     for at in (each for batch in batches for each in batch[0].to_pylist()):
-        number, start, end = stretches[at]
+        number, start, end = ranges[at]
         stream = BufferedReader(JoinedStream(lines_between(files[number].name, start, end)))
         yield from files[number].chunks(number, stream, is_raw=False)
 

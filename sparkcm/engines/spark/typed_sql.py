@@ -12,7 +12,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType
 
-from sparkcm.core.scores.matrix import MAX_PROBABILITY
+from sparkcm.core.inputs.score_arrays import MAX_PROBABILITY
 from sparkcm.engines.spark.sql import column, is_finite, quoted
 from sparkcm.table.columns import positions
 from sparkcm.table.survey import BAD_AMOUNT, BAD_VALUES, BAD_WEIGHT, NO_LABEL, WEIGHTLESS

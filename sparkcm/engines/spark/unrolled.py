@@ -1,77 +1,57 @@
-"""Small atoms as plain SQL. The arithmetic is that of `core.rules.atoms`, step for step.
+"""Small rules as columns of a DataFrame, from the atoms' own SQL.
 
 The JVM does not compile a method of over 8,000 bytes, and then runs it ten times as slowly. So
 the SQL is kept short: each score is read once, into a column that cannot be null.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkcm.core.rules.atoms import Atom, ClassWeights, LossMatrix, Threshold
-from sparkcm.core.scores.matrix import MAX_PROBABILITY
-from sparkcm.engines.spark.sql import is_finite, literal
+from sparkcm.core.inputs.score_arrays import MAX_PROBABILITY
+from sparkcm.core.labels import Classes
+from sparkcm.core.rules.kinds.base import Atom
+from sparkcm.core.rules.policy import Policy
+from sparkcm.core.rules.sql import SqlWriter
+from sparkcm.engines.spark.sql import is_finite
 from sparkcm.table.columns import OURS
 
 # Within these, the generated code is still compiled.
-QUICK_CLASSES, QUICK_TERMS = 16, 40
-
-
-def are_plain(atoms: Sequence[Atom]) -> bool:
-    return all(isinstance(atom, Threshold | ClassWeights | LossMatrix) for atom in atoms)
-
-
-def terms(atoms: Sequence[Atom]) -> int:
-    """How many products the atoms take for a row."""
-    matrices = sum(len(atom.loss) ** 2 for atom in atoms if isinstance(atom, LossMatrix))
-    return matrices + sum(len(atom.weights) for atom in atoms if isinstance(atom, ClassWeights))
+QUICK_CLASSES, QUICK_PRODUCTS = 16, 40
 
 
 @dataclass(frozen=True)
 class Unrolled:
+    """A frame with the columns that some atoms need, and SQL over it."""
+
     frame: DataFrame
-    decisions: list[str]  # SQL, one for each atom
+    decisions: list[str]  # the index of each atom's class
     valid: str
 
     @staticmethod
     def of(
-        frame: DataFrame, atoms: Sequence[Atom], p: str, one_score: bool, classes: int, scored: int
+        frame: DataFrame, atoms: Sequence[Atom], p: str, one_score: bool, classes: Classes
     ) -> "Unrolled":
-        reads: dict[str, str] = {}
-        if one_score:
-            cells, valid = [f"(1 - {p})", p][:: 1 if scored else -1], is_finite(p)
-        else:
-            reads = {f"{OURS}c{j}": f"coalesce(get({p}, {j}), -1D)" for j in range(classes)}
-            cells = list(reads)
+        """Unroll the atoms over column `p`, which holds one score or an array of them."""
+        reads, names, valid, count = dict[str, str](), [p], is_finite(p), len(classes)
+        if not one_score:
+            reads = {f"{OURS}c{j}": f"coalesce(get({p}, {j}), -1D)" for j in range(count)}
+            names = list(reads)
             valid = (
-                f"size({p}) = {classes} AND least({', '.join(cells)}) >= 0 "
-                f"AND greatest({', '.join(cells)}) <= {MAX_PROBABILITY}D"
+                f"size({p}) = {count} AND least({', '.join(names)}) >= 0 "
+                f"AND greatest({', '.join(names)}) <= {MAX_PROBABILITY}D"
             )
-        tops, decisions = {}, []
-        for index, atom in enumerate(atoms):
-            if isinstance(atom, Threshold):
-                reached = f"{cells[atom.scored]} >= {literal(atom.value)}"
-                decisions.append(f"IF({reached}, {atom.scored}, {1 - atom.scored})")
-                continue
-            assert isinstance(atom, ClassWeights | LossMatrix)
-            gains, top = _gains(atom, cells), f"{OURS}m{index}"
-            tops[top] = f"greatest({', '.join(gains)})"
-            cases = " ".join(f"WHEN {gain} THEN {j}" for j, gain in enumerate(gains[:-1]))
-            decisions.append(f"CASE {top} {cases} ELSE {classes - 1} END")
-        for stage in filter(None, (reads, tops)):
+        shared: dict[str, str] = {}
+
+        def named(expression: str) -> str:
+            shared[name := f"{OURS}m{len(shared)}"] = expression
+            return name
+
+        writer = SqlWriter.of(Policy.of_atom(classes, atoms[0]), names, "spark")
+        terms = replace(writer.terms(list(map(str, range(count)))), named=named)
+        decisions = [atom.to_sql(terms) for atom in atoms]
+        for stage in filter(None, (reads, shared)):
             frame = frame.withColumns({name: F.expr(sql) for name, sql in stage.items()})
         return Unrolled(frame, decisions, valid)
-
-
-def _gains(atom: ClassWeights | LossMatrix, cells: list[str]) -> list[str]:
-    def products(factors: Sequence[float]) -> list[str]:
-        return [f"{cell} * {literal(x)}" for cell, x in zip(cells, factors, strict=True)]
-
-    if isinstance(atom, LossMatrix):
-        return [f"-({' + '.join(products(losses))})" for losses in atom.loss.T.tolist()]
-    gains = products(atom.weights)
-    for index, offset in enumerate(atom.offsets):
-        gains[index] += f" + {literal(offset)}"
-    return gains

@@ -7,7 +7,9 @@ from pyspark.sql import functions as F
 
 from sparkcm import DecisionModel, Rule
 from sparkcm.core.labels import Classes
-from sparkcm.core.rules.atoms import ClassWeights, Mixture, plug_in
+from sparkcm.core.rules.kinds.class_weights import ClassWeights
+from sparkcm.core.rules.mixture import Mixture
+from sparkcm.core.rules.plug_in import plug_in
 from sparkcm.core.rules.policy import Policy
 from sparkcm.engines.spark.compat import physical_plan
 from sparkcm.table import draws

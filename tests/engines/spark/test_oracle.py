@@ -8,15 +8,15 @@ from pyspark.sql import functions as F
 import sparkcm
 from sparkcm import DecisionTuner, SparkcmError
 from sparkcm.core.labels import Classes
-from sparkcm.core.rules.atoms import plug_in
+from sparkcm.core.rules.plug_in import plug_in
 from sparkcm.core.scores.blocks import confusions
 from sparkcm.core.scores.sampling import Sampling
 from sparkcm.engines.spark.compat import is_cheap
 from sparkcm.engines.spark.engine import SparkEngine
 from sparkcm.engines.spark.passes import Passes
-from sparkcm.pipeline.model import typed_schema
-from sparkcm.pipeline.scores import Surveyed
-from sparkcm.pipeline.spec import Spec
+from sparkcm.options.spec import Spec
+from sparkcm.pipeline.steps.model import typed_schema
+from sparkcm.pipeline.steps.scores import Surveyed
 from tests.frames import scored
 from tests.problems import bound, calibrated, count, finite_space, value
 

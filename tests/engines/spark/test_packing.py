@@ -3,17 +3,18 @@ import pyarrow as pa
 import pytest
 from pyspark.ml.linalg import Vectors
 
-from sparkcm.engines.rows import collect
 from sparkcm.engines.spark.engine import SparkEngine
 from sparkcm.engines.spark.packing import as_cell, from_cell
 from sparkcm.files.libsvm import parse
+from sparkcm.rows import collect
 from sparkcm.table.kernels import rows_at
+from sparkcm.table.vectors import sparse_vectors
 from tests.frames import arrow_vectors
 
 
 def parsed(value):
     line = b"1 " + b" ".join(b"%d:%s" % (index, value) for index in range(100))
-    return parse(b"\n".join([line, b"0", b"1 7:" + value] * 20))[1].to_arrow(100)
+    return sparse_vectors(parse(b"\n".join([line, b"0", b"1 7:" + value] * 20))[1], 100)
 
 
 @pytest.mark.parametrize(

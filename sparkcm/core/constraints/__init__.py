@@ -1,1 +1,0 @@
-"""Bounds that a rule must keep, and the searches that keep them."""

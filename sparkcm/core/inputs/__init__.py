@@ -1,0 +1,1 @@
+"""What a user gives, parsed and checked: scores, labels, groups, amounts, actions and priors."""

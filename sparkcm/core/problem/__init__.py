@@ -1,0 +1,1 @@
+"""What is asked for: a metric, constraints, and the options of the search."""

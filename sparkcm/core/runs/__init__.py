@@ -1,1 +1,0 @@
-"""One search for a rule, of the kind that the scores and the goal call for."""

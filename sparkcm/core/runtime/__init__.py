@@ -1,0 +1,1 @@
+"""What any computation needs: threads, compilation, hashing, progress and saved versions."""

@@ -1,0 +1,1 @@
+"""Solvers that keep bounds, or that decide with review or amounts."""

@@ -1,0 +1,1 @@
+"""Solvers for rows that each have a set of labels."""

@@ -1,0 +1,188 @@
+"""From scores to a rule: the steps that are the same in memory and on Spark."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats
+from sparkcm.core.errors import listing
+from sparkcm.core.inputs.actions import Actions
+from sparkcm.core.labels import Classes
+from sparkcm.core.metrics.base import Metric
+from sparkcm.core.notices import Notice
+from sparkcm.core.problem.constraint import Constraint
+from sparkcm.core.problem.goal import Goal
+from sparkcm.core.rules.kinds.base import Atom
+from sparkcm.core.rules.policy import Policy
+from sparkcm.core.scores.array_scores import ArrayScores
+from sparkcm.core.scores.blocks import Block
+from sparkcm.core.scores.oracle import ArrayOracle
+from sparkcm.core.scores.reweighted import under_priors
+from sparkcm.core.scores.source import Scores
+from sparkcm.core.scores.tempering import Tempering
+from sparkcm.core.search.catalogue import CONSTRAINED, UNCONSTRAINED
+from sparkcm.core.search.findings import Findings, findings_of
+from sparkcm.core.search.optimism import Optimism, of_search, of_threshold
+from sparkcm.core.search.problem import Problem, TuningRows
+from sparkcm.core.search.unconstrained.oracle_problem import OracleProblem
+
+# A rule is nearly constant if it gives the other classes under this share of the rows, and under
+# this part of their true share.
+_NEARLY_NONE, _FAR_FEWER = 0.1, 0.25
+_SMALL_CELLS, _FEW_CLASSES = 2**19, 64
+
+
+@dataclass(frozen=True, eq=False)
+class Tuned:
+    """A tuned rule, with its counts and all else that its report needs."""
+
+    scores: Scores  # under any known priors
+    policy: Policy
+    actions: Actions
+    metric: Metric
+    constraints: list[Constraint]
+    solver: str
+    counts: Floats
+    baseline: Floats | None
+    calibration: Floats | None
+    findings: Findings
+    notices: tuple[Notice, ...]
+    optimism: Callable[[], Optimism]  # only a report needs it
+    tempering: Tempering | None = None  # if the solver fitted one
+
+
+def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = False) -> Tuned:
+    """Find the best rule. `trusted` scores are our own learner's, so their order is sure."""
+    classes, scores = scores.classes, under_priors(scores, goal.priors)
+    problem = build_problem(goal, order_given, trusted, scores)
+    rows, free = problem.rows, problem.rows.unconstrained
+    findings = findings_of(problem)
+    if free and not goal.is_constrained:
+        policy, counts, solver = Policy(classes, free.mixtures), free.counts, free.solver
+    else:
+        from sparkcm.core.search.under_constraints import constrain  # SciPy is slow to import
+
+        result = constrain(problem, partial(build_problem, goal, order_given, True))
+        policy, counts, solver = result.policy, result.counts, result.solver
+        free = result.free if problem.constraints else None
+        findings["mixture_value"] = (
+            float(rows.metric(result.mixed.counts)) if result.mixed else None
+        )
+        findings["unconstrained_value"] = float(rows.metric(free.counts)) if free else None
+    return Tuned(
+        scores,
+        policy,
+        rows.actions,
+        rows.metric,
+        list(problem.constraints),
+        solver,
+        counts,
+        rows.baseline,
+        rows.calibration if scores.are_probabilities else None,
+        findings,
+        (
+            *scores.class_counts.notices(classes, "tuning"),
+            *_advice(goal, classes, rows.actions.automatic(counts)),
+            *dict.fromkeys(rows.notices),
+        ),
+        partial(_optimism, problem, policy),
+        rows.tempering,
+    )
+
+
+def unconstrained_problem(goal: Goal, classes: Classes) -> Problem:
+    """Pose the goal without constraints and without rows, which checks it against the classes."""
+    metric, _ = goal.resolve(classes)
+    solver = "auto" if goal.is_constrained and goal.solver == "frank_wolfe" else goal.solver
+    return Problem(goal, classes, metric, (), goal.may_mix, UNCONSTRAINED, solver)
+
+
+def check_goal(goal: Goal, classes: Classes) -> str:
+    """Refuse a goal that does not fit the classes. Return the solver that it would start with."""
+    return unconstrained_problem(goal, classes).search.name
+
+
+def build_problem(goal: Goal, order_given: bool, trusted: bool, scores: Scores) -> Problem:
+    """Pose the goal on these rows. Where it only decides classes, solve it without constraints."""
+    classes = scores.classes
+    metric, constraints = goal.resolve(classes)
+    rows = TuningRows(scores, goal, metric, order_given, trusted, UNCONSTRAINED)
+    problem = Problem(goal, classes, metric, constraints, goal.may_mix, CONSTRAINED, "auto", rows)
+    if scores.one_score and len(classes) == 2:
+        classes.require_positive("One score a row")
+    if not (goal.is_wide or problem.is_ordered):
+        free = replace(unconstrained_problem(goal, classes), metric=metric, tuning_rows=rows)
+        rows.unconstrained = free.solve()
+    return problem
+
+
+def _optimism(problem: Problem, policy: Policy) -> Optimism:
+    """Estimate it for one threshold; or without constraints, if two more searches are quick."""
+    rows, goal, free = problem.rows, problem.goal, problem.rows.unconstrained
+    if free is None or goal.by_group or policy.randomized or goal.confidence is not None:
+        return Optimism()
+    if rows.bins is not None and (cut := policy.threshold) is not None:
+        scored = problem.classes.scored
+        found = of_threshold(rows.metric, problem.constraints, rows.bins, scored, cut, goal.seed)
+        # A smoothed cut hardly follows the rows' noise.
+        return replace(found, merit=0.0) if free.solver == "smoothed" else found
+    if rows.asking is None or problem.constraints or not _is_small(rows.asking):
+        return Optimism()
+
+    def tune_half(half: Block) -> Atom:
+        scores = ArrayScores.of_valid(half.scores, half.labels, half.weights, problem.classes)
+        plain = replace(goal, randomized=False, solver=free.solver)
+        found = build_problem(plain, True, rows.trusted, scores).rows.unconstrained
+        assert found is not None
+        return found.mixtures[0].atoms[0]
+
+    oracle = rows.asking.rough.oracle
+    assert isinstance(oracle, ArrayOracle)
+    return of_search(rows.metric, Block.joined(oracle.blocks), tune_half, goal.seed)
+
+
+def _is_small(asking: OracleProblem) -> bool:
+    sizes = asking.class_counts.rows
+    is_here = not (asking.is_sampled or asking.rough.oracle.is_remote)
+    is_few = sizes.sum() * len(sizes) <= _SMALL_CELLS and len(sizes) <= _FEW_CLASSES
+    return bool(is_here and is_few and sizes[sizes > 0].min() >= 2)
+
+
+def _advice(goal: Goal, classes: Classes, counts: Floats) -> Iterator[Notice]:
+    """`counts` leave out the reviewed rows."""
+    decided = np.flatnonzero(counts.any(axis=0))
+    if goal.review is not None and len(decided) < len(classes):
+        never = (classes.name(at) for at in range(len(classes)) if at not in decided)
+        yield Notice(
+            "never_automatic",
+            f"No tuning row gets class {listing(never)} without review. If some should, add rows, "
+            "loosen a bound, or improve the scores.",
+        )
+    elif len(decided) == 1:
+        way_out = "Loosen a bound" if goal.constraints else "Check the metric and any costs"
+        yield Notice(
+            "constant_rule",
+            f"The best rule found gives every tuning row the same decision, "
+            f"{classes.name(decided[0])}. {way_out}, or improve the scores.",
+        )
+    elif any(each.across_groups for each in goal.constraints):
+        shares, usual = counts.sum(axis=0) / counts.sum(), int(counts.sum(axis=0).argmax())
+        others = 1 - counts[usual].sum() / counts.sum()
+        if 1 - shares[usual] < min(_NEARLY_NONE, others * _FAR_FEWER):
+            way_out = (
+                "" if goal.per_group else ", or set group_rule='per_group' where that is lawful"
+            )
+            yield Notice(
+                "constant_rule",
+                f"The best rule found is nearly constant: it gives {shares[usual]:.1%} of the "
+                f"tuning rows the same decision, {classes.name(usual)}. That meets any bound on "
+                f"a gap, and is of little use. Loosen the bound{way_out}.",
+            )
+    if goal.metric.one_sided and not goal.constraints:
+        yield Notice(
+            "one_sided_metric",
+            f"{goal.metric.text} alone is at its best when nearly every row gets the same "
+            "decision. Set it against the opposite error, with constraints or a metric like fbeta.",
+        )

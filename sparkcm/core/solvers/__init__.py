@@ -1,1 +1,0 @@
-"""Solvers: loops on the driver around an oracle or a curve. None of them knows of Spark."""

@@ -1,0 +1,1 @@
+"""Every option, declared once. Flags, job-file keys, Params and the docs' table come from here."""

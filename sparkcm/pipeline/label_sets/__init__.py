@@ -1,0 +1,1 @@
+"""How the pipeline reads, learns, decides and counts rows that each have a set of labels."""

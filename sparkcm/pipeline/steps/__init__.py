@@ -1,0 +1,1 @@
+"""The steps of a job that are the same for one label a row and for several."""

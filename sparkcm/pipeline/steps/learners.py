@@ -1,0 +1,41 @@
+"""Which learners can be tried on some rows, and how they weigh their own settings."""
+
+import numpy as np
+
+from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.errors import SetupError
+from sparkcm.core.labels import Classes
+from sparkcm.core.metrics.recalls import RecallMetric
+from sparkcm.core.notices import Notice
+from sparkcm.core.problem.goal import Goal
+from sparkcm.core.scores.array_scores import ArrayScores
+from sparkcm.core.search.tuning import tune_scores
+from sparkcm.learners.catalogue import Learner
+from sparkcm.learners.training import Judge, TrainingRows
+from sparkcm.options.spec import Spec
+
+
+def runnable(spec: Spec, training: TrainingRows) -> tuple[list[Learner], list[Notice]]:
+    """Return the learners to try. Where the cluster cannot run XGBoost, `auto` goes on without."""
+    learners = spec.learners
+    if spec.learner == "auto" and learners[-1].name == "xgboost":
+        try:
+            training.rows.nearest().engine.require_booster(training.entries)
+        except SetupError as error:
+            return learners[:-1], [Notice("no_xgboost", f"XGBoost was not tried. {error}")]
+    return learners, []
+
+
+def judge_by(goal: Goal, classes: Classes) -> Judge:
+    """Return the judge that rates scores by the goal's metric, after tuning."""
+    metric = goal.plain_metric(classes)
+
+    def merit(probabilities: Floats, labels: Ints, weights: Floats) -> float:
+        if len(np.unique(labels)) < 2:
+            return 0.0
+        scores = ArrayScores.of_valid(probabilities, labels, weights, classes)
+        tuned = tune_scores(scores, Goal.of(metric), order_given=True, trusted=True)
+        return float(metric.merit(tuned.counts))
+
+    is_balanced = isinstance(metric, RecallMetric) and not goal.is_wide
+    return Judge(merit, favours_balance=len(classes) > 2 and is_balanced)
