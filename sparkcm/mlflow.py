@@ -90,5 +90,5 @@ class _Served:
 
 
 def _load_pyfunc(path: str, model_config: Mapping[str, Any] | None = None) -> _Served:
-    """MLflow calls a loader module's function of this name."""
+    """Open the model. MLflow calls a loader module's function of this name."""
     return _Served(load(path), model_config or {})

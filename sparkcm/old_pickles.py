@@ -49,14 +49,14 @@ def _resolved(homes: dict[str, str], name: str) -> Any:
 
 
 class _LossInTuples:
-    """Unpickles as a `LossMatrix`, whose numbers were once tuples."""
+    """This unpickles as a `LossMatrix`, whose numbers were once tuples."""
 
     def __new__(cls) -> Any:
         return _converting(resolve_name(f"sparkcm.{_KINDS}loss_matrix:LossMatrix"), _loss)
 
 
 class _PolicyOfOneAtom:
-    """Unpickles as a `Policy`, which for label sets once had one atom in place of mixtures."""
+    """This unpickles as a `Policy`, which for label sets once had one atom and no mixtures."""
 
     def __new__(cls) -> Any:
         return _converting(resolve_name("sparkcm.core.rules.policy:Policy"), _policy)

@@ -27,15 +27,15 @@ class Report:
         self._source = source
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data, as in `report.json`. Later releases may add keys."""
+        """Return plain data, as in `report.json`. Later releases may add keys."""
         return dict(deepcopy(self._data))
 
     def metrics(self) -> dict[str, float]:
-        """A flat dict of numbers, such as `test_value`, for `mlflow.log_metrics`."""
+        """Return a flat dict of numbers, such as `test_value`, for `mlflow.log_metrics`."""
         return {name: float(value) for name, value in _numbers(self._data) if value is not None}
 
     def to_html(self) -> str:
-        """A whole page that needs no other file."""
+        """Return a whole page that needs no other file."""
         from sparkcm.render.html import render_page
 
         return render_page(self._data)
@@ -53,7 +53,7 @@ class Report:
     __repr__ = __str__
 
     def __reduce__(self) -> tuple[type["Report"], tuple[ReportData]]:
-        """A deferred report may hold a user's own metric, which need not be picklable."""
+        """Pickle the data alone. A deferred report may hold a metric that is not picklable."""
         return Report, (self._data,)
 
     @cached_property
@@ -62,7 +62,7 @@ class Report:
 
 
 def saved_report(data: Any, what: str = "The report") -> ReportData:
-    """A report that was read from a file."""
+    """Check the version of a report that was read from a file."""
     with reading(what):
         check_version(data["schema_version"], SCHEMA_VERSION, what)
     return cast(ReportData, data)

@@ -30,7 +30,7 @@ Mapped = TypeVar("Mapped", bound="Mappable")
 
 class Mappable(Protocol):
     def map(self: Mapped, kernel: Kernel) -> Mapped:
-        """Lazy: kernels run together, when something asks for the rows."""
+        """Apply a kernel lazily. Kernels run together, when something asks for the rows."""
 
 
 class Rows(Mappable, Protocol):
@@ -43,13 +43,13 @@ class Rows(Mappable, Protocol):
     def schema(self) -> pa.Schema: ...
 
     def select(self, names: Sequence[str]) -> "Rows":
-        """Where it can, this spares reading the other columns."""
+        """Keep only these columns. Where it can, this spares reading the others."""
 
     def is_empty(self) -> bool:
-        """It stops at the first row."""
+        """Tell whether there is no row. It stops at the first."""
 
     def reduce(self, summary: Summary[T]) -> T:
-        """One pass."""
+        """Summarise all rows, in one pass."""
 
     def fold(
         self,
@@ -58,28 +58,30 @@ class Rows(Mappable, Protocol):
         finish: Callable[[T], T] = unchanged,
         tasks: int | None = None,
     ) -> T:
-        """As `reduce`, but each task takes all its batches, in order. There may be few `tasks`."""
+        """Summarise as `reduce` does, but give each of few `tasks` all its batches in order."""
 
     def cache(self) -> "Rows":
-        """For rows that will be read again. On Spark, a copy of few rows comes to the driver."""
+        """Cache rows that will be read again. On Spark, a copy of few rows comes to the driver."""
 
     def nearest(self) -> "Rows":
-        """That copy, if there is one; and else these rows."""
+        """Return that copy, if there is one; and else these rows."""
 
     def sort(self, by: Sequence[str], tasks: int = 1) -> "Rows":
-        """Dealt out to the tasks by the first column, and in order within each."""
+        """Deal the rows out to the tasks by the first column, and sort them within each."""
 
     def number_copies(self, order: Sequence[str], keep_order: bool = False) -> "Rows":
-        """Adds `COPY`, which counts the rows of each `KEY` in the order of these columns.
+        """Add `COPY`, which counts the rows of each `KEY` in the order of these columns.
 
         With `keep_order`, the rows stay in their own order, which also settles ties.
         """
 
     def scored(self, schema: InputSchema | None, origins: Origins) -> "ScoredRows":
-        """The scores that `schema` names; without one, the rows are typed already."""
+        """Return the scores that `schema` names; without one, the rows are typed already."""
 
     def watch(self, summary: Summary[T]) -> tuple["Rows", Callable[[], T]]:
-        """The same rows, and a function that gives their summary once they have been written."""
+        """Return the same rows, and a function that gives their summary once they have been
+        written.
+        """
 
     def write_lines(self, file: Location, start: Sequence[bytes | Location]) -> None:
         """`start`, and then each cell of the one column, with a line end."""
@@ -102,7 +104,7 @@ class ScoredRows(Protocol):
     def group_counts(self) -> GroupCounts: ...
 
     def among(self, groups: Sequence[Label]) -> "ScoredRows":
-        """With the rows of any other group invalid."""
+        """Make the rows of any other group invalid."""
 
     def survey(self) -> Survey: ...
 
@@ -144,27 +146,27 @@ class Engine(Protocol):
     def location(self, path: str) -> Location: ...
 
     def read_chunks(self, files: Sequence[TextFile]) -> Rows:
-        """In the form of `files.text.CHUNKS`."""
+        """Read the files in the form of `files.text.CHUNKS`."""
 
     def read_columnar(self, root: Location, files: Sequence[Location], format: str) -> Table: ...
 
     def generate(self, make: Callable[[int], pa.RecordBatch], blocks: int) -> Rows:
-        """The batches that `make` gives for 0, 1, … in that order."""
+        """Return the batches that `make` gives for 0, 1, … in that order."""
 
     def stack(self, parts: Sequence[Rows]) -> Rows:
-        """Rows with the same columns, one after another. Some may be a copy on the driver."""
+        """Join rows with the same columns, one after another. Some may be a copy on the driver."""
 
     def catalogue(self) -> "Catalogue": ...
 
     @property
     def has_own_solver(self) -> bool:
-        """Must the final logistic regression be left to `fit_logistic`?"""
+        """Whether the final logistic regression must be left to `fit_logistic`."""
 
     def coefficient_limit(self) -> tuple[int, str]:
-        """The most that logistic regression has the memory for, and the way to get more."""
+        """Return the most that logistic regression has the memory for, and the way to get more."""
 
     def fit_logistic(self, rows: Rows, fit: "LogisticFit") -> "Linear":
-        """Over `CLASS`, `FEATURES`, `WEIGHT` and `PLACE`, as is `fit_booster`."""
+        """Fit to `CLASS`, `FEATURES`, `WEIGHT` and `PLACE`, as `fit_booster` does too."""
 
     def fit_booster(self, rows: Rows, fit: "BoosterFit") -> bytes: ...
 
@@ -178,17 +180,22 @@ class Catalogue(Protocol):
     def read(self, name: str) -> Table: ...
 
     def identity(self, name: str) -> tuple[object, ...] | None:
-        """What is the same for every spelling of a table's name; None if there is no such table."""
+        """Return what is the same for every spelling of a table's name; None if there is no such
+        table.
+        """
 
     def notices(self, name: str) -> list[Notice]:
-        """What a user should know before writing to it."""
+        """Return what a user should know before writing to it."""
 
     def write(self, rows: Rows, name: str, mode: str, verify: Callable[[], object]) -> None:
-        """`verify` is called once all rows are computed, and may raise to leave the table as is."""
+        """Write a table.
+
+        `verify` is called once all rows are computed, and may raise to undo it.
+        """
 
 
 def collect(rows: Rows, limit: int) -> pa.Table:
-    """All rows if they are at most `limit`, and else one more than that."""
+    """Return all rows if they are at most `limit`, and else one more than that."""
     first = partial(_first, limit + 1)
     return rows.reduce(Summary(lambda batch: first([pa.table(batch)]), first))
 

@@ -90,7 +90,7 @@ class Rule:
         return Rule(saved_form.from_json(text))
 
     def to_json(self) -> str:
-        """The rule as versioned plain data, exact to the last bit."""
+        """Return the rule as versioned plain data, exact to the last bit."""
         return json.dumps(saved_form.encode(self._policy), indent=2)
 
     @property
@@ -110,7 +110,7 @@ class Rule:
 
     @property
     def positive_label(self) -> Label | None:
-        """Of two classes, the one that a threshold or a single score is for; else None."""
+        """The one of two classes that a threshold or a single score is for; else None."""
         classes = self._policy.classes
         return (
             classes.labels[classes.scored]
@@ -136,7 +136,7 @@ class Rule:
         *,
         columns: Columns | None = None,
     ) -> Any:
-        """An array of the label for each row; or, for one number, its label.
+        """Return an array of the label for each row; or, for one number, its label.
 
         With review, it is the best automatic decision; `decide` says which rows to review. With
         several labels a row, it is a matrix of 0 and 1, which is sparse if the scores are.
@@ -180,7 +180,7 @@ class Rule:
         *,
         columns: Columns | None = None,
     ) -> pd.DataFrame:
-        """What to do with each row. It takes and raises what `predict` does.
+        """Say what to do with each row. It takes and raises what `predict` does.
 
         Returns
         -------
@@ -239,7 +239,7 @@ class Rule:
         handle_invalid: str = "error",
         seed: int = 0,
     ) -> Report:
-        """How the rule does on labelled rows, beside the most probable class. It never tunes.
+        """Judge the rule on labelled rows, beside the most probable class. It never tunes.
 
         The parameters are those of `sparkcm.tune`, so one dict of options serves both.
         `confidence`, `solver`, `randomized` and `group_rule` only steer a search, and have no
@@ -311,7 +311,7 @@ class Rule:
 
 
 def policy_of(rule: Rule) -> Policy:
-    """For the adapters that take a user's rule."""
+    """Unwrap a user's rule, for the adapters."""
     return rule._policy
 
 
@@ -345,7 +345,7 @@ def _inputs(
     groups: ArrayLike | None,
     columns: Columns | None,
 ) -> tuple[Floats, Floats, Ints | None, Floats | None]:
-    """The arguments of `Policy.decide`."""
+    """Return the arguments of `Policy.decide`."""
     if _is_one(probabilities):
         probabilities = np.atleast_1d(probabilities)
         groups = (

@@ -201,7 +201,7 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
     def predict(
         self, X: Any, groups: ArrayLike | None = None, columns: Columns | None = None
     ) -> NDArray[Any]:
-        """The tuned decision for each row. A rule for each group needs `groups`.
+        """Return the tuned decision for each row. A rule for each group needs `groups`.
 
         A mixture draws by a hash of the row's scores, so a row always gets the same decision.
         With review, this is the best automatic decision; `decide` says which rows to review.
@@ -214,7 +214,7 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
     def decide(
         self, X: Any, groups: ArrayLike | None = None, columns: Columns | None = None
     ) -> pd.DataFrame:
-        """What to do with each row: the frame of `Rule.decide`, with the index of a pandas `X`.
+        """Say what to do with each row, in the frame of `Rule.decide` with a pandas `X`'s index.
 
         Its `prediction` is that of `predict`, `review` says whether to send the row to a person,
         and `gain` is what that is expected to save.
@@ -229,7 +229,7 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
 
     @available_if(_is_one_rule)  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> NDArray[Any]:
-        """What the rule gains by each decision. For two classes, the second's lead over the first.
+        """Return what the rule gains by each decision; of two, the second's lead over the first.
 
         That is the score less the threshold, so it ranks the rows as the classifier does.
         """
@@ -248,7 +248,10 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
 
     @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> NDArray[Any]:
-        """The classifier's own probabilities. The decision need not be the most probable class."""
+        """Return the classifier's own probabilities.
+
+        The decision need not be the most probable class.
+        """
         check_is_fitted(self, "rule_")
         return self.estimator_.predict_proba(X)
 
@@ -260,7 +263,7 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         groups: ArrayLike | None = None,
         columns: Columns | None = None,
     ) -> float:
-        """The tuned metric on these rows, so that `GridSearchCV` chooses by it.
+        """Return the tuned metric on these rows, so that `GridSearchCV` chooses by it.
 
         As in scikit-learn's scorers, it is negated where lower is better. A reviewed row counts
         as its reviewer decides it, as in the report.
@@ -336,7 +339,7 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
             raise OptionError("Several labels a row need a classifier that has predict_proba.")
 
     def _takes_many_classes(self) -> bool:
-        """False for a metric, such as plain f1, that fits two classes and not three."""
+        """Tell whether the metric fits three classes. Plain f1, for one, fits only two."""
 
         def fits(classes: Classes) -> bool:
             try:
@@ -381,7 +384,7 @@ def _method(estimator: Any) -> str:
 
 
 def _oriented(scores: ArrayLike, classes: NDArray[Any], positive: object) -> Floats:
-    """A margin of `decision_function` is for the second class, and ours for the positive one."""
+    """Turn a margin of `decision_function`, which is for the second class, to the positive one."""
     matrix = as_scores(scores)
     if matrix.shape[1] == 1:
         return matrix if positive == classes[-1] else -matrix
@@ -409,7 +412,10 @@ def _amounts(X: Any, columns: Columns | None) -> Columns | None:
 
 
 def _weighing(estimator: Any, weights: Floats | None) -> dict[str, Floats]:
-    """The argument of `fit`. Without metadata routing, a pipeline wants its last step's name."""
+    """Return the argument of `fit`.
+
+    Without metadata routing, a pipeline wants its last step's name.
+    """
     if weights is None:
         return {}
     prefix = ""

@@ -77,6 +77,13 @@ def test_a_saved_rule_of_a_later_kind_decides_as_it_did(cli, tmp_path, name):
     pd.testing.assert_frame_equal(pd.read_csv(out)[expected.columns], expected)
 
 
+def test_a_saved_rule_for_label_sets_with_groups_and_review_decides_as_it_did(cli, tmp_path):
+    folder, out = SAVED / "labels-2", tmp_path / "out.csv"
+    assert cli("predict", folder / "model", folder / "rows.csv", "--out", out).status == 0
+    expected = pd.read_csv(folder / "decided.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(out)[expected.columns], expected)
+
+
 def test_an_older_xgboost_is_refused(local_cli, monkeypatch):
     monkeypatch.setattr("xgboost.__version__", "2.1.0")
     assert "'xgboost>=3.2'" in local_cli("evaluate", SAVED / "xgboost-1", SAVED / "rows.csv").err

@@ -56,7 +56,10 @@ def parse(argv: Sequence[str]) -> Namespace:
 
 
 def _with_signed_amounts(argv: Sequence[str]) -> list[str]:
-    """A space keeps an amount such as -margin from being taken for a flag."""
+    """Put a space before each signed amount.
+
+    A space keeps an amount such as -margin from being taken for a flag.
+    """
     before = [""] * 3 + list(argv)
     is_signed = re.compile("-[^-]").match
     return [

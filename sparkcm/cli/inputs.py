@@ -31,7 +31,7 @@ def open_engine(
     others: Sequence[str | None] = (),
     spark_only: str | None = None,
 ) -> Iterator[Engine]:
-    """See `choose_engine`. PySpark is imported only if it is chosen."""
+    """Start the engine that `choose_engine` picks. PySpark is imported only if that is Spark."""
     choice = choose_engine(args.engine, [*filter(None, data)], filter(None, others), spark_only)
     if choice.name == "local":
         yield LocalEngine()

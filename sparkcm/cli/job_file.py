@@ -15,7 +15,7 @@ else:
 
 
 def read_job_file(path: str, known: Sequence[str], switches: set[str]) -> list[str]:
-    """The file's settings as command-line arguments, so that one parser checks both."""
+    """Return the file's settings as command-line arguments, so that one parser checks both."""
     from sparkcm.files.text import decode
 
     try:

@@ -16,7 +16,10 @@ class Page:
 
     @staticmethod
     def of(engine: Engine, out: str) -> "Page":
-        """An earlier page of ours may be replaced, unless it is a model's own. Nothing else may."""
+        """Check where the page may go.
+
+        An earlier page of ours may be replaced, unless it is a model's own. Nothing else may.
+        """
         if not out.lower().endswith((".html", ".htm")):
             raise OptionError(f"--out is for a page, so end it in .html: '{out}' does not.")
         place = engine.location(out).resolved()

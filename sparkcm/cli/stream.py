@@ -43,7 +43,10 @@ def _follow(job: StreamJob, engine: SparkEngine, args: Namespace, terminal: Term
     in_hand: list[str] = []
 
     def tables_of(engine: SparkEngine, batch: DataFrame) -> Iterator[Table]:
-        """Spark only keeps track of the files. After a crash, a batch may have more than one."""
+        """Open each file of the batch.
+
+        Spark only keeps track of the files. After a crash, a batch may have more than one.
+        """
         for _, uri in sorted(batch.collect()):
             in_hand.append(uri.removeprefix("file:"))
             try:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Terminal(logging.Handler):
-    """Shows the library's log as progress: a running line on a terminal, plain lines elsewhere."""
+    """The terminal shows the log as progress: one running line, or plain lines in a pipe."""
 
     def __init__(self) -> None:
         super().__init__(logging.INFO)
@@ -64,7 +64,7 @@ class Terminal(logging.Handler):
             self._progress.add_task(text, total=1, update="")
 
     def show_warnings(self) -> None:
-        """Ours as plain lines. Call it within `warnings.catch_warnings`."""
+        """Show our warnings as plain lines. Call it within `warnings.catch_warnings`."""
         show_others = warnings.showwarning
 
         def show(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
@@ -112,7 +112,7 @@ class Terminal(logging.Handler):
             _show(render_text(monitored, with_warnings=False, styled=Console().is_terminal))
 
     def decisions(self, rows: Mapping[str, int], undecided: int, target: str) -> None:
-        """How many rows got each class, the commonest first."""
+        """Print how many rows got each class, the commonest first."""
         self._stop_progress()
         total = sum(rows.values()) + undecided
         lines = sorted(rows.items(), key=lambda each: -each[1])
@@ -136,6 +136,6 @@ class Terminal(logging.Handler):
 
 
 def _show(text: str) -> None:
-    """For people to read, so a character that the terminal lacks may become a question mark."""
+    """Print the text. A character that the terminal lacks becomes a question mark."""
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "replace").decode(encoding))

@@ -11,30 +11,30 @@ Flags = NDArray[np.bool_]
 
 
 def divide(top: ArrayLike, bottom: ArrayLike) -> Floats:
-    """top / bottom, and 0 where bottom is 0: a NaN would win in Spark's `CrossValidator`."""
+    """Return top / bottom, and 0 where bottom is 0: a NaN would win in Spark's `CrossValidator`."""
     top, bottom = np.broadcast_arrays(top, bottom)
     return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom != 0)
 
 
 def tally(cells: ArrayLike, weights: ArrayLike | None, size: int = 0) -> Floats:
-    """The sum of the weights in each cell; without weights, the count."""
+    """Return the sum of the weights in each cell; without weights, the count."""
     return np.bincount(cells, weights, size).astype(np.float64, copy=False)
 
 
 def read_only(values: ArrayLike, kind: str) -> NDArray[Any]:
-    """For a compiled loop, which would be compiled anew for each type. Arrow's need no copy."""
+    """Make the array read-only like Arrow's, so that a compiled loop is compiled for one type."""
     view = np.ascontiguousarray(values, kind).view()
     view.flags.writeable = False
     return view
 
 
 def uniform(hashes: NDArray[np.uint64]) -> Floats:
-    """A number in [0, 1) for each hash."""
+    """Return a number in [0, 1) for each hash."""
     return (hashes >> np.uint64(11)) * 2.0**-53
 
 
 def in_float32(values: Floats) -> NDArray[np.float32]:
-    """For trees, which go by order alone: a value beyond float32 becomes its greatest or least."""
+    """Convert to float32 for trees. A value beyond its range becomes its greatest or least."""
     greatest = np.finfo(np.float32).max
     with np.errstate(over="ignore"):
         narrow = values.astype(np.float32)

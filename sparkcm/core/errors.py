@@ -68,18 +68,18 @@ class MissedConstraintError(SparkcmError):
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
-    """The first few items, for a message."""
+    """Return the first few items, for a message."""
     shown = [clipped(text) for text in legible([str(item) for item in islice(items, most + 1)])]
-    return ", ".join(shown[:most]) + " and more" * (len(shown) > most)
+    return ", ".join(shown[:most]) + (" and more" if len(shown) > most else "")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, with a leading space; or nothing."""
+    """Return a sentence that offers the nearest known word, with a leading space; or nothing."""
     by_folded = {name.casefold(): name for name in known}
     nearest = get_close_matches(word.casefold(), by_folded, n=1)
     return f" Did you mean '{by_folded[nearest[0]]}'?" if nearest else ""
 
 
 def counted(number: int, noun: str) -> str:
-    """'1 row' or '1,200 rows'."""
+    """Write a number with its noun, as in '1 row' or '1,200 rows'."""
     return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")

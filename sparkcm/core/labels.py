@@ -20,7 +20,7 @@ _OPPOSITES = {"no": "yes", "false": "true", "0": "1", "-1": "1", "1": "0"}
 
 
 def as_label(value: object) -> Label:
-    """The plain Python form of a label that came from NumPy, pandas or Spark."""
+    """Return the plain Python form of a label that came from NumPy, pandas or Spark."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, Decimal):
@@ -31,14 +31,17 @@ def as_label(value: object) -> Label:
 
 
 def spelt(label: Label) -> str:
-    """A label as a person would write it: 3 for 3.0, and true for True."""
+    """Return a label as a person would write it: 3 for 3.0, and true for True."""
     if isinstance(label, bool):
         return str(label).lower()
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
 def find(wanted: Label, labels: Sequence[Label]) -> int | None:
-    """Where `wanted` stands. Failing an exact match, 1, 1.0 and "1" are alike, as are booleans."""
+    """Return where `wanted` stands.
+
+    Failing an exact match, 1, 1.0 and "1" are alike, as are booleans.
+    """
     if wanted in labels:
         return labels.index(wanted)
     matches = [index for index, label in enumerate(labels) if meaning(label) == meaning(wanted)]
@@ -46,7 +49,7 @@ def find(wanted: Label, labels: Sequence[Label]) -> int | None:
 
 
 def meaning(label: Label) -> Decimal | str:
-    """A number if it is written as one, and otherwise text."""
+    """Return a number if it is written as one, and otherwise text."""
     text = spelt(label)
     if text.lower() in ("true", "false"):
         return text.lower()
@@ -58,12 +61,12 @@ def meaning(label: Label) -> Decimal | str:
 
 
 def name_words(name: str) -> list[str]:
-    """The words of a column's name in lower case: customer and id, for customerID."""
+    """Return the words of a column's name in lower case: customer and id, for customerID."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def opposite(label: Label) -> Label:
-    """The likeliest other one of two classes, where only this one has been seen."""
+    """Return the likeliest other one of two classes, where only this one has been seen."""
     if isinstance(label, str):
         return _OPPOSITES.get(label.lower(), f"not {label}")
     return type(label)(label != 1)
@@ -103,14 +106,14 @@ class Classes:
 
     @property
     def scored(self) -> int:
-        """Of two classes, the one whose score a threshold applies to."""
+        """The one of two classes whose score a threshold applies to."""
         return 1 if self.positive is None else self.positive
 
     def name(self, index: SupportsIndex) -> str:
         return spelt(self.shown[index])
 
     def index(self, wanted: object, role: str) -> int:
-        """The class that an argument names."""
+        """Return the class that an argument names."""
         label = as_label(wanted)
         index = find(label, self.shown)
         if index is None and not isinstance(label, str):
@@ -125,7 +128,9 @@ class Classes:
         return index
 
     def with_positive(self, wanted: object | None) -> "Classes":
-        """These classes with the positive one marked: the one asked for, or the customary one."""
+        """Return these classes with the positive one marked: the one asked for, or the customary
+        one.
+        """
         if len(self) != 2:
             if wanted is None:
                 return self
@@ -179,7 +184,7 @@ def refuse_commas(labels: Sequence[Label], way_out: str) -> None:
 
 
 def refuse_one_class(present: Iterable[Label], where: str) -> None:
-    """There is no decision to tune unless at least two classes have rows that count."""
+    """Refuse rows of fewer than two classes, since they leave no decision to tune."""
     labels = [spelt(label) for label in present]
     if not labels:
         raise DataError(f"There are no rows to tune on: {where} has no valid row with a weight.")
@@ -208,7 +213,7 @@ def refuse_non_classes(labels: Sequence[Label], where: str, rows: int | None = N
 
 
 def stray_labels(rows: Mapping[Label, int]) -> list[str]:
-    """The rare labels that look like slips, given each label's rows.
+    """Return the rare labels that look like slips, given each label's rows.
 
     A slip is a word among numbers or among yes and no, or a common label in another letter case.
     """

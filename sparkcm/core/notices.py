@@ -21,7 +21,7 @@ class Notice:
 
     @property
     def saved(self) -> WarningEntry:
-        """As a report holds it."""
+        """The notice as a report holds it."""
         return {"code": self.code, "message": self.message}
 
     def __str__(self) -> str:

@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 
 def clipped(text: str, most: int = 60) -> str:
-    """Both ends are kept, since names often differ in just one."""
+    """Shorten a text in its middle, since names often differ at just one end."""
     if len(text) <= most:
         return text
     tail = most // 3
@@ -15,7 +15,7 @@ def clipped(text: str, most: int = 60) -> str:
 
 
 def legible(texts: Sequence[str]) -> list[str]:
-    """With escapes for what cannot be seen: a tab, or an accent stored unlike another text's."""
+    """Escape what cannot be seen: a tab, or an accent stored unlike another text's."""
     shown = []
     for text in texts:
         if text != (composed := normalize("NFC", text)) and composed in texts:
@@ -26,12 +26,15 @@ def legible(texts: Sequence[str]) -> list[str]:
 
 
 def short_names(names: Sequence[str], most: int) -> list[str]:
-    """Names that still tell the classes apart: what all share goes first, then their middles."""
+    """Shorten names so that they still differ: first by what all share, then in the middle."""
     if max(map(len, names)) <= most:
         return list(names)
     start = _shared_words(names)
     end = _shared_words([name[start:][::-1] for name in names])
-    own = ["…" * bool(start) + name[start : len(name) - end] + "…" * bool(end) for name in names]
+    own = [
+        ("…" if start else "") + name[start : len(name) - end] + ("…" if end else "")
+        for name in names
+    ]
     short = [clipped(name, most) for name in own]
     if len(set(short)) == len(short):
         return short
@@ -39,7 +42,9 @@ def short_names(names: Sequence[str], most: int) -> list[str]:
 
 
 def _shared_words(names: Sequence[str]) -> int:
-    """The length of the whole words that all begin with, short of any name's last character."""
+    """Return the length of the whole words that all begin with, short of any name's last
+    character.
+    """
     columns = zip(*(name[:-1] for name in names), strict=False)
     shared = "".join(chars[0] for chars in takewhile(lambda chars: len(set(chars)) == 1, columns))
     return len(re.sub(r"[^\W_]+$", "", shared))

@@ -30,7 +30,7 @@ def choose_engine(
     others: Iterable[str] = (),
     spark_only: str | None = None,
 ) -> Choice:
-    """`others` are the job's further paths, and `spark_only` is a part of it that needs Spark."""
+    """Choose the engine. `others` are further paths, and `spark_only` is what needs Spark."""
     if (asked := asked or "auto") not in NAMES:
         raise OptionError(
             f"There is no engine '{asked}'.{suggestion(str(asked), NAMES)} "
@@ -59,7 +59,7 @@ def choose_engine(
 
 
 def is_on_spark() -> bool:
-    """Under `spark-submit`, or in an active session. Asking neither imports nor starts Spark."""
+    """Tell whether Spark is running, without importing or starting it."""
     if is_submitted():
         return True
     spark = sys.modules.get("pyspark.sql")
@@ -71,14 +71,17 @@ def is_submitted() -> bool:
 
 
 def _files(data: Sequence[str]) -> list[Location] | None:
-    """Reading a path that is missing will say so."""
+    """List the data's files. A missing path is left for the reader to report."""
     with suppress(FileError):
         return [file for each in data for file in data_files(LocalLocation.of(each))]
     return None
 
 
 def _footprint(files: Sequence[Location], room: float) -> int:
-    """The memory that a job takes. The files are looked into only where that could decide."""
+    """Return the memory that a job takes.
+
+    The files are looked into only where that could decide.
+    """
     guesses = [file.size() * _growth(file.name) for file in files]
     if room < sum(guesses) < room * _GROWTH_IF_COMPRESSED:
         return sum(map(_by_content, files, guesses))

@@ -56,7 +56,7 @@ def read_table(engine: Engine, source: str, options: ReadOptions | None = None) 
 
 
 def _files(source: Location, options: ReadOptions) -> list[Location]:
-    """A file that the user has named is read, whatever a log above it says."""
+    """List the files. One that the user has named is read, whatever a log above it says."""
     require_settled(source.resolved())
     files = data_files(source)
     if (options.within or files[0].uri != source.uri) and not (files := committed(files)):
@@ -130,7 +130,9 @@ def _read_csv(engine: Engine, root: Location, files: list[Location], options: Re
 
 
 def _head(file: Location, size: int, encoding: str | None) -> tuple[str, bool, str]:
-    """The text of the first bytes, or of more if lines are long; if that is all; its encoding."""
+    """Return the text of the first bytes, or of more if lines are long; if that is all; its
+    encoding.
+    """
     head = file.head(size)
     while len(head) == size < _LONGEST_HEAD and max(map(head.count, b"\r\n")) < 20:
         head = file.head(size := size * 4)
@@ -150,7 +152,7 @@ def _csv_text(file: Location, parser: csv.CsvFile, head: str) -> TextFile:
 
 
 def _require_same_columns(files: list[csv.CsvFile]) -> None:
-    """Files are joined by their columns' names, so only the order may differ."""
+    """Refuse files with other columns. They are joined by name, so only the order may differ."""
     expected = {name.casefold() for name in files[0].columns}
     for file in files:
         if odd := expected ^ {name.casefold() for name in file.columns}:

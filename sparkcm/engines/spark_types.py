@@ -14,7 +14,7 @@ from sparkcm.table.vectors import VECTOR, is_ml_vector
 
 
 def arrow_type(kind: DataType) -> pa.DataType:
-    """A type that Arrow lacks passes for binary, which no kernel reads."""
+    """Convert a type. A type that Arrow lacks passes for binary, which no kernel reads."""
     if isinstance(kind, VectorUDT):
         return VECTOR
     if isinstance(kind, CharType | VarcharType):
@@ -30,7 +30,10 @@ def arrow_schema(schema: StructType) -> pa.Schema:
 
 
 def spark_schema(schema: pa.Schema, known: Mapping[str, StructField] | None = None) -> StructType:
-    """A column that is `known`, and has not changed, keeps its own type and metadata."""
+    """Convert a schema.
+
+    A column that is `known`, and has not changed, keeps its own type and metadata.
+    """
     fields = []
     for each in schema:
         before = (known or {}).get(each.name)
@@ -44,7 +47,10 @@ def spark_schema(schema: pa.Schema, known: Mapping[str, StructField] | None = No
 
 
 def to_arrow_type(kind: DataType) -> pa.DataType:
-    """Later versions must be told the zone of an instant, which earlier ones take to be UTC."""
+    """Convert a type.
+
+    Later versions must be told the zone of an instant, which earlier ones take to be UTC.
+    """
     convert: Any = arrow_types.to_arrow_type
     has_zone = "timezone" in signature(convert).parameters
     return convert(kind, timezone="UTC") if has_zone else convert(kind)

@@ -58,7 +58,10 @@ class Output:
         return [] if self._table is None else self.engine.catalogue().notices(self._table)
 
     def write(self, rows: Rows, verify: Callable[[], object] = lambda: None) -> None:
-        """In order. `verify` is called once all rows are computed, and may raise to undo it all."""
+        """Write the rows in order.
+
+        `verify` is called once all are computed, and may raise to undo.
+        """
         self.check()
         if self._table is not None:
             self.engine.catalogue().write(rows, self._table, self.mode, verify)
@@ -150,7 +153,7 @@ def require_appendable(new: pa.Schema, old: pa.Schema, target: str) -> None:
 
 
 def differences(new: pa.Schema, old: pa.Schema) -> list[str]:
-    """The columns, with their types, that only one of them has."""
+    """Return the columns, with their types, that only one of them has."""
     ours, theirs = ({f"{x.name} ({_outline(x.type)})" for x in each} for each in (new, old))
     return sorted(ours ^ theirs)
 
@@ -168,7 +171,7 @@ def _parts(folder: Location) -> list[Location]:
 
 
 def _rows_in(part: Location) -> int:
-    """By its footer, which ends in its own length and four letters."""
+    """Count a file's rows by its footer, which ends in its own length and four letters."""
     from pyarrow import parquet
 
     with reporting(part, "read"):
@@ -179,7 +182,7 @@ def _rows_in(part: Location) -> int:
 
 
 def _to_extend(file: Location, header: bytes) -> list[bytes | Location]:
-    """What new lines are to follow."""
+    """Return what new lines are to follow."""
     if not (size := file.size() if file.exists() else 0):
         return [header]
     if file.head(len(header)) != header:

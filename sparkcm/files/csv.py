@@ -32,7 +32,7 @@ class CsvFile:
     keys: tuple[tuple[str, str | None], ...] = ()  # columns from its path, with their values
 
     def cut(self, stream: IO[bytes]) -> Iterator[bytes]:
-        """Chunks of standard CSV in UTF-8, none of which ends within a quoted cell."""
+        """Return chunks of standard CSV in UTF-8, none of which ends within a quoted cell."""
         lines = io.TextIOWrapper(stream, self.encoding, newline="")
         size = int(np.clip(self.dialect.width * _BYTES_A_COLUMN, CHUNK_BYTES, _LARGEST_CHUNK))
         try:
@@ -47,7 +47,7 @@ class CsvFile:
             ) from None
 
     def parse(self, chunk: bytes) -> pa.Table:
-        """Without blank rows, titles and headers."""
+        """Parse a chunk, without its blank rows, titles and headers."""
         dialect, ragged = self.dialect, list[str]()
         skipped = {"", *(re.sub(_NOISE, "", "".join(row)) for row in dialect.repeatable)}
 
@@ -106,7 +106,7 @@ class CsvFile:
         return chosen
 
     def _closed(self, text: str, lines: IO[str]) -> str:
-        """The text as standard CSV, with further lines until its last quoted cell ends."""
+        """Return the text as standard CSV, with further lines until its last quoted cell ends."""
         delimiter = rf"\x{{{ord(self.dialect.delimiter):x}}}"
         opened = '"(?:[^"]|"")*'
         cell = rf'(?:{opened}" *|[^"{delimiter}\r\n][^{delimiter}\r\n]*|)'
@@ -137,7 +137,7 @@ class CsvFile:
         return standard
 
     def _standard(self, text: str) -> str:
-        """Without backslashes as escapes, and without spaces after the delimiters."""
+        """Rewrite CSV without backslashes as escapes, and without spaces after the delimiters."""
         if self.dialect.escape == "\\":
             text = re.sub(r'(?s)"(?:[^"\\]|\\.)*"', _with_doubled_quotes, text)
         if self.dialect.padded and self.dialect.delimiter == " ":
@@ -155,7 +155,7 @@ class CsvFile:
 
 
 def parse_chunks(files: Sequence[CsvFile], batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Files are joined by their columns' names."""
+    """Parse the chunks. Files are joined by their columns' names."""
     names, tables = files[0].columns, []
     for number, chunk in chunks_of(batch):
         table = files[number].parse(chunk)

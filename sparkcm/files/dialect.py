@@ -55,7 +55,7 @@ class Sample:
 def sniff(
     text: str, whole: bool, file: str, delimiter: str | None, header: bool, end: str = ""
 ) -> Sample:
-    """The dialect of a file that begins with `text`, which is all of it if `whole`.
+    """Return the dialect of a file that begins with `text`, which is all of it if `whole`.
 
     Otherwise `end` is the text of its last bytes.
     """
@@ -106,13 +106,13 @@ def sniff(
 
 
 def single_spaced(text: str) -> str:
-    """Columns that are aligned with spaces or tabs, with just one space between them."""
+    """Put just one space between columns that are aligned with spaces or tabs."""
     trimmed = re.sub(r'("[^"]*")|(?<![^\r\n])[ \t]+|[ \t]+(?![^\r\n])', r"\1", text)
     return re.sub(r'("[^"]*")|[ \t]{2,}|\t', lambda found: found[1] or " ", trimmed)
 
 
 def sampled_dates(samples: list[Sample]) -> pa.Table:
-    """The sampled cells of the columns that begin with a date like 31/01/2024."""
+    """Return the sampled cells of the columns that begin with a date like 31/01/2024."""
     dates: dict[str, list[str]] = {}
     for each in samples:
         firsts = zip(each.dialect.names, zip(*each.rows[:50], strict=False), strict=False)
@@ -124,7 +124,9 @@ def sampled_dates(samples: list[Sample]) -> pa.Table:
 
 
 def decimal_mark(samples: list[Sample], file: str, usual: str | None = None) -> str:
-    """The mark under which whole columns read as numbers, else `usual`. 1.234 is never guessed."""
+    """Return the mark under which whole columns read as numbers, else `usual`. 1.234 is never
+    guessed.
+    """
     proofs: dict[str, str] = {}
     doubts = []
     delimiter = samples[0].dialect.delimiter
@@ -150,7 +152,7 @@ def decimal_mark(samples: list[Sample], file: str, usual: str | None = None) -> 
 
 
 def _is_aligned(text: str, whole: bool) -> bool:
-    """Whether spaces alone cut every line into as many cells, some of which are numbers."""
+    """Tell whether spaces alone cut every line into as many cells, some of which are numbers."""
     lines = text[: 4 * _SNIFFED_CHARACTERS].splitlines()
     lines = lines if whole and len(text) <= 4 * _SNIFFED_CHARACTERS else lines[:-1] or lines
     lines = [re.sub('"[^"]*"', "_", line) for line in lines if line.strip()]
@@ -163,19 +165,19 @@ def _is_aligned(text: str, whole: bool) -> bool:
 
 
 def _last_rows(end: str, delimiter: str) -> list[Row]:
-    """The first line may be cut, and is left out."""
+    """Parse the last lines. The first may be cut, and is left out."""
     lines = re.split(r"[\r\n]+", end.replace("\0", ""))[1:]
     rows = (tuple(map(str.strip, next(csv.reader([x], delimiter=delimiter), ()))) for x in lines)
     return [row for row in rows if any(row)]
 
 
 def _is_ruled(row: Row) -> bool:
-    """Whether it is a line of dashes, as under a header whose columns have no units."""
+    """Tell whether it is a line of dashes, as under a header whose columns have no units."""
     return all(re.fullmatch(r"[-–—=_+ ]*|[\[(]-+[\])]", cell) for cell in row)
 
 
 def _likely_delimiter(text: str) -> str:
-    """By CleverCSV, which is so slow that it gets just the first lines, and only for a choice."""
+    """Ask CleverCSV, which is so slow that it gets just the first lines, and only for a choice."""
     if not any(each in text for each in _DELIMITERS[1:]):
         return ","
     from clevercsv import Detector
@@ -190,7 +192,9 @@ def _likely_delimiter(text: str) -> str:
 def _parse(
     text: str, whole: bool, file: str, delimiter: str, padded: bool
 ) -> tuple[str, dict[int, Row]]:
-    """What escapes a quote (another quote, or Spark's backslash), and filled rows by line."""
+    """Return what escapes a quote (another quote, or Spark's backslash), and filled rows
+    by line.
+    """
     for escape in '"\\' if '\\"' in text else '"':
         source = io.StringIO(text.replace("\0", ""), newline="")
         reader = csv.reader(
@@ -229,7 +233,7 @@ def _usual_width(rows: list[Row]) -> int:
 
 
 def _header_index(rows: list[Row], width: int, file: str) -> int:
-    """The fullest row above the first row of data."""
+    """Return the fullest row above the first row of data."""
     full = [row for row in rows if len(row) == width][:200]
     columns = list(zip(*full[1:], strict=True))
     numeric = [index for index, column in enumerate(columns) if _mostly_numbers(column)]
@@ -282,7 +286,10 @@ def _header_index(rows: list[Row], width: int, file: str) -> int:
 
 
 def _titles(rows: list[Row], width: int, has_hint: bool) -> int:
-    """How many rows stand above the data, where there is no header. A title is a cell of words."""
+    """Return how many rows stand above the data, where there is no header.
+
+    A title is a cell of words.
+    """
     begins_with_number = _mostly_numbers(tuple(row[0] for row in rows if _extent(row) > 1))
 
     def is_title(row: Row) -> bool:
@@ -295,7 +302,7 @@ def _titles(rows: list[Row], width: int, has_hint: bool) -> int:
 
 
 def _lacks_names(row: Row, columns: list[Row], numeric: list[int]) -> bool:
-    """Whether a row is like those below it. Names may be numbers, as in 0,1,2,label."""
+    """Tell whether a row is like those below it. Names may be numbers, as in 0,1,2,label."""
     for index, (cell, column) in enumerate(zip(row, columns, strict=False)):
         is_word = cell.lower() not in MISSING and not _is_number(cell)
         repeats = 2 * len(set(column)) <= len(column)
@@ -305,20 +312,20 @@ def _lacks_names(row: Row, columns: list[Row], numeric: list[int]) -> bool:
 
 
 def _recurs(row: Row, rows: list[Row]) -> bool:
-    """Whether each of a row's cells is found in its column again, in rows of other content."""
+    """Tell whether each of a row's cells is found in its column again, in rows of other content."""
     others = list(zip(*(each for each in rows if each != row), strict=True))
     return bool(others) and all(cell in column for cell, column in zip(row, others, strict=False))
 
 
 def _totals(body: list[Row]) -> list[Row]:
-    """The rows of totals and averages that end a table."""
+    """Return the rows of totals and averages that end a table."""
     ends = list(takewhile(lambda row: _TOTAL.fullmatch(next(filter(None, row))), body[::-1]))[::-1]
     above = body[: len(body) - len(ends)]
     return ends if any(_ends_in_totals([*above, row]) for row in ends[:3]) else []
 
 
 def _ends_in_totals(body: list[Row]) -> bool:
-    """Whether the last row is unlike the rows above it, as their totals would be."""
+    """Tell whether the last row is unlike the rows above it, as their totals would be."""
     if len(body) < 3:
         return False
     *others, last = body
@@ -363,7 +370,7 @@ def _mostly_numbers(column: Row) -> bool:
 
 
 def _present(cells: Iterable[str]) -> list[str]:
-    """The cells that are neither empty nor a word for missing."""
+    """Return the cells that are neither empty nor a word for missing."""
     return [cell for cell in cells if cell.lower() not in MISSING]
 
 
@@ -372,5 +379,5 @@ def _filled(row: Row) -> int:
 
 
 def _extent(row: Row) -> int:
-    """The number of cells up to the last that is filled."""
+    """Return the number of cells up to the last that is filled."""
     return next((index for index in range(len(row), 0, -1) if row[index - 1]), 0)

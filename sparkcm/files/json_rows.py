@@ -24,7 +24,10 @@ class JsonFile:
         return iter([stream.read()]) if self.is_array else whole_lines(stream)
 
     def parse(self, chunk: bytes) -> pa.Table:
-        """Arrow's own reader would respell the numbers, and refuse a word among them."""
+        """Parse JSON as text.
+
+        Arrow's reader would respell numbers, and refuse a word among them.
+        """
         rows = pd.DataFrame(self._objects(chunk, parse_int=str, parse_float=str), dtype=object)
         columns, typed = {}, None
         for name, values in rows.items():
@@ -55,7 +58,7 @@ class JsonFile:
 
 
 def json_schema(files: Sequence[JsonFile]) -> Summary[pa.Schema]:
-    """Over chunks. Any row may bring a new key, so this takes a pass of its own."""
+    """Collect the keys of all chunks. Any row may bring a new one, so this takes its own pass."""
 
     def of(batch: pa.RecordBatch) -> pa.Schema:
         tables = (files[number].parse(chunk) for number, chunk in chunks_of(batch))
@@ -82,7 +85,7 @@ def parse_chunks(
 
 
 def _nested(typed: pd.Series, as_written: pd.Series) -> pa.Array:
-    """Lists and objects with their types. Values of several kinds become text."""
+    """Return lists and objects with their types. Values of several kinds become text."""
     if set(map(type, typed.dropna())) in ({list}, {dict}):
         try:
             return pa.array(typed, from_pandas=True)

@@ -47,7 +47,10 @@ class BadLine:
 
 
 def parse_chunks(names: Sequence[str], batch: pa.RecordBatch, sets: bool = False) -> pa.RecordBatch:
-    """Columns `label` and `features`. Indices stay as written, in vectors of `VECTOR_SIZE`."""
+    """Return columns `label` and `features`.
+
+    Indices stay as written, in vectors of `VECTOR_SIZE`.
+    """
     columns = _WITH_SETS if sets else _COLUMNS
     if not len(batch):
         return pa.RecordBatch.from_pylist([], columns)
@@ -64,7 +67,7 @@ def parse_chunks(names: Sequence[str], batch: pa.RecordBatch, sets: bool = False
 
 
 def parse(text: bytes | memoryview, sets: bool = False) -> tuple[Labels, SparseRows] | BadLine:
-    """The labels and rows of these lines, with indices as written, in ascending order."""
+    """Return the labels and rows of these lines, with indices as written, in ascending order."""
     for position, line in enumerate(bytes(text).splitlines() if len(text) > MAX_LINE else ()):
         if len(line) > MAX_LINE:
             limit = f"it is longer than the limit of {MAX_LINE >> 20} MiB."
@@ -80,7 +83,7 @@ def parse(text: bytes | memoryview, sets: bool = False) -> tuple[Labels, SparseR
 
 
 def unparse(labels: pa.Array, rows: SparseRows) -> pa.Array:
-    """A line for each row, with the fewest digits that read back as the same numbers."""
+    """Return a line for each row, with the fewest digits that read back as the same numbers."""
     indices, values = pc.cast(rows.indices, pa.string()), pc.cast(rows.values, pa.string())
     pairs = pc.binary_join_element_wise(indices, values, ":")
     joined = pc.binary_join(
@@ -116,7 +119,9 @@ def _parse(data: bytes | memoryview, sets: bool) -> tuple[Labels, SparseRows]:
 
 
 def _sets(text: NDArray[np.uint8], starts: Ints, ends: Ints) -> pa.ListArray:
-    """The lists of whole numbers written in these stretches of the text, which may be empty."""
+    """Return the lists of whole numbers written in these stretches of the text, which may
+    be empty.
+    """
     offsets = np.r_[0, np.cumsum(ends - starts)]
     letters = text[np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], ends - starts)]
     buffers = [None, *map(pa.py_buffer, (offsets, letters))]
@@ -129,7 +134,7 @@ def _sets(text: NDArray[np.uint8], starts: Ints, ends: Ints) -> pa.ListArray:
 
 
 def _numbers(text: NDArray[np.uint8], starts: Ints, ends: Ints) -> Floats:
-    """The numbers written in these stretches of the text."""
+    """Return the numbers written in these stretches of the text."""
     offsets = np.empty(2 * len(starts), np.int64)
     offsets[::2], offsets[1::2] = starts, ends
     # Arrow refuses a plus sign, as in the label +1.
@@ -170,7 +175,7 @@ def _words(line: bytes) -> list[bytes]:
 
 
 def _fault(words: list[str], sets: bool) -> str:
-    """What is wrong with a line that the parser refused, and the way out."""
+    """Return what is wrong with a line that the parser refused, and the way out."""
     label, *pairs = words
     if sets:
         if ":" in label:

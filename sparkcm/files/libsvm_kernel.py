@@ -53,7 +53,7 @@ def scan(
     left: Ints,
     sets: bool,
 ) -> tuple[int, int, bool, bool]:
-    """Fills the arrays. `values` is left untouched if they are all 1.
+    """Fill the arrays. `values` is left untouched if they are all 1.
 
     A number that is not a short decimal is left to the caller: `left` gets its start, its end, and
     its place in `values`, or the complement of its place in `labels`. With `sets`, every row's
@@ -94,7 +94,7 @@ def scan(
         return at + np.uint64((text[at] == _PLUS) | (text[at] == _MINUS))
 
     def eight_bytes(at: Place) -> np.uint64:
-        """As one little-endian number; 0 near the end of the text."""
+        """Read eight bytes as one little-endian number; 0 near the end of the text."""
         word = np.uint64(0)
         if at + _EIGHT <= size:
             for step in range(8):
@@ -102,7 +102,7 @@ def scan(
         return word
 
     def index_at(at: Place) -> tuple[Place, int]:
-        """Where its digits end, and the index; or `_NO_INDEX` or more, if it is none."""
+        """Return where its digits end, and the index; or `_NO_INDEX` or more, if it is none."""
         digits, index = _leading_digits(eight_bytes(at))
         if digits and text[at + digits] == _COLON:
             return at + digits, index
@@ -115,7 +115,7 @@ def scan(
         return at, _NO_INDEX if is_bad else index
 
     def number_at(at: Place) -> tuple[Place, float]:
-        """Where the word ends; and its value if it is a short decimal, or else NaN."""
+        """Return where the word ends; and its value if it is a short decimal, or else NaN."""
         if text[at] == _ZERO + 1 and text[at + _ONE] <= _SPACE:  # the commonest by far
             return at + _ONE, 1.0
         sign, whole, digits, point = -1.0 if text[at] == _MINUS else 1.0, 0, 0, -1
@@ -172,7 +172,10 @@ def scan(
 
 @helper
 def _leading_digits(word: np.uint64) -> tuple[np.uint64, int]:
-    """How many of eight bytes are digits before any other, and their value. It has no branch."""
+    """Return how many of eight bytes are digits before any other, and their value.
+
+    It has no branch.
+    """
     word ^= _EACH * np.uint64(_ZERO)
     others = (word | (word + _EACH * np.uint64(0x76))) & (_EACH * np.uint64(0x80))
     before = ((others ^ (others - _ONE)) >> _EIGHT | np.uint64(others == 0) << _LAST) & _EACH

@@ -25,31 +25,31 @@ def csv_header(names: list[str], delimiter: str) -> bytes:
 
 
 def csv_lines(delimiter: str, theirs: int, batch: pa.RecordBatch) -> pa.RecordBatch:
-    """The first columns are the user's, and come back as they were. Text in the rest is guarded."""
+    """Write CSV. The user's columns come back as they were, and text in the rest is guarded."""
     texts = [*map(_text, batch.columns[:theirs]), *map(_guarded, batch.columns[theirs:])]
     columns = [_quoted(each, delimiter) for each in texts]
     return _joined(pc.binary_join_element_wise(*columns, delimiter, null_handling="replace"))
 
 
 def libsvm_lines(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Of the columns `label` and `features`."""
+    """Write the columns `label` and `features` as lines of LIBSVM."""
     return _joined(unparse(batch["label"], sparse_rows_of(batch["features"])))
 
 
 def size_of_lines(batch: pa.RecordBatch) -> int:
-    """In bytes, once each cell has its line end."""
+    """Return the bytes that the lines take, once each has its line end."""
     return (pc.sum(pc.binary_length(batch["lines"])).as_py() or 0) + len(batch)
 
 
 def without_guards(values: pa.Array) -> pa.Array:
-    """Cells as they were before `csv_lines` guarded them."""
+    """Return cells as they were before `csv_lines` guarded them."""
     if values.type != pa.string():
         return values
     return pc.replace_substring_regex(values, f"^'({_FORMULA})", r"\1")
 
 
 def _guarded(column: pa.Array) -> pa.Array:
-    """With an apostrophe before text that a spreadsheet would take for a formula."""
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
     if column.type != pa.string():
         return _text(column)
     distinct = column.dictionary_encode()
@@ -67,7 +67,7 @@ def _joined(lines: pa.Array) -> pa.RecordBatch:
 
 
 def _quoted(texts: pa.Array, delimiter: str) -> pa.Array:
-    """Only where it is needed, so that a file comes back as it was typed."""
+    """Quote cells only where it is needed, so that a file comes back as it was typed."""
     content, special = bytes(texts.buffers()[2] or b""), f'{delimiter}"\r\n'
     if not any(char.encode() in content for char in special):
         return texts
@@ -76,7 +76,7 @@ def _quoted(texts: pa.Array, delimiter: str) -> pa.Array:
 
 
 def _text(column: pa.Array) -> pa.Array:
-    """Vectors as Spark prints them, and other nested values as JSON."""
+    """Return vectors as Spark prints them, and other nested values as JSON."""
     if is_ml_vector(column.type):
         _, sizes, indices, values = map(_text, column.flatten())
         sparse = pc.binary_join_element_wise("(", sizes, ",", indices, ",", values, ")", "")

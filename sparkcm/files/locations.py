@@ -37,7 +37,7 @@ class Location(ABC):
     @property
     @abstractmethod
     def uri(self) -> str:
-        """With its scheme, and with no character escaped."""
+        """The path with its scheme, and with no character escaped."""
 
     @abstractmethod
     def __truediv__(self, name: str) -> "Location": ...
@@ -58,15 +58,15 @@ class Location(ABC):
 
     @abstractmethod
     def children(self) -> list["Location"]:
-        """In the order of their names."""
+        """List the children in the order of their names."""
 
     @abstractmethod
     def matches(self) -> list["Location"]:
-        """This place if it exists, else all that it matches as a glob."""
+        """Return this place if it exists, and else all that it matches as a glob."""
 
     @abstractmethod
     def namesakes(self) -> list["Location"]:
-        """All in the same folder whose names begin with this one's."""
+        """Return all in the same folder whose names begin with this one's."""
 
     @abstractmethod
     def open(self, start: int = 0) -> IO[bytes]: ...
@@ -83,17 +83,17 @@ class Location(ABC):
 
     @abstractmethod
     def delete(self) -> None:
-        """With all that is in it. It need not exist."""
+        """Delete it with all that is in it. It need not exist."""
 
     def resolved(self) -> "Location":
-        """The same place without symbolic links, so that two names for it compare equal."""
+        """Return the same place without symbolic links, so that two names for it compare equal."""
         return self
 
     def sibling(self, name: str) -> "Location":
         return self.parent / name
 
     def hidden(self, suffix: str) -> "Location":
-        """A sibling that is named after this place, and that readers skip."""
+        """Return a sibling that is named after this place, and that readers skip."""
         digest = sha256(self.name.encode(errors="replace")).hexdigest()[:10]
         stem = self.name if len(self.name) <= 50 else self.name[:40] + digest
         return self.sibling(f".{stem}.{suffix}")
@@ -117,12 +117,15 @@ class Location(ABC):
             return stream.read()
 
     def head(self, size: int) -> bytes:
-        """The first bytes, decompressed."""
+        """Return the first bytes, decompressed."""
         with reporting(self, "read"), self.open() as stream:
             return decompressed(stream, str(self)).read(size)
 
     def tail(self, size: int) -> bytes:
-        """The last bytes, decompressed. A large compressed file has none that are quick to get."""
+        """Return the last bytes, decompressed.
+
+        A large compressed file has none that are quick to get.
+        """
         is_packed = sheets.is_workbook(self.name) or compression_of(self.name)
         if is_packed and self.size() > _LARGEST_UNPACKED:
             return b""
@@ -133,7 +136,7 @@ class Location(ABC):
         return last
 
     def files_below(self) -> dict[str, "Location"]:
-        """By their names relative to this folder, without those that Spark hides."""
+        """List the files by their names relative to this folder, without those that Spark hides."""
         return {file.uri[len(self.uri) + 1 :]: file for file in _visible_files(self.children())}
 
 
@@ -208,7 +211,7 @@ class LocalLocation(Location):
             self.path.mkdir(parents=True, exist_ok=True)
 
     def rename(self, target: Location) -> None:
-        """One step, even if the target is a file that exists."""
+        """Rename it in one step, even if the target is a file that exists."""
         with reporting(target, "write"):
             self.path.replace(str(target))
 
@@ -225,12 +228,12 @@ def is_local(name: str) -> bool:
 
 
 def as_pattern(path: str) -> str:
-    """The path for Spark's readers, which take every path for a glob."""
+    """Return the path for Spark's readers, which take every path for a glob."""
     return re.sub(r"[][{}*?\\]", r"\\\g<0>", path)
 
 
 def by_name(places: Iterable[Location]) -> list[Location]:
-    """With part-9 before part-10."""
+    """Return a key by which part-9 sorts before part-10."""
     return sorted(places, key=lambda each: re.sub("[0-9]+", lambda n: n[0].zfill(20), each.uri))
 
 
@@ -266,7 +269,7 @@ def damaged(place: object) -> FileError:
 
 
 def data_files(source: Location) -> list[Location]:
-    """The files that a path or glob stands for, by name, without those that Spark hides."""
+    """Return the files that a path or glob stands for, by name, without those that Spark hides."""
     if not (matches := source.matches()):
         raise FileError(f"There is no file or folder '{source}'. Check the path.")
     if matches[0].uri == source.uri and source.is_folder():
@@ -280,7 +283,7 @@ def data_files(source: Location) -> list[Location]:
 
 
 def partition_keys(root: Location, file: Location) -> dict[str, str | None]:
-    """The columns that a folder keeps in its paths, such as year=2024."""
+    """Return the columns that a folder keeps in its paths, such as year=2024."""
     below = file.uri[len(root.uri) :] if root.holds(file) else ""
     return {
         unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
@@ -289,7 +292,7 @@ def partition_keys(root: Location, file: Location) -> dict[str, str | None]:
 
 
 def contents(folder: Location) -> list[Location]:
-    """Of a folder whose files are all to be read as data."""
+    """List a folder whose files are all to be read as data."""
     children = folder.children()
     if any(child.name == _APPEND_JOURNAL for child in children):
         raise FileError(
@@ -310,7 +313,7 @@ def _visible_files(places: list[Location]) -> Iterator[Location]:
 
 
 def _expanded(pattern: str) -> Iterator[str]:
-    """Hadoop's globs have {a,b} and [^a], which Python's lack."""
+    """Expand {a,b} and [^a], which Hadoop's globs have and Python's lack."""
     if choice := re.search(r"\{([^{}]*)\}", pattern):
         for each in choice[1].split(","):
             yield from _expanded(pattern[: choice.start()] + each + pattern[choice.end() :])

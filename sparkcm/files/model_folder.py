@@ -52,7 +52,7 @@ class ModelFiles:
 
 
 def read_model(read: ReadFiles, folder: str) -> ModelFiles:
-    """A writer may replace the model meanwhile, and then the reading starts again."""
+    """Read a model's files. If a writer replaces them meanwhile, the reading starts again."""
 
     def state() -> dict[str, bytes]:
         return read(folder, INPUT) | read(folder, MANIFEST)
@@ -74,14 +74,14 @@ def read_local(place: Location, name: str) -> dict[str, bytes]:
 
 
 def write_manifest(folder: Location) -> None:
-    """Last of all. The page is left out, since no program reads it."""
+    """Write the checksums, last of all. The page is left out, since no program reads it."""
     files = {name: file for name, file in folder.files_below().items() if name != PAGE}
     checksums = {name: _checksum(name, file.read()) for name, file in files.items()}
     (folder / MANIFEST).write([as_json({"version": VERSION, "sha256": checksums})])
 
 
 def as_json(data: Any) -> bytes:
-    """Indented for people to read, unless it is too long for that: indenting is slow."""
+    """Write JSON that is indented for people, unless it is so long that indenting would be slow."""
     text = json.dumps(data, ensure_ascii=False)
     if len(text) <= _LONGEST_INDENTED:
         text = json.dumps(data, indent=2, ensure_ascii=False)
@@ -100,7 +100,7 @@ def check_target(target: Location, overwrite: bool, inputs: Iterable[Location] =
 
 @contextmanager
 def staged_model(target: Location, overwrite: bool) -> Iterator[Location]:
-    """An empty folder to fill, which takes the place of `target` if the block succeeds."""
+    """Return an empty folder to fill, which takes the place of `target` if the block succeeds."""
     check_target(target := target.resolved(), overwrite)
     with workspace_for(target) as workspace:
         (staged := workspace / "new").make_folder()
@@ -169,7 +169,7 @@ def _read_once(read: ReadFiles, folder: str, known: dict[str, bytes]) -> ModelFi
 
 
 def _checksum(name: str, content: bytes) -> str:
-    """Of text, without what Git or an editor on Windows may change."""
+    """Hash text, without what Git or an editor on Windows may change."""
     if name.endswith(".json") or "/metadata/" in name:
         content = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").rstrip()
     return sha256(content).hexdigest()

@@ -12,7 +12,10 @@ def is_workbook(name: str) -> bool:
 
 
 def as_csv(stream: IO[bytes], name: str) -> IO[bytes]:
-    """The one visible sheet that has cells. A formula gives the value that was saved with it."""
+    """Return the one visible sheet that has cells.
+
+    A formula gives the value that was saved with it.
+    """
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
@@ -34,6 +37,6 @@ def as_csv(stream: IO[bytes], name: str) -> IO[bytes]:
 
 
 def _spelt(cell: object) -> object:
-    """Excel stores every number as a double, and shows 7.0 as 7."""
+    """Write a cell as Excel shows it: it stores every number as a double, and shows 7.0 as 7."""
     is_whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53
     return f"{cell:.0f}" if is_whole else cell

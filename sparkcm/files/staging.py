@@ -19,7 +19,9 @@ _OLD, _BEGUN, _OLD_IS_ASIDE = "old", "begun", "old-is-aside"  # in the journal
 
 @contextmanager
 def workspace_for(target: Location) -> Iterator[Location]:
-    """A hidden folder beside the target, since a rename is quick only within one file system."""
+    """Return a hidden folder beside the target, since a rename is quick only within one file
+    system.
+    """
     workspace = target.hidden(f"partial-{uuid4().hex[:8]}")
     workspace.make_folder()
     try:
@@ -59,7 +61,7 @@ def swap(staged: Location, target: Location) -> None:
 
 
 def is_taken(target: Location) -> bool:
-    """For a writer to ask. It first undoes a replacement that was cut off."""
+    """Tell a writer whether the target exists, after undoing a replacement that was cut off."""
     _recover(target)
     return target.exists() and (not target.is_folder() or bool(target.children()))
 
@@ -74,7 +76,7 @@ def require_settled(source: Location) -> None:
 
 
 def name_while_aside(name: str) -> str:
-    """Where a file with a short name is, from its folder, between the two renames."""
+    """Return where a file with a short name is, from its folder, between the two renames."""
     return f".{name}.{_JOURNAL}/{_OLD}"
 
 
@@ -112,7 +114,7 @@ def _recover(target: Location) -> None:
 
 
 def _undo(target: Location) -> None:
-    """It may itself be cut off at any point, and run again."""
+    """Undo a replacement. This may itself be cut off at any point, and run again."""
     journal = target.hidden(_JOURNAL)
     if (journal / _BEGUN).exists():
         if (journal / _OLD_IS_ASIDE).exists():

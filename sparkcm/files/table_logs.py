@@ -13,7 +13,7 @@ _LAKE_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi"}
 
 
 def committed(files: list[Location]) -> list[Location]:
-    """Without those that a streaming query has not committed. A lake table's are refused."""
+    """Leave out files that a streaming query has not committed. A lake table's are refused."""
     sinks: dict[str, Location | None] = {}
 
     def sink_at_or_above(folder: Location) -> Location | None:
@@ -34,7 +34,7 @@ def committed(files: list[Location]) -> list[Location]:
 
 
 def require_followable(folder: Location) -> None:
-    """Spark's stream of files honours a sink's log only if it follows the sink's own folder."""
+    """Refuse a folder inside a sink. Spark honours a sink's log only from its own folder."""
     _refuse_lake_table(folder)
     for above in _ancestors(folder):
         _refuse_lake_table(above)
@@ -62,14 +62,14 @@ def _refuse_lake_table(folder: Location) -> None:
 
 
 def _is_there(place: Location) -> bool:
-    """A folder above the data may be closed to this user."""
+    """Tell whether it exists. A folder above the data may be closed to this user."""
     with suppress(FileError):
         return place.exists()
     return False
 
 
 def _listed_by(sink: Location) -> set[str]:
-    """The files' names, which are unique, and stay the same if the folder is moved."""
+    """Return the files' names, which are unique, and stay the same if the folder is moved."""
     batches = [x for x in (sink / _SINK_LOG).children() if x.name.partition(".")[0].isdecimal()]
     # Every so often Spark writes a `.compact` batch, which repeats all that came before it.
     start = max((at for at, x in enumerate(batches) if x.name.endswith(".compact")), default=0)

@@ -44,7 +44,7 @@ class TextFile:
         return self.uri.removeprefix("file:")
 
     def chunks(self, number: int, stream: IO[bytes], is_raw: bool) -> Iterator[pa.RecordBatch]:
-        """A batch of `CHUNKS` for each. A raw stream is yet to be decompressed."""
+        """Return a batch of `CHUNKS` for each. A raw stream is yet to be decompressed."""
         with reporting(self.name, "read"):
             for chunk in self.cut(decompressed(stream, self.name) if is_raw else stream):
                 buffers = [None, pa.py_buffer(np.array([0, len(chunk)])), pa.py_buffer(chunk)]
@@ -72,7 +72,7 @@ class JoinedStream(io.RawIOBase):
 
 
 def whole_lines(stream: IO[bytes]) -> Iterator[pa.Buffer]:
-    """The chunks grow, so that a short file has several and a long one not too many.
+    """Yield chunks of whole lines. They grow, so a short file has several and a long one few.
 
     They come from Arrow's pool, since fresh memory takes longer to touch than the bytes to read.
     """
@@ -89,7 +89,7 @@ def whole_lines(stream: IO[bytes]) -> Iterator[pa.Buffer]:
 
 
 def rest_of_line(stream: IO[AnyStr], name: str) -> AnyStr:
-    """A line that is too long is refused before all of it is read."""
+    """Read to the end of the line. One that is too long is refused before it is all read."""
     if len(line := stream.readline(LONGEST_LINE)) == LONGEST_LINE:
         raise DataError(
             f"'{name}' has a line of over {LONGEST_LINE >> 20} MiB, which is the limit. Shorten "
@@ -109,7 +109,7 @@ def stacked(tables: list[pa.Table], schema: pa.Schema) -> pa.RecordBatch:
 
 
 def decode(head: bytes, whole: bool, encoding: str | None, file: str) -> tuple[str, str]:
-    """The text of a file's first bytes, and the name of their encoding."""
+    """Return the text of a file's first bytes, and the name of their encoding."""
     name = encoding or _likely_encoding(
         head if whole else re.sub(rb"[\x80-\xff]{1,4}\Z", b"", head)
     )

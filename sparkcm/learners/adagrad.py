@@ -16,7 +16,7 @@ _PRIOR = 2  # in typical squared values, as a sum of squared gradients is
 
 
 def most_slots(outputs: int) -> int:
-    """A power of two, as the number of slots must be."""
+    """Return the most slots that fit in memory: a power of two, as their number must be."""
     return 1 << (_MOST_WEIGHTS // outputs).bit_length() - 1
 
 
@@ -33,7 +33,10 @@ class Coefficients:
 
     @staticmethod
     def blank(outputs: int, sample: SparseRows | None, slots: int = USUAL_SLOTS) -> "Coefficients":
-        """Features that most of the sample's rows have are standardised by that sample."""
+        """Start from nothing.
+
+        Features that most of the sample's rows have are standardised by that sample.
+        """
         slots = min(slots, most_slots(outputs))
         centring = np.zeros((0, 3))
         if sample is not None and len(sample) > 1:
@@ -54,14 +57,15 @@ class Coefficients:
         return self.intercepts.shape[1]
 
     def as_linear(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """Weights for the raw features in `kept`, a row for each output; and intercepts."""
+        """Return weights for the raw features in `kept`, a row for each output; and intercepts."""
         weights = self.table[:, : self.outputs].T.astype(np.float64)
         centred = np.searchsorted(self.kept, self.centring[:, 0].astype(np.int32))
         weights[:, centred] /= self.centring[:, 2]
         return weights, self.intercepts[0] - weights[:, centred] @ self.centring[:, 1]
 
     def merged(self, learners: Sequence["Coefficients"]) -> "Coefficients":
-        """They all began from here. Their steps are averaged, by how much each learned of each.
+        """Average the steps of learners that began from here, by how much each learned of a
+        feature.
 
         Each step was held back by the same prior, which must count only once. So the steps of a
         rare feature add up, as they would have in a single learner.
@@ -91,7 +95,7 @@ class Coefficients:
         return Coefficients(self.slots, kept, table, self.intercepts + moved, self.centring, sizes)
 
     def strongest(self, most: int) -> "Coefficients":
-        """With only the features whose weights, if set to 0, would add most to the loss."""
+        """Keep only the features whose weights, if set to 0, would add most to the loss."""
         if len(self.kept) <= most:
             return self
         weights, squares = np.split(self.table[:, :-2], 2, axis=1)
@@ -106,7 +110,7 @@ class Coefficients:
         return learning.coefficients()
 
     def reclassed(self, sources: Ints) -> "Coefficients":
-        """For other classes, each from this old column; a new one, from −1, starts improbable."""
+        """Rearrange for other classes, each from this old column; one from −1 starts improbable."""
         outputs, is_old = self.outputs, sources >= 0
         columns = np.r_[sources, outputs + sources, -2, -1]
         table = self.table[:, columns] * np.r_[is_old, is_old, True, True]
@@ -115,7 +119,7 @@ class Coefficients:
         return replace(self, table=np.ascontiguousarray(table), intercepts=intercepts)
 
     def renumbered(self, moves: Ints) -> "Coefficients":
-        """With feature i as feature moves[i]."""
+        """Renumber feature i as feature moves[i]."""
         kept, centring = moves[self.kept].astype(np.int32), self.centring.copy()
         centring[:, 0] = moves[centring[:, 0].astype(int)]
         order = np.argsort(kept)
@@ -132,7 +136,7 @@ class Learning:
         self._intercepts, self._sizes = start.intercepts.copy(), start.sizes.copy()
 
     def learn(self, rows: SparseRows, labels: Ints, weights: Floats) -> Floats:
-        """Each row's probabilities, as they were just before it was learned from."""
+        """Return each row's probabilities, as they were just before it was learned from."""
         from sparkcm.learners.adagrad_kernel import learn
 
         scores = np.empty((len(rows), max(self._start.outputs, 2)))
@@ -145,7 +149,7 @@ class Learning:
         return scores
 
     def fade(self, factor: float) -> None:
-        """With less memory of old gradients, its steps stay long enough to follow a change."""
+        """Forget some of the old gradients, so that steps stay long enough to follow a change."""
         seen = np.flatnonzero(self._table[: self._reach, -2])
         self._table[seen, self._start.outputs : -2] *= factor
         self._intercepts[1] *= factor

@@ -30,7 +30,7 @@ def learn(
     sizes: Floats,
     scores: Floats,
 ) -> None:
-    """Writes each row's probabilities into `scores`, and only then learns from it.
+    """Write each row's probabilities into `scores`, and only then learns from it.
 
     `centring` has the slot, centre and spread of each centred feature. `sizes` has running sums
     of the rows, their entries and their squared lengths, which set the step.
@@ -108,7 +108,7 @@ def learn(
 def step_threshold(
     scores: Floats, decisions: Ints, cut: float, by_tp: float, by_tn: float, seen: float
 ) -> float:
-    """OCMO's step: decide each row by the threshold as it stands, then move that by a sign."""
+    """Take OCMO's step: decide each row by the threshold as it stands, then move that by a sign."""
     for row in range(len(scores)):
         decisions[row] = scores[row] >= cut
         step = 0.1 / np.sqrt(seen + row + 1)

@@ -35,7 +35,9 @@ class Basis:
 
     @staticmethod
     def of(kept: NDArray[np.int32], knots: Knots) -> "Basis":
-        """A ramp between each two knots of the kept features, and one term for those with none."""
+        """Return a ramp between each two knots of the kept features, and one term for those with
+        none.
+        """
         bent = np.intersect1d(kept, np.array(list(knots), np.int32))
         counts = np.ones(len(kept), int)
         counts[kept.searchsorted(bent)] = [len(knots[each]) - 1 for each in bent]
@@ -54,14 +56,14 @@ class Basis:
         return with_columns(batch, {FEATURES: self.vectors(batch[FEATURES])})
 
     def vectors(self, vectors: pa.StructArray) -> pa.StructArray:
-        """The terms of each row. Features that have none are ignored."""
+        """Return the terms of each row. Features that have none are ignored."""
         matrix = as_matrix(vectors)
         if matrix is not None and len(self.features) and self.features[-1] < matrix.shape[1]:
             return dense_vectors(self._ramps(matrix.take(self.features, axis=1), slice(None)))
         return sparse_vectors(self._of_sparse(self._kept.rows(vectors)), self.width)
 
     def matrix(self, features: Any) -> Any:
-        """The terms of a dense or sparse matrix that has a column for each kept feature."""
+        """Return the terms of a dense or sparse matrix that has a column for each kept feature."""
         if isinstance(features, np.ndarray):
             columns = self._kept.kept.searchsorted(self.features)
             return self._ramps(features.take(columns, axis=1), slice(None))
@@ -78,7 +80,7 @@ class Basis:
         return SparseRows(starts[rows.offsets], terms, values).where(values != 0)
 
     def _ramps(self, values: Floats, terms: NDArray[np.int32] | slice) -> Floats:
-        """It overwrites `values`."""
+        """Work out the ramps, overwriting `values`."""
         lows, highs = self.lows[terms], self.highs[terms]
         np.minimum(np.maximum(values, lows, out=values), highs, out=values)
         values -= np.clip(0, lows, highs)
@@ -118,7 +120,7 @@ class AdditiveScorer(PlainScorer):
         return self._linear.probabilities(self.basis.vectors(vectors))
 
     def terms(self, vectors: pa.StructArray) -> tuple[SparseRows, NDArray[np.int32]]:
-        """What the coefficients multiply, and the feature behind each entry."""
+        """Return what the coefficients multiply, and the feature behind each entry."""
         rows = sparse_rows_of(self.basis.vectors(vectors))
         return rows, self.features[rows.indices]
 

@@ -60,7 +60,7 @@ class AverageScorer(PlainScorer):
 
 
 def averaged(first: Recipe, second: Recipe, share: float) -> Recipe:
-    """Each part keeps its own class weights."""
+    """Return the recipe of an average. Each part keeps its own class weights."""
 
     def fit(rows: Rows, _: Floats) -> AverageScorer:
         one, other = (each.fit(rows, each.class_weights) for each in (first, second))
@@ -75,7 +75,7 @@ def averaged(first: Recipe, second: Recipe, share: float) -> Recipe:
 def best_share(
     folds: Sequence[Rows], firsts: Sequence[Scorer], seconds: Sequence[Scorer], weights: Floats
 ) -> float:
-    """The second learner's share with the least log loss, under these class weights.
+    """Return the second learner's share with the least log loss, under these class weights.
 
     Each fold's rows are held out from its two scorers.
     """

@@ -45,7 +45,9 @@ class BoosterScorer(TreeScorer):
         return unweighted(outputs, self.class_weights)
 
     def contributions(self, vectors: pa.StructArray, is_rough: bool) -> Floats:
-        """XGBoost's own: shape (rows, outputs, kept features). Two classes have one output.
+        """Return XGBoost's contributions: (rows, outputs, kept features).
+
+        Two classes have 1 output.
 
         They are SHAP values; or, if rough, the far quicker changes along each tree's path.
         """
@@ -57,7 +59,7 @@ class BoosterScorer(TreeScorer):
         return values[..., : len(self.kept)].astype(np.float64)
 
     def saved(self) -> tuple[dict[str, Any], pa.Table]:
-        """Each row of the table is a piece of the model."""
+        """Return the saved form, in which each row of the table is a piece of the model."""
         starts = list(range(0, len(self.model), _BYTES_A_ROW))
         pieces = [self.model[start : start + _BYTES_A_ROW] for start in starts]
         state = {

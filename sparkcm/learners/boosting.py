@@ -74,7 +74,7 @@ class BoosterFit:
 
 
 def as_bytes(booster: xgboost.Booster) -> bytes:
-    """Up to its best round."""
+    """Serialise the booster up to its best round."""
     if (best := booster.attr("best_iteration")) is not None:
         booster = booster[: int(best) + 1]
     return bytes(booster.save_raw("ubj"))

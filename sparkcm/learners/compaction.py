@@ -39,12 +39,12 @@ class Compaction:
 
 
 def fit_compaction(rows: Rows, limit: int) -> Compaction:
-    """The `limit` features that are non-zero in most rows; of equals, the lower indices."""
+    """Return the `limit` features that are non-zero in most rows; of equals, the lower indices."""
     return rows.select([FEATURES]).fold(_counted, _merged, finish=partial(_commonest, limit))
 
 
 def _counted(batches: Iterator[pa.RecordBatch]) -> Compaction:
-    """Only the high indices pay for a sort."""
+    """Count each feature's rows. Only the high indices pay for a sort."""
     table, reach = np.zeros(_LOW_INDICES, np.uint32), 0
 
     def high_ones(batch: pa.RecordBatch) -> NDArray[np.int32]:

@@ -36,7 +36,7 @@ class Contributions:
 
     @property
     def column_count(self) -> int | None:
-        """None for a lone sparse vector."""
+        """The number of input columns; None for a lone sparse vector."""
         return self.scorer.width if self.encoder.is_lone_vector else len(self.encoder.features)
 
     def name(self, column: int) -> str:
@@ -46,7 +46,7 @@ class Contributions:
         return features[column].column
 
     def means_of(self, vectors: pa.StructArray, weights: Floats) -> Floats | None:
-        """The `term_means` of these rows, if there is any use for them."""
+        """Return the `term_means` of these rows, if there is any use for them."""
         for part, _ in self._parts:
             if isinstance(part, WithTerms) and self.column_count is not None:
                 terms, _ = part.terms(vectors)
@@ -55,7 +55,9 @@ class Contributions:
         return None
 
     def pushes(self, vectors: pa.StructArray, towards: Ints, away: Ints) -> Iterator[SparseRows]:
-        """For one run of the rows after another: an entry for each column, in their order."""
+        """Return, for one run of the rows after another, an entry for each column, in
+        their order.
+        """
         widths = (self._cells_a_row(part) for part, _ in self._parts)
         step = max(_CELLS_AT_ONCE // max(*widths, self.column_count or 1), 1)
         for start in range(0, len(vectors), step):
@@ -117,7 +119,7 @@ class Contributions:
 
     @cached_property
     def _centres(self) -> Floats | None:
-        """By class and column, what the mean row gets."""
+        """What the mean row gets, by class and column."""
         for part, share in self._parts:
             if isinstance(part, WithTerms) and self.term_means is not None:
                 owners, count = self._owners[part.term_features], self.column_count or 0
@@ -134,7 +136,7 @@ def gives_reasons(scorer: Scorer | None) -> bool:
 
 
 def _by_class(outputs: Floats) -> Floats:
-    """Of shape (..., outputs, features). One output is the second class's, and the first has 0."""
+    """Give outputs of shape (..., outputs, features) a line for each class, with 0 for a first."""
     if outputs.shape[-2] > 1:
         return outputs
     return np.concatenate([np.zeros_like(outputs), outputs], axis=-2)

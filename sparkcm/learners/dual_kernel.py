@@ -22,7 +22,7 @@ def ascend(
     coefficients: Floats,
     intercepts: Floats,
 ) -> tuple[float, float]:
-    """Gives each row in turn its best `beliefs`, and moves the model to match.
+    """Give each row in turn its best `beliefs`, and moves the model to match.
 
     The coefficients are Σ pull × (the label − the belief) × the row. The intercepts are those of a
     feature whose square is `constant`, and `lengths` are squared lengths with it. Returns the sums,
@@ -76,7 +76,7 @@ def ascend(
 
 @helper
 def _best_moves(logs: Floats, old: Floats, stiffness: float, moves: Floats) -> None:
-    """To the probabilities q with log q + stiffness × (q − old) = logs + a constant.
+    """Move to the probabilities q with log q + stiffness × (q − old) = logs + a constant.
 
     With y = log(stiffness × q) each class has y + exp(y) = its target + that constant, which
     Newton's method solves for all of them together. `logs` is overwritten with the targets.

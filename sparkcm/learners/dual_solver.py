@@ -23,7 +23,7 @@ class DualObjective:
     """As `Objective`, but the intercepts are drawn to the priors' by a penalty of their own."""
 
     def __init__(self, blocks: Sequence[Examples], classes: int, damped: bool) -> None:
-        """`damped` penalises common features more, much as tf-idf would."""
+        """Pose the objective. `damped` penalises common features more, much as tf-idf would."""
         examples = Examples.joined(blocks).as_sparse()
         rows = examples.features
         self._scales = _damping(rows) if damped else np.ones(rows.shape[1])
@@ -41,7 +41,7 @@ class DualObjective:
         self._width, self._reg_param = rows.shape[1], 0.0
 
     def minimum(self, reg_param: float, iterations: int) -> Linear:
-        """An iteration is an epoch. Under a weaker penalty, it starts from the last minimum."""
+        """Minimise, an epoch an iteration. Under a weaker penalty, start from the last minimum."""
         from sparkcm.learners.dual_kernel import ascend
 
         if reg_param > self._reg_param:
@@ -64,7 +64,7 @@ class DualObjective:
 
 
 def _damping(rows: Any) -> Floats:
-    """A scale for each feature, which leaves the rows' mean squared length as it was."""
+    """Return a scale for each feature, which leaves the rows' mean squared length as it was."""
     squares = tally(rows.indices, rows.data**2, rows.shape[1])
     scales = (squares + squares.mean() / 10) ** -0.25
     return scales * np.sqrt(squares.sum() / (squares @ scales**2))

@@ -48,7 +48,7 @@ class Examples:
         return Examples(features, *map(np.concatenate, others))
 
     def narrowed(self) -> tuple["Examples", NDArray[np.int32]]:
-        """Sparse rows keep a column only for each feature that occurs. And the features kept."""
+        """Keep a column only for each sparse feature that occurs. Return the features kept too."""
         stored = self.features
         if self.is_dense:
             return self, np.arange(stored.shape[1], dtype=np.int32)

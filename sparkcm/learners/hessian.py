@@ -15,7 +15,7 @@ _STRIDE = 7_919  # the fraction of a place times this is uniform within any spli
 
 
 def hessian_period(rows: int, unknowns: int) -> int:
-    """So many iterations on all rows cost about twice as much as a Hessian and its inverse."""
+    """Return how many iterations cost about twice as much as a Hessian and its inverse."""
     if unknowns > _MOST_UNKNOWNS:
         return 2**31
     cost = unknowns * (_sampled(rows) + 6 * unknowns) / (25 * rows)
@@ -23,7 +23,7 @@ def hessian_period(rows: int, unknowns: int) -> int:
 
 
 def sample_of(blocks: Sequence[Examples], total_weight: float) -> Examples:
-    """Rows are drawn by their weight and their place, and so in whatever order they come."""
+    """Draw rows by their weight and their place, and so alike in whatever order they come."""
     unit, parts = total_weight / _sampled(sum(map(len, blocks))), []
     for block in blocks:
         drawn = block[block.places * _STRIDE % 1 < block.weights / unit]
@@ -34,7 +34,7 @@ def sample_of(blocks: Sequence[Examples], total_weight: float) -> Examples:
 def rough_hessian(
     sample: Examples, constant: float, probabilities: Floats, penalty: Floats
 ) -> Floats:
-    """In the intercepts, which multiply `constant`, and then in each output's coefficients."""
+    """Estimate the Hessian in the intercepts, which multiply `constant`, and the coefficients."""
     outputs, width = len(probabilities), len(penalty) + 1
     roots = divide(sample.weights, sample.weights.sum())[:, None] ** 0.5
     rows = (np.column_stack([np.full(len(sample), constant), sample.features]) * roots).astype("f4")

@@ -34,7 +34,7 @@ class KeptFeatures:
         return rows.with_unit_length() if self.unit_rows else rows
 
     def origins(self, vectors: pa.StructArray) -> NDArray[np.int32]:
-        """The index that each entry of `rows` had in its vector."""
+        """Return the index that each entry of `rows` had in its vector."""
         indices = sparse_rows_of(vectors).indices
         return indices[self._places(indices) >= 0]
 
@@ -47,7 +47,7 @@ class KeptFeatures:
         return {name: value for name, value in vars(self).items() if name != "_table"}
 
     def _places(self, indices: NDArray[np.int32]) -> NDArray[np.int32]:
-        """Low indices are looked up in a table, and the few high ones by bisection."""
+        """Look features up: low indices in a table, and the few high ones by bisection."""
         indices = indices & (self.slots - 1) if self.slots else indices
         places = self._table.take(indices, mode="clip")
         if len(self.kept) and self.kept[-1] >= _LARGEST_TABLE:

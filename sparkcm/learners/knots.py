@@ -24,12 +24,12 @@ _LARGEST = 1e300  # so that the distance between two knots is finite
 def find_knots(
     training: TrainingRows, examples: Examples, kept: NDArray[np.int32], most: float = inf
 ) -> Knots:
-    """`examples` have a column for each `kept` feature. Empty if over `most` are numeric."""
+    """Find the `kept` features' knots in `examples`; none if over `most` are numeric."""
     return _knots(_class_weights(training), most, examples[: _rows(training)], kept)
 
 
 def fetch_knots(training: TrainingRows, share: float) -> Knots:
-    """From the same rows, none of which comes to the driver."""
+    """Find the same knots in rows of which none comes to the driver."""
     rows = _rows(training)
     finish = partial(_knots_of_table, _class_weights(training), training.width)
     first = between(training.rows, 0, min(share, 2 * rows / training.count))
@@ -42,7 +42,7 @@ def _rows(training: TrainingRows) -> int:
 
 
 def _class_weights(training: TrainingRows) -> Floats:
-    """Half balanced, so that a rare class in a feature's tail is not clipped away."""
+    """Return half-balanced weights, so that a rare class in a feature's tail is not clipped."""
     return training.class_weights(balanced=False) + training.class_weights(balanced=True)
 
 
@@ -56,7 +56,10 @@ def _knots_of_table(class_weights: Floats, width: int, rows: pa.Table) -> pa.Tab
 def _knots(
     class_weights: Floats, most: float, examples: Examples, kept: NDArray[np.int32]
 ) -> Knots:
-    """A feature is numeric unless it is always 0 or 1. Of sparse ones, the commonest get knots."""
+    """Place the knots.
+
+    A feature is numeric unless it is always 0 or 1. Of sparse ones, the commonest get knots.
+    """
     features = examples.features
     if examples.is_dense:
         counts = np.count_nonzero((features != 0) & (features != 1), axis=0)
@@ -76,7 +79,10 @@ def _knots(
 
 
 def _quantiles(column: Floats, weights: Floats) -> Floats:
-    """The tails are clipped. A value that fills much of the column counts as only one piece."""
+    """Return a feature's knots.
+
+    The tails are clipped. A value that fills much of the column counts as only one piece.
+    """
     values, places = np.unique(column.clip(-_LARGEST, _LARGEST) + 0.0, return_inverse=True)
     if len(values) <= 2:
         return values
@@ -91,5 +97,5 @@ def _quantiles(column: Floats, weights: Floats) -> Floats:
 
 
 def _places(shares: Floats, levels: Floats) -> NDArray[np.intp]:
-    """The slack keeps a level that falls between two values from depending on rounding."""
+    """Find the levels' places. The slack keeps them from depending on rounding."""
     return np.cumsum(shares).searchsorted((levels - 1e-9) * shares.sum())

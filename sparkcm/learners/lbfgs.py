@@ -22,7 +22,7 @@ def minimise(
     hessian: Callable[[Floats], Floats] | None = None,
     period: int = 1,
 ) -> Floats:
-    """`objective` gives its value and its gradient. Its curvature should be about 1.
+    """Minimise by L-BFGS. `objective` gives value and gradient; its curvature should be near 1.
 
     After every `period` iterations, a rough `hessian` becomes the first guess at the curvature.
     """
@@ -55,7 +55,9 @@ def minimise(
 def _newton_step(
     gradient: Floats, history: deque[tuple[Floats, Floats, float]], inverse: Floats | None
 ) -> Floats:
-    """The two-loop recursion, over past steps and the changes that they made to the gradient."""
+    """Return the two-loop recursion, over past steps and the changes that they made to the
+    gradient.
+    """
     direction, sizes = -gradient, []
     for step, change, curvature in reversed(history):
         sizes.append(step @ direction / curvature)

@@ -27,7 +27,7 @@ class Linear:
     intercepts: Floats
 
     def log_probabilities(self, features: Any) -> Floats:
-        """A row for each class, and a column for each row of `features`."""
+        """Return a row for each class, and a column for each row of `features`."""
         margins = self.margins(features)
         if len(margins) == 1:
             margins = np.vstack([np.zeros_like(margins), margins])
@@ -72,7 +72,7 @@ class LinearScorer(PlainScorer):
         return (odds / np.cumsum(odds, axis=0)[-1]).T
 
     def terms(self, vectors: pa.StructArray) -> tuple[SparseRows, NDArray[np.int32]]:
-        """What the coefficients multiply, and the feature behind each entry."""
+        """Return what the coefficients multiply, and the feature behind each entry."""
         return self._features.rows(vectors), self._features.origins(vectors)
 
     @property
@@ -116,7 +116,7 @@ class LinearScorer(PlainScorer):
 
 
 def as_runs(arrays: Mapping[str, NDArray[Any]]) -> pa.Table:
-    """Each array has a row for each feature. A row of the table has a run of those, flattened."""
+    """Store arrays with a row for each feature as a table with a flattened run in each row."""
     count = len(arrays["features"])
     bounds = np.r_[np.arange(0, count, _FEATURES_A_ROW), count]
     return pa.table(
@@ -125,7 +125,7 @@ def as_runs(arrays: Mapping[str, NDArray[Any]]) -> pa.Table:
 
 
 def from_runs(runs: pa.Table, *names: str) -> list[NDArray[Any]]:
-    """Flat, and in the order of the table's rows, which Spark may have changed."""
+    """Read the runs flat, and in the order of the table's rows, which Spark may have changed."""
     return [runs[name].combine_chunks().flatten().to_numpy() for name in names]
 
 
@@ -135,6 +135,6 @@ def prior_intercepts(priors: Floats) -> Floats:
 
 
 def without_class_weights(intercepts: Floats, class_weights: Floats) -> Floats:
-    """The intercepts that undo the class weights with which a model was fitted."""
+    """Return the intercepts that undo the class weights with which a model was fitted."""
     logs = np.log(np.where(class_weights > 0, class_weights, 1e300))
     return intercepts - (logs if len(intercepts) > 1 else logs[1:] - logs[0])

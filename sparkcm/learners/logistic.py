@@ -127,7 +127,7 @@ def _prepared(
 
 
 def _feature_limit(training: TrainingRows, terms_a_feature: int) -> tuple[int, str]:
-    """The most features to keep, and why. A problem that cannot be cut to fit is refused."""
+    """Return the most features to keep, and why. A problem that cannot be cut to fit is refused."""
     outputs = training.outputs * (1 if training.is_sparse else terms_a_feature)
     coefficients, way_out = training.rows.engine.coefficient_limit()
     limit = coefficients // outputs

@@ -49,7 +49,7 @@ def objective_of(
 
 
 def usual_method(rows: float, features: int, entries: float, classes: int) -> Method:
-    """For sparse features that are not standardised. Little work is not worth loading Numba for."""
+    """Choose the method for unstandardised sparse features. Little work is not worth Numba."""
     suits_dual = features > rows / 2 and entries * (classes - 1) > _WORTH_COMPILED
     return "dual coordinate ascent" if suits_dual else "L-BFGS"
 
@@ -77,7 +77,7 @@ class Objective:
 
     @serial_blas()
     def minimum(self, reg_param: float, iterations: int) -> Linear:
-        """The search is in coordinates in which the loss curves about alike in every direction."""
+        """Minimise, in coordinates in which the loss curves about alike in every direction."""
         start, steps = self._best, self._step_sizes(reg_param)
         outputs, intercept_step = len(start.intercepts), _TYPICAL_CURVATURE**-0.5
 
@@ -128,7 +128,7 @@ class Objective:
         return loss / self._total, slopes / self._total, errors / self._total
 
     def _step_sizes(self, reg_param: float) -> Floats:
-        """One for each feature; or a matrix, which also undoes their correlations."""
+        """Return one for each feature; or a matrix, which also undoes their correlations."""
         if self._correlations is None:
             curvatures = _TYPICAL_CURVATURE * self._spreads**2 + reg_param * self._penalised
             return divide(self._spreads > 0, np.sqrt(curvatures))
@@ -143,7 +143,7 @@ class Objective:
         return squares - 2 * sums * self._centre + block.weights.sum() * self._centre**2
 
     def _correlated(self) -> tuple[Floats, Floats] | None:
-        """The eigenvalues and eigenvectors of the correlations of a few dense features."""
+        """Return the eigenvalues and eigenvectors of the correlations of a few dense features."""
         if len(self._centre) > _MOST_WHITENED or not all(each.is_dense for each in self._blocks):
             return None
         correlations = np.zeros((len(self._centre),) * 2)
@@ -154,7 +154,7 @@ class Objective:
 
 
 def _block_loss(model: Linear, block: Examples) -> tuple[float, Floats, Floats]:
-    """The sums of the loss, and of its slopes in the coefficients and in the intercepts."""
+    """Return the sums of the loss, and of its slopes in the coefficients and in the intercepts."""
     margins = model.margins(block.features)
     if len(margins) == 1:
         tails = np.exp(-np.abs(margins))

@@ -78,7 +78,7 @@ class MarginalLoss:
         return MarginalLoss(rows, total, (positives + 0.1) / (total + 0.2), centre, spreads, units)
 
     def minimum(self, strength: float, iterations: int, start: Linear | None = None) -> Linear:
-        """The search is in coordinates in which the loss curves about alike in every direction."""
+        """Minimise, in coordinates in which the loss curves about alike in every direction."""
         labels, curvatures = len(self.priors), self.total * self.priors * (1 - self.priors)
         penalties = np.r_[strength * self.units**2, 0][:, None]
         variances = np.r_[self.spreads**2, 1][:, None]
@@ -99,11 +99,11 @@ class MarginalLoss:
         return Linear(table[:-1].T.copy(), table[-1] - self.centre @ table[:-1])
 
     def loss(self, linear: Linear) -> float:
-        """Without the penalty."""
+        """Return the loss without the penalty."""
         return self._loss(self._table(linear))[0]
 
     def _table(self, linear: Linear) -> Floats:
-        """A row for each feature, and a last one for the log-odds at the centre."""
+        """Return a row for each feature, and a last one for the log-odds at the centre."""
         return np.vstack(
             [linear.coefficients.T, linear.intercepts + linear.coefficients @ self.centre]
         )
@@ -120,7 +120,9 @@ def _as_csr(rows: SparseRows, width: int) -> Any:
 
 
 def _moments(width: int, labels: int, batch: pa.RecordBatch) -> Floats:
-    """Weighted sums: of 1, of each label, and of each feature, its square and its being there."""
+    """Return weighted sums: of 1, of each label, and of each feature, its square and its being
+    there.
+    """
     weights, truth = batch[WEIGHT].to_numpy(), true_labels(batch)
     rows = sparse_rows_of(batch[FEATURES])
     own = weights[rows.row_numbers()]
@@ -130,7 +132,7 @@ def _moments(width: int, labels: int, batch: pa.RecordBatch) -> Floats:
 
 
 def _loss_and_slopes(centre: Floats, table: Floats, batch: pa.RecordBatch) -> Floats:
-    """The slopes in the shape of `table`, and then a row of each label's loss."""
+    """Return the slopes in the shape of `table`, and then a row of each label's loss."""
     sums, intercepts = np.zeros((len(table) + 1, table.shape[1])), table[-1] - centre @ table[:-1]
     for rows in row_ranges(len(batch), table.shape[1] / 4):
         piece = batch[rows]

@@ -20,7 +20,7 @@ _NEAR_ENOUGH = 1.02
 
 
 def one_pass_if_enough(training: TrainingRows, share: float, judge: Judge) -> Recipe | None:
-    """The gap narrows as rows are added, so a trial on few rows errs towards L-BFGS."""
+    """Prepare one pass if a trial shows that it is enough. Few rows err towards L-BFGS."""
     is_open = training.is_sparse and not training.rows.engine.has_own_solver
     if not is_open or training.entries < _MANY_ENTRIES:
         return None
@@ -37,7 +37,7 @@ def one_pass_if_enough(training: TrainingRows, share: float, judge: Judge) -> Re
     recipe = one_pass(training, blank, must_shuffle, judge.favours_balance)
 
     def fit(rows: Rows, class_weights: Floats) -> LinearScorer:
-        """An index that training never had must not fall into another's slot."""
+        """Fit in one pass. An index that training never had must not fall into another's slot."""
         scorer = recipe.fit(rows, class_weights)
         assert isinstance(scorer, LinearScorer)
         return replace(scorer, slots=None)

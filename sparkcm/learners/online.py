@@ -48,7 +48,7 @@ class Layout:
 
     @property
     def slots(self) -> int:
-        """Enough for each feature to have its own."""
+        """The slots that it takes for each feature to have its own."""
         return 1 << self.highest.bit_length()
 
 
@@ -84,7 +84,7 @@ def one_pass(
 def learn_once(
     rows: Rows, start: Coefficients, tasks: int, a_class: int = 0, seed: int = 0, most: int = 0
 ) -> tuple[Coefficients, list[Block]]:
-    """Over `CLASS`, `FEATURES`, `WEIGHT` and `PLACE`.
+    """Learn in one pass over `CLASS`, `FEATURES`, `WEIGHT` and `PLACE`.
 
     Each task also keeps up to `a_class` rows of each class, with the scores that they had before
     they were learned from. Later rows weigh more, since their scores are more like the last.
@@ -105,13 +105,13 @@ def as_scorer(
 
 
 def centring_rows(rows: Rows, most: int) -> SparseRows:
-    """A few vectors to standardise by."""
+    """Return a few vectors to standardise by."""
     table = rows.reduce(first_rows(FIXED_ORDER, min(most, _CENTRING_ROWS)))
     return sparse_rows_of(table[FEATURES].combine_chunks())
 
 
 def random_for(batch: pa.RecordBatch, seed: int) -> np.random.Generator:
-    """A stream of its own for each batch of rows that are in a fixed order."""
+    """Return a stream of its own for each batch of rows that are in a fixed order."""
     return np.random.default_rng([seed, int(batch[PLACE][0].as_py() * 2**53)])
 
 

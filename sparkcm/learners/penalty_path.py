@@ -37,7 +37,7 @@ class Settings:
 def choose_settings(
     training: TrainingRows, share: float, judge: Judge, usual: Settings, additive: bool | None
 ) -> Settings:
-    """The basis, penalty and scaling by held-out log loss; the class weights by the tuned metric.
+    """Choose the basis, penalty and scaling by log loss, and class weights by the tuned metric.
 
     `usual` are the settings for such features. If it has a strength, its scaling and method stay.
     """
@@ -83,7 +83,7 @@ def _promising_knots(training: TrainingRows, pilot: Pilot, linear: "_Trial") -> 
 
 
 def _misses_a_bend(pilot: Pilot, linear: "_Trial", knots: Knots) -> bool:
-    """A score test: does any ramp correlate with the held-out residuals beyond chance?"""
+    """Tell by a score test whether any ramp correlates with the held-out residuals."""
     held_out = np.concatenate([np.flatnonzero(rows) for rows in pilot.held_out()])
     numeric = np.array(sorted(knots), np.int32)
     features = pilot.examples.features[held_out][:, pilot.kept.searchsorted(numeric)]
@@ -99,7 +99,7 @@ def _misses_a_bend(pilot: Pilot, linear: "_Trial", knots: Knots) -> bool:
 
 
 def best_loss(pilot: Pilot, class_weights: Floats) -> float:
-    """On sparse features, under the best penalty and scaling."""
+    """Return the held-out loss on sparse features, under the best penalty and scaling."""
     (rows, width), entries = pilot.examples.features.shape, pilot.examples.features.size
     method = usual_method(rows, width, entries, pilot.classes)
     paths = _PenaltyPath(pilot, pilot.examples, "none", method).variants()
@@ -125,7 +125,10 @@ class _Trial:
         return held_out_loss(self.logs, self.labels, self.weights * self.class_weights[self.labels])
 
     def beats(self, other: "_Trial") -> bool:
-        """By a standard error, row for row. The other may have had more folds."""
+        """Tell whether it is a standard error better, row for row.
+
+        The other may have more folds.
+        """
         gains = log_losses(other.logs, self.labels) - log_losses(self.logs, self.labels)
         weights = self.weights * self.class_weights[self.labels]
         deviations = weights * (gains - np.average(gains, weights=weights))
@@ -149,7 +152,7 @@ class _PenaltyPath:
         return replace(self, examples=replace(self.examples, features=terms), knots=knots)
 
     def variants(self) -> list["_PenaltyPath"]:
-        """Sparse features are left as they are, unless these signs say to try another scaling."""
+        """Yield the scalings to try. Sparse features are left as they are, but for these signs."""
         features, paths = self.examples.features, [self]
         if self.scaling == "standard" or not features.size:
             return paths
@@ -205,7 +208,7 @@ class _PenaltyPath:
 
     @property
     def _strengths(self) -> Floats:
-        """By decades, down from about the squared length of a typical row."""
+        """The penalties to try, by decades down from about the squared length of a typical row."""
         features = self.examples.features
         if self.scaling == "standard" or not features.size:
             strongest = max(2, round(np.log10(features.shape[1]) + 0.2))
@@ -215,7 +218,7 @@ class _PenaltyPath:
 
 
 def _are_counts(features: Any) -> bool:
-    """Whole numbers, or such with each row scaled as a whole. Those of tf-idf are neither."""
+    """Tell whether the values are whole numbers, or such with each row scaled. Tf-idf's are not."""
     if not (features.data % 1).any():
         return True
     sizes, filled = np.abs(features.data), np.diff(features.indptr)
@@ -226,7 +229,7 @@ def _are_counts(features: Any) -> bool:
 
 
 def _blocks(examples: Examples) -> list[Examples]:
-    """For threads to share."""
+    """Cut the rows into blocks for threads to share."""
     count = examples.features.size // _ENTRIES_A_BLOCK + 1
     step = -(-len(examples) // (count if examples.is_dense else min(count, 2)))
     return [examples[start : start + step] for start in range(0, len(examples), step)]

@@ -31,7 +31,9 @@ class Pilot:
         entries: int = _MOST_ENTRIES,
         most_folds: int = _FOLDS,
     ) -> "Pilot | None":
-        """From the rows with a place below `learning_share`; None if too few may be fetched."""
+        """Draw from the rows with a place below `learning_share`; None if too few may be
+        fetched.
+        """
         count, per_row = training.count, training.entries_a_row
         affordable = max(_WORK / per_row / (training.classes - 1), _ENOUGH_ROWS)
         most = int(min(training.driver_rows, _MOST_ROWS, entries / per_row, affordable))
@@ -49,6 +51,8 @@ class Pilot:
         return Pilot(*examples.narrowed(), folds, training.classes, most_folds)
 
     def held_out(self, dearness: int = 1) -> list[Flags]:
-        """As many folds as can be afforded, for a learner so many times as dear as a linear one."""
+        """Return as many folds as can be afforded, for a learner so many times as dear as a linear
+        one.
+        """
         work = max(self.examples.features.size * (self.classes - 1) * dearness, 1)
         return [self.folds == k for k in range(int(np.clip(_WORK // work, 1, self.most_folds)))]

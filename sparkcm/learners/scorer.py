@@ -22,7 +22,7 @@ class Scorer(Protocol):
         """The length that vectors must have, if any."""
 
     def score_rows(self, rows: Mapped) -> Mapped:
-        """Adds `SCORES`, a list of probabilities; null where `FEATURES` are invalid."""
+        """Add `SCORES`, a list of probabilities; null where `FEATURES` are invalid."""
 
 
 class PlainScorer(ABC):
@@ -34,11 +34,11 @@ class PlainScorer(ABC):
 
     @abstractmethod
     def probabilities(self, vectors: pa.StructArray) -> Floats:
-        """A row for each vector. Those of null vectors mean nothing."""
+        """Return a row for each vector. Those of null vectors mean nothing."""
 
     @abstractmethod
     def saved(self) -> tuple[dict[str, Any], pa.Table]:
-        """What is small as plain data, with its `kind`; and what is large as a table."""
+        """Return what is small as plain data, with its `kind`; and what is large as a table."""
 
     @staticmethod
     @abstractmethod
@@ -59,7 +59,7 @@ class PlainScorer(ABC):
         return with_columns(batch, {SCORES: matrix_lists(probabilities, is_invalid)})
 
     def __getstate__(self) -> dict[str, Any]:
-        """What it has cached does not travel to executors."""
+        """Leave out what it has cached, which need not travel to executors."""
         return {each.name: getattr(self, each.name) for each in fields(self)}  # type: ignore[arg-type]
 
 
@@ -107,11 +107,13 @@ def are_invalid(vectors: pa.StructArray, width: int | None) -> Flags:
 
 
 def log_losses(log_probabilities: Floats, labels: Ints) -> Floats:
-    """From a column for each row. The floor keeps a class that a fold never saw from deciding."""
+    """Return each row's log loss. The floor keeps a class that a fold never saw from deciding."""
     return -np.maximum(log_probabilities[labels, np.arange(len(labels))], np.log(1e-5))
 
 
 def unweighted(probabilities: Floats, class_weights: Floats) -> Floats:
-    """The probabilities of a model that was fitted with these class weights, with them undone."""
+    """Return the probabilities of a model that was fitted with these class weights, with them
+    undone.
+    """
     products = probabilities * divide(1, class_weights)
     return divide(products, np.cumsum(products, axis=1)[:, -1:])  # added in a fixed order

@@ -51,7 +51,7 @@ class TrainingRows:
 
     @property
     def outputs(self) -> int:
-        """Of a linear model: two classes need only the log-odds of the second."""
+        """The outputs of a linear model. Two classes need only the log-odds of the second."""
         return 1 if self.classes == 2 else self.classes
 
     @property
@@ -64,7 +64,7 @@ class TrainingRows:
         return max(self.entries / self.count if self.is_sparse else self.width, 1)
 
     def class_weights(self, balanced: bool) -> Floats:
-        """What each class's rows are multiplied by; scaled so that the mean weight is 1."""
+        """Return what each class's rows are multiplied by; scaled so that the mean weight is 1."""
         totals = self.class_counts.weights
         return self.scaled(divide(1, totals) if balanced else np.ones(self.classes))
 
@@ -73,7 +73,7 @@ class TrainingRows:
 
 
 def between(rows: Rows, low: float, high: float, inside: bool = True) -> Rows:
-    """The rows with a place from `low` to below `high`; or all the others."""
+    """Return the rows with a place from `low` to below `high`; or all the others."""
     return (
         rows if inside and low <= 0 and high >= 1 else rows.map(partial(_part, low, high, inside))
     )
@@ -106,13 +106,13 @@ class Recipe:
     prior_factors: Floats | None = None
 
     def of_model(self, scorer: Scorer) -> "Recipe":
-        """The same recipe, saying what its final model came to."""
+        """Return the same recipe, saying what its final model came to."""
         if not (self.keeps_all_features and isinstance(scorer, LinearScorer)):
             return self
         return self._keeping(len(scorer.kept), len(scorer.kept))
 
     def under_priors(self, factors: Floats) -> "Recipe":
-        """The same fit, whose scorer then gives chances as if the classes had these more weight."""
+        """Return the same fit, whose probabilities are as if the classes had these more weight."""
 
         def fit(rows: Rows, class_weights: Floats) -> Scorer:
             return self.fit(weighted(rows, factors), divide(class_weights, factors))
@@ -120,7 +120,7 @@ class Recipe:
         return replace(self, fit=fit, prior_factors=factors)
 
     def after(self, compaction: Compaction | None, why_limited: str) -> "Recipe":
-        """The same recipe, saying which sparse features it kept."""
+        """Return the same recipe, saying which sparse features it kept."""
         if compaction is None:
             return self
         seen = compaction.seen

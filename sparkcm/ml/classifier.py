@@ -21,7 +21,7 @@ class TunedClassifierModel(TunedStage):
 
 @with_params(Entry.CLASSIFIER)
 class TunedClassifier(Estimator[TunedClassifierModel], OptionParams, Persistent):
-    """Fits a learner, and tunes the rule for `metric` on rows that the learner did not see.
+    """Fit a learner, and tune the rule for `metric` on rows that the learner did not see.
 
     Only `metric` is required.
 
@@ -44,7 +44,7 @@ class TunedClassifier(Estimator[TunedClassifierModel], OptionParams, Persistent)
         self.setParams(**params)
 
     def copy(self, extra: Any = None) -> "TunedClassifier":
-        """A copy; `extra` may hold Params of the inner `classifier` too, as a grid does."""
+        """Return a copy; `extra` may hold Params of the inner `classifier` too, as a grid does."""
         that = super().copy(extra)
         inner = that.getOrDefault("classifier")
         return that if inner is None else that.setParams(classifier=inner.copy(extra))

@@ -34,7 +34,7 @@ from sparkcm.table.survey import survey_cells
 
 @with_params(Entry.EVALUATOR)
 class ConfusionEvaluator(Evaluator, OptionParams, Persistent):
-    """Any metric of a prediction column, for use alone or in `CrossValidator`.
+    """Compute any metric of a prediction column, alone or in `CrossValidator`.
 
     Only `metric` is required.
 
@@ -52,7 +52,7 @@ class ConfusionEvaluator(Evaluator, OptionParams, Persistent):
         self.setParams(**params)
 
     def isLargerBetter(self) -> bool:
-        """False for metrics such as `cost` and `fpr`."""
+        """Return False for metrics such as `cost` and `fpr`, where lower is better."""
         spec = spec_of(self)
         choose = choose_set_metric if spec.asks_for_sets else choose_metric
         return choose(spec.metric, spec.costs).greater_is_better

@@ -82,7 +82,7 @@ def transformed(frame: DataFrame, model: Model, probability_col: str | None = No
 
 
 def _under_limit(frame: DataFrame, model: Model, decider: Decider, outputs: Outputs) -> DataFrame:
-    """Rows are ranked against each other, so here all their columns go through the kernels."""
+    """Decide under a limit. Rows are ranked together, so all their columns go through kernels."""
     table = SparkEngine(frame.sparkSession, 0).table_of(frame)
     limit = Limit.of(table, model)
     assert limit is not None
@@ -105,7 +105,7 @@ def _in_sql(
 
 
 def _with_class_names(frame: DataFrame, name: str, model: Model) -> DataFrame:
-    """So that `IndexToString` works on the predictions."""
+    """Add the classes' names as metadata, so that `IndexToString` works on the predictions."""
     classes = model.policy.classes
     if not classes.names:
         return frame

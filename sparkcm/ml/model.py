@@ -35,7 +35,7 @@ class TunedStage(FittedStage, OptionParams, Persistent):
         return Report(self._fitted.report) if self._fitted and self._fitted.report else None
 
     def evaluate(self, dataset: DataFrame) -> Report:
-        """The metric on new labelled rows, beside that of the most probable class.
+        """Return the metric on new labelled rows, beside that of the most probable class.
 
         Parameters
         ----------

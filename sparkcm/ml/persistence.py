@@ -36,12 +36,12 @@ class Persistent(Params, MLWritable, MLReadable[Any]):
     """A stage that is saved as its Params and, if it is fitted, its model."""
 
     def write(self) -> MLWriter:
-        """A writer for this stage; `save(path)` is short for `write().save(path)`."""
+        """Return a writer for this stage; `save(path)` is short for `write().save(path)`."""
         return _Writer(self, self._saved_model())
 
     @classmethod
     def read(cls: type[Stage]) -> MLReader[Stage]:
-        """A reader for this class; `load(path)` is short for `read().load(path)`."""
+        """Return a reader for this class; `load(path)` is short for `read().load(path)`."""
         return _Reader(cls)
 
     def _saved_model(self) -> Model | None:
@@ -49,7 +49,7 @@ class Persistent(Params, MLWritable, MLReadable[Any]):
 
 
 def _public_name(kind: type) -> str:
-    """The saved class path is the public one, so that modules can move. A subclass has ours."""
+    """Return the public name that a class is saved under, so that modules can move."""
     return next(x.__name__ for x in kind.__mro__ if x.__module__.startswith("sparkcm."))
 
 

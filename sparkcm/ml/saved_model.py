@@ -44,7 +44,7 @@ from sparkcm.table.kernels import no_rows
 
 
 class SavedModel(Transformer):
-    """Decides raw rows, whose columns may be typed or text and in any order.
+    """A model that decides raw rows, whose columns may be typed or text and in any order.
 
     `predict`, `predict_proba`, `decide` and `evaluate` take a pandas frame, an Arrow table, a list
     of dicts, or one dict. They start no JVM, and many threads may call them at once. `transform`
@@ -80,7 +80,7 @@ class SavedModel(Transformer):
         return self._with(prediction_col=value)
 
     def setHandleInvalid(self, value: str) -> "SavedModel":
-        """'error', or 'skip' to give an invalid row a null prediction."""
+        """Choose 'error', or 'skip' to give an invalid row a null prediction."""
         return self._with(handle_invalid=value)
 
     def setLimit(self, value: int | None, per: str | None = None) -> "SavedModel":
@@ -112,7 +112,7 @@ class SavedModel(Transformer):
         return columns[0].to_numpy(zero_copy_only=False, writable=True)
 
     def predict_proba(self, rows: Any) -> NDArray[Any]:
-        """A column for each of `rule.classes`; NaN for a row that was skipped."""
+        """Return a column for each of `rule.classes`; NaN for a row that was skipped."""
         decider, batches = self._decided(rows, probabilities=True)
         return np.concatenate([decider.probabilities(each) for each in batches])
 
@@ -125,7 +125,8 @@ class SavedModel(Transformer):
         limit: int | None = None,
         per: str | None = None,
     ) -> pd.DataFrame:
-        """The columns that the `predict` command would add, under the index of a pandas frame.
+        """Return the columns that the `predict` command would add, under the index of a pandas
+        frame.
 
         With `probabilities`, there is also a column `p_LABEL` for each class. With `reasons=N`,
         `reason_1` to `reason_N` name the input columns that pushed most towards the decision and
@@ -156,7 +157,9 @@ class SavedModel(Transformer):
         limit: int | None = None,
         per: str | None = None,
     ) -> Report:
-        """The metric on labelled rows, beside the most probable class's. They may be on Spark.
+        """Return the metric on labelled rows, beside the most probable class's.
+
+        They may be on Spark.
 
         Parameters
         ----------
@@ -274,7 +277,7 @@ class SavedModel(Transformer):
 
 
 def model_of(saved: SavedModel) -> Model:
-    """For the adapters that take a user's model."""
+    """Unwrap a user's model, for the adapters."""
     return saved._model
 
 

@@ -45,7 +45,7 @@ class DecisionModel(TunedStage):
 
 @with_params(Entry.TUNER)
 class DecisionTuner(Estimator[DecisionModel], OptionParams, Persistent):
-    """Finds the decision rule that is best for `metric`, on scores from any model.
+    """Find the decision rule that is best for `metric`, on scores from any model.
 
     Tune on rows that the model was not fitted to. Only `metric` is required.
 

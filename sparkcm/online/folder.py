@@ -47,7 +47,7 @@ class StreamFolder:
         return self.root / "checkpoint"
 
     def resume(self, settings: dict[str, object]) -> State:
-        """The last state, if it goes with these settings and with Spark's checkpoint."""
+        """Return the last state, if it goes with these settings and with Spark's checkpoint."""
         if self.query() in {query.id for query in self.spark.streams.active}:
             raise OptionError(f"A query is still running on '{self.root}'. Stop it first.")
         state = State(settings)

@@ -91,7 +91,7 @@ class StreamJob:
         return Model(learned.schema, self.spec, learned.policy, scorer, None, self.report(state))
 
     def report(self, state: State) -> ReportData:
-        """`test` has the running counts of all rows so far, each as it was first decided."""
+        """Report the running counts of all rows so far as `test`, each as it was first decided."""
         learned, learns = state.learned, self.spec.learns
         assert learned is not None
         test = self._evaluation(learned, state.skipped)

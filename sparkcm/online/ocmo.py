@@ -119,7 +119,7 @@ class OCMO:
         return self
 
     def predict_proba(self, X: Any) -> Floats:
-        """A column for each of `rule.classes`."""
+        """Return a column for each of `rule.classes`."""
         learned, features = self._started().coefficients(), self._like_earlier(X)
         weights, intercepts = learned.as_linear()
         slots = features.indices & (learned.slots - 1)
@@ -134,7 +134,7 @@ class OCMO:
         return softmax(np.c_[0 * margins, margins] if learned.outputs == 1 else margins, axis=1)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The label for each row."""
+        """Return the label for each row."""
         return self.rule.predict(self.predict_proba(X))
 
     @property
@@ -142,7 +142,7 @@ class OCMO:
         return Policy.of_atom(self._classes, self._atom)
 
     def _parts(self, rows: int) -> Iterator[slice]:
-        """Short enough that neither the fading nor the intercepts move much within one."""
+        """Yield parts so short that neither the fading nor the intercepts move much within one."""
         start, most = 0, min(_ROWS_AT_ONCE, (self._half_life or np.inf) / 4 + 1)
         while start < rows:
             part = slice(start, start + int(min(self._seen / 10 + _FIRST_ROWS, most)))

@@ -43,7 +43,10 @@ def _outcomes(policy: Policy, batch: pa.RecordBatch) -> Floats:
 
 
 def _summed(parts: list[Floats]) -> Floats:
-    """Rows of no weight stay apart, so that they count in no class's figures."""
+    """Add up equal cells.
+
+    Rows of no weight stay apart, so that they count in no class's figures.
+    """
     cells = np.vstack(parts)
     keys, places = np.unique(np.c_[cells[:, :3], cells[:, 4] > 0], axis=0, return_inverse=True)
     sums = (tally(places.ravel(), each, len(keys)) for each in cells[:, 3:].T)

@@ -23,7 +23,7 @@ _GROWTH = 0.1  # of the rows, between two checks
 
 
 class Retuning:
-    """Keeps the sample. The tuning waits until its result is asked for."""
+    """This keeps the sample. The tuning waits until its result is asked for."""
 
     def __init__(self, goal: Goal, half_life: float | None) -> None:
         self._goal, self._half_life = goal, half_life
@@ -38,7 +38,7 @@ class Retuning:
         return self._check.better if self._check else None
 
     def add(self, scores: Floats, labels: Ints, weights: Floats, intercepts: Floats) -> None:
-        """Later rows weigh more, since their scores are more like the last."""
+        """Add rows. Later rows weigh more, since their scores are more like the last."""
         places = self._rows + 1 + np.arange(len(labels))
         self._rows += len(labels)
         self._blocks.append((Block(scores, labels, weights * places), self._rows, intercepts))
@@ -71,7 +71,9 @@ class Check:
 
     @cached_property
     def better(self) -> Policy | None:
-        """Tuning fits the sample's noise, so it must gain more than a standard error."""
+        """The tuned rule, if it gains over a standard error, since tuning fits the
+        sample's noise.
+        """
         scores = reweighted(self.sample, self.masses, self.policy.classes)
         if scores is None:
             return None
@@ -83,7 +85,7 @@ class Check:
 
 
 def _standard_error(metric: Metric, counts: Floats, sizes: ClassCounts) -> float:
-    """By the delta method, with each class's weight held fixed."""
+    """Return the metric's standard error by the delta method, with each class's weight fixed."""
     shares = counts / counts.sum()
     slopes = metric.gradient(shares, 0.5 / sizes.rows.sum())
     means = divide((shares * slopes).sum(axis=1), shares.sum(axis=1))

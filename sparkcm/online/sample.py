@@ -14,12 +14,12 @@ _FORGOTTEN = 1e-100
 
 
 def rows_a_class(classes: int, most_rows: int = SAMPLE_ROWS) -> int:
-    """How many rows of each class the sample keeps."""
+    """Return how many rows of each class the sample keeps."""
     return max(min(most_rows, SAMPLE_ROWS, _SAMPLE_SCORES // classes) // classes, 1)
 
 
 def fading(rows: float, half_life: float | None) -> float:
-    """The share of a weight that is left after so many more rows."""
+    """Return the share of a weight that is left after so many more rows."""
     return 0.5 ** float(rows / (half_life or np.inf))
 
 
@@ -29,7 +29,8 @@ def faded(sample: Block, factor: float) -> Block:
 
 
 def shifted(sample: Block, change: Floats) -> Block:
-    """The scores as they would have been, had the learner's intercepts made this change before.
+    """Return the scores as they would have been, had the learner's intercepts made this change
+    before.
 
     Intercepts drift, most of all a rare class's, and a metric with a kink feels that at once.
     """
@@ -38,7 +39,7 @@ def shifted(sample: Block, change: Floats) -> Block:
 
 
 def reweighted(sample: Block, masses: Floats, classes: Classes) -> ArrayScores | None:
-    """With each class's weights summing to its mass. None if under two classes have any."""
+    """Scale each class's weights to its mass. Return None if under two classes have any."""
     factors = divide(masses, tally(sample.labels, sample.weights, len(masses)))
     if np.count_nonzero(factors) < 2:
         return None

@@ -50,7 +50,7 @@ def first_schema(job: StreamJob, table: Table, notices: list[Notice]) -> InputSc
 
 
 def with_absent_keys(learned: Learned, table: Table) -> Table:
-    """A file of JSON has no column for a key that all its rows leave out."""
+    """Add empty columns for the keys that all rows of a JSON file leave out."""
     if table.format != "json":
         return table
     present = {name.casefold() for name in table.rows.schema.names}
@@ -65,7 +65,7 @@ def with_absent_keys(learned: Learned, table: Table) -> Table:
 def with_new_features(
     job: StreamJob, learned: Learned, table: Table, notices: list[Notice]
 ) -> Learned:
-    """With the new categories of these rows, and the waiting columns that can now serve."""
+    """Add the new categories of these rows, and the waiting columns that can now serve."""
     old, coefficients = learned.schema.encoder, learned.coefficients
     if old is None or coefficients is None:
         return learned
@@ -99,7 +99,9 @@ def _with_new_categories(
 
 
 def _common_enough(feature: Feature, words: Vocabulary) -> tuple[list[str], tuple[int, ...]]:
-    """The new categories that enough rows have had by now, and the sightings of the others."""
+    """Return the new categories that enough rows have had by now, and the sightings of
+    the others.
+    """
     rows = dict.fromkeys(words.commonest, FEWEST_ROWS) | dict(words.rare)
     texts = pa.array(list(rows), pa.string())
     texts = texts.filter(feature.codes(texts) < 0)
@@ -119,7 +121,10 @@ def still_empty(table: Table, names: Sequence[str]) -> list[str]:
 
 
 def with_width(learned: Learned, survey: Survey) -> Learned:
-    """Sparse vectors may be of any size. Dense ones that change theirs are other features."""
+    """Check the width.
+
+    Sparse vectors may be of any size. Dense ones that change theirs are other features.
+    """
     encoder = learned.schema.encoder
     if encoder is None or encoder.layout:
         return learned
@@ -142,7 +147,7 @@ def require_first_columns(learned: Learned, columns: Sequence[str]) -> None:
 
 
 def first_classes(job: StreamJob, labels: LabelColumn, width: int) -> tuple[Classes, Label | None]:
-    """And, if only one has been seen or named, a label that stands in for the second."""
+    """Return the first classes; and if only one is known, a label that stands in for another."""
     given, positive, stand_in = job.spec.classes, job.spec.positive_label, None
     if not given and len(labels.seen) == 1 and (job.spec.learns or width == 1):
         (only,) = labels.seen

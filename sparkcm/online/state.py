@@ -60,7 +60,10 @@ class Learned:
         return self.policy.classes
 
     def reclassed(self, classes: Classes, sources: Ints) -> "Learned":
-        """For other classes, each from this old one, or from −1. The rule is to be tuned again."""
+        """Rearrange for other classes, each from this old one or −1.
+
+        The rule must be tuned again.
+        """
         moves, is_old = np.zeros(len(self.classes), np.int32), sources >= 0
         moves[sources[is_old]] = np.flatnonzero(is_old)
         outcomes, sample = self.outcomes.copy(), self.sample

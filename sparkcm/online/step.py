@@ -37,7 +37,7 @@ def advance(job: StreamJob, state: State, table: Table) -> State:
 def _take_in(
     job: StreamJob, last: Learned | None, table: Table, notices: list[Notice]
 ) -> tuple[Learned | None, int]:
-    """The new state, and how many rows were skipped. It adds to the `notices`."""
+    """Return the new state, and how many rows were skipped. It adds to the `notices`."""
     before, skip = None, job.spec.skip
     if last is None:
         schema = schema_growth.first_schema(job, table, notices)
@@ -76,7 +76,7 @@ def _take_in(
 def _blank(
     job: StreamJob, schema: InputSchema, table: Table, rows: Rows, labels: LabelColumn, width: int
 ) -> Learned:
-    """The state before the first `rows`, which are the table's as the schema reads them."""
+    """Return the state before the first `rows`, which are the table's as the schema reads them."""
     classes, stand_in = schema_growth.first_classes(job, labels, width)
     names = table.rows.schema.names
     blank = Learned.blank(schema, names, classes, stand_in, width or len(classes))

@@ -43,7 +43,7 @@ class Update:
     class_counts: ClassCounts  # of the batch
 
     def run(self, rows: Rows, survey: Survey) -> tuple[Learned, list[Notice]]:
-        """`rows` are from `InputSchema.read_labelled`."""
+        """Learn from the rows that `InputSchema.read_labelled` gave, and tune again."""
         learned, classes = self.learned, self.learned.classes
         tasks = int(self.class_counts.rows.sum() // _ROWS_A_TASK) + 1
         rows = with_places(rows.map(partial(valid_rows, classes)), self._seed)
@@ -84,7 +84,7 @@ class Update:
 
     @property
     def _seed(self) -> int:
-        """From the rows so far, since a crash can change which batch a file comes in."""
+        """A seed from the rows so far, since a crash can change which batch a file comes in."""
         return (self.job.spec.seed + int(self.learned.outcomes[:, 3].sum())) % 2**63
 
     @property
@@ -93,7 +93,9 @@ class Update:
 
 
 def with_places(rows: Rows, seed: int) -> Rows:
-    """A random order that depends on the rows alone, and in which equal rows are spread out."""
+    """Return a random order that depends on the rows alone, and in which equal rows are
+    spread out.
+    """
     inputs = [FEATURES if FEATURES in rows.schema.names else SCORES]
     rows = with_own_keys(rows.map(partial(with_keys, inputs, None, ".")), [CLASS, WEIGHT])
     return RowSplitter(seed, SPLIT, by_id=True).place(rows)

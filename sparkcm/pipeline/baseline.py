@@ -74,7 +74,7 @@ class Baseline:
 
     @staticmethod
     def of_model(table: Table, other: Model, name: str, model: Model) -> "Baseline":
-        """The other model's actions, with its own review and amounts.
+        """Return the other model's actions, with its own review and amounts.
 
         A limit on `model` caps the other too, if both review or neither does.
         """
@@ -121,7 +121,7 @@ class Baseline:
         return [Notice("skipped_rows", message)] if self.skipped else []
 
     def require_among(self, classes: Classes) -> None:
-        """A decision that is no class is an error, even where invalid rows are skipped."""
+        """Refuse a decision that is no class, even where invalid rows are skipped."""
 
         def strangers(batch: pa.RecordBatch) -> pa.RecordBatch:
             values = batch[BASELINE].flatten() if isinstance(classes, Labels) else batch[BASELINE]
@@ -135,7 +135,7 @@ class Baseline:
             )
 
     def indexed(self, classes: Classes) -> Table:
-        """With the index of each decision in `BASELINE`; for a review, the one after the last."""
+        """Put each decision's index in `BASELINE`; for a review, the one after the last class."""
         self.require_among(classes)
 
         def kernel(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -50,7 +50,7 @@ def read_costs(engine: Engine, path: str, decimal: str | None = None) -> Entries
 
 
 def with_entries(costs: Entries, entries: Iterable[Sequence[str]]) -> Entries:
-    """Each entry is a true class, a predicted class and an amount. It wins over the file's."""
+    """Add entries of a true class, a predicted class and an amount. They win over the file's."""
     added: Entries = {}
     for true, predicted, written in entries:
         if predicted in added.setdefault(true, {}):

@@ -19,7 +19,7 @@ from sparkcm.rows import Table
 def evaluate(
     table: Table, model: Model, source: str | None = None, baseline: Baseline | None = None
 ) -> ReportData:
-    """`source` says where the rows are from. A `baseline` is of the same table."""
+    """Report on a model. `source` says where the rows are from; a `baseline` is of those rows."""
     clock, fitted = Clock(), model.report
     tested = judged_on(table, model, clock, baseline)
     return Account(

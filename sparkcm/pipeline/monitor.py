@@ -251,7 +251,7 @@ def _entries(
 
 
 def _reference(report: ReportData, metric: str) -> dict[str, Any] | None:
-    """The model's own figure, unless it is of another metric or another rule."""
+    """Return the model's own figure, unless it is of another metric or another rule."""
     name, part = ("test", report["test"]) if report["test"] else ("tuning", report["tuning"])
     if part is None or part["value"] is None or is_edited(report) or metric != report["metric"]:
         return None

@@ -51,7 +51,7 @@ def predict(
             refuse_commas(model.policy.classes.labels, "End --out in .parquet.")
     rows, outcome = watched(table, model, decider, Usual.of(model), reasons)
     rows = rows.map(partial(outputs.add, decider))
-    _ = rows.schema  # a missing column shows now, before anything is written
+    _ = rows.schema  # working it out shows a missing column now, before anything is written
     output.write(rows, outcome)
     return outcome()
 

@@ -26,7 +26,7 @@ def saved_scorer(scorer: PlainScorer) -> tuple[dict[str, Any], pa.Table]:
 
 
 def restored_scorer(state: Mapping[str, Any], files: Mapping[str, bytes]) -> PlainScorer | None:
-    """From the files below `scorer/`, by their paths. None if only the JVM can run it."""
+    """Open a scorer from its files, by their paths. Return None if only the JVM can run it."""
     if kind := scorer_class(state["kind"]):
         table = _table(files)
         with reading(f"'{min(files)}'"):
@@ -63,7 +63,7 @@ def _table(files: Mapping[str, bytes]) -> pa.Table:
 
 
 def _matrix(saved: Mapping[str, Any]) -> Floats:
-    """MLlib stores a matrix by columns unless it is transposed, and dense or sparse."""
+    """Read a matrix. MLlib stores it by columns unless it is transposed, and dense or sparse."""
     lines, length = saved["numCols"], saved["numRows"]
     if saved["isTransposed"]:
         lines, length = length, lines
@@ -76,7 +76,7 @@ def _matrix(saved: Mapping[str, Any]) -> Floats:
 
 
 def _checksum(scorer: PlainScorer) -> str:
-    """Of what it holds, since the bytes of its files depend on who wrote them."""
+    """Hash what the scorer holds, since the bytes of its files depend on who wrote them."""
     digest = sha256()
     for value in scorer.__getstate__().values():
         parts = value if isinstance(value, tuple) else (value,)

@@ -45,7 +45,7 @@ def save(model: Model, target: Location, overwrite: bool) -> None:
 
 
 def write_model(model: Model, folder: Location) -> None:
-    """Into an empty folder."""
+    """Write the model's files into an empty folder."""
     assert model.report is not None
     scorer = folder / STAGE / "scorer"
 
@@ -74,7 +74,7 @@ def write_model(model: Model, folder: Location) -> None:
 
 
 def read_files(path: str | PathLike[str]) -> ModelFiles:
-    """From this machine's disks if it is there, and else through Spark."""
+    """Read a model's files from this machine's disks if it is there, and else through Spark."""
     folder = str(path).rstrip("/") or "/"
     if is_local(folder) and (LocalLocation.of(folder).exists() or not is_on_spark()):
         return model_folder.read_model(_read_local, folder)
@@ -111,7 +111,7 @@ def load(path: str | PathLike[str]) -> Model:
 
 
 def deciding_rule(files: ModelFiles, fitted: Policy | None = None) -> Policy:
-    """The file that people read is the one that decides."""
+    """Read the rule. The file that people read is the one that decides."""
     policy = saved_form.from_json(files.contents[RULE], files.what(RULE))
     if fitted is not None and policy.classes.labels != fitted.classes.labels:
         raise FileError(f"{files.what(RULE)} is for other classes than the model. Restore it.")
@@ -122,7 +122,10 @@ def deciding_rule(files: ModelFiles, fitted: Policy | None = None) -> Policy:
 
 
 def stage_state(model: Model, write_table: Callable[[pa.Table], None], path: str) -> dict[str, Any]:
-    """What a saved stage keeps in its metadata. The scorer goes to `path`, or to `write_table`."""
+    """Return what a saved stage keeps in its metadata.
+
+    The scorer goes to `path`, or to `write_table`.
+    """
     state = {
         "version": STAGE_VERSION,
         "rule": saved_form.encode(model.policy),

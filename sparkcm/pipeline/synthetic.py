@@ -24,7 +24,7 @@ _MARGIN_DEVIATION = 1.8
 
 
 def gaussian(engine: Engine, rows: int, seed: int) -> Rows:
-    """Three overlapping Gaussian classes: `x1, x2, label` and the true `p0, p1, p2`."""
+    """Return three overlapping Gaussian classes: `x1, x2, label` and the true `p0, p1, p2`."""
     return engine.generate(partial(_gaussian_block, rows, seed), _blocks(rows))
 
 
@@ -58,12 +58,15 @@ class SparseShape:
     positive_share: float
 
     def scaled(self, rows: int) -> "SparseShape":
-        """This many rows, with features in proportion."""
+        """Return the shape for this many rows, with features in proportion."""
         features = round(self.features * rows / self.rows)
         return replace(self, rows=rows, features=min(max(features, 4 * self.nonzeros), 2**31 - 2))
 
     def draw(self, random: np.random.Generator, rows: int) -> NDArray[np.int32]:
-        """Each row's features, ascending; by Zipf's law, feature k has a chance near 1 / k."""
+        """Draw each row's features, ascending.
+
+        By Zipf's law, feature k has a probability near 1 / k.
+        """
         span = math.log1p((self.features - self.nonzeros) / _ZIPF_SHIFT)
         ranks = _ZIPF_SHIFT * np.expm1(span * random.random((rows, self.nonzeros)))
         ascending = np.sort(ranks.astype(np.int32) + 1)
@@ -72,14 +75,18 @@ class SparseShape:
         return np.maximum.accumulate(ascending - places, axis=1) + places
 
     def weights(self, features: NDArray[np.int32]) -> NDArray[np.float64]:
-        """The true coefficients: a hash (SplitMix64) of each feature, the same for every seed."""
+        """Return the true coefficients: a hash (SplitMix64) of each feature, the same for every
+        seed.
+        """
         bits = features.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
         bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
         bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
         return bits.view(np.int64) / 2.0**63 * _MARGIN_DEVIATION * math.sqrt(3 / self.nonzeros)
 
     def intercept(self) -> float:
-        """The true intercept: the one that gives the share of positives on a fixed sample."""
+        """Return the true intercept: the one that gives the share of positives on a fixed
+        sample.
+        """
         margins = self.weights(self.draw(np.random.default_rng(0), 100_000)).sum(axis=1)
         intercept = 0.0
         for _ in range(30):
@@ -94,7 +101,9 @@ KDD_SHAPES = {
 
 
 def kdd(engine: Engine, name: str, rows: int | None, seed: int) -> Rows:
-    """`label` (0 or 1) and `features`, shaped like a KDD Cup 2010 set, from a logistic model."""
+    """Return `label` (0 or 1) and `features`, shaped like a KDD Cup 2010 set, from a logistic
+    model.
+    """
     if name not in KDD_SHAPES:
         raise OptionError(
             f"There is no generated set '{name}'.{suggestion(name, KDD_SHAPES)} "
@@ -109,8 +118,8 @@ def _kdd_block(shape: SparseShape, intercept: float, seed: int, block: int) -> p
     count = min(_BLOCK_ROWS, shape.rows - block * _BLOCK_ROWS)
     random = np.random.default_rng([block, seed % 2**64, 1])
     features = shape.draw(random, count)
-    chances = _sigmoid(shape.weights(features).sum(axis=1) + intercept)
-    labels = (random.random(count) < chances).astype(np.float64)
+    probabilities = _sigmoid(shape.weights(features).sum(axis=1) + intercept)
+    labels = (random.random(count) < probabilities).astype(np.float64)
     offsets = np.arange(count + 1) * shape.nonzeros
     vectors = SparseRows(offsets, features.ravel(), np.ones(features.size))
     return pa.record_batch(

@@ -125,7 +125,7 @@ def _read(job: Job, table: Table, test: ReadTable | None, notices: list[Notice])
 
 
 def _screened(job: Job, parts: _Parts, notices: list[Notice]) -> tuple[Job, _Parts]:
-    """With keys from just the columns that are learned from, or from an id that was found."""
+    """Screen the columns, and key the rows by those that are left, or by an id that was found."""
     spec, table = job.spec, parts.training
     if not (spec.learns and any(is_scalar(field_of(table, x, "").type) for x in parts.inputs)):
         return job, parts
@@ -172,7 +172,7 @@ def _with_test(job: Job, parts: _Parts, notices: list[Notice]) -> _Parts:
 
 
 def _with_baseline(job: Job, parts: _Parts) -> _Parts:
-    """A fault in its column shows before the training."""
+    """Read any baseline now, so that a fault in its column shows before the training."""
     if job.spec.baseline is None:
         return parts
     table = parts.test or parts.training
@@ -186,7 +186,7 @@ def _with_baseline(job: Job, parts: _Parts) -> _Parts:
 
 
 def _compared(account: Account, baseline: Baseline, model: Model, clock: Clock) -> Account:
-    """A report has one baseline, so beside a test the tuning rows go without."""
+    """Compare with the baseline. A report has one, so beside a test the tuning rows go without."""
     assert account.tuning is not None
     if account.test is not None:
         return replace(account, tuning=account.tuning.without_baseline())
@@ -197,7 +197,9 @@ def _compared(account: Account, baseline: Baseline, model: Model, clock: Clock) 
 
 
 def _with_keys(job: Job, table: Table) -> tuple[Table, list[str]]:
-    """The columns that the job reads, cached if they are slow to get; and which are inputs."""
+    """Return the columns that the job reads, cached if they are slow to get; and which
+    are inputs.
+    """
     spec, names = job.spec, table.rows.schema.names
     roles = {
         "weight": spec.weight_col,
@@ -252,13 +254,13 @@ def _split_by_key(job: Job, parts: _Parts, notices: list[Notice]) -> _Parts:
 
 
 def _codes(job: Job, parts: _Parts) -> list[str]:
-    """The inputs that the user has named as categorical."""
+    """Return the inputs that the user has named as categorical."""
     named = {name.casefold() for name in job.spec.categorical or ()}
     return [name for name in parts.inputs if name.casefold() in named]
 
 
 def _carried(spec: Spec) -> dict[str, Any]:
-    """The columns that go along with each row to the tuning."""
+    """Return the columns that go along with each row to the tuning."""
     return {"id": spec.id_col, "amounts": spec.goal.columns()}
 
 

@@ -6,5 +6,5 @@ from rich.text import Text
 
 
 def literal_text(text: str, style: str = "") -> Text:
-    """No markup or escape sequence in the text is taken as such."""
+    """Return text in which no markup or escape sequence is taken as such."""
     return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "�", text), style)

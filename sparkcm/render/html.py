@@ -24,7 +24,7 @@ def render_page(report: ReportData) -> str:
 
 
 def is_our_page(start: bytes) -> bool:
-    """From the first bytes of a file."""
+    """Tell from the first bytes of a file whether sparkcm wrote it."""
     return start.startswith(b"<!doctype html>") and b"<title>sparkcm: " in start
 
 

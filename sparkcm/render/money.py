@@ -44,7 +44,7 @@ def totals(report: ReportData) -> Iterator[Grid]:
 
 
 def capacity(report: ReportData) -> Iterator[Grid]:
-    """What more review, or less, would be worth."""
+    """Return what more review, or less, would be worth."""
     name, part = main_part(report)
     if not (points := part.get("capacity")):
         return
@@ -59,7 +59,12 @@ def capacity(report: ReportData) -> Iterator[Grid]:
         ]
         for each in points[:: max(len(points) // _CAPACITY_ROWS, 1)]
     ]
-    header = ["capacity", "rows reviewed", report["metric"], *["change in the total"] * is_money]
+    header = [
+        "capacity",
+        "rows reviewed",
+        report["metric"],
+        *(["change in the total"] if is_money else []),
+    ]
     note = f"The rule reviews {review_rate(part):.1%}. Rows are taken in the order of their gain."
     yield Grid(f"Other review capacities, on the {name} rows", header, rows, note)
 
@@ -78,7 +83,7 @@ def periods(report: ReportData, most: int) -> Iterator[Grid]:
         for each in entries[-most:]
     ]
     note = sentences(
-        "Precision and recall are those of the rows that were kept." * ("recall" in keys),
+        "Precision and recall are those of the rows that were kept." if "recall" in keys else "",
         f"The last {most} of {len(entries):,} periods; --json has them all."
         * (len(entries) > most),
     )
@@ -87,7 +92,7 @@ def periods(report: ReportData, most: int) -> Iterator[Grid]:
 
 
 def review_rate(part: Part) -> float:
-    """That of all rows. Reports of earlier releases give it only by class."""
+    """Return the review rate of all rows. Reports of earlier releases give it only by class."""
     return part.get("review_rate") or sum(part["reviewed"] or ()) / _weight(part)
 
 

@@ -38,11 +38,11 @@ class Monitoring:
         self._data = data
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data, as from `sparkcm monitor --json`. Later releases may add keys."""
+        """Return plain data, as from `sparkcm monitor --json`. Later releases may add keys."""
         return deepcopy(self._data)
 
     def to_html(self) -> str:
-        """A whole page, with charts, that needs no other file."""
+        """Return a whole page, with charts, that needs no other file."""
         from sparkcm.render.html import as_page
 
         return as_page(f"monitoring {self._data['metric']}", self._repr_html_())
@@ -87,7 +87,7 @@ def render_text(data: Monitored, with_warnings: bool = True, styled: bool = Fals
 
 
 def notices_of(data: Monitored, periods: list[dict[str, Any]] | None = None) -> list[Notice]:
-    """Those about all rows, and then those of the latest of the periods."""
+    """List the warnings about all rows, and then those of the latest period."""
     own = [
         Notice(
             x["code"], (f"Period {spelt(each['period'])}: " if data["by"] else "") + x["message"]
@@ -102,7 +102,7 @@ def notices_of(data: Monitored, periods: list[dict[str, Any]] | None = None) -> 
 
 
 def shown_classes(data: Monitored) -> list[str]:
-    """The positive one of two classes; or those that are decided most."""
+    """Return the positive one of two classes; or those that are decided most."""
     if data["positive_label"] is not None:
         return [spelt(data["positive_label"])]
     names = list(map(spelt, data["classes"]))
@@ -126,7 +126,9 @@ def _grids(data: Monitored, most: int) -> Iterator[Grid]:
     periods, names = data["periods"][-most:], shown_classes(data)
     note = sentences(
         f"Weighted by column '{data['weighted_by']}'." if data["weighted_by"] else "",
-        f"The latest {most} of {len(data['periods']):,} periods." * (len(data["periods"]) > most),
+        f"The latest {most} of {len(data['periods']):,} periods."
+        if len(data["periods"]) > most
+        else "",
     )
     first = data["every"] or "period"
     is_inline = len(names) == 1
@@ -164,7 +166,7 @@ def _grids(data: Monitored, most: int) -> Iterator[Grid]:
 
 
 def _constraint_cells(entry: dict[str, Any]) -> list[str]:
-    """The interval is that of the figure which judged."""
+    """Return a constraint's cells. The interval is that of the figure which judged."""
     is_estimated, bound = entry["judged_by"] == "estimate", entry["bound"]
     is_only_estimated = entry["met"] is None and entry["clearly_missed"]
     return [

@@ -62,7 +62,7 @@ def _rates(axes: Axes, names: list[str], periods: list[dict[str, Any]], classes:
 
 
 def _name_periods(axes: Axes, names: list[str]) -> None:
-    """Evenly, back from the latest."""
+    """Label periods evenly, back from the latest."""
     places = list(range(len(names) - 1, -1, -len(names) // _MOST_TICKS))
     labels = [printable(names[at]) for at in places]
     slant = 45 if sum(map(len, labels)) > 30 else 0

@@ -37,7 +37,7 @@ def parts(report: ReportData) -> list[tuple[str, Part]]:
 
 
 def main_part(report: ReportData) -> tuple[str, Part]:
-    """The test figures if there are any, or else those of the tuning rows."""
+    """Return the test figures if there are any, or else those of the tuning rows."""
     return parts(report)[-1]
 
 
@@ -55,12 +55,12 @@ def baseline_name(report: ReportData) -> str:
 
 
 def baseline_title(report: ReportData) -> str:
-    """For the head of a column."""
+    """Name the baseline, for the head of a column."""
     return "baseline" if report.get("comparison") else "most probable"
 
 
 def weighting(report: ReportData, part: Part) -> str:
-    """A sentence for each table of this part, if its figures are weighted."""
+    """Return a sentence for each table of this part, if its figures are weighted."""
     rows, weight = (sum(each[key] for each in part["per_class"]) for key in ("rows", "weight"))
     if all(each["rows"] == each["weight"] for each in part["per_class"]):
         return ""
@@ -84,7 +84,7 @@ def count(value: float) -> str:
 
 
 def with_reviewed(part: Part) -> Matrix:
-    """The confusion matrix; and if there is review, a last column for it."""
+    """Return the confusion matrix; and if there is review, a last column for it."""
     if (reviewed := part.get("reviewed")) is None:
         return part["confusion"]
     return [[*row, last] for row, last in zip(part["confusion"], reviewed, strict=True)]
@@ -192,7 +192,7 @@ def per_group(report: ReportData, most: int) -> Iterator[Grid]:
 
 
 def trade_off(report: ReportData) -> Iterator[Grid]:
-    """A few thresholds, closer together near the chosen one."""
+    """Return a few thresholds, closer together near the chosen one."""
     points, chosen = report.get("trade_off"), rule_of(report).threshold
     if not points:
         return
@@ -227,7 +227,7 @@ def per_class(report: ReportData, most: int) -> Grid:
 
 
 def changes(report: ReportData, most: int) -> Iterator[Grid]:
-    """The rows on which the rule and its baseline differ."""
+    """Return the rows on which the rule and its baseline differ."""
     if not (comparison := report.get("comparison")):
         return
     (name, part), changed = main_part(report), comparison["changed_rows"]
@@ -267,7 +267,7 @@ def provenance(diagnostics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def facts(report: ReportData) -> Iterator[tuple[str, str]]:
-    """When the run was, on what rows, and how well the scores rank them."""
+    """Say when the run was, on what rows, and how well the scores rank them."""
     yield from provenance(report["diagnostics"])
     name, part = main_part(report)
     if (auc := part.get("roc_auc")) is not None:
@@ -277,7 +277,7 @@ def facts(report: ReportData) -> Iterator[tuple[str, str]]:
 
 
 def method(report: ReportData) -> Iterator[tuple[str, str]]:
-    """How the result came about."""
+    """Say how the result came about."""
     diagnostics = report["diagnostics"]
     if learner := report["learner"]:
         yield "Learner", learner["summary"]
@@ -306,7 +306,10 @@ def _of_mixture(report: ReportData, change: float) -> str:
 
 
 def verdict(entry: Mapping[str, Any]) -> str:
-    """A constraint's verdict in words. Without an interval to go by, it names the value's side."""
+    """Return a constraint's verdict in words.
+
+    Without an interval to go by, it names the value's side.
+    """
     if entry["met"] is None:
         return "unknown"
     if entry.get("verdict") == "close":
@@ -315,14 +318,14 @@ def verdict(entry: Mapping[str, Any]) -> str:
 
 
 def close_note(rows: list[list[str]]) -> str:
-    """What `close` means, for a table whose last column has it."""
+    """Return what `close` means, for a table whose last column has it."""
     if not any(row[-1].startswith(_CLOSE) for row in rows):
         return ""
     return "Close: the interval holds the bound, so noise could explain the side that it is on."
 
 
 def beside_bound(value: float | None, bound: float | None) -> str:
-    """As `figure`, with more digits where it takes them to tell the value from the bound."""
+    """Write as `figure` does, with more digits if it takes them to tell value from bound."""
     if value is None or bound is None:
         return figure(value)
     return with_digits(value, bound, fewest=2 if abs(value) >= 100 else 4)

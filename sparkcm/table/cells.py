@@ -27,17 +27,17 @@ def is_number(kind: pa.DataType) -> bool:
 
 
 def is_scalar(kind: pa.DataType) -> bool:
-    """Whether a column of this type has cells that can be written as text."""
+    """Tell whether a column of this type has cells that can be written as text."""
     return is_number(kind) or pa.types.is_temporal(kind) or kind in (pa.string(), pa.bool_())
 
 
 def flags(values: pa.Array) -> Flags:
-    """Null is false."""
+    """Convert booleans to NumPy, with false for null."""
     return values.fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def doubles(values: pa.Array) -> Floats:
-    """Of a column of typed numbers or booleans, with NaN for null."""
+    """Convert a column of typed numbers or booleans to doubles, with NaN for null."""
     if pa.types.is_decimal(values.type):  # Arrow's own cast may miss the nearest double
         values = values.cast(pa.string())
     if values.type != pa.float64():
@@ -46,7 +46,7 @@ def doubles(values: pa.Array) -> Floats:
 
 
 def as_text(cells: pa.Array) -> pa.Array:
-    """As Spark casts to a string, in UTC. Saved categories and draws by id depend on this."""
+    """Cast to text as Spark does, in UTC. Saved categories and draws by id depend on this."""
     if not pa.types.is_floating(cells.type):
         return readable_text(cells)
     sizes = np.abs(doubles(cells))
@@ -61,7 +61,7 @@ def as_text(cells: pa.Array) -> pa.Array:
 
 
 def readable_text(cells: pa.Array) -> pa.Array:
-    """As `as_text`, but quicker, since very large and small numbers keep Arrow's spelling."""
+    """Cast as `as_text` does but quicker, leaving extreme numbers in Arrow's spelling."""
     if cells.type == pa.string():
         return cells
     if pa.types.is_timestamp(cells.type):
@@ -78,25 +78,27 @@ def readable_text(cells: pa.Array) -> pa.Array:
 
 
 def trimmed(cells: pa.Array) -> pa.Array:
-    """The text without the spaces around it; empty for null."""
+    """Return the text without the spaces around it; empty for null."""
     text = as_text(cells)
     return pc.utf8_trim(text.fill_null("") if text.null_count else text, SPACES)
 
 
 def categories(cells: pa.Array) -> pa.Array:
-    """Long texts are cut, which bounds the size of a vocabulary."""
+    """Return the cells as categories. Long texts are cut, which bounds a vocabulary's size."""
     return pc.utf8_slice_codeunits(trimmed(cells), 0, _LONGEST_CATEGORY)
 
 
 def folded(texts: pa.Array) -> pa.Array:
-    """One spelling for texts that differ in case, width, an accent's encoding or a final stop."""
+    """Return one spelling for texts that differ in case, width, an accent's encoding or a final
+    stop.
+    """
     plain = pc.utf8_lower(pc.utf8_normalize(texts, "NFKD"))
     plain = pc.utf8_rtrim(pc.replace_substring_regex(plain, r"(\d)\.0+$", r"\1"), ".")
     return pc.if_else(pc.equal(plain, ""), texts, plain)
 
 
 def codes(cells: pa.Array, decimal: str, keeps_zeros: bool = False) -> pa.Array:
-    """As `categories`, with one spelling for each number: 7, 7.0 and 007 are all 7.
+    """Return categories with one spelling for each number: 7, 7.0 and 007 are all 7.
 
     With `keeps_zeros`, section 1.10 stays apart from section 1.1.
     """
@@ -117,7 +119,7 @@ def codes(cells: pa.Array, decimal: str, keeps_zeros: bool = False) -> pa.Array:
 
 
 def by_distinct(read: Callable[[pa.Array], NDArray[Any]], cells: pa.Array) -> NDArray[Any]:
-    """What `read` gives for each cell, from reading each distinct one once."""
+    """Return what `read` gives for each cell, from reading each distinct one once."""
     distinct = cells.dictionary_encode(null_encoding="encode")
     return read(distinct.dictionary)[distinct.indices.to_numpy()]
 
@@ -129,7 +131,7 @@ def is_missing(cells: pa.Array) -> Flags:
 
 
 def number_pattern(decimal: str) -> str:
-    """Numbers as people write them, such as -1,234.5, 12% or €3; for both Python and Arrow.
+    """Return a pattern, for Python and Arrow alike, of numbers such as -1,234.5, 12% or €3.
 
     Accounts write a negative as (3) or 3.00-. Without its decimals, 3- may be a grade.
     """
@@ -142,7 +144,7 @@ def number_pattern(decimal: str) -> str:
 
 
 def numbers(cells: pa.Array, decimal: str, answers: bool = False) -> Floats:
-    """NaN where a cell is no number. With `answers`, true and yes are 1, and false and no 0."""
+    """Read numbers, with NaN for any other cell. With `answers`, true and yes are 1, and no 0."""
     if is_number(cells.type) or (answers and cells.type == pa.bool_()):
         return doubles(cells)
     if cells.type != pa.string():
@@ -183,12 +185,12 @@ def read_columns(
 
 
 def number_columns(columns: Sequence[pa.Array], decimal: str) -> list[Floats]:
-    """As features take them, with true and yes as 1."""
+    """Read columns as features take them, with true and yes as 1."""
     return read_columns(lambda column: numbers(column, decimal, answers=True), columns)
 
 
 def booleans(cells: pa.Array) -> pa.Array:
-    """Null where a cell is neither true nor false."""
+    """Read booleans, with null where a cell is neither true nor false."""
     found = pc.index_in(pc.ascii_lower(trimmed(cells)), pa.array(["false", "true"]))
     return found.cast(pa.bool_())
 

@@ -33,7 +33,10 @@ GAIN = OURS + "gain"
 
 
 def positions(names: Sequence[str], wanted: Iterable[str], role: str) -> list[int]:
-    """Where each wanted column stands among `names`. `role` says what it is for, in errors."""
+    """Return where each wanted column stands among `names`.
+
+    `role` says what it is for, in errors.
+    """
     found = defaultdict(list)
     for at, name in enumerate(names):
         found[name.casefold()].append(at)
@@ -55,7 +58,7 @@ def positions(names: Sequence[str], wanted: Iterable[str], role: str) -> list[in
 
 
 def spelt_as_in(names: Sequence[str], wanted: Iterable[str], role: str) -> list[str]:
-    """The wanted columns' own names, each once."""
+    """Return the wanted columns' own names, each once."""
     return [names[at] for at in dict.fromkeys(positions(names, wanted, role))]
 
 
@@ -68,7 +71,9 @@ def column_of(batch: pa.RecordBatch, name: str, role: str) -> pa.Array:
 
 
 def with_columns(batch: pa.RecordBatch, added: Mapping[str, Any]) -> pa.RecordBatch:
-    """The batch with these Arrow or NumPy arrays added, or in place of columns of their names."""
+    """Return the batch with these Arrow or NumPy arrays added, or in place of columns of their
+    names.
+    """
     for name, values in added.items():
         array = values if isinstance(values, pa.Array) else pa.array(values)
         at = batch.schema.get_field_index(name)
@@ -79,7 +84,7 @@ def with_columns(batch: pa.RecordBatch, added: Mapping[str, Any]) -> pa.RecordBa
 def input_columns(
     names: Sequence[str], named: Sequence[str] | None, role: str, others: Iterable[str | None] = ()
 ) -> list[str]:
-    """The columns that were named for this role; failing that, all but the `others`."""
+    """Return the columns that were named for this role; failing that, all but the `others`."""
     if named:
         return spelt_as_in(names, named, role)
     left_out = set(spelt_as_in(names, filter(None, others), "ignored"))
@@ -97,5 +102,5 @@ def refuse_existing(names: Iterable[str], name: str, way_out: str) -> None:
 
 
 def where(*names: str) -> str:
-    """Columns as a message names them."""
+    """Name columns as a message does."""
     return f"column{'s' if len(names) > 1 else ''} {listing(f'{name!r}' for name in names)}"

@@ -53,7 +53,7 @@ class Dates:
 
 
 def read_dates(values: pa.Array, in_utc: bool = True) -> Dates:
-    """Unless they are wanted `in_utc`, an offset in the text is ignored."""
+    """Read dates and times. Unless they are wanted `in_utc`, an offset in the text is ignored."""
     if pa.types.is_date(values.type) or pa.types.is_timestamp(values.type):
         moments = _moments(values)
         days = moments.astype("M8[D]")
@@ -74,7 +74,7 @@ def read_dates(values: pa.Array, in_utc: bool = True) -> Dates:
 
 
 def date_orders(table: pa.Table, names: Iterable[str] | None = None) -> dict[str, DateOrder]:
-    """By a column's name in lower case: the order of day and month, where its cells prove one.
+    """Find each column's order of day and month, where its cells prove one. Keys are lower case.
 
     Only the columns of these `names` are read, if any are given.
     """
@@ -97,14 +97,14 @@ def date_orders(table: pa.Table, names: Iterable[str] | None = None) -> dict[str
 
 
 def calendar(days: Days) -> tuple[Ints, Ints, Ints]:
-    """The year, the month from 0 and the day from 0."""
+    """Return the year, the month from 0 and the day from 0."""
     months = days.astype("M8[M]")
     years, month = np.divmod(months.astype(np.int64), 12)
     return years + 1970, month, (days - months).astype(np.int64)
 
 
 def seconds(values: pa.Array, order: DateOrder | None = None) -> Floats:
-    """Since 1970, or NaN. Text is in ISO 8601 or in this `order`, or is a date without a time."""
+    """Return seconds since 1970, or NaN. Text is in ISO 8601, in this `order`, or a bare date."""
     if values.type != pa.string():
         moments = _moments(values)
         return np.where(np.isnat(moments), np.nan, moments.astype(np.int64) / 1e6)
@@ -155,7 +155,10 @@ def _written_hours(texts: pa.Array) -> Ints:
 
 
 def _extracted(texts: pa.Array, pattern: str) -> dict[str, Any]:
-    """Each named part as a number, or NaN. A month's name is its number, and a sign is ±1."""
+    """Return each named part as a number, or NaN.
+
+    A month's name is its number, and a sign is ±1.
+    """
     found, parts = pc.extract_regex(texts, pattern), {}
     for field, part in zip(found.type, found.flatten(), strict=True):
         if field.name == "month" and _NAME in pattern:
@@ -168,7 +171,7 @@ def _extracted(texts: pa.Array, pattern: str) -> dict[str, Any]:
 
 
 def _days(year: Floats, month: Floats, day: Floats) -> Days:
-    """NaT where the calendar has no such day."""
+    """Return days, with NaT where the calendar has no such day."""
     months = np.nan_to_num((year - 1970) * 12 + month - 1).astype(np.int64).astype("M8[M]")
     days = months.astype("M8[D]") + np.nan_to_num(day - 1).astype(np.int64)
     is_real = ~np.isnan(year) & (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months)

@@ -26,7 +26,7 @@ from sparkcm.table.vectors import (
 
 
 def of_scores(seed: int, scores: Floats, ids: pa.Array | None) -> Floats:
-    """Scores move in their last bits between runs, and a draw must not."""
+    """Draw from rounded scores. They move in their last bits between runs, and a draw must not."""
     with np.errstate(over="ignore"):
         values = scores.astype(np.float32).ravel()
     offsets = np.arange(len(scores) + 1) * scores.shape[1]
@@ -38,7 +38,7 @@ def of_scores(seed: int, scores: Floats, ids: pa.Array | None) -> Floats:
 def of_features(
     seed: int, vectors: pa.StructArray, encoder: Encoder, ids: pa.Array | None
 ) -> Floats:
-    """Assembled vectors are hashed in the storage that `VectorAssembler` gives each row."""
+    """Draw from features, hashed in the storage that `VectorAssembler` gives each row."""
     if encoder.is_assembled:
         hashes = _assembled_hashes(vectors, encoder.before_spark_4_1)
     else:
@@ -72,6 +72,6 @@ def _assembled_hashes(vectors: pa.StructArray, before_spark_4_1: bool) -> Hashes
 
 
 def _headers(sparse: Flags, sizes: np.ndarray) -> Hashes:
-    """Of the fields `type` and `size`. A dense vector's size is null, which Spark passes over."""
+    """Hash the fields `type` and `size`. A dense vector's size is null, which Spark passes over."""
     hashes = hashed(np.where(sparse, SPARSE, DENSE).astype(np.int32), start())
     return np.where(sparse, hashed(sizes, hashes), hashes)

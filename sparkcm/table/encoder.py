@@ -48,7 +48,9 @@ class Feature:
     sightings: tuple[int, ...] = ()  # in a stream, short hashes of categories that are yet too rare
 
     def recomposed(self) -> dict[str, str]:
-        """The categories by their other encoding: é may be one character, or e and an accent."""
+        """Return the categories by their other encoding: é may be one character, or e and an
+        accent.
+        """
         known = set(self.categories)
         return {
             other: text
@@ -57,7 +59,7 @@ class Feature:
         }
 
     def codes(self, column: pa.Array, decimal: str = ".") -> Ints:
-        """Each cell's place among the categories, or −1."""
+        """Return each cell's place among the categories, or −1."""
         if self.is_code:
             column = cells.codes(column, decimal, keeps_zeros=self.is_normalised)
         elif cells.is_number(column.type) or column.type == pa.bool_():
@@ -70,7 +72,9 @@ class Feature:
         return codes
 
     def likenesses(self, column: pa.Array) -> Ints:
-        """The place of the category that each cell is, but for letter case or the like; or −1."""
+        """Return the place of the category that each cell is, but for letter case or the like; or
+        −1.
+        """
 
         def places(texts: pa.Array) -> Ints:
             return pc.index_in(self._fold(texts), self._folded).fill_null(-1).to_numpy()
@@ -78,7 +82,7 @@ class Feature:
         return cells.by_distinct(places, cells.categories(column))
 
     def days_and_hours(self, column: pa.Array) -> tuple[Days, Ints]:
-        """Of a column of dates. An hour is −1 where there is none."""
+        """Read a column of dates as days and hours. An hour is −1 where there is none."""
         dates = read_dates(column, in_utc=self.is_normalised)
         return dates.under(self.order), dates.hours
 
@@ -96,7 +100,10 @@ class Feature:
         return pa.array(list(places), pa.string()), np.array([*places.values(), -1])
 
     def _as_spelt_in_training(self, column: pa.Array) -> pa.Array:
-        """A reader may since have made 007 into 7, or TRUE into true."""
+        """Respell cells as in training.
+
+        A reader may since have made 007 into 7, or TRUE into true.
+        """
         is_boolean = column.type == pa.bool_()
         known: dict[object, str] = {}
         for text in self.categories:
@@ -126,7 +133,7 @@ class Encoder:
 
     @property
     def is_lone_vector(self) -> bool:
-        """Then the column is passed through as it is, whatever its length."""
+        """Whether the one column is a vector, which is then passed through whatever its length."""
         return len(self.features) == 1 and self.features[0].kind == "vector"
 
     @property
@@ -145,7 +152,7 @@ class Encoder:
         return names + [(f.column, at) for f in self._of("vector") for at in range(f.size or 0)]
 
     def inputs(self, batch: pa.RecordBatch) -> list[tuple[Feature, pa.Array]]:
-        """Each feature with its column, which may be typed or text."""
+        """Return each feature with its column, which may be typed or text."""
         pairs = list(zip(self.features, columns_of(batch, self.columns, "feature"), strict=True))
         for feature, column in pairs:
             fits = is_vector if feature.kind == "vector" else cells.is_scalar
@@ -163,7 +170,9 @@ class Encoder:
         return pairs
 
     def encode(self, batch: pa.RecordBatch, decimal: str) -> pa.StructArray:
-        """A vector for each row; null where a vector that goes into it is null or a misfit."""
+        """Return a vector for each row; null where a vector that goes into it is null or
+        a misfit.
+        """
         inputs = self.inputs(batch)
         if self.is_lone_vector:
             return as_vectors(inputs[0][1])
@@ -196,7 +205,7 @@ class Encoder:
         return Encoder(tuple(Feature(**x) for x in features), bool(saved.get("before_spark_4_1")))
 
     def with_date_orders(self, orders: Mapping[str, DateOrder]) -> "Encoder":
-        """For rows whose columns, by their names in lower case, show these orders."""
+        """Adapt to rows whose columns, by their names in lower case, show these orders."""
         features = (
             replace(f, order=orders.get(f.column.casefold(), f.order)) if f.kind == "date" else f
             for f in self.features
@@ -210,7 +219,9 @@ class Encoder:
 def _scalars(
     inputs: list[tuple[Feature, pa.Array]], rows: int, decimal: str
 ) -> tuple[Floats, Ints, list[int]]:
-    """The numbers, filled in; the place within each one-hot block, or −1; and the blocks' sizes."""
+    """Return the numbers, filled in; the place within each one-hot block, or −1; and the blocks'
+    sizes.
+    """
     numeric = [(feature, column) for feature, column in inputs if feature.kind == "number"]
     read = cells.number_columns([column for _, column in numeric], decimal)
     numbers, years = [(x, feature.fill) for x, (feature, _) in zip(read, numeric, strict=True)], []
@@ -231,7 +242,9 @@ def _scalars(
 
 
 def _date_parts(feature: Feature, column: pa.Array) -> Iterator[tuple[Ints, int]]:
-    """The year, the month, the weekday and perhaps the hour, each with its number of values."""
+    """Return the year, the month, the weekday and perhaps the hour, each with its number
+    of values.
+    """
     days, hours = feature.days_and_hours(column)
     year, month, _ = calendar(days)
     weekday = (days.astype(np.int64) + 3) % 7  # 1970 began on a Thursday

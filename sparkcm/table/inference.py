@@ -78,24 +78,26 @@ def needs_vocabulary(name: str, profile: Profile, chosen: bool) -> bool:
 
 
 def is_named_as_entity(name: str) -> bool:
-    """Whether the name is like `loan_id`, `customerID` or `account_no`."""
+    """Tell whether the name is like `loan_id`, `customerID` or `account_no`."""
     last = name_words(name)[-1:]
     return bool(_ID_WORDS.intersection(last)) or (is_named_as_person(name) and not _is_bare(name))
 
 
 def is_named_as_person(name: str) -> bool:
-    """Whether the name is like `customer`, `userid` or `account_no`, and not `customer_age`."""
+    """Tell whether the name is like `customer`, `userid` or `account_no`, and not
+    `customer_age`.
+    """
     suffix = "|".join([*_ID_WORDS, "no", "nr", "num", "number", "code", "name"])
     return bool(re.fullmatch(f"(.* )?({_PERSONS})( ?({suffix}))?", " ".join(name_words(name))))
 
 
 def is_named_as_outcome(name: str) -> bool:
-    """Whether the name is like `loan_status`, which is usually filled in after the label."""
+    """Tell whether the name is like `loan_status`, which is usually filled in after the label."""
     return bool(_OUTCOME_WORDS.intersection(name_words(name)))
 
 
 def is_named_as_thing(name: str) -> bool:
-    """Whether the name is like `postcode` or `store_id`, whose values new rows will share."""
+    """Tell whether the name is like `postcode` or `store_id`, whose values new rows will share."""
     return bool(
         re.fullmatch(f"(.* )?({_THINGS})( ?(id|key|code|name))?", " ".join(name_words(name)))
     )
@@ -106,7 +108,7 @@ def _is_bare(name: str) -> bool:
 
 
 def most_categories(columns: int) -> int:
-    """For each of so many columns."""
+    """Return how many categories each of so many columns may have."""
     return min(MAX_CATEGORIES, MAX_CATEGORIES_IN_ALL // max(columns, 1))
 
 
@@ -118,7 +120,7 @@ def infer(
     may_vary: bool = False,
     codes: Collection[str] = (),
 ) -> Inferred:
-    """The features among these columns, and what the user should know about the others.
+    """Return the features among these columns, and what the user should know about the others.
 
     If the user has `chosen` the columns, no number is taken for an id. With `may_vary`, more rows
     are to come, so a column of one value is a feature too. The `codes` are categories, whatever
@@ -162,7 +164,7 @@ def _notice(why: _LeftOut, names: list[str]) -> Notice:
 
 
 def _is_index(name: str, profiles: Mapping[str, Profile]) -> bool:
-    """Whether it is a frame's index, which repeats once frames have been joined end to end."""
+    """Tell whether it is a frame's index, which repeats once frames have been joined end to end."""
     profile, has_no_header = profiles[name], "_c1" in profiles
     counts_rows = profile.whole and profile.low in (0, 1) and profile.high - profile.low > FEW
     is_named = bool(_ROW_NUMBERS.fullmatch(name)) and not has_no_header
@@ -170,7 +172,7 @@ def _is_index(name: str, profiles: Mapping[str, Profile]) -> bool:
 
 
 def _unreadable(feature: Feature, profile: Profile) -> int:
-    """How many filled cells of a number or date column are taken as empty."""
+    """Return how many filled cells of a number or date column are taken as empty."""
     if feature.kind == "number":
         return profile.filled - profile.kinds["number"]
     readable = ["date", feature.order, "either_first"] if feature.order else ["date"]
@@ -220,7 +222,7 @@ def _judge(
 
 
 def _is_tick(profile: Profile, may_vary: bool) -> bool:
-    """Whether the one value beside the blanks, such as yes, means that the blanks are no."""
+    """Tell whether the one value beside the blanks, such as yes, means that the blanks are no."""
     return not may_vary or (profile.low in (0, 1) and profile.filled >= FEWEST_ROWS)
 
 
@@ -231,7 +233,7 @@ def _as_codes(name: str, words: Vocabulary) -> Feature | _LeftOut:
 
 
 def _may_be_id(name: str, profile: Profile) -> bool:
-    """Whole numbers with room to be all different, that are named like an id or count the rows."""
+    """Tell whether these are whole numbers that could all differ, and look like ids or a count."""
     rows, span = profile.kinds["number"], profile.high - profile.low + 1
     counts_rows = rows >= 100 and span <= 2 * rows
     is_named = bool(_ID_NAME.fullmatch(name) or _ROW_NUMBERS.fullmatch(name))
@@ -243,7 +245,7 @@ def _is_repeating_id(name: str, profile: Profile) -> bool:
 
 
 def _steady_mean(profile: Profile) -> float:
-    """The mean without its last digits, which depend on the order of summation."""
+    """Return the mean without its last digits, which depend on the order of summation."""
     mean = profile.total / profile.kinds["number"]
     if not math.isfinite(mean):
         return profile.low / 2 + profile.high / 2

@@ -48,7 +48,7 @@ def merge_counts(parts: list[CellCounts]) -> CellCounts:
 def odd_cells(
     encoder: Encoder, decimal: str, ranges: Ranges, batch: pa.RecordBatch
 ) -> Iterator[tuple[str, str, pa.Array, Flags]]:
-    """What is odd, the column's name and cells, and in which rows."""
+    """Yield what is odd, the column's name and cells, and in which rows."""
     inputs = encoder.inputs(batch)
     numbers = iter(cells.number_columns([x for f, x in inputs if f.kind == "number"], decimal))
     for feature, column in inputs:
@@ -88,7 +88,7 @@ def count_features(
 
 
 def _count_empty_rows(encoder: Encoder, batch: pa.RecordBatch) -> int:
-    """Rows such as a line of dashes under the header. Categories alone may well all be "NA"."""
+    """Count rows such as a line of dashes under the header. Categories may well all be "NA"."""
     kinds = [feature.kind for feature in encoder.features]
     if len(kinds) < 2 or "vector" in kinds or set(kinds) == {"category"}:
         return 0
@@ -103,7 +103,7 @@ def _count_empty_rows(encoder: Encoder, batch: pa.RecordBatch) -> int:
 def judge_features(
     encoder: Encoder, counts: CellCounts, compared: Container[str]
 ) -> Iterator[Notice]:
-    """A column that is mostly unreadable is an error.
+    """Yield warnings about the features. A column that is mostly unreadable is an error.
 
     The caller sees to the empty and unseen cells of the columns that are `compared` with training.
     """
@@ -156,7 +156,7 @@ def quoting(cell: str) -> str:
 
 
 def stray_notice(feature: Feature, count: int, example: str, is_common: bool = False) -> Notice:
-    """Only an `example` that `is_common` may be saved."""
+    """Warn of stray cells. Only an `example` that `is_common` may be saved."""
     noun = "finite numbers" if feature.kind == "number" else "dates"
     such_as = f", such as {example!r}" if is_common else ""
     return Notice(

@@ -33,12 +33,12 @@ class Summary(Generic[T]):
 
 
 def added(of: Callable[[pa.RecordBatch], T]) -> Summary[T]:
-    """For numbers and arrays, which add up."""
+    """Summarise by numbers or arrays, which add up."""
     return Summary(of, _total)
 
 
 def together(*summaries: Summary[Any]) -> Summary[tuple[Any, ...]]:
-    """Several summaries from one pass."""
+    """Work out several summaries in one pass."""
     return Summary(
         lambda batch: tuple(each.of(batch) for each in summaries),
         lambda values: tuple(
@@ -48,13 +48,13 @@ def together(*summaries: Summary[Any]) -> Summary[tuple[Any, ...]]:
 
 
 def first_rows(by: list[str], most: int) -> Summary[pa.Table]:
-    """The `most` rows that come first in the order of these columns."""
+    """Return the `most` rows that come first in the order of these columns."""
     first = partial(_first, by, most)
     return Summary(lambda batch: first([pa.table(batch)]), first)
 
 
 def rows_at(rows: Batch, positions: Ints) -> Batch:
-    """A run of rows is only sliced."""
+    """Take the rows at these positions. A run of rows is only sliced."""
     if (np.diff(positions) == 1).all():
         return rows.slice(positions[0] if len(positions) else 0, len(positions))
     if isinstance(rows, pa.Table) or VECTOR not in rows.schema.types:

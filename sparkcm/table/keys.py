@@ -23,7 +23,7 @@ _PIECE = 100_000  # entries
 def with_keys(
     inputs: Sequence[str], id_column: str | None, decimal: str, batch: pa.RecordBatch
 ) -> pa.RecordBatch:
-    """Adds `KEY`. Neither the order of the columns nor the spelling of a cell changes it."""
+    """Add `KEY`. Neither the order of the columns nor the spelling of a cell changes it."""
     if id_column is None:
         return with_columns(batch, {KEY: content_keys(inputs, decimal, batch)})
     ids = _ids(column_of(batch, id_column, "id"))
@@ -44,7 +44,7 @@ def content_keys(inputs: Sequence[str], decimal: str, batch: pa.RecordBatch) -> 
 
 
 def _ids(column: pa.Array) -> pa.Array:
-    """7, 7.0 and 007 are one id. A missing one is empty."""
+    """Spell ids alike: 7, 7.0 and 007 are one id. A missing one is empty."""
     if pa.types.is_floating(column.type):
         values = cells.doubles(column)
         whole = pa.array(values, mask=~((values == np.rint(values)) & (np.abs(values) < 2.0**63)))
@@ -54,7 +54,7 @@ def _ids(column: pa.Array) -> pa.Array:
 
 
 def meanings(decimal: str, column: pa.Array) -> Hashes:
-    """A number for each cell, which is the same for every spelling of its value."""
+    """Return a number for each cell, which is the same for every spelling of its value."""
     values = cells.numbers(column, decimal, answers=True)
     bits = _number_bits(values)
     if (is_other := np.isnan(values)).any():
@@ -66,7 +66,7 @@ def meanings(decimal: str, column: pa.Array) -> Hashes:
 
 @np.errstate(over="ignore")
 def _number_bits(values: Floats) -> Hashes:
-    """In float32, since parsers differ in a double's last bit, and files in their precision."""
+    """Take the bits in float32, as parsers differ in a double's last bit and files in precision."""
     return (values.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
 
 
@@ -84,7 +84,7 @@ def _other_meanings(values: pa.Array) -> Hashes:
 
 
 def _vector_meanings(rows: SparseRows) -> Hashes:
-    """A sum over the non-zero entries, so that dense and sparse storage agree."""
+    """Return a sum over the non-zero entries, so that dense and sparse storage agree."""
     sums, is_binary = np.zeros(len(rows), np.uint64), are_shared_ones(rows.values)
     filled = np.flatnonzero(np.diff(rows.offsets))
     # A piece at a time, which stays in the processor's cache.
@@ -100,5 +100,5 @@ def _vector_meanings(rows: SparseRows) -> Hashes:
 
 
 def _odd_bits(values: Floats) -> Hashes:
-    """An odd factor loses none of the other's bits."""
+    """Return odd bits, since an odd factor loses none of the other's."""
     return _number_bits(values) * np.uint64(2) + np.uint64(1)

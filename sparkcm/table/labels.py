@@ -52,14 +52,14 @@ class LabelType:
         return self.parts or (self.column,)
 
     def among(self, names: Sequence[str]) -> "LabelType":
-        """`A,B` means the combinations of two columns, unless one column has that very name."""
+        """Read `A,B` as the combinations of two columns, unless one column has that very name."""
         parts = tuple(filter(None, map(str.strip, self.column.split(","))))
         if self.parts or len(parts) < 2 or self.column.casefold() in map(str.casefold, names):
             return self
         return LabelType(self.column, "string", self.role, parts)
 
     def read(self, batch: pa.RecordBatch, decimal: str) -> pa.Array:
-        """In a plain type; null where a label is missing, or is not of this kind."""
+        """Read labels in a plain type, with null where one is missing or is not of this kind."""
         if self.parts:
             return _combinations(batch, self.parts, decimal, self.keeps_zeros)
         column = column_of(batch, self.column, self.role)
@@ -78,11 +78,11 @@ class LabelType:
         return pa.array(np.where(is_valid, values, 0).astype(np.int64), mask=~is_valid)
 
     def is_as_read(self, found: pa.DataType) -> bool:
-        """Whether a column of this type needs no parsing or trimming."""
+        """Tell whether a column of this type needs no parsing or trimming."""
         return self.kind is None or kind_of(found) == self.kind != "string"
 
     def misfits(self, batch: pa.RecordBatch, decimal: str) -> Flags:
-        """The rows that hold something, but no label of this kind."""
+        """Return the rows that hold something, but no label of this kind."""
         column = column_of(batch, self.columns[0], self.role)
         if self.kind == "string" or self.is_as_read(column.type):
             return np.full(len(batch), False)
@@ -103,7 +103,7 @@ class LabelType:
 def _combinations(
     batch: pa.RecordBatch, names: Sequence[str], decimal: str, keeps_zeros: bool
 ) -> pa.Array:
-    """Null where a part is missing."""
+    """Join the columns' values, with null where a part is missing."""
     texts, code = [], f"{_CODE}|{cells.PADDED_CODE}" if keeps_zeros else _CODE
     for name in names:
         column = column_of(batch, name, "group")
@@ -131,7 +131,7 @@ def kind_of(found: pa.DataType) -> Kind:
 
 
 def plain_labels(column: pa.Array, name: str, role: str, kind: Kind | None = None) -> pa.Array:
-    """A typed column as int64, float64, booleans or strings; null where it is not finite."""
+    """Return a typed column as int64, float64, booleans or strings; null where it is not finite."""
     found = column.type
     if found == pa.null():
         return pa.nulls(len(column), PLAIN_TYPES[kind or "double"])
@@ -148,7 +148,10 @@ def plain_labels(column: pa.Array, name: str, role: str, kind: Kind | None = Non
 
 
 def indices_among(labels: pa.Array, known: Sequence[Label] | pa.Array) -> Ints:
-    """The index of each plain label among the known ones, or −1. As in SQL, true is not 1."""
+    """Return the index of each plain label among the known ones, or −1.
+
+    As in SQL, true is not 1.
+    """
     if pa.types.is_dictionary(labels.type):
         places = np.append(indices_among(labels.dictionary, known), np.int32(-1))
         return places.take(labels.indices.fill_null(-1).to_numpy())
@@ -172,7 +175,7 @@ def require_group_type(found: pa.DataType, known: Sequence[Label], where: str) -
 
 
 def indexed_classes(metadata: Mapping[str, Any], found: pa.DataType) -> Classes | None:
-    """The classes that a column's ML metadata lists, as after `StringIndexer`."""
+    """Return the classes that a column's ML metadata lists, as after `StringIndexer`."""
     attribute = metadata.get("ml_attr", {})
     names = attribute.get("vals")
     count = len(names) if names else attribute.get("num_vals")
@@ -184,7 +187,9 @@ def indexed_classes(metadata: Mapping[str, Any], found: pa.DataType) -> Classes 
 
 
 def spellings(name: str, role: str) -> Summary[pa.Array]:
-    """The distinct cells of a column as text; the first in the alphabet, if they are very many."""
+    """Return the distinct cells of a column as text; the first in the alphabet, if they are very
+    many.
+    """
 
     def first(parts: list[pa.Array]) -> pa.Array:
         return pc.unique(pa.concat_arrays(parts)).sort()[:_MAX_SPELLINGS]
@@ -199,7 +204,7 @@ def spellings(name: str, role: str) -> Summary[pa.Array]:
 
 
 def kind_of_spellings(texts: pa.Array, decimal: str) -> Kind:
-    """For labels in a file that has no types."""
+    """Infer the kind of the labels in a file that has no types."""
     filled = texts.filter(~cells.is_missing(texts))
     if not len(filled):
         return "string"
@@ -215,7 +220,7 @@ def kind_of_spellings(texts: pa.Array, decimal: str) -> Kind:
 
 
 def doubts_about(column: str, role: str, texts: pa.Array) -> list[Notice]:
-    """About labels that are text."""
+    """Warn of text labels that look alike, or that look blank."""
     notices = lookalikes(column, texts.to_pylist(), f"similar_{role}s")
     if blanks := [repr(text) for text in texts.filter(cells.is_missing(texts)).to_pylist() if text]:
         message = (
@@ -227,7 +232,9 @@ def doubts_about(column: str, role: str, texts: pa.Array) -> list[Notice]:
 
 
 def lookalikes(column: str, texts: Sequence[str], code: str) -> list[Notice]:
-    """A notice of the labels or categories that are probably one thing, spelled in two ways."""
+    """Return a notice of the labels or categories that are probably one thing, spelled in
+    two ways.
+    """
     alike = defaultdict(list)
     plain = cells.folded(pa.array(texts, pa.string())).to_pylist()
     for spelling, text in zip(plain, texts, strict=True):

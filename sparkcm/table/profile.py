@@ -39,7 +39,7 @@ class Profile:
 
 
 def profiles(names: Sequence[str], decimal: str) -> Summary[dict[str, Profile]]:
-    """For columns of scalars."""
+    """Profile columns of scalars."""
     return Summary(partial(_of_batch, names, decimal), _merged)
 
 
@@ -68,7 +68,7 @@ def _profile(column: pa.Array, values: Floats) -> Profile:
 
 
 def _of_others(column: pa.Array) -> Profile:
-    """Of cells that are no numbers. Each distinct one is read once."""
+    """Profile the cells that are no numbers. Each distinct one is read once."""
     if column.null_count == len(column) or cells.is_number(column.type):
         return Profile(Counter(missing=len(column)))
     distinct, counts = pc.value_counts(column).flatten()

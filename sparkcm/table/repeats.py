@@ -71,12 +71,14 @@ class Repeats:
         return float((usual / tally(labels, self.rows)).min(initial=1))
 
     def without(self, key: Hashes) -> "Repeats":
-        """The same counts but for those of one key."""
+        """Return the same counts but for those of one key."""
         kept = self.keys != key
         return Repeats(self.keys[kept], self.labels[kept], self.rows[kept])
 
     def labels_agree(self, least_rows: int = 2, share: float = _AGREEING) -> bool:
-        """Whether two rows of one key differ in label at most `share` as often as any two rows."""
+        """Tell whether two rows of one key differ in label at most `share` as often as any two
+        rows.
+        """
         chosen: Flags = self.sizes >= least_rows
         if not chosen.any():
             return False
@@ -86,7 +88,7 @@ class Repeats:
         return bool(within <= share * (1 - shares @ shares))
 
     def are_by_chance(self, possible_rows: float | None) -> bool:
-        """Whether the repeated rows are separate events, which fresh rows will repeat too.
+        """Tell whether the repeated rows are separate events, which fresh rows will repeat too.
 
         They are if the table holds much of what its columns allow; or some of it, with labels that
         vary between equal rows. Otherwise they are taken as copies, which never flatters a model.

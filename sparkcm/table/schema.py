@@ -79,7 +79,7 @@ class InputSchema:
         )
 
     def for_file(self, decimal: str | None, date_orders: Mapping[str, DateOrder]) -> "InputSchema":
-        """For a later file, whose decimal mark and order of day and month may be others."""
+        """Adapt to a later file, whose decimal mark and order of day and month may be others."""
         encoder = self.encoder and self.encoder.with_date_orders(date_orders)
         return replace(self, decimal=self.decimal and (decimal or self.decimal), encoder=encoder)
 
@@ -87,7 +87,7 @@ class InputSchema:
         return replace(self, group=self.group and self.group.among(names))
 
     def read_amounts(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
-        """NaN where a cell is not a number."""
+        """Read `AMOUNTS`, with NaN where a cell is not a number."""
         columns = (column_of(batch, name, "cost") for name in self.amounts)
         values = [
             read_numbers(column, name, "cost", self.decimal)
@@ -96,7 +96,7 @@ class InputSchema:
         return {AMOUNTS: matrix_lists(np.column_stack(values))} if values else {}
 
     def read_inputs(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
-        """`FEATURES` or `SCORES`; neither, while only the labels are settled."""
+        """Return `FEATURES` or `SCORES`; neither, while only the labels are settled."""
         if self.encoder is not None:
             return {FEATURES: self.encoder.encode(batch, self._mark)}
         read = read_label_scores if self.label.has_sets else read_scores
@@ -106,7 +106,7 @@ class InputSchema:
         return {GROUP: self.group.read(batch, self._mark)} if self.group else {}
 
     def read_labelled(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """The kernel that types the rows: only our own columns are left."""
+        """Type the rows. Only our own columns are left."""
         columns = {LABEL: self.label.read(batch, self._mark)}
         columns |= self.read_inputs(batch) | self.read_group(batch) | self.read_amounts(batch)
         if self.id:
@@ -121,7 +121,7 @@ class InputSchema:
         return pa.RecordBatch.from_pydict(columns)
 
     def needs_parsing(self, schema: pa.Schema, labelled: bool = True) -> bool:
-        """False if the columns hold scores, and are of the right types already."""
+        """Tell whether it takes a kernel. Scores that are of the right types already do not."""
         types = {each.name.casefold(): each.type for each in schema}
         for each in (self.label if labelled else None, self.group):
             found_type = each and types.get(each.column.casefold())
@@ -136,11 +136,11 @@ class InputSchema:
     def cell_counts(
         self, labelled: bool, grouped: bool, ranges: Ranges | None = None
     ) -> Summary[CellCounts]:
-        """Of the cells that reading would take as empty, for `judge`; and of those out of range."""
+        """Count the cells that reading would take as empty, for `judge`, and those out of range."""
         return Summary(partial(self._count_cells, labelled, grouped, ranges or {}), merge_counts)
 
     def judge(self, counts: CellCounts, compared: Container[str] = ()) -> list[Notice]:
-        """A word among scores or weights is an error, and so is a label of another type."""
+        """Warn of odd cells. A word among scores or weights is an error, as is a mistyped label."""
         for each in (self.label, self.group):
             if each and (misfits := counts.get((each.role, each.column))):
                 raise DataError(

@@ -24,7 +24,7 @@ from sparkcm.table.vectors import (
 
 
 def read_scores(batch: pa.RecordBatch, names: Sequence[str], decimal: str | None) -> pa.Array:
-    """Without a `decimal` mark, text is refused."""
+    """Read the scores. Without a `decimal` mark, text is refused."""
     columns = columns_of(batch, names, "probability" if decimal is None else "score")
     if len(columns) == 1 and is_vector(columns[0].type):
         return _as_lists(as_vectors(columns[0]))
@@ -53,7 +53,7 @@ def score_widths(scores: pa.Array) -> Ints:
 
 
 def score_matrix(scores: pa.Array, width: int) -> Floats:
-    """A row that is null or of another width is all NaN."""
+    """Return the scores as a matrix. A row that is null or of another width is all NaN."""
     if is_one_score(scores.type):
         return cells.doubles(scores)[:, None]
     if (fits := lengths_of(scores) == width).all():
@@ -64,7 +64,7 @@ def score_matrix(scores: pa.Array, width: int) -> Floats:
 
 
 def are_valid(scores: pa.Array) -> Flags:
-    """Whatever their width."""
+    """Mark the rows whose scores are valid, whatever their width."""
     if is_one_score(scores.type):
         return ~invalid_scores(score_matrix(scores, 1))
     widths, valid = score_widths(scores), np.full(len(scores), False)
@@ -76,7 +76,7 @@ def are_valid(scores: pa.Array) -> Flags:
 
 
 def _as_lists(vectors: pa.StructArray) -> pa.ListArray:
-    """There is a probability for each class, so these are short, and may be made dense."""
+    """Make the vectors dense. They have a probability for each class, so they are short."""
     if not is_sparse(vectors).any():
         return stored_values(vectors).cast(pa.list_(pa.float64()))
     rows, widths = sparse_rows_of(vectors), widths_of(vectors)

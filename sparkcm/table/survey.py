@@ -100,7 +100,7 @@ class Survey:
         return distinct(self.cells["label"][self.cells["status"] >= WEIGHTLESS])
 
     def width(self) -> int | None:
-        """The one length of the valid rows' vectors; None if no row is valid."""
+        """Return the one length of the valid rows' vectors; None if no row is valid."""
         valid = self.cells[self.cells["status"] > BAD_VALUES]
         rows = valid.groupby("width")["rows"].sum()
         if len(rows) > 1:
@@ -112,7 +112,7 @@ class Survey:
         return int(rows.index[0]) if len(rows) else None
 
     def skipped(self, skip: bool, classes: Classes | None = None) -> int:
-        """How many rows are invalid. Unless they may be skipped, any is an error."""
+        """Return how many rows are invalid. Unless they may be skipped, any is an error."""
         labels, status, origins = self.cells["label"], self.cells["status"], self.origins
         faults = {
             (LABEL_FAULT, origins.label): status == NO_LABEL,
@@ -128,7 +128,7 @@ class Survey:
         return settle_faults({k: int(self.cells["rows"][v].sum()) for k, v in faults.items()}, skip)
 
     def require_known(self, classes: Classes) -> None:
-        """Skipping is no way out if it would leave no row."""
+        """Refuse labels of which none is a class. Skipping them would leave no row."""
         labels = self.cells["label"]
         if self.labels and (places(labels, classes.labels) < 0).all():
             raise DataError(
@@ -137,7 +137,7 @@ class Survey:
             )
 
     def counted(self, classes: Classes) -> tuple[pd.DataFrame, Ints]:
-        """The cells of valid rows that have weight, and the class of each."""
+        """Return the cells of valid rows that have weight, and the class of each."""
         indices = places(self.cells["label"], classes.labels)
         chosen = (self.cells["status"].to_numpy() > WEIGHTLESS) & (indices >= 0)
         return self.cells[chosen], indices[chosen]
@@ -152,12 +152,15 @@ class Survey:
 
 
 def survey_cells(most_cells: int = MOST_CELLS) -> Summary[pa.Table]:
-    """Over `LABEL`, perhaps `WEIGHT`, and perhaps one of `FEATURES`, `SCORES` and `DECISION`."""
+    """Survey `LABEL`, any `WEIGHT`, and perhaps one of `FEATURES`, `SCORES` and `DECISION`."""
     return Summary(partial(_cells, most_cells), partial(_summed, most_cells))
 
 
 def statuses(batch: pa.RecordBatch) -> Ints:
-    """A row without its group or its time is invalid, like one without its scores."""
+    """Return each row's status.
+
+    A row without its group or its time is invalid, like one without its scores.
+    """
     names, valid = batch.schema.names, np.full(len(batch), True)
     if FEATURES in names:
         valid = vectors.are_finite(batch[FEATURES])
@@ -179,7 +182,7 @@ def statuses(batch: pa.RecordBatch) -> Ints:
 
 
 def valid_rows(classes: Classes, batch: pa.RecordBatch, least: int = 0) -> pa.RecordBatch:
-    """Those with a status from `least`, with `CLASS` in place of `LABEL`, and with a `WEIGHT`."""
+    """Keep the rows with a status from `least`, with `CLASS` in place of `LABEL` and a `WEIGHT`."""
     indices = indices_among(batch[LABEL], classes.labels)
     keep = (statuses(batch) >= least) & (indices >= 0)
     batch = with_columns(batch, {CLASS: indices, WEIGHT: weights_of(batch)}).drop_columns([LABEL])
@@ -202,7 +205,7 @@ GroupCounts = tuple[Counter[Label | None], set[Label]]
 
 
 def group_counts(most: int) -> Summary[GroupCounts]:
-    """Of no more groups than it takes to pass `most`."""
+    """Count the rows of each group, but of no more groups than it takes to pass `most`."""
 
     def of(batch: pa.RecordBatch) -> GroupCounts:
         groups, sizes = (
@@ -219,12 +222,14 @@ def group_counts(most: int) -> Summary[GroupCounts]:
 
 
 def distinct(values: pd.Series) -> tuple[Label, ...]:
-    """The labels among them, sorted; but no more than it takes to pass the limit on classes."""
+    """Return the labels among them, sorted; but no more than it takes to pass the limit
+    on classes.
+    """
     return tuple(sorted(map(as_label, values.dropna().unique()[: MAX_CLASSES + 1])))
 
 
 def places(values: pd.Series, labels: Sequence[Label]) -> Ints:
-    """The index of each value among the labels, or −1."""
+    """Return the index of each value among the labels, or −1."""
     return indices_among(pa.array(values, from_pandas=True), labels)
 
 
@@ -261,7 +266,7 @@ def _are_alike(scores: pa.Array, codes: Ints) -> bool:
 
 
 def _cells_by_label(batch: pa.RecordBatch) -> pa.Table:
-    """Quicker than grouping. Each cell gets the extremes of the whole batch."""
+    """Count by label, which is quicker than grouping. Each cell gets the batch's extremes."""
     labels, rows = pc.value_counts(batch[LABEL]).flatten()
     scores, weights = batch[SCORES], rows.cast(pa.float64())
     same = {"status": np.int32(0), "width": score_widths(scores[:1])[0]}

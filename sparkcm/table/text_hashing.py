@@ -7,7 +7,7 @@ from sparkcm.core.runtime.hashing import Hashes, hashed_bytes
 
 
 def hashed_texts(texts: pa.Array) -> Hashes:
-    """Of strings without nulls, from Spark's seed. Those of one length are hashed together."""
+    """Hash strings without nulls, from Spark's seed. Those of one length are hashed together."""
     hashes = np.empty(len(texts), np.uint64)
     if not len(texts):
         return hashes

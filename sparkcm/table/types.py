@@ -18,7 +18,7 @@ _TEXTS = (pa.large_string(), pa.string_view())
 
 
 def usual_type(kind: pa.DataType) -> pa.DataType:
-    """Such as plain strings, for a pandas category."""
+    """Return the usual type of a column, such as plain strings for a pandas category."""
     if kind in _SPARK_NAMES:
         return kind
     if pa.types.is_dictionary(kind):
@@ -37,7 +37,7 @@ def with_usual_types(columns: list[pa.Array], names: list[str]) -> pa.RecordBatc
 
 
 def spark_name(kind: pa.DataType) -> str:
-    """Of a label's type, as it is saved."""
+    """Return Spark's name of a label's type, as it is saved."""
     if pa.types.is_decimal(kind):
         return f"decimal({kind.precision},{kind.scale})"
     if pa.types.is_unsigned_integer(kind):

@@ -27,12 +27,12 @@ def is_ml_vector(kind: pa.DataType) -> bool:
 
 
 def is_vector(kind: pa.DataType) -> bool:
-    """An ML vector, or a list of numbers."""
+    """Tell whether the type is an ML vector, or a list of numbers."""
     return is_ml_vector(kind) or (pa.types.is_list(kind) and cells.is_number(kind.value_type))
 
 
 def as_vectors(column: pa.Array) -> pa.StructArray:
-    """A list becomes a dense vector, in which a null is NaN."""
+    """Convert to vectors. A list becomes a dense one, in which a null is NaN."""
     if is_ml_vector(column.type):
         return column
     if column.type == pa.null():
@@ -51,20 +51,20 @@ def lists(offsets: Ints, values: Ints | Floats, null: Flags | None = None) -> pa
 
 
 def matrix_lists(matrix: Floats, null: Flags | None = None) -> pa.ListArray:
-    """A list for each row of the matrix."""
+    """Return a list for each row of the matrix."""
     if null is None or not null.any():
         return lists(np.arange(len(matrix) + 1) * matrix.shape[1], matrix.ravel())
     return lists(np.r_[0, np.cumsum(~null)] * matrix.shape[1], matrix[~null].ravel(), null)
 
 
 def lengths_of(column: pa.ListArray) -> Ints:
-    """0 for null."""
+    """Return each list's length, or 0 for null."""
     lengths = pc.list_value_length(column)
     return (lengths.fill_null(0) if lengths.null_count else lengths).to_numpy()
 
 
 def offsets_of(column: pa.ListArray) -> Ints:
-    """Where each row starts within `column.flatten()`, and where the last ends."""
+    """Return where each row starts within `column.flatten()`, and where the last ends."""
     return np.concatenate([[0], np.cumsum(lengths_of(column))])
 
 
@@ -84,7 +84,7 @@ def widths_of(vectors: pa.StructArray) -> Ints:
 
 
 def are_finite(vectors: pa.StructArray) -> Flags:
-    """False for a null vector, and for one that holds NaN or an infinity."""
+    """Mark the vectors that are not null, and hold no NaN or infinity."""
     values, present = stored_values(vectors), cells.flags(vectors.is_valid())
     numbers = cells.doubles(values.flatten())
     if are_shared_ones(numbers) or (is_finite := np.isfinite(numbers)).all():
@@ -94,7 +94,7 @@ def are_finite(vectors: pa.StructArray) -> Flags:
 
 
 def as_matrix(vectors: pa.StructArray) -> Floats | None:
-    """A view of the rows, if all of them are dense and of one length."""
+    """Return a view of the rows, if all of them are dense and of one length."""
     _, sizes, _, values = vectors.flatten()
     lengths = lengths_of(values)
     if not len(vectors) or values.null_count or sizes.null_count < len(sizes) or np.ptp(lengths):
@@ -103,12 +103,12 @@ def as_matrix(vectors: pa.StructArray) -> Floats | None:
 
 
 def with_nulls(column: pa.Array, null: Flags) -> pa.Array:
-    """The column, with these rows null."""
+    """Return the column, with these rows null."""
     return column.take(pa.array(np.arange(len(column)), mask=null)) if null.any() else column
 
 
 def vectors_at(vectors: pa.StructArray, positions: Ints) -> pa.StructArray:
-    """Arrow's own `take` copies a list number by number, and would not share the ones."""
+    """Take vectors. Arrow's own `take` copies number by number, and would not share the ones."""
     kinds, sizes, indices, values = vectors.flatten()
     if indices.null_count or values.flatten().null_count:
         return vectors.take(positions)
@@ -123,7 +123,7 @@ def vectors_at(vectors: pa.StructArray, positions: Ints) -> pa.StructArray:
 
 
 def _lists_at(column: pa.ListArray, positions: Ints) -> pa.ListArray:
-    """By way of a string of bytes for each."""
+    """Take lists, by way of a string of bytes for each."""
     numbers = column.flatten().to_numpy()
     buffers = [None, *map(pa.py_buffer, (offsets_of(column) * numbers.itemsize, numbers))]
     taken = pa.Array.from_buffers(pa.large_binary(), len(column), buffers).take(positions)
@@ -140,7 +140,7 @@ def _dense(values: pa.ListArray, null: pa.BooleanArray | None) -> pa.StructArray
 
 
 def with_values(vectors: pa.StructArray, change: Callable[[Floats], np.ndarray]) -> pa.StructArray:
-    """The same vectors, with `change` applied to every stored value."""
+    """Return the same vectors, with `change` applied to every stored value."""
     *others, values = vectors.flatten()
     changed = change(values.flatten().to_numpy(zero_copy_only=False)).astype(np.float64)
     values = lists(offsets_of(values), changed).cast(values.type)
@@ -150,7 +150,7 @@ def with_values(vectors: pa.StructArray, change: Callable[[Floats], np.ndarray])
 
 
 def sparse_rows_of(vectors: pa.StructArray) -> SparseRows:
-    """The non-zero entries of sparse or dense vectors; a null vector has none."""
+    """Return the non-zero entries of sparse or dense vectors; a null vector has none."""
     _, _, index_lists, value_lists = vectors.flatten()
     offsets, indices = offsets_of(value_lists), index_lists.flatten().to_numpy()
     values = cells.doubles(value_lists.flatten())
@@ -165,7 +165,7 @@ def sparse_rows_of(vectors: pa.StructArray) -> SparseRows:
 
 
 def sparse_vectors(rows: SparseRows, size: int, null: Flags | None = None) -> pa.StructArray:
-    """Sparse vectors of this size."""
+    """Return the rows as sparse vectors of this size."""
     parts = [
         pa.array(np.full(len(rows), SPARSE, np.int8)),
         pa.array(np.full(len(rows), size, np.int32)),

@@ -38,7 +38,10 @@ class TextCounts:
     share: float = 1.0
 
     def vocabulary(self, most: int, cells_in_all: int, is_exact: bool = False) -> Vocabulary:
-        """Unless it `is_exact`, texts that differ only in case or the like count as one."""
+        """Return the vocabulary.
+
+        Unless it `is_exact`, texts that differ only in case count as one.
+        """
         by_count = [("cells", "descending"), ("text", "ascending")]
         table, merged = self.table.sort_by(by_count), []
         if not is_exact:
@@ -61,7 +64,7 @@ class TextCounts:
 def text_counts(
     names: Sequence[str], buckets: Mapping[str, Flags] | None = None
 ) -> Summary[dict[str, TextCounts]]:
-    """Of all texts, or of a sample where they are too many; or of just those in some `buckets`."""
+    """Count all texts; or a sample where they are too many; or just those in some `buckets`."""
     most = min(_MOST_TEXTS, _MOST_TEXTS_IN_ALL // max(len(names), 1)) if buckets is None else 2**62
 
     def of(batch: pa.RecordBatch) -> dict[str, TextCounts]:
@@ -77,7 +80,7 @@ def text_counts(
 
 
 def bucket_loads(names: Sequence[str]) -> Summary[Ints]:
-    """For each column, its cells in each of many hash buckets. A common text fills its bucket."""
+    """Count each column's cells in each of many hash buckets. A common text fills its bucket."""
 
     def of(batch: pa.RecordBatch) -> Ints:
         counted = map(_counted, columns_of(batch, names, "feature"))

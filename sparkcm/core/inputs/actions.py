@@ -22,25 +22,25 @@ class Review:
     accuracy: float = 1.0
 
     def outcomes(self, classes: int) -> Floats:
-        """The share of each true class that a reviewer gives each class."""
+        """Return the share of each true class that a reviewer gives each class."""
         wrong = (1 - self.accuracy) / (classes - 1)
         return np.where(np.eye(classes, dtype=bool), self.accuracy, wrong)
 
 
 def outcome_of(counts: Floats) -> Floats:
-    """The square part of matrices that may be wide."""
+    """Return the square part of matrices that may be wide."""
     return counts[..., : counts.shape[-2]]
 
 
 def padded(cells: Floats, width: int) -> Floats:
-    """Weights of cells, with 0 for the columns that they lack."""
+    """Return weights of cells, with 0 for the columns that they lack."""
     if cells.shape[-1] == width:
         return cells
     return np.concatenate([cells, np.zeros((*cells.shape[:-1], width - cells.shape[-1]))], axis=-1)
 
 
 def without_negatives(counts: Floats) -> Floats:
-    """For estimates of matrices. Only money may be below 0."""
+    """Clip estimated matrices at 0, except for the money."""
     clipped = np.maximum(counts, 0)
     if counts.shape[-1] > counts.shape[-2]:
         clipped[..., MONEY] = counts[..., MONEY]
@@ -48,7 +48,9 @@ def without_negatives(counts: Floats) -> Floats:
 
 
 def cost_table(costs: Costs | None, classes: Classes, columns: tuple[str, ...]) -> Floats:
-    """Shape (terms, true, predicted): the constants, and then each column's factors."""
+    """Return an array of shape (terms, true, predicted): the constants, and then each column's
+    factors.
+    """
     table = np.zeros((1 + len(columns), len(classes), len(classes)))
     for true, row in (costs or {}).items():
         for predicted, amount in row.items():
@@ -97,11 +99,11 @@ class Actions:
 
     @property
     def width(self) -> int:
-        """Of the matrices."""
+        """The number of columns of its matrices."""
         return self.classes + 2 * self.is_wide
 
     def matrices(self, counts: Floats, extra_money: Floats | float = 0.0) -> Floats:
-        """From counts by true class and action; and by class, the money that columns add."""
+        """Build matrices from counts by true class and action, and the money that columns add."""
         if not self.is_wide:
             return counts
         outcome, reviewed = outcome_of(counts), counts[..., self.classes :].sum(-1, keepdims=True)
@@ -111,14 +113,14 @@ class Actions:
         return np.concatenate([outcome, reviewed, money[..., None]], axis=-1)
 
     def automatic(self, counts: Floats) -> Floats:
-        """The square matrices of the rows that were not reviewed."""
+        """Return the square matrices of the rows that were not reviewed."""
         if self.reviewer is None:
             return outcome_of(counts)
         rest = outcome_of(counts) - counts[..., REVIEWED, None] * self.reviewer
         return np.maximum(np.where(np.abs(rest - rest.round()) < 1e-6, rest.round(), rest), 0)
 
     def losses(self, of_cells: Floats) -> Floats:
-        """From a loss for each cell of a matrix: each action's, by term and true class.
+        """Turn a loss for each cell of a matrix into each action's, by term and true class.
 
         The shape is (..., terms × true, action).
         """
@@ -140,7 +142,7 @@ class Actions:
         places: Ints | int = 0,
         size: int = 1,
     ) -> Floats:
-        """A matrix for each of `size` places, such as groups."""
+        """Return a matrix for each of `size` places, such as groups."""
         cells = (places * self.classes + labels.astype(np.intp)) * len(self) + actions
         shape = size, self.classes, len(self)
 

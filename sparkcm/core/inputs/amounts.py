@@ -34,7 +34,7 @@ class Amount:
     factors: tuple[tuple[str, float], ...] = ()
 
     def terms(self, columns: tuple[str, ...]) -> list[float]:
-        """The constant, and the factor of each of these columns."""
+        """Return the constant, and the factor of each of these columns."""
         names = [name.casefold() for name in columns]
         terms = [self.constant, *[0.0] * len(names)]
         for name, factor in self.factors:
@@ -43,7 +43,7 @@ class Amount:
 
 
 def parse_amount(written: object, role: str) -> Amount:
-    """`role` says where it was written, for the error."""
+    """Parse a number, or a sum of columns with factors. `role` says where it was written."""
     try:
         amount = _parsed(written) if isinstance(written, str) else Amount(float(written))  # type: ignore[arg-type]
         if all(map(isfinite, (amount.constant, *(factor for _, factor in amount.factors)))):
@@ -63,7 +63,7 @@ def amounts_in(costs: Costs | None) -> list[Amount]:
 
 
 def columns_in(amounts: Iterable[Amount], first: Iterable[str] = ()) -> tuple[str, ...]:
-    """Each once, in whatever letter case."""
+    """List the columns that the amounts name, each once in whatever letter case."""
     columns: dict[str, str] = {}
     for name in (*first, *(name for each in amounts for name, _ in each.factors)):
         columns.setdefault(name.casefold(), name)

@@ -20,7 +20,7 @@ class LabelColumn:
     indexed: Classes | None = None  # from ML metadata
 
     def ordered_as(self, given: Sequence[object]) -> Classes:
-        """The user's own order, in the type and spelling of the labels themselves."""
+        """Return the user's own order, in the type and spelling of the labels themselves."""
         if self.indexed is not None:
             order = [self.indexed.index(each, "`classes`") for each in given]
             labels, names = self.indexed.labels, self.indexed.names
@@ -30,7 +30,10 @@ class LabelColumn:
         return Classes(tuple(self._like_seen(as_label(each)) for each in given))
 
     def sorted(self, width: int | None = None) -> Classes:
-        """The spare index of `StringIndexer` is a class only if it has rows or a score."""
+        """Return the classes in sorted order.
+
+        The spare index of `StringIndexer` is a class only if it has rows or a score.
+        """
         if (indexed := self.indexed) is None:
             return Classes(tuple(sorted(self.seen)))
         labels, names = indexed.labels, indexed.names
@@ -69,7 +72,7 @@ def class_order(
     sort_text: bool = False,
     may_cut: bool = False,
 ) -> Classes:
-    """The classes in the order of `width` scores a row; a width of 1 is a two-class score.
+    """Return the classes in the order of `width` scores a row; a width of 1 is a two-class score.
 
     With `may_cut`, one score may also rise through more classes: numbers, or any that are given.
     """
@@ -121,7 +124,7 @@ def _are_indices(labels: Sequence[Label], count: int) -> bool:
 
 
 def named_by(columns: Sequence[str], classes: Classes) -> Classes | None:
-    """The order in which the columns' names hold the labels, if each names its own class.
+    """Return the order in which the columns' names hold the labels, if each names its own class.
 
     A name may end in the label, as `p_sales` does. Or both may be the same but for words that all
     of them share, as `sales_score` and `is_sales` are.

@@ -22,7 +22,7 @@ BETWEEN_PARTS = ", "  # in the name of a group that is a combination of columns
 
 
 def as_part(text: str) -> str:
-    """Quoted where it must be, so that no two combinations have one name."""
+    """Quote a part of a combined group where it must be, so that no two have one name."""
     if text.lower() in ("true", "false"):
         return text.lower()
     return json.dumps(text, ensure_ascii=False) if "," in text or '"' in text else text
@@ -45,7 +45,7 @@ def refuse_many_groups(groups: Sequence[Label], where: str, classes: int = 2) ->
     if len(groups) > most:
         raise DataError(
             f"There are more than {most:,} groups in {where} ({listing(map(spelt, groups), 4)}), "
-            f"which is the limit{f' with {classes:,} classes' * (most < MAX_GROUPS)}. "
+            f"which is the limit{f' with {classes:,} classes' if most < MAX_GROUPS else ''}. "
             "Name a column with fewer values, or put its values in bands."
         )
 
@@ -65,7 +65,7 @@ def settle_groups(
 
 
 def read_groups(groups: ArrayLike, rows: int) -> tuple[Ints, tuple[Label, ...]]:
-    """Each row's place among the sorted groups, or −1 where it has none."""
+    """Return each row's place among the sorted groups, or −1 where it has none."""
     if isinstance(groups, pd.DataFrame) and groups.shape[1] > 1:
         groups = _combinations(groups, rows)
     codes, labels = factorised(groups, rows, "`groups`", MAX_GROUPS)
@@ -85,7 +85,7 @@ def _combinations(columns: pd.DataFrame, rows: int) -> ArrayLike:
 
 
 def places_among(groups: ArrayLike, rows: int, known: Sequence[Label]) -> Ints:
-    """Each row's place among the known groups. A missing or unseen one is an error."""
+    """Return each row's place among the known groups. A missing or unseen one is an error."""
     codes, seen = read_groups(groups, rows)
     places = [known.index(label) if label in known else None for label in seen]
     if strangers := [label for label, place in zip(seen, places, strict=True) if place is None]:

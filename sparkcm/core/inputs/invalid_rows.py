@@ -19,7 +19,7 @@ def unknown_label_fault(examples: str, classes: str) -> str:
 
 
 def settle_faults(faults: Mapping[tuple[str, str], int], skip: bool) -> int:
-    """How many rows are skipped. `faults` counts rows by what is wrong, and where."""
+    """Refuse invalid rows, or return how many are skipped. `faults` counts them by kind."""
     found = [
         f"{what} in {counted(n, 'row')} of {where}." for (what, where), n in faults.items() if n
     ]

@@ -12,7 +12,9 @@ from sparkcm.core.labels import Label, as_label
 def factorised(
     cells: ArrayLike, rows: int, where: str, most: int
 ) -> tuple[Ints, tuple[Label, ...]]:
-    """Each row's place among the sorted values, or −1; and those values, up to one past `most`."""
+    """Return each row's place among the sorted values, or −1; and those values, up to one past
+    `most`.
+    """
     values = np.asarray(cells, dtype=object if isinstance(cells, list | tuple) else None)
     if values.shape not in ((rows,), (rows, 1)):
         raise DataError(
@@ -31,7 +33,7 @@ def factorised(
 
 
 def is_matrix(cells: ArrayLike) -> bool:
-    """Whether there are several columns, dense or sparse."""
+    """Tell whether there are several columns, dense or sparse."""
     if isinstance(cells, list | tuple):
         return bool(cells) and np.size(cells[0]) > 1
     shape: tuple[int, ...] = getattr(cells, "shape", ())

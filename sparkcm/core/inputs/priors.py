@@ -15,7 +15,7 @@ _ROUNDING = 0.005  # by which shares that were typed may miss a sum of 1
 
 
 def prior_factors(priors: Priors, classes: Classes, weights: Floats) -> Floats:
-    """What each class's weights are multiplied by. Their total stays as it is.
+    """Return what each class's weights are multiplied by. Their total stays as it is.
 
     Classes that are left out share the rest in proportion.
     """

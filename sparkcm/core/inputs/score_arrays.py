@@ -14,7 +14,7 @@ SCORE_FAULT = "A score is missing, NaN or infinite, or a probability is negative
 
 
 def as_numbers(values: ArrayLike) -> Floats:
-    """In float64, with NaN for None and for pandas' NA."""
+    """Convert to float64, with NaN for None and for pandas' NA."""
     cells = np.asarray(values)
     if cells.dtype == object:
         cells = np.where(pd.isna(cells), np.nan, cells)
@@ -22,7 +22,9 @@ def as_numbers(values: ArrayLike) -> Floats:
 
 
 def as_scores(values: ArrayLike) -> Floats:
-    """A matrix of float64 with a column for each class, or with one column of two-class scores."""
+    """Return a matrix of float64 with a column for each class, or with one column of two-class
+    scores.
+    """
     try:
         scores = np.asarray(values)
         if scores.dtype == object and scores.ndim == 1:
@@ -45,13 +47,16 @@ def misfit(where: str, width: int, classes: int) -> DataError:
 
 
 def column_names(values: ArrayLike) -> list[str]:
-    """Those of a pandas frame, unless they are just its default numbering."""
+    """Return the names of a pandas frame's columns, unless they are its default numbering."""
     names = list(getattr(values, "columns", ()))
     return [] if names == list(range(len(names))) else [str(name) for name in names]
 
 
 def invalid_scores(scores: Floats) -> Flags:
-    """One score a row may be any finite number; several must be probabilities."""
+    """Mark invalid rows.
+
+    One score a row may be any finite number; several must be probabilities.
+    """
     if scores.shape[1] == 1:
         return ~np.isfinite(scores[:, 0])
     if scores.size and scores.min() >= 0 and scores.max() <= MAX_PROBABILITY:
@@ -60,7 +65,10 @@ def invalid_scores(scores: Floats) -> Flags:
 
 
 def as_columns(scores: Floats, scored: int, classes: int = 2) -> Floats:
-    """A column for each class. One score s stands for s and 1 − s; or, of ordered classes, all."""
+    """Return a column for each class.
+
+    One score s stands for s and 1 − s; or, of ordered classes, all.
+    """
     if scores.shape[1] > 1:
         return scores
     if classes > 2:

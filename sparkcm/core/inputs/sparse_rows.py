@@ -22,14 +22,14 @@ class SparseRows:
 
     @staticmethod
     def of_slots(indices: NDArray[np.integer], values: Floats) -> "SparseRows":
-        """From two matrices with a row for each row. A value of 0 is no entry."""
+        """Build rows from a matrix of indices and one of values. A value of 0 is no entry."""
         offsets = np.arange(len(values) + 1) * values.shape[1]
         rows = SparseRows(offsets, indices.astype(np.int32).ravel(), values.ravel())
         return rows.where(rows.values != 0)
 
     @staticmethod
     def side_by_side(parts: Sequence["SparseRows"], starts: Sequence[int]) -> "SparseRows":
-        """Each part's indices count on from its start."""
+        """Join the parts' columns. Each part's indices count on from its start."""
         order = np.argsort(np.concatenate([part.row_numbers() for part in parts]), kind="stable")
         indices = [part.indices + np.int32(at) for part, at in zip(parts, starts, strict=True)]
         return SparseRows(
@@ -39,7 +39,10 @@ class SparseRows:
         )
 
     def to_matrix(self, width: int) -> Floats:
-        """For rows that are dense in all but their storage."""
+        """Return the rows as a dense matrix.
+
+        Use it only where they are dense in all but storage.
+        """
         matrix = np.zeros((len(self), width))
         matrix[self.row_numbers(), self.indices] = self.values
         return matrix
@@ -48,7 +51,7 @@ class SparseRows:
         return len(self.offsets) - 1
 
     def row_numbers(self) -> NDArray[np.intp]:
-        """The row of each entry."""
+        """Return the row of each entry."""
         return np.repeat(np.arange(len(self)), np.diff(self.offsets))
 
     def with_unit_length(self) -> "SparseRows":
@@ -59,7 +62,7 @@ class SparseRows:
         )
 
     def where(self, keep: Flags) -> "SparseRows":
-        """The same rows with only the marked entries."""
+        """Return the same rows with only the marked entries."""
         if keep.all():
             return self
         kept = np.flatnonzero(keep)
@@ -68,7 +71,7 @@ class SparseRows:
 
 
 def ones(count: int) -> Floats:
-    """Values for binary features. All batches share them, so they take no memory or time."""
+    """Return values for binary features. All batches share them, so they take no memory or time."""
     return _shared_ones()[:count] if count <= _SHARED_ONES else np.ones(count)
 
 
@@ -84,17 +87,17 @@ def _shared_ones() -> Floats:
 
 
 def rows_with(rows: SparseRows, entries: Flags) -> Flags:
-    """The rows that own any of the marked entries."""
+    """Return the rows that own any of the marked entries."""
     return np.diff(np.flatnonzero(entries).searchsorted(rows.offsets)) > 0
 
 
 def pair_keys(rows: SparseRows) -> Ints:
-    """A number for each entry, which ascends with its row and then with its label."""
+    """Return a number for each entry, which ascends with its row and then with its label."""
     return np.repeat(np.arange(len(rows)) << 32, np.diff(rows.offsets)) + rows.indices
 
 
 def ascending(rows: SparseRows) -> SparseRows:
-    """With each row's labels in order. Of a label that is repeated, the first entry stays."""
+    """Put each row's labels in order. Of a label that is repeated, the first entry stays."""
     falls = np.r_[False, rows.indices[1:] <= rows.indices[:-1], False]
     falls[rows.offsets] = False
     if not falls.any():

@@ -25,41 +25,41 @@ class Metric(ABC):
     bounded_by_corners: ClassVar[bool] = True
 
     def __call__(self, counts: Floats) -> Floats:
-        """The exact value of each matrix in a stack of shape (..., true, predicted)."""
+        """Return the exact value of each matrix in a stack of shape (..., true, predicted)."""
         counts = outcome_of(counts)
         totals = counts.sum(axis=(-2, -1), keepdims=True)
         return self._value(counts / np.where(totals == 0, np.inf, totals))
 
     def merit(self, counts: Floats) -> Floats:
-        """The exact value, with its sign turned so that more is better."""
+        """Return the exact value, with its sign turned so that more is better."""
         return self._sign * self(counts)
 
     def is_defined(self, counts: Floats) -> bool:
-        """False for a matrix that leaves the denominator empty. Its value is then 0."""
+        """Tell whether the matrix has a denominator. If it has none, its value is 0."""
         return bool(outcome_of(counts).any())
 
     def over_classes_of(self, counts: Floats) -> "Metric":
-        """The metric that averages any matrix over the classes that count in this one."""
+        """Return the metric that averages any matrix over the classes that count in this one."""
         return self
 
     def smoothed(self, shares: Floats, smoothing: float) -> float:
-        """The merit of one matrix of shares, smoothed where the metric has an edge."""
+        """Return the merit of one matrix of shares, smoothed where the metric has an edge."""
         return float(self.merit(shares))
 
     def slopes(self, counts: Floats, unit: float) -> Floats:
-        """The gradient at a matrix that may be wide. `unit` is the weight of one row."""
+        """Return the gradient at a matrix that may be wide. `unit` is the weight of one row."""
         total = outcome_of(counts).sum()
         seen = counts if self.is_wide else outcome_of(counts)
         return padded(self.gradient(seen / total, unit / 2 / total), counts.shape[-1])
 
     @property
     def is_wide(self) -> bool:
-        """Does it need the last columns of a wide matrix?"""
+        """Whether it needs the last columns of a wide matrix."""
         return False
 
     @abstractmethod
     def gradient(self, shares: Floats, smoothing: float) -> Floats:
-        """The gradient of `smoothed`."""
+        """Return the gradient of `smoothed`."""
 
     @abstractmethod
     def _value(self, shares: Floats) -> Floats: ...
@@ -74,10 +74,10 @@ def hits(matrices: Floats) -> Floats:
 
 
 def has_two_classes(counts: Floats) -> bool:
-    """Are the rows of one matrix of more than one true class?"""
+    """Tell whether the rows of one matrix are of more than one true class."""
     return int(outcome_of(counts).any(axis=1).sum()) > 1
 
 
 def inner(weights: Floats, matrices: Floats) -> Floats:
-    """⟨weights, C⟩ for each C in a stack. Square weights see only the final outcome."""
+    """Return ⟨weights, C⟩ for each C in a stack. Square weights see only the final outcome."""
     return np.tensordot(matrices[..., : weights.shape[-1]], weights, axes=2)

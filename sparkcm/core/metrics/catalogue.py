@@ -69,7 +69,9 @@ class _Request:
         return ratios.of_column(self.count, REVIEWED)
 
     def distances(self) -> Floats:
-        """How many ranks apart the classes are: numbers by value, and text in the order given."""
+        """Return how many ranks apart the classes are: numbers by value, and text in the order
+        given.
+        """
         values: list[Any] = list(map(meaning, self.classes.shown))
         if any(isinstance(value, str) for value in values):
             values = list(range(self.count))
@@ -119,7 +121,7 @@ def _fbeta(tp: Floats, fn: Floats, fp: Floats, tn: Floats, beta: float = 1.0) ->
 
 
 def _net_benefit(tp: Floats, fn: Floats, fp: Floats, tn: Floats, threshold: float) -> Fraction:
-    """Of decision-curve analysis (Vickers and Elkin 2006)."""
+    """Build the net benefit of decision-curve analysis (Vickers and Elkin 2006)."""
     return ratios.mean_of(tp - fp * threshold / (1 - threshold))
 
 
@@ -208,7 +210,7 @@ def choose_metric(metric: str | Metric | None, costs: Costs | None = None) -> Me
 
 
 def require_costs_for_all(costs: Costs, classes: Classes, are_gains: bool) -> None:
-    """Pairs that are left out count 0, so deciding a class that is never named would be free."""
+    """Refuse costs that never name a class, since deciding that class would be free."""
     table = cost_table(costs, classes, columns_in(amounts_in(costs)))
     named = {classes.index(x, "`costs`") for true, row in costs.items() for x in (true, *row)}
     unnamed = [repr(classes.name(index)) for index in range(len(classes)) if index not in named]

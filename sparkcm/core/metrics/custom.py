@@ -21,7 +21,7 @@ class CustomMetric(Metric):
     bounded_by_corners: ClassVar[bool] = False
 
     def merit(self, counts: Floats) -> Floats:
-        """Where the function has no value the report says 0, but the rule must not win by it."""
+        """Return the merit. A matrix without a value is the worst, though the report says 0."""
         counts = outcome_of(counts)
         values = self._apply(counts / counts.sum(axis=(-2, -1), keepdims=True))
         return np.where(np.isfinite(values), self._sign * values, -np.inf)
@@ -30,7 +30,9 @@ class CustomMetric(Metric):
         return float(self.merit(_off_the_edge(shares, smoothing)))
 
     def gradient(self, shares: Floats, smoothing: float) -> Floats:
-        """Differences along moves from each row's largest cell, which keep the priors fixed."""
+        """Take differences along moves from each row's largest cell, which keep the
+        priors fixed.
+        """
         slopes = np.zeros(shares.shape)
         here = self.smoothed(shares, smoothing)
         for true, row in enumerate(shares):
@@ -61,7 +63,7 @@ class CustomMetric(Metric):
 
 
 def _off_the_edge(shares: Floats, smoothing: float) -> Floats:
-    """Each row moved a little towards an even spread, with its sum unchanged."""
+    """Move each row a little towards an even spread, with its sum unchanged."""
     priors = shares.sum(axis=1, keepdims=True)
     even = 2 * smoothing / shares.shape[1]
     return priors * (shares + even) / np.maximum(priors + 2 * smoothing, 1e-300)
@@ -70,7 +72,7 @@ def _off_the_edge(shares: Floats, smoothing: float) -> Floats:
 def custom(
     fn: Callable[[Floats], float], *, name: str | None = None, greater_is_better: bool = True
 ) -> CustomMetric:
-    """A metric from any function of the confusion matrix.
+    """Make a metric from any function of the confusion matrix.
 
     `fn` gets a NumPy matrix of shares that sum to 1, true classes down and predicted classes
     across, in the order of the classes, and returns a number. It runs on the driver only.

@@ -40,7 +40,10 @@ _ARGUMENT = re.compile(
 
 
 def parse_call(text: str) -> tuple[str, dict[str, str]]:
-    """The usual name, and each argument as text. In quotes, a doubled quote stands for itself."""
+    """Return the usual name, and each argument as text.
+
+    In quotes, a doubled quote stands for itself.
+    """
     if len(text) > MAX_LENGTH:
         raise OptionError(f"A metric may be at most {MAX_LENGTH:,} characters long.")
     call = _CALL.fullmatch(text.strip())

@@ -30,24 +30,26 @@ class Disparity:
         return self.best_between(counts, counts)
 
     def is_defined(self, counts: Floats) -> bool:
-        """Do two groups have each rate? `counts` has shape (groups, true, predicted)."""
+        """Tell whether two groups have each rate. `counts` has shape (groups, true, predicted)."""
         return bool(((self.sizes(outcome_of(counts).sum(axis=-1)) > 0).sum(axis=0) > 1).all())
 
     def of_other_class(self) -> "Disparity":
-        """Of two classes."""
+        """Return the same disparity for the other one of two classes."""
         return Disparity(self.among[:, ::-1], 1 - self.decided, self.is_ratio)
 
     def sizes(self, totals: Floats) -> Floats:
-        """From each group's rows by class, the denominators: shape (..., groups, rates)."""
+        """Return, from each group's rows by class, the denominators: shape (..., groups, rates)."""
         return totals @ self.among.T
 
     def rates(self, counts: Floats) -> Floats:
-        """Shape (..., groups, rates)."""
+        """Return an array of shape (..., groups, rates)."""
         decided = (counts[..., self.decided] * self.among.T).sum(axis=-2)
         return divide(decided, self.sizes(outcome_of(counts).sum(axis=-1)))
 
     def best_between(self, first: Floats, second: Floats) -> Floats:
-        """The fairest that it can be, if each group's rates lie between those of two matrices."""
+        """Return the fairest that it can be, if each group's rates lie between those of two
+        matrices.
+        """
         sizes, a = self.sizes(outcome_of(first).sum(axis=-1)), self.rates(first)
         b = a if second is first else self.rates(second)
         least = np.where(sizes > 0, np.maximum(a, b), 1).min(axis=-2)
@@ -58,7 +60,7 @@ class Disparity:
 
 
 def disparity(name: str, arguments: Mapping[str, str], classes: Classes) -> Disparity:
-    """Where a class may be left unnamed, every class counts."""
+    """Build a disparity. Where a class may be left unnamed, every class counts."""
     count, role = len(classes), f"The constraint on {name}"
     if "class" in arguments:
         decided = np.array([classes.index(arguments["class"], role)])

@@ -43,7 +43,7 @@ class MeanF1(Metric):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Matthews(Metric):
-    """(Σ C_ii − π·q) / sqrt((1 − π·π)(1 − q·q)), with q the predicted shares."""
+    """The Matthews correlation is (Σ C_ii − π·q) / sqrt((1 − π·π)(1 − q·q)); q is predicted."""
 
     def is_defined(self, counts: Floats) -> bool:
         return has_two_classes(counts)
@@ -61,14 +61,14 @@ class Matthews(Metric):
 
 
 def _spread(shares: Floats) -> Floats:
-    """1 − Σ s², in a form that is exactly 0 when one class has everything."""
+    """Return 1 − Σ s², in a form that is exactly 0 when one class has everything."""
     spread = (shares * (shares.sum(axis=-1, keepdims=True) - shares)).sum(axis=-1)
     return np.maximum(spread, 0)  # a difference of weighted counts may round to just below 0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Kappa(Metric):
-    """Cohen's kappa: 1 − the disagreement seen / the disagreement of chance."""
+    """Cohen's kappa is 1 − the disagreement seen / the disagreement expected by chance."""
 
     disagreement: Floats
 

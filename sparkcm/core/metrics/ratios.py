@@ -37,7 +37,7 @@ class RatioMetric(Metric):
 
     @property
     def is_rate(self) -> bool:
-        """Does every matrix give a value from 0 to 1?"""
+        """Whether every matrix gives a value from 0 to 1."""
         if self.is_review_rate:
             return True
         top, bottom = outcome_of(self.numerator), outcome_of(self.denominator)
@@ -47,7 +47,7 @@ class RatioMetric(Metric):
         return not self._is_empty(counts, inner(self.denominator, counts))
 
     def loss_at(self, level: float) -> Floats:
-        """The loss matrix whose plug-in rule reaches `level` if any rule does."""
+        """Return the loss matrix whose plug-in rule reaches `level` if any rule does."""
         return self._sign * (level * self.denominator - self.numerator)
 
     def gradient(self, shares: Floats, smoothing: float) -> Floats:
@@ -64,41 +64,41 @@ class RatioMetric(Metric):
         return np.where(self._is_empty(shares, bottom), self.if_empty, divide(top, bottom))
 
     def _is_empty(self, shares: Floats, bottom: Floats) -> Flags:
-        """Taking the reviewed rows back out of the outcome leaves rounding errors."""
+        """Tell whether the denominator is 0, but for the rounding left by taking out reviews."""
         return bottom <= 1e-11 * inner(np.abs(self.denominator), shares)
 
 
 def one_against_rest(count: int, chosen: int) -> tuple[Floats, Floats, Floats, Floats]:
-    """The cells that are TP, FN, FP and TN when `chosen` is the positive class."""
+    """Return the cells that are TP, FN, FP and TN when `chosen` is the positive class."""
     yes = (np.arange(count) == chosen).astype(float)
     no = 1 - yes
     return np.outer(yes, yes), np.outer(yes, no), np.outer(no, yes), np.outer(no, no)
 
 
 def mean_of(amounts: Floats) -> Fraction:
-    """The mean amount per row."""
+    """Return the mean amount per row."""
     return amounts, np.ones_like(amounts)
 
 
 def of_column(count: int, column: int) -> Fraction:
-    """The mean per row of one of a wide matrix's last columns."""
+    """Return the mean per row of one of a wide matrix's last columns."""
     top, bottom = np.zeros((2, count, count + 2))
     top[:, column] = bottom[:, :count] = 1
     return top, bottom
 
 
 def without_reviewed(cells: Floats, reviewer: Floats) -> Floats:
-    """Weights for a wide matrix that count only the rows that were not reviewed."""
+    """Return weights for a wide matrix that count only the rows that were not reviewed."""
     return np.c_[cells, -(cells * reviewer).sum(axis=1), np.zeros(len(cells))]
 
 
 def micro_f1(count: int, default: int) -> Fraction:
-    """2 Σ_{i≠d} C_ii / (2 − Σ_j C_dj − Σ_i C_id), with d the default class."""
+    """Return 2 Σ_{i≠d} C_ii / (2 − Σ_j C_dj − Σ_i C_id), with d the default class."""
     others = (np.arange(count) != default).astype(float)
     return 2 * np.diag(others), np.add.outer(others, others)
 
 
 def micro_f1_parambath(count: int, default: int) -> Fraction:
-    """2 Σ_{i≠d} C_ii / (1 + Σ_{i≠d} C_ii − C_dd) (Parambath et al. 2014)."""
+    """Return 2 Σ_{i≠d} C_ii / (1 + Σ_{i≠d} C_ii − C_dd) (Parambath et al. 2014)."""
     others = (np.arange(count) != default).astype(float)
     return 2 * np.diag(others), 1 + np.diag(2 * others - 1)

@@ -35,7 +35,7 @@ class RecallMetric(Metric):
         return replace(self, counted=outcome_of(counts).sum(axis=1) > 0)
 
     def recalls(self, counts: Floats) -> Floats:
-        """Those of the classes that count, on the last axis."""
+        """Return the recalls of the classes that count, on the last axis."""
         priors, present = outcome_of(counts).sum(axis=-1), self.counted
         if present is None:
             present = priors.reshape(-1, priors.shape[-1]).any(axis=0) | (priors.size == 0)
@@ -49,7 +49,7 @@ class RecallMetric(Metric):
 
     @np.errstate(divide="ignore", invalid="ignore")
     def by_hits(self, right: Floats, priors: Floats, smoothing: float) -> tuple[float, Floats]:
-        """`smoothed` and its slopes, from a matrix's diagonal and its rows' sums."""
+        """Return `smoothed` and its slopes, from a matrix's diagonal and its rows' sums."""
         present, slopes = priors > 0, np.zeros(len(priors))
         sizes = priors[present] + 2 * smoothing
         recalls = (right[present] + smoothing) / sizes
@@ -82,7 +82,7 @@ def _quadratic_miss(recalls: Floats) -> Floats:
 
 
 def minimum(softness: float) -> Mean:
-    """The least recall. Its stand-in is at most ln(classes) × softness below it."""
+    """Return the least recall. Its stand-in is at most ln(classes) × softness below it."""
 
     def closeness(recalls: Floats) -> Floats:
         return np.exp((recalls.min() - recalls) / softness)

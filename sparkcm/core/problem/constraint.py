@@ -34,21 +34,21 @@ class Constraint:
         return isinstance(metric, RatioMetric) and metric.is_review_rate and not self.at_least
 
     def shortfall(self, counts: Floats) -> Floats:
-        """0 where it is met."""
+        """Return how far the counts miss the bound; 0 where it is met."""
         return self.shortfall_at(self.value(counts))
 
     def met(self, counts: Floats) -> Flags:
         return self.shortfall(counts) == 0
 
     def may_be_met(self, first: Floats, second: Floats) -> Flags:
-        """For two classes: false only if no cut between these two meets it."""
+        """Tell whether a cut between these two may meet it. It is for two classes."""
         if isinstance(self.metric, Disparity):
             return self.shortfall_at(self.metric.best_between(first, second)) == 0
         values = self.metric(corners(first.sum(axis=-3), second.sum(axis=-3)))
         return (self.shortfall_at(values) == 0).any(axis=0)
 
     def tightened(self, margin: float) -> float:
-        """The bound, moved inwards by `margin` at ½, and by less towards 0 and 1."""
+        """Return the bound, moved inwards by `margin` at ½, and by less towards 0 and 1."""
         bound = self.bound
         scale = 2 * np.sqrt(bound * (1 - bound)) if 0 <= bound <= 1 else abs(bound)
         return float(bound + margin * scale * (1 if self.at_least else -1))

@@ -46,7 +46,7 @@ class ConstraintChoice:
         return parse_call(self.name)[0] == "review_rate" and not self.at_least
 
     def for_each_class(self, classes: Classes) -> list["ConstraintChoice"]:
-        """`class=*` stands for a constraint on each class, unless one has that name."""
+        """Expand `class=*` into a constraint on each class, unless one has that name."""
         if parse_call(self.name)[1].get("class") != "*" or "*" in classes.shown:
             return [self]
         choices = []

@@ -71,7 +71,10 @@ class Goal:
         return replace(goal, review=Review(cost, float(accuracy)))
 
     def reviewed_by(self, review: Review | None) -> "Goal":
-        """The goal for another rule's reviewers. If they have no price, they cost what ours do."""
+        """Return the goal for another rule's reviewers.
+
+        If they have no price, they cost what ours do.
+        """
         if review is None:
             return self
         if self.review and review.cost == Amount():
@@ -79,17 +82,17 @@ class Goal:
         return replace(self, review=review)
 
     def names(self, metric: str) -> bool:
-        """Is it the metric, or that of a constraint?"""
+        """Tell whether it is the goal's metric, or that of a constraint."""
         return any(re.match(rf"{metric}\b", x.lower().replace("-", "_")) for x in self._texts)
 
     def columns(self, first: Iterable[str] = ()) -> tuple[str, ...]:
-        """Those that amounts are read from, after the `first`, which are a rule's own."""
+        """List the columns of amounts, after the `first`, which are a rule's own."""
         fee = [self.review.cost] if self.review and self.costs is not None else []
         return columns_in([*amounts_in(self.costs), *fee], first)
 
     @property
     def is_wide(self) -> bool:
-        """Has it review, or amounts from columns?"""
+        """Whether it has review, or amounts from columns."""
         return self.review is not None or bool(self.columns())
 
     @property
@@ -110,7 +113,7 @@ class Goal:
 
     @property
     def by_group(self) -> bool:
-        """Does tuning count each group apart?"""
+        """Whether tuning counts each group apart."""
         return self.per_group or any(each.across_groups for each in self.constraints)
 
     @property
@@ -159,7 +162,9 @@ class Goal:
         return self.metric.bind(classes, actions), [x.bind(classes, actions) for x in choices]
 
     def plain_metric(self, classes: Classes) -> Metric:
-        """The nearest metric that needs neither review nor amounts, for choices made on the way."""
+        """Return the nearest metric that needs neither review nor amounts, for choices made on the
+        way.
+        """
         if not self.is_wide:
             return self.metric.bind(classes)
         if self.metric.one_sided:

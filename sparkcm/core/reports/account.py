@@ -90,7 +90,7 @@ class Account:
         }
 
     def _data(self, tuning: Part | None, test: Part | None) -> list[dict[str, Any]]:
-        """The valid rows by their use."""
+        """Return the valid rows by their use."""
         uses = []
         if self.training_rows is not None:
             uses.append(("training", self.source, self.training_rows))

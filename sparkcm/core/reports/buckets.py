@@ -15,12 +15,12 @@ _MOST_BUCKETS, _FEWEST_BUCKETS, _CELLS_IN_ALL = 512, 16, 2**20
 
 
 def bucket_count(layout: Layout) -> int:
-    """As many buckets as there is room for."""
+    """Return as many buckets as there is room for."""
     return int(np.clip(_CELLS_IN_ALL // layout.numbers, _FEWEST_BUCKETS, _MOST_BUCKETS))
 
 
 def bucket_units(layout: Layout, sums: Floats) -> Units[Counts]:
-    """From `sums.by_bucket`, without a prior."""
+    """Turn the result of `sums.by_bucket` into the resampler's units, without a prior."""
     used, widths = sums[sums.any(axis=(1, 2, 3))], [layout.actions.width, layout.of_baseline.width]
 
     def count(sizes: Floats) -> Counts:

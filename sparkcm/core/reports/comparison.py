@@ -18,11 +18,11 @@ class Comparison:
 
     @property
     def is_same(self) -> bool:
-        """Does every row get the same action from both?"""
+        """Whether every row gets the same action from both."""
         return not self._changed.any()
 
     def figures(self, classes: Classes) -> dict[str, Any]:
-        """Rows are counted whatever their weights. The commonest changes come first."""
+        """List the changes, the commonest first. Rows are counted whatever their weights."""
         (rows, was_right, is_right), width = self._changed.reshape(3, -1), self.changes.shape[2]
         actions = (*classes.shown, "review")
         return {

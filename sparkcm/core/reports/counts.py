@@ -29,14 +29,14 @@ class Counts:
         )
 
     def with_class_weights_of(self, other: "Counts") -> "Counts":
-        """Scaled so that each class weighs what it does in `other`, as known priors require."""
+        """Scale each class to the weight that it has in `other`, as known priors require."""
         wanted, own = (x.volumes[..., :1].sum(axis=-3, keepdims=True) for x in (other, self))
         factors = divide(wanted, own)
         return Counts(self.rule * factors, self.baseline * factors, self.volumes * factors)
 
 
 def figure_of(metric: Metric | Disparity, seen: Counts) -> Figure[Counts]:
-    """The metric as a figure, over the classes and groups that the `seen` rows have."""
+    """Return the metric as a figure, over the classes and groups that the `seen` rows have."""
     if isinstance(metric, Disparity):
         exists = metric.sizes(seen.volumes[..., 0]) > 0
         return Gap(
@@ -64,7 +64,7 @@ def figure_of(metric: Metric | Disparity, seen: Counts) -> Figure[Counts]:
 
 
 def gain_of(metric: Metric, of_baseline: Metric, seen: Counts) -> Figure[Counts]:
-    """The rule's value less the baseline's, with both averaged over the rule's classes.
+    """Return the rule's value less the baseline's, with both averaged over the rule's classes.
 
     `of_baseline` is the same metric, for the baseline's own review.
     """
@@ -84,7 +84,7 @@ def gain_of(metric: Metric, of_baseline: Metric, seen: Counts) -> Figure[Counts]
 
 
 def needs_labels(metric: Metric | Disparity, actions: Actions) -> bool:
-    """False for a figure of the decisions alone, such as the review rate."""
+    """Tell whether the figure needs labels. One of the decisions, such as review_rate, does not."""
     if isinstance(metric, Disparity):
         return actions.reviews or not metric.among.all()
     if not isinstance(metric, RatioMetric):
@@ -94,7 +94,10 @@ def needs_labels(metric: Metric | Disparity, actions: Actions) -> bool:
 
 
 def actions_behind(metric: Metric | Disparity, actions: Actions) -> Flags:
-    """The actions whose rows the figure is about. For npv, that is the negative decision alone."""
+    """Return the actions whose rows the figure is about.
+
+    For npv, that is the negative decision alone.
+    """
     if not isinstance(metric, RatioMetric):
         return np.full(len(actions), True)
     return np.asarray((np.abs(_by_action(metric, actions)) > 1e-12).any(axis=(0, 1, 2)))
@@ -105,7 +108,9 @@ def _is_mean(metric: Metric) -> bool:
 
 
 def _by_action(metric: RatioMetric, actions: Actions) -> Floats:
-    """What a row adds to the numerator and to the denominator: shape (2, terms, true, action)."""
+    """Return what a row adds to the numerator and to the denominator: shape (2, terms, true,
+    action).
+    """
     cells = padded(np.stack([metric.numerator, metric.denominator]), actions.width)
     return actions.losses(cells).reshape(2, -1, actions.classes, len(actions))
 
@@ -115,5 +120,5 @@ def _pooled(matrices: Floats) -> Floats:
 
 
 def volumes_of(matrices: Floats, amounts: Floats) -> Floats:
-    """`Counts.volumes`, from the matrices and each class's sum of each amount."""
+    """Return `Counts.volumes`, from the matrices and each class's sum of each amount."""
     return np.concatenate([outcome_of(matrices).sum(axis=-1, keepdims=True), amounts], axis=-1)

@@ -23,7 +23,7 @@ _TINY = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Sums:
-    """Of some rows. The first axis is the set of rows, such as a group; the second the action."""
+    """The sums of some sets of rows, such as groups. The axes begin with the set and the action."""
 
     # The third axis of these four tells `PENDING` rows from `LABELLED` ones.
     rows: Floats
@@ -45,7 +45,7 @@ class Sums:
         labels: Ints,
         amounts: Floats | None,
     ) -> "Sums":
-        """Each row is in one of `count` sets. A label below 0 is yet to come."""
+        """Sum the rows. Each row is in one of `count` sets. A label below 0 is yet to come."""
         classes, shape = actions.classes, (count, len(actions))
         cells, known = sets * len(actions) + decided, np.flatnonzero(labels >= 0)
         sides, bins, ranges = 2 * cells + (labels >= 0), _bins_for(actions), _ranges_for(classes)
@@ -82,7 +82,7 @@ class Sums:
 
     @staticmethod
     def numbers_a_set(actions: Actions) -> int:
-        """About how many the arrays hold."""
+        """Return about how many the arrays hold."""
         cells = len(actions) * actions.classes
         return cells * (_ranges_for(actions.classes) + 1 + 7 * _bins_for(actions))
 
@@ -102,18 +102,18 @@ class Sums:
 
     @property
     def weights(self) -> Floats:
-        """By set and action."""
+        """The weights by set and action."""
         return self.by_range.sum(axis=(2, 3))
 
     def of_decisions(self, actions: Actions) -> Units[Counts]:
-        """For figures that need no label: all rows, as if they were of the first class."""
+        """Return all rows as if of the first class, for figures that need no label."""
         counts = np.zeros((len(self.rows), actions.classes, len(actions)))
         counts[:, 0] = self.weights
         typical = divide(self.squares.sum(axis=-1), self.weights)[:, None]
         return Outcomes.of_cells(actions, counts, typical).with_prior()
 
     def of_labels(self, actions: Actions) -> Units[Counts]:
-        """The rows that have a label."""
+        """Return the rows that have a label."""
         weights, money, squares = np.moveaxis(self.realised, -1, 0)
         kinds = _kinds(actions, weights, money, divide(squares, weights))
         if not actions.columns:
@@ -127,7 +127,8 @@ class Sums:
     def of_estimate(
         self, actions: Actions, evidence: Floats, of_these_rows: bool, only_pending: bool = False
     ) -> Units[Counts]:
-        """The labels that the probabilities lead one to expect: of these rows, or of others alike.
+        """Return the labels that the probabilities lead one to expect: of these rows, or of others
+        alike.
 
         Each decision's weight is shared out by a Dirichlet law. Its variance is that of the labels,
         plus that of a calibration which rests on `evidence` rows of this decision.
@@ -163,7 +164,7 @@ class Sums:
 
 
 def _kinds(actions: Actions, weights: Floats, money: Floats, typical: Floats) -> Outcomes:
-    """From shape (sets, action, true, size). Each kind's stake counts as its one amount."""
+    """Make kinds of row from sums of shape (sets, action, true, size). A stake is one amount."""
     group, decided, true, _ = cells = np.nonzero(weights)
     stakes = None
     if actions.columns:

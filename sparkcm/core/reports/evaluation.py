@@ -77,7 +77,10 @@ class Evaluation:
 
     @staticmethod
     def of_tuning(tuned: Tuned, seed: int) -> "Evaluation":
-        """A plain rule on rows without groups or ids takes no further pass."""
+        """Evaluate on the tuning rows.
+
+        A plain rule on rows without groups or ids takes no further pass.
+        """
         scores, actions, counts = tuned.scores, tuned.actions, tuned.counts
         if actions.reviews:
             counts = np.c_[actions.automatic(counts), counts[:, REVIEWED]]
@@ -139,7 +142,7 @@ class Evaluation:
         goal: Goal,
         rival: Rival | None = None,
     ) -> "Evaluation":
-        """With these `scores` for the figures that need no label. Their own labels mean nothing.
+        """Add these `scores` for the figures that need no label. Their own labels mean nothing.
 
         Known priors weigh a row by its class, so under them a row without a label cannot count.
         """
@@ -161,13 +164,13 @@ class Evaluation:
         return self._under_priors(self.buckets or self.outcomes.with_prior())
 
     def rows_for(self, metric: Metric | Disparity) -> "Evaluation":
-        """These rows; or all rows, labelled or not, if the metric needs no label."""
+        """Return these rows; or all rows, labelled or not, if the metric needs no label."""
         return (
             self if self.all_rows is None or needs_labels(metric, self.actions) else self.all_rows
         )
 
     def figure(self, metric: Metric | Disparity) -> tuple[Units[Counts], Figure[Counts]]:
-        """The metric as a figure, with the units that it is measured on."""
+        """Return the metric as a figure, with the units that it is measured on."""
         rows = self.rows_for(metric)
         units = rows._by_group if isinstance(metric, Disparity) else rows.units
         return units, figure_of(metric, units.seen)
@@ -179,7 +182,7 @@ class Evaluation:
         return self._under_priors(self.groups.outcomes.with_prior())
 
     def _under_priors(self, units: Units[Counts]) -> Units[Counts]:
-        """Where the classes' shares are known, they are not drawn."""
+        """Hold the classes' shares fixed in every draw, if they are known."""
         if self.class_counts.factors is None:
             return units
         return units.mapped(lambda counts: counts.with_class_weights_of(units.seen))
@@ -284,6 +287,6 @@ class Evaluation:
 
 
 def amount_columns(policy: Policy, goal: Goal, rival: Rival | None) -> tuple[str, ...]:
-    """The columns that `Evaluation.of_rule` needs in the scores, in its order."""
+    """Return the columns that `Evaluation.of_rule` needs in the scores, in its order."""
     ours = goal.columns(policy.columns)
     return goal.reviewed_by(rival.review).columns(ours) if rival else ours

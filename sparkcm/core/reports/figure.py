@@ -20,14 +20,14 @@ RISK = 0.025  # that the truth lies beyond one end of a 95% interval
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Resampled values, with the draws on the first axis."""
+    """The resampled values of a figure, with the draws on the first axis."""
 
     values: Floats
     widening: float
     seen: float  # the figure on the rows as they are
 
     def of_rates(self, level: float) -> Floats:
-        """The quantiles of the beta laws that have the draws' means and variances.
+        """Return the quantiles of the beta laws that have the draws' means and variances.
 
         A law reaches further into the tails than the draws do, as many rates at once require.
         """
@@ -39,7 +39,9 @@ class Draws:
         return np.where(variance > 1e-24, betaincinv(mean * rows, (1 - mean) * rows, level), mean)
 
     def of_number(self, level: float) -> float:
-        """An end of the middle 95% of the draws, moved outwards in proportion for other levels."""
+        """Return an end of the middle 95% of the draws, moved outwards in proportion for other
+        levels.
+        """
         middle, end = np.quantile(self.values, [0.5, RISK if level < 0.5 else 1 - RISK])
         return float(middle + (end - middle) * self.widening * abs(_z(level) / _z(RISK)))
 
@@ -55,11 +57,13 @@ class Figure(Generic[C]):
     is_curved: bool = False  # it averages many noisy rates in a way that biases it, as G-mean does
 
     def parts(self, counts: C) -> Floats:
-        """What is resampled."""
+        """Return what is resampled."""
         return self.value(counts)
 
     def ends(self, draws: Draws, below: float, above: float) -> tuple[float, float]:
-        """The interval that the truth lies below, or above, with at most these probabilities."""
+        """Return the interval that the truth lies below, or above, with at most these
+        probabilities.
+        """
         quantile = draws.of_rates if self.is_rate else draws.of_number
         low, high = float(quantile(below)), float(quantile(1 - above))
         if not self.is_curved:
@@ -101,7 +105,7 @@ class Extreme(OfRates[C]):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GainInLeast(OfRates[C]):
-    """min a − min b = minᵢ maxⱼ (aᵢ − bⱼ), for rates of shape (..., 2, rates)."""
+    """The gain in a least rate: min a − min b = minᵢ maxⱼ (aᵢ − bⱼ), of shape (..., 2, rates)."""
 
     def ends(self, draws: Draws, below: float, above: float) -> tuple[float, float]:
         means, count = draws.values.mean(axis=0), draws.values.shape[-1]
@@ -133,7 +137,9 @@ class Gap(OfRates[C]):
         return float(np.exp(-most)), float(np.exp(-max(least, 0.0)))
 
     def _largest(self, draws: Draws, level: float) -> float:
-        """The largest of the pairs' bounds, each from its rates' own (Zou and Donner 2008)."""
+        """Return the largest of the pairs' bounds, each from its rates' own (Zou and
+        Donner 2008).
+        """
         bounds = np.stack([draws.of_rates(each) for each in (0.5, level, 1 - level)])
         bounds = np.log(np.maximum(bounds, 1e-300)) if self.is_ratio else bounds
         largest, sign = -np.inf, 1 if level > 0.5 else -1
@@ -154,7 +160,7 @@ class Measured:
     ends: Callable[[float, float], tuple[float, float]] | None = None
 
     def interval(self, below: float = RISK, above: float = RISK) -> list[float] | None:
-        """By default the 95% interval. It always holds the value."""
+        """Return the interval, by default at 95%. It always holds the value."""
         if self.value is None or self.ends is None:
             return None
         low, high = self.ends(below, above)
@@ -164,7 +170,7 @@ class Measured:
 def measure(
     wanted: Sequence[tuple[Units[C], Figure[C]]], seed: int, most_draws: int = DRAWS
 ) -> list[Measured]:
-    """Each figure's value on its units, with its interval. Like units share their draws."""
+    """Return each figure's value on its units, with its interval. Like units share their draws."""
     alike: dict[tuple[Units[C], float], list[Figure[C]]] = {}
     for units, figure in wanted:
         if figure.is_defined:
@@ -180,7 +186,9 @@ def measure(
 
 
 def _shared(risk: float, count: int) -> float:
-    """The risk that each of `count` bounds may run, for all of them to run `risk` (Šidák)."""
+    """Return the risk that each of `count` bounds may run, for all of them to run `risk`
+    (Šidák).
+    """
     return float(-np.expm1(np.log1p(-risk) / max(count, 1)))
 
 

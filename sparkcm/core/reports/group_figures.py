@@ -29,7 +29,7 @@ class GroupFigures:
 
     @staticmethod
     def of(groups: tuple[Label, ...], sums: Floats, width: int) -> "GroupFigures":
-        """From `sums.by_group`. The rule's matrices have this `width`."""
+        """Read the result of `sums.by_group`. The rule's matrices have this `width`."""
         counts, baseline = np.split(sums[..., :-2], [width], axis=-1)
         return GroupFigures(groups, counts, baseline, sums[..., -2], sums[..., -1])
 

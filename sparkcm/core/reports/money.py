@@ -18,7 +18,7 @@ _THRESHOLDS = 30
 
 @dataclass(frozen=True, eq=False)
 class Savings:
-    """1 − the total cost ÷ that of the best constant decision."""
+    """The savings are 1 − the total cost ÷ that of the best constant decision."""
 
     cost: RatioMetric
     decision: int
@@ -26,7 +26,7 @@ class Savings:
 
     @staticmethod
     def of(cost: RatioMetric, actions: Actions, volumes: Floats) -> "Savings | None":
-        """`volumes` is (true, terms). None if the best constant costs nothing."""
+        """Build it from `volumes` of shape (true, terms); None if the best constant is free."""
         totals = np.einsum("it,tij->j", volumes, actions.money[..., : actions.classes])
         best = int(totals.argmin())
         return Savings(cost, best, actions.money[..., best].T) if totals[best] > 0 else None
@@ -42,7 +42,7 @@ class Savings:
 
 
 def capacity_curve(metric: Metric, sums: Floats, review_rate: float) -> list[dict[str, float]]:
-    """The metric if so many of the rows of most gain were reviewed. From `GainGrid.sums`."""
+    """Return the metric if so many of the rows of most gain were reviewed. From `GainGrid.sums`."""
     counts, reviewed = reviewing_from(sums)
     rates, values = reviewed[::-1] / outcome_of(counts[0]).sum(), metric(counts)[::-1]
     rates, first = np.unique(rates, return_index=True)
@@ -56,12 +56,14 @@ def capacity_curve(metric: Metric, sums: Floats, review_rate: float) -> list[dic
 def decision_curve(
     bins: Bins | None, counts: Floats, scored: int, threshold: float
 ) -> list[dict[str, float | None]]:
-    """Net benefit by threshold: of the rule, of cutting the scores there, and of treating all."""
+    """Return net benefit by threshold: of the rule, of cutting the scores there, and of treating
+    all.
+    """
     levels = np.linspace(0, min(max(3 * threshold, 0.3), 0.99), _THRESHOLDS + 1)[1:]
     shares = outcome_of(counts) / outcome_of(counts).sum()
 
     def benefit(treated: Floats) -> list[float]:
-        """From the treated share of each true class."""
+        """Return the net benefit, given the treated share of each true class."""
         hits = treated[..., scored]
         return list((hits - (treated.sum(axis=-1) - hits) * levels / (1 - levels)).tolist())
 

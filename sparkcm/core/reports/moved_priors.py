@@ -23,7 +23,9 @@ class MovedPriors:
 def moved_priors(
     sums: Sums, reference: Floats, is_fitted: bool, is_edited: bool
 ) -> MovedPriors | None:
-    """Were nothing changed, the mean probabilities would be the class shares of `reference`.
+    """Estimate class shares that have moved.
+
+    Were nothing changed, the mean probabilities would be the class shares of `reference`.
 
     That has the calibration's rows, by true class and action. If the calibration `is_fitted` to
     them, it has their shares. If the rule `is_edited`, their actions are another rule's.
@@ -54,7 +56,7 @@ def moved_priors(
 
 
 def shifted(expected: Floats, priors: Floats) -> Floats:
-    """The expected counts if only the class shares have moved from these `priors`.
+    """Return the expected counts if only the class shares have moved from these `priors`.
 
     `expected` has the true class last. This is the EM of Saerens et al. (2002), on cells of rows.
     """
@@ -70,7 +72,10 @@ def shifted(expected: Floats, priors: Floats) -> Floats:
 
 
 def _variances(counts: Floats) -> Floats:
-    """By class, how much its probability varies among cells. The true class is the last axis."""
+    """Return, by class, how much its probability varies among cells.
+
+    The true class is the last axis.
+    """
     cells = counts.reshape(-1, counts.shape[-1]) / counts.sum()
     squares = divide(cells**2, cells.sum(axis=1, keepdims=True)).sum(axis=0)
     return np.maximum(squares - cells.sum(axis=0) ** 2, 0)

@@ -30,13 +30,13 @@ class Layout:
 
     @property
     def numbers(self) -> int:
-        """In the matrices of the rule."""
+        """How many numbers the rule's matrices hold."""
         return self.groups * self.actions.classes * self.actions.width
 
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """Kinds of row: by group, true class, the rule's action and the baseline's."""
+    """The kinds of row: by group, true class, the rule's action and the baseline's."""
 
     layout: Layout
     group: Ints
@@ -49,14 +49,14 @@ class Outcomes:
 
     @staticmethod
     def of_cells(actions: Actions, counts: Floats, typical: Floats) -> "Outcomes":
-        """From counts of shape (groups, true, action). The rule is its own baseline."""
+        """Build them from counts of shape (groups, true, action). The rule is its own baseline."""
         group, true, decided = cells = np.nonzero(counts)
         layout, sizes = Layout.of(actions, len(counts)), np.broadcast_to(typical, counts.shape)
         return Outcomes(layout, group, true, decided, decided, counts[cells], sizes[cells])
 
     @staticmethod
     def of_comparison(layout: Layout, sums: Floats) -> "Outcomes":
-        """From `sums.compare`."""
+        """Build them from the result of `sums.compare`."""
         weights, squares = sums
         kind, true, column = cells = np.nonzero(weights[:3])
         decided, usual = np.where(kind == 2, true, column), np.where(kind == 1, true, column)
@@ -71,7 +71,7 @@ class Outcomes:
         return Outcomes(layout, np.zeros_like(true), true, decided, usual, totals, typical)
 
     def counts(self, weights: Floats) -> Counts:
-        """Given each kind's weight, of shape (..., kinds)."""
+        """Return the counts, given each kind's weight in an array of shape (..., kinds)."""
         layout, columns = self.layout, len(self.layout.actions.columns)
         amounts = np.zeros((columns, len(self.true))) if self.amounts is None else self.amounts.T
         sums = [self._by_class(weights * each) for each in amounts]
@@ -81,7 +81,7 @@ class Outcomes:
         return Counts(rule, baseline, volumes_of(rule, np.concatenate([rule[..., :0], *sums], -1)))
 
     def units(self) -> Units[Counts]:
-        """A unit for each kind. Those without weight are the prior's."""
+        """Return a unit for each kind. Those without weight are the prior's."""
         return Units(
             self.weights / self.typical,
             lambda sizes: self.counts(sizes * self.typical),
@@ -91,7 +91,7 @@ class Outcomes:
         )
 
     def with_prior(self, tails: Floats | None = None) -> Units[Counts]:
-        """See `prior_kinds` for `tails`."""
+        """Return the units with those of the prior. See `prior_kinds` for `tails`."""
         weights, squares = (self._by_class(self.weights * x)[..., 0] for x in (1, self.typical))
         is_compared = self.usual is not self.decided
         prior = prior_kinds(self.layout, weights, squares, tails, is_compared)
@@ -109,7 +109,7 @@ class Outcomes:
         return actions.matrices(self._by_class(weights, acts, len(actions)), extra)
 
     def _by_class(self, values: Floats, columns: Ints | int = 0, width: int = 1) -> Floats:
-        """Sums of shape (..., groups, true, width)."""
+        """Return sums of shape (..., groups, true, width)."""
         shape = self.layout.groups, self.layout.actions.classes, width
         size, draws = int(np.prod(shape)), values.shape[:-1]
         starts = np.arange(int(np.prod(draws))).reshape(*draws, 1) * size
@@ -120,7 +120,8 @@ class Outcomes:
 def prior_kinds(
     layout: Layout, weights: Floats, squares: Floats, tails: Floats | None, is_compared: bool
 ) -> Outcomes:
-    """Jeffreys's prior: in each group and class, half a row decided right and half decided wrong.
+    """Return Jeffreys's prior: in each group and class, half a row decided right and half decided
+    wrong.
 
     `weights` and `squares` are Σw and Σw² by group and class. `tails` has shape (true, action,
     columns), and gives the amounts of such a row; see `tails.py`.

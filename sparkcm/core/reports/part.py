@@ -27,7 +27,7 @@ _NO_FIGURE = Figure[Counts](value=lambda counts: counts.rule, is_defined=False)
 
 
 def part_of(found: Evaluation) -> Part:
-    """The report's entry for these rows."""
+    """Return the report's entry for these rows."""
     metric, counts, baseline, actions = found.metric, found.counts, found.baseline, found.actions
     if baseline is not None and not np.isfinite(_of_baseline(found, counts).merit(baseline)):
         baseline = None  # a custom metric has no value there
@@ -83,13 +83,13 @@ def thresholds(found: Evaluation) -> list[dict[str, Any]] | None:
 
 
 def plain(counts: Floats) -> list[Any]:
-    """Whole counts as integers."""
+    """Return the counts as lists, with whole ones as integers."""
     whole = (counts == np.round(counts)).all() and counts.max() < 2**53
     return list((counts.astype(np.int64) if whole else counts).tolist())
 
 
 def _of_baseline(found: Evaluation, counts: Floats) -> Metric:
-    """The metric for the baseline, over the classes that count in the rule's matrix."""
+    """Return the metric for the baseline, over the classes that count in the rule's matrix."""
     return (found.rival_metric or found.metric).over_classes_of(counts)
 
 
@@ -103,7 +103,7 @@ def _review_rate(found: Evaluation) -> float:
 
 
 def _named(found: Evaluation, *names: str) -> RatioMetric | None:
-    """The metric if it is one of these, or else the first such that is bounded."""
+    """Return the metric if it is one of these, or else the first such that is bounded."""
     for each in (found.metric, *(x.metric for x in found.constraints)):
         if (
             isinstance(each, RatioMetric)
@@ -133,9 +133,9 @@ def _decision_curve(found: Evaluation) -> list[dict[str, float | None]] | None:
     if (metric := _named(found, "net_benefit")) is None:
         return None
     treated = int(np.abs(metric.numerator).sum(axis=0).argmax())
-    has_chances = found.are_probabilities and treated == found.classes.scored
+    has_probabilities = found.are_probabilities and treated == found.classes.scored
     level = float(parse_call(metric.name)[1]["threshold"])
-    return decision_curve(found.bins if has_chances else None, found.counts, treated, level)
+    return decision_curve(found.bins if has_probabilities else None, found.counts, treated, level)
 
 
 def _verdict(found: Evaluation, constraint: Constraint, measured: Measured) -> Verdict:
@@ -188,7 +188,9 @@ def _per_class(found: Evaluation) -> list[dict[str, Any]]:
 
 
 def _unreviewed(found: Evaluation) -> Evaluation:
-    """The rows of the decision rates: all rows, unless reviewers make them depend on labels."""
+    """Return the rows of the decision rates: all rows, unless reviewers make them depend
+    on labels.
+    """
     layout = found.outcomes.layout
     if layout.actions.reviews or layout.of_baseline.reviews:
         return found

@@ -42,7 +42,10 @@ class PeriodJudge:
     seed: int
 
     def figures(self, sums: Sums) -> tuple[dict[str, Any], list[Notice]]:
-        """`sums` has a set for each group that the constraints tell apart, or just one."""
+        """Return a period's figures.
+
+        `sums` has a set for each group that constraints tell apart.
+        """
         (own,) = self._known(sums, [self.metric], of_these_rows=True)
         rates, count = (sums.weights.sum(axis=0) / sums.weights.sum()).tolist(), len(self.classes)
         known = self._known(sums, [each.metric for each in self.constraints], of_these_rows=False)
@@ -59,7 +62,10 @@ class PeriodJudge:
     def _known(
         self, sums: Sums, metrics: Sequence[Metric | Disparity], of_these_rows: bool
     ) -> list[Known]:
-        """The estimates are for the labels of these very rows, or else for rows like them."""
+        """Return what is known of each figure.
+
+        The estimates are for the labels of these very rows, or else for rows like them.
+        """
         actions, rows, evidence = self.actions, sums.rows.sum(axis=0), self.reference.sum(axis=0)
         behind = {each: np.flatnonzero(actions_behind(each, actions)) for each in metrics}
         free = [each for each in metrics if not needs_labels(each, actions)]
@@ -102,7 +108,7 @@ class PeriodJudge:
         yield Notice("priors_moved", message)
 
     def _uneven_labels(self, sums: Sums) -> Iterator[Notice]:
-        """As where only the loans that were granted can ever default."""
+        """Warn if some decisions get few labels, as where only granted loans can ever default."""
         rows = sums.rows.sum(axis=0)
         if extremes := _extremes(rows, np.arange(len(rows))):
             (least, most), shares = extremes, divide(rows[:, LABELLED], rows.sum(axis=1))
@@ -117,7 +123,8 @@ class PeriodJudge:
 
 
 def _extremes(rows: Floats, chosen: Ints) -> tuple[int, int] | None:
-    """The chosen actions with the least and the greatest share of labels, if those clearly differ.
+    """Return the chosen actions with the least and the greatest share of labels, if those clearly
+    differ.
 
     `rows` has shape (actions, pending or labelled).
     """

@@ -12,19 +12,21 @@ _STEPS = 1_024  # ranges of the score on each side of ½
 
 
 def auc_of_bins(bins: Bins) -> float | None:
-    """For two classes. Rows of one bin count as tied."""
+    """Return the ROC area of two classes. Rows of one bin count as tied."""
     return _mean_area(bins.weights.reshape(len(bins), -1, 2).sum(axis=1)[None])
 
 
 def auc_of_classes(scores: Scores) -> float | None:
-    """The mean area of each class against the rest, in one pass."""
+    """Return the mean area of each class against the rest, in one pass."""
     if len(scores.classes) > _MOST_CLASSES:
         return None
     return _mean_area(scores.oracle().total(_histograms, "rank the rows"))
 
 
 def _histograms(block: Block) -> Floats:
-    """By class and range of its score: the weight of the other classes' rows, and of its own."""
+    """Return, by class and range of its score, the weight of the other classes' rows, and of its
+    own.
+    """
     sums = []
     for index, column in enumerate(block.scores.T):
         score = column.clip(0, 1)  # the roots make the ranges narrow where scores pile up
@@ -34,7 +36,7 @@ def _histograms(block: Block) -> Floats:
 
 
 def _mean_area(weights: Floats) -> float | None:
-    """From shape (curves, ascending ranges, 2). Digits past the fourth depend on the ranges."""
+    """Return the mean area of curves of shape (curves, ascending ranges, 2), to four digits."""
     totals = weights.sum(axis=1, keepdims=True)
     if not (has_both := totals.all(axis=(1, 2))).any():
         return None

@@ -88,7 +88,7 @@ class SetSums:
 
 @dataclass(frozen=True, eq=False)
 class SetPeriodJudge:
-    """Counts the rows of periods, and gives each period's figures."""
+    """The judge counts the rows of periods, and gives each period's figures."""
 
     policy: Policy
     goal: Goal

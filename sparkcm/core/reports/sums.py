@@ -67,7 +67,9 @@ class Decided:
         )
 
     def matrices(self, places: Ints, size: int) -> tuple[Floats, Floats]:
-        """The rule's and the baseline's, each of shape (places, true, predicted)."""
+        """Return the rule's matrices and the baseline's, each of shape (places, true,
+        predicted).
+        """
         block, layout = self.block, self.judged.layout
         rest = block.amounts, places, size
         ours = [
@@ -90,7 +92,7 @@ Sum = Callable[[Decided], Floats]
 
 
 def compare(rows: Decided) -> Floats:
-    """Expected counts of a rule beside its baseline: shape (2, 5, true, action).
+    """Return expected counts of a rule beside its baseline: shape (2, 5, true, action).
 
     The first axis has the sums of weights, and of their squares. The second has the rows where:
     the two agree; only the rule is wrong (by its action); only the baseline is wrong (by its
@@ -116,7 +118,7 @@ def compare(rows: Decided) -> Floats:
 
 
 def changes(rows: Decided) -> Floats:
-    """By the baseline's action and the rule's: all rows, and those that each gets right."""
+    """Return, by the baseline's action and the rule's, all rows, and those that each gets right."""
     labels, usual, width = rows.block.labels, rows.usual, len(rows.judged.actions)
     sums = np.zeros((3, len(rows.judged.layout.of_baseline) * width))
     for share, decided in rows.acts:
@@ -132,7 +134,7 @@ def by_score(rows: Decided) -> Floats:
 
 
 def by_group(groups: int, rows: Decided) -> Floats:
-    """By group and true class, side by side: the two matrices, the rows and Σw²."""
+    """Return, by group and true class, side by side, the two matrices, the rows and Σw²."""
     block, places = rows.block, rows.places(groups)
     cells = places * block.width + block.labels
     sizes = (
@@ -143,7 +145,7 @@ def by_group(groups: int, rows: Decided) -> Floats:
 
 
 def by_bucket(buckets: int, groups: int, rows: Decided) -> Floats:
-    """By bucket of ids, group and true class: the two matrices, and the sum of each amount.
+    """Return, by bucket of ids, group and true class, the two matrices, and the sum of each amount.
 
     Rows without ids go to buckets by their place in the block.
     """
@@ -161,7 +163,9 @@ def by_bucket(buckets: int, groups: int, rows: Decided) -> Floats:
 
 
 def by_size(rows: Decided) -> Floats:
-    """By action, column and size of the weighted amount: rows, amounts, and rows decided right."""
+    """Return, by action, column and size of the weighted amount, rows, amounts, and rows decided
+    right.
+    """
     block, actions = rows.block, rows.judged.actions
     assert block.amounts is not None
     sums = np.zeros((3, len(actions.columns), len(actions) * tails.BINS))

@@ -14,20 +14,22 @@ BINS = 2 * _OCTAVES
 
 
 def size_bins(amounts: Floats) -> Ints:
-    """Each amount's bin. Bins rise with the size, and the two signs take turns."""
+    """Return each amount's bin. Bins rise with the size, and the two signs take turns."""
     octaves = (np.frexp(amounts)[1] - _SMALLEST).clip(0, _OCTAVES - 1) * (amounts != 0)
     return 2 * octaves.astype(np.intp) + (amounts < 0)
 
 
 def mean_of_largest(rows: Floats, sums: Floats, wanted: Floats | float) -> Floats:
-    """The mean of the `wanted` largest amounts. `rows` and `sums` have the bins last."""
+    """Return the mean of the `wanted` largest amounts. `rows` and `sums` have the bins last."""
     larger = np.cumsum(rows[..., ::-1], axis=-1)[..., ::-1] - rows
     taken = np.clip(np.asarray(wanted)[..., None] - larger, 0, rows)
     return divide((taken * divide(sums, rows)).sum(axis=-1), taken.sum(axis=-1))
 
 
 def tails_of(sums: Floats, classes: int) -> Floats:
-    """From `sums.by_size`, the weighted amounts of a prior row: shape (true, action, columns)."""
+    """Return, from `sums.by_size`, the weighted amounts of a prior row: shape (true, action,
+    columns).
+    """
     rows, amounts, right = sums
     total, hits = rows.sum(axis=-1), right.sum(axis=-1)
     of_right, of_wrong = (

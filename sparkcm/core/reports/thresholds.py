@@ -18,7 +18,7 @@ _STOPS = 40
 def threshold_stops(
     metric: Metric, constraints: Sequence[Constraint], bins: Bins, scored: int
 ) -> list[dict[str, Any]]:
-    """By rising threshold. For constraints across groups, the bins must tell the groups apart."""
+    """List the slider's stops by rising threshold. Gaps need bins that tell groups apart."""
     cuts = spread_cuts(bins, _STOPS)
 
     def stop(cut: int, by_group: Floats) -> dict[str, Any]:
@@ -35,7 +35,7 @@ def threshold_stops(
 
 
 def _side(constraint: Constraint, by_group: Floats) -> dict[str, Any]:
-    """Without an interval there is no verdict, only the side of the bound that the value is on."""
+    """Say on which side of the bound the value is. Without an interval there is no verdict."""
     if not constraint.metric.is_defined(by_group if constraint.across_groups else by_group.sum(0)):
         return {"value": None, "met": None}
     return {"value": float(constraint.value(by_group)), "met": bool(constraint.met(by_group))}

@@ -23,7 +23,7 @@ _BISECTIONS = 6
 def kept_on_all_rows(
     tuned: Tuned, all_rows: Scores, goal: Goal, tune: Callable[[Goal], Tuned]
 ) -> Tuned:
-    """The rule, tuned again under tighter bounds if it misses any on `all_rows`.
+    """Return the rule, tuned again under tighter bounds if it misses any on `all_rows`.
 
     The labels of `all_rows` mean nothing. If no tighter bound helps, the first rule stays, and
     its report shows the miss.
@@ -48,7 +48,7 @@ def kept_on_all_rows(
 
 
 def _missed(tuned: Tuned, all_rows: Scores) -> set[int]:
-    """The places of the constraints that need no label, and that all rows miss."""
+    """Return the places of the constraints that need no label, and that all rows miss."""
     actions, constraints = tuned.actions, dict(enumerate(tuned.constraints))
     if not (free := [at for at, x in constraints.items() if not needs_labels(x.metric, actions)]):
         return set()

@@ -10,7 +10,7 @@ from sparkcm.core.reports.figure import RISK, Measured
 
 
 def judge(constraint: Constraint, measured: Measured, alarm_risk: float = RISK) -> Verdict:
-    """The report's entry for a constraint.
+    """Return the report's entry for a constraint.
 
     `met` says which side of the bound the value is on, and `verdict` which side the whole interval
     is on. `alarm_risk` is the probability that a bound which holds is called missed.
@@ -35,7 +35,7 @@ def judge(constraint: Constraint, measured: Measured, alarm_risk: float = RISK) 
 def judge_together(
     constraints: Sequence[Constraint], measured: Sequence[Measured]
 ) -> list[Verdict]:
-    """Verdicts that share one risk of a false alarm, by Holm's method.
+    """Return verdicts that share one risk of a false alarm, by Holm's method.
 
     Each interval is longer than a 95% one on the side that could raise an alarm.
     """
@@ -50,7 +50,9 @@ def judge_together(
 
 
 def with_digits(value: float, bound: float, fewest: int = 4) -> str:
-    """The value with as many decimals as it takes to show on which side of the bound it lies."""
+    """Return the value with as many decimals as it takes to show on which side of the bound it
+    lies.
+    """
     side = np.sign(round(value - bound, 12))
     decimals = next(
         (each for each in range(fewest, 13) if np.sign(round(value, each) - bound) == side), fewest

@@ -75,12 +75,12 @@ class Policy:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """Of the amounts that it reads."""
+        """The columns of the amounts that it reads."""
         return self.pricing.columns if self.pricing else ()
 
     @property
     def is_ordered(self) -> bool:
-        """Does it cut one score into more than two classes?"""
+        """Whether it cuts one score into more than two classes."""
         return self.first_atom.cuts_one_score
 
     @cached_property
@@ -93,7 +93,7 @@ class Policy:
         return replace(self, mixtures=tuple(mixtures)) if self.reviews else self
 
     def takes(self, width: int) -> bool:
-        """So many scores a row?"""
+        """Tell whether it takes so many scores a row."""
         count = len(self.classes)
         if self.has_sets:
             return width == count
@@ -106,7 +106,7 @@ class Policy:
         groups: Ints | None = None,
         amounts: Floats | None = None,
     ) -> Ints:
-        """Each row's action: a class's index, or one more for review."""
+        """Return each row's action: a class's index, or one more for review."""
         inputs, actions = self._inputs(scores, amounts), np.empty(len(scores), dtype=np.intp)
         for mixture, rows in self._by_group(groups):
             actions[rows] = mixture.decide(inputs[rows], draws[rows])
@@ -135,7 +135,7 @@ class Policy:
         )
 
     def acts(self, scores: Floats, groups: Ints | None, amounts: Floats | None) -> Acts:
-        """For expected counts, which need no draws."""
+        """Return every atom's actions with their shares, for expected counts that need no draws."""
         inputs = self._inputs(scores, amounts)
         if not self.groups:
             (mixture,) = self.mixtures
@@ -150,7 +150,10 @@ class Policy:
         return list(zip(shares, actions, strict=True))
 
     def gains(self, scores: Floats, groups: Ints | None, amounts: Floats | None) -> Floats:
-        """See `gains_of`. Without `pricing`, the losses are those that the rule itself implies."""
+        """Return each row's gain, as in `gains_of`.
+
+        Without `pricing`, the atoms imply the losses.
+        """
         count, scored = len(self.classes), self.classes.scored
         if self.pricing:
             inputs = self.pricing.products(scores, amounts)
@@ -162,7 +165,7 @@ class Policy:
         return gains
 
     def preferences(self, scores: Floats, groups: Ints | None, amounts: Floats | None) -> Floats:
-        """What each class is worth to each row, by the atom that has the largest share."""
+        """Return what each class is worth to each row, by the atom that has the largest share."""
         inputs, worth = self._inputs(scores, amounts), np.empty(scores.shape)
         for mixture, rows in self.automatic._by_group(groups):
             atom = mixture.atoms[int(np.argmax(mixture.shares))]

@@ -1,4 +1,6 @@
-"""What a rule with amounts or review needs beside its atoms: true chances, and what is at stake."""
+"""What a rule with amounts or review needs beside its atoms: true probabilities, and what
+is at stake.
+"""
 
 from dataclasses import dataclass
 
@@ -10,7 +12,7 @@ from sparkcm.core.rules.kinds.loss_matrix import LossMatrix
 
 @dataclass(frozen=True)
 class Interpolated:
-    """Of two classes: the chance of class `scored`, linear between knots and level beyond them."""
+    """The probability of class `scored` of two: linear between knots, and level beyond them."""
 
     method: str  # platt or isotonic
     scores: tuple[float, ...]
@@ -18,13 +20,13 @@ class Interpolated:
     scored: int
 
     def __call__(self, scores: Floats) -> Floats:
-        chances = np.interp(scores[:, self.scored], self.scores, self.chances)
-        return np.stack([1 - chances, chances][:: 1 if self.scored else -1]).T
+        probabilities = np.interp(scores[:, self.scored], self.scores, self.chances)
+        return np.stack([1 - probabilities, probabilities][:: 1 if self.scored else -1]).T
 
 
 @dataclass(frozen=True)
 class Tempered:
-    """The chances are in proportion to factors × scores ** power."""
+    """The probabilities are in proportion to factors × scores ** power."""
 
     power: float
     factors: tuple[float, ...]
@@ -53,18 +55,21 @@ class Pricing:
         return len(self.stakes.loss[0]) > self.classes
 
     def products(self, scores: Floats, amounts: Floats | None) -> Floats:
-        """`amounts` may have further columns after the rule's own."""
+        """Return the inputs of the atoms.
+
+        `amounts` may have further columns after the rule's own.
+        """
         own = None if amounts is None else amounts[:, : len(self.columns)]
         return products(self.calibration, scores, own)
 
 
 def products(calibration: Calibration | None, scores: Floats, amounts: Floats | None) -> Floats:
-    """Each class's chance; then those times the first amount, times the second, and so on."""
-    chances = calibration(scores) if calibration else scores
+    """Return the probabilities; then those times the first amount, the second, and so on."""
+    probabilities = calibration(scores) if calibration else scores
     if amounts is None or not amounts.shape[1]:
-        return chances
-    terms = np.empty((1 + amounts.shape[1], *chances.T.shape))
-    terms[0] = chances.T
+        return probabilities
+    terms = np.empty((1 + amounts.shape[1], *probabilities.T.shape))
+    terms[0] = probabilities.T
     for term, column in enumerate(amounts.T, 1):
         np.multiply(terms[0], column, out=terms[term])
-    return terms.reshape(len(terms) * chances.shape[1], -1).T
+    return terms.reshape(len(terms) * probabilities.shape[1], -1).T

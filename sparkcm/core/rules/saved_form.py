@@ -106,7 +106,7 @@ def decode(saved: Any, what: str = "The rule") -> Policy:
 
 
 def _of_one_kind(policy: Policy) -> Policy:
-    """Atoms that read different inputs cannot be mixed."""
+    """Refuse a policy whose atoms read different inputs."""
     atoms = (atom for mixture in policy.mixtures for atom in mixture.atoms)
     inputs = {
         (x.cuts_one_score, bool(policy.pricing) and x.reads_amounts, x.reviews) for x in atoms
@@ -129,7 +129,7 @@ def _encode_atom(atom: Atom) -> dict[str, Any]:
 
 
 def encode_calibration(given: Calibration | None) -> dict[str, Any] | None:
-    """As plain data, for a rule or for a report."""
+    """Return a calibration as plain data, for a rule or for a report."""
     if given is None:
         return None
     if isinstance(given, Interpolated):

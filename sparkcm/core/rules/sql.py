@@ -22,7 +22,7 @@ _MOST_CHARACTERS = 5_000_000
 
 @dataclass(frozen=True)
 class SqlWriter:
-    """Writes a rule over the named columns. Each of its strings is SQL."""
+    """The writer gives a rule over the named columns. Each of its strings is SQL."""
 
     dialect: Dialect
     policy: Policy
@@ -134,7 +134,10 @@ class SqlWriter:
         return f"CASE {subject}{' '.join(cases)} END"
 
     def _is_part(self, name: str, part: str) -> str:
-        """A boolean may be typed, or text in any case, or 0 and 1 as SQLite stores it."""
+        """Test one part of a group.
+
+        A boolean may be typed, or text in any case, or 0 and 1 as SQLite stores it.
+        """
         if part not in ("true", "false"):
             return f"{name} = {self.dialect.label(part)}"
         return f"LOWER(CAST({name} AS VARCHAR(6))) IN ('{part}', '{int(part == 'true')}')"
@@ -151,7 +154,10 @@ class SqlWriter:
         return list(map(self.dialect.name, self.policy.columns))
 
     def _probabilities(self, calibration: Calibration) -> list[str]:
-        """Of many classes they are not divided by their sum, which changes no decision."""
+        """Write the probabilities.
+
+        Of many classes they are not normalised, as no decision needs it.
+        """
         if not isinstance(calibration, Interpolated):
             pairs, power = (
                 zip(self._scores, calibration.factors, strict=True),
@@ -175,7 +181,7 @@ class SqlWriter:
 
 
 def _is_probability(name: str) -> str:
-    """NULL and NaN fail this test too, whether a database sorts NaN last or not at all."""
+    """Test the range. NULL and NaN fail too, whether a database sorts NaN last or not at all."""
     return f"{name} BETWEEN 0 AND {number(MAX_PROBABILITY)}"
 
 

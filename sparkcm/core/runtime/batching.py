@@ -11,7 +11,7 @@ _MERGED_AT_ONCE = 16
 def gathered(
     items: Iterable[Item], size: Callable[[Item], int], least: float
 ) -> Iterator[list[Item]]:
-    """Runs of the items in order, each of at least this size but for the last."""
+    """Yield runs of the items in order, each of at least this size but for the last."""
     held, total = [], 0
     for item in items:
         held.append(item)
@@ -24,7 +24,7 @@ def gathered(
 
 
 def merged(values: Iterable[Item], merge: Callable[[list[Item]], Item]) -> list[Item]:
-    """The values combined into one; or into none, if there are none."""
+    """Return the values combined into one; or into none, if there are none."""
     held: list[Item] = []
     for value in values:
         held.append(value)

@@ -13,7 +13,10 @@ Loop = TypeVar("Loop", bound=Callable[..., Any])
 
 
 def compiled(fastmath: bool = False) -> Callable[[Loop], Loop]:
-    """It releases Python's lock. The machine code is kept for later runs, if it can be written."""
+    """Compile a loop with Numba.
+
+    It releases Python's lock. The machine code is kept for later runs, if it can be written.
+    """
     options: dict[str, Any] = {"nogil": True, "fastmath": fastmath, "error_model": "numpy"}
 
     def decorate(loop: Loop) -> Loop:
@@ -35,7 +38,7 @@ def compiled(fastmath: bool = False) -> Callable[[Loop], Loop]:
 
 
 def helper(loop: Loop) -> Loop:
-    """A function that only compiled loops call. It takes on their options."""
+    """Compile a function that only compiled loops call. It takes on their options."""
     return cast(Loop, njit(loop))
 
 

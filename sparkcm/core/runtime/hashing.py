@@ -26,7 +26,7 @@ _P1, _P2, _P3, _P4, _P5 = np.array(
 
 
 def start(rows: int = 1) -> Hashes:
-    """Spark's seed."""
+    """Return Spark's seed."""
     return np.full(rows, 42, np.uint64)
 
 
@@ -35,7 +35,7 @@ def salted(seed: int, salt: int) -> Hashes:
 
 
 def hashed(values: NDArray[Any], seeds: Hashes) -> Hashes:
-    """Of numbers of 4 or 8 bytes."""
+    """Hash numbers of 4 or 8 bytes."""
     if values.dtype.kind == "f":
         values = values + values.dtype.type(0)  # turns −0 into 0
     if values.itemsize == 4:
@@ -44,7 +44,7 @@ def hashed(values: NDArray[Any], seeds: Hashes) -> Hashes:
 
 
 def hashed_lists(offsets: Ints, values: NDArray[Any], seeds: Hashes) -> Hashes:
-    """Of each row's numbers, one after another."""
+    """Hash each row's numbers, one after another."""
     hashes, lengths = np.broadcast_to(seeds, len(offsets) - 1).copy(), np.diff(offsets)
     rows = np.arange(len(lengths))
     for at in range(lengths.max(initial=0)):

@@ -10,7 +10,7 @@ def cores() -> int:
 
 
 def memory() -> int:
-    """Bytes, within a container's limit."""
+    """Return the bytes of memory, within a container's limit."""
     import psutil
 
     limits = [psutil.virtual_memory().total]

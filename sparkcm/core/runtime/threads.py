@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """The results in order. Only a few items are taken ahead, which bounds the memory."""
+    """Yield the results in order. Only a few items are taken ahead, which bounds the memory."""
     items = iter(items)
     firsts = list(islice(items, 2))
     if len(firsts) < 2:
@@ -33,7 +33,7 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """BLAS's own threads spin while they wait, and would take the cores from ours."""
+    """Hold BLAS to one thread. Its own spin while they wait, and would take the cores from ours."""
     with _thread_pools().limit(limits=1, user_api="blas"):
         yield
 

@@ -37,7 +37,7 @@ class ArrayCurve:
         return bins.split_by(self._scores(rows), self._sides(rows), rows.weights)
 
     def _bins(self, blocks: Sequence[Block], starts: Floats) -> Bins:
-        """They start at these scores, and at quantiles of each side in a few of the blocks."""
+        """Return bins that start at these scores, and at each side's quantiles in a few blocks."""
         runs = [blocks[at : at + _JOINED_BLOCKS] for at in range(0, len(blocks), _JOINED_BLOCKS)]
         sides: list[Iterable[Side]] = list(map(self._sorted_sides, runs))
         if len(runs) == 1:  # one sort then serves for the edges too
@@ -55,7 +55,7 @@ class ArrayCurve:
         return Bins.of_cells(low[used], high[used], used[0], weights[used], rows[used], self._width)
 
     def _binned(self, edges: Floats, sides: Iterable[Side]) -> Floats:
-        """By side and bin: the least score, the greatest, the weight and the rows."""
+        """Return, by side and bin, the least score, the greatest, the weight and the rows."""
         cells = np.zeros((4, self._width, len(edges)))
         cells[0], cells[1] = np.inf, -np.inf
         for side, (scores, weights) in enumerate(sides):
@@ -68,7 +68,10 @@ class ArrayCurve:
         return cells
 
     def _sorted_sides(self, blocks: Sequence[Block]) -> Iterator[Side]:
-        """Weights that are all equal are given as one number: a sort then beats an argsort."""
+        """Sort each side's scores.
+
+        Weights that are all equal are given as one number: a sort then beats an argsort.
+        """
         sides, weight = list(map(self._sides, blocks)), blocks[0].weights[0]
         are_equal = all((each.weights == weight).all() for each in blocks)
         for side in range(self._width):

@@ -48,7 +48,7 @@ class ArrayScores:
         return replace(self.with_columns(groups=places), groups=tuple(groups))
 
     def with_columns(self, **columns: Any) -> "ArrayScores":
-        """With these fields of `Block`."""
+        """Return the same scores with these fields of `Block`."""
         return replace(self, blocks=[replace(Block.joined(self.blocks), **columns)])
 
     @property

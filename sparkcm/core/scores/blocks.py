@@ -45,7 +45,7 @@ class Block:
 
     @staticmethod
     def example(classes: int, amounts: int) -> "Block":
-        """One row, from which the shape of a statistic is learned."""
+        """Return one row, from which the shape of a statistic is learned."""
         zero, columns = np.zeros(1, np.int64), np.zeros((1, amounts)) if amounts else None
         return Block(np.ones((1, classes)), zero, np.ones(1), zero, zero, columns)
 
@@ -82,21 +82,24 @@ class Block:
         return {group: self[rows] for group, rows in enumerate(parts) if len(rows)}
 
     def spans(self) -> Iterator[tuple[int, slice]]:
-        """Each class that has rows here, and where they stand in `by_class`."""
+        """Return each class that has rows here, and where they stand in `by_class`."""
         sizes = np.bincount(self.labels)
         ends = np.cumsum(sizes)
         for label in np.flatnonzero(sizes):
             yield int(label), slice(ends[label] - sizes[label], ends[label])
 
     def remembered(self, key: Hashable, work_out: Callable[[], Floats]) -> Floats:
-        """The last such result is kept, since a solver asks for it again and again."""
+        """Return what `work_out` gives.
+
+        The last result is kept, since solvers ask again and again.
+        """
         if (values := self._memo.get(key)) is None:
             self._memo.clear()
             values = self._memo[key] = work_out()
         return values
 
     def sharpened(self, squarings: int) -> Floats:
-        """The scores of `by_class`, squared so many times."""
+        """Return the scores of `by_class`, squared so many times."""
 
         def squared() -> Floats:
             powers = np.maximum(self.by_class.scores, 1e-12)  # the floor keeps clear of underflow
@@ -107,7 +110,7 @@ class Block:
         return self.remembered(squarings, squared)
 
     def hashes(self, seed: int) -> NDArray[np.uint64]:
-        """Of each row's scores. The high bits are the well mixed ones."""
+        """Hash each row's scores. The high bits are the well mixed ones."""
         odd = np.random.default_rng(seed).integers(2**63, size=self.width + 1, dtype=np.uint64)
         odd = 2 * odd + np.uint64(1)
         bits = np.ascontiguousarray(self.scores).view(np.uint64)
@@ -117,7 +120,7 @@ class Block:
         return (sums ^ (sums >> np.uint64(32))) * odd[0]
 
     def merged(self) -> "Block":
-        """Equal rows as one, with the sum of their weights and without their groups or ids."""
+        """Merge equal rows into one, with the sum of their weights and without groups or ids."""
         amounts = [] if self.amounts is None else [self.amounts]
         rows = np.column_stack([self.labels, self.scores, *amounts])
         keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * 8}").ravel()
@@ -130,7 +133,7 @@ Statistic = Callable[[Block], Floats]
 
 
 def confusions(atoms: Sequence[Atom], block: Block) -> Floats:
-    """The weighted confusion matrix of each atom: shape (atoms, true, predicted)."""
+    """Return the weighted confusion matrix of each atom: shape (atoms, true, predicted)."""
     if len(atoms) >= _MANY_ATOMS:
         block = block.merged()  # such batches are asked for when few rows are distinct
     width = block.width
@@ -165,7 +168,9 @@ def group_confusions(
     groups: int,
     block: Block,
 ) -> Floats:
-    """Shape (plans, groups, true, predicted), from a function such as `confusions`."""
+    """Return an array of shape (plans, groups, true, predicted), from a function such as
+    `confusions`.
+    """
     parts = {0: block} if groups == 1 else block.by_group
     found = {g: count([plan[g % len(plan)] for plan in plans], rows) for g, rows in parts.items()}
     nothing = np.zeros_like(next(iter(found.values())))
@@ -173,7 +178,9 @@ def group_confusions(
 
 
 def soft_confusion(factors: Floats, squarings: int, block: Block) -> Floats:
-    """The matrix if each row were shared among the classes in proportion to factor × score^k."""
+    """Return the matrix if each row were shared among the classes in proportion to factor ×
+    score^k.
+    """
     powers, weights = block.sharpened(squarings), block.by_class.weights
     portions = weights / (powers @ factors)
     counts = np.zeros((block.width, block.width))
@@ -183,7 +190,9 @@ def soft_confusion(factors: Floats, squarings: int, block: Block) -> Floats:
 
 
 def soft_moments(factors: Floats, squarings: int, block: Block) -> Floats:
-    """By true class, Σ weight × share j × share k: for few classes, both other sums in one pass."""
+    """Return, by true class, Σ weight × share j × share k, for few classes, both other sums in one
+    pass.
+    """
     powers, weights = block.sharpened(squarings), block.by_class.weights
     portions = weights / (powers @ factors) / (powers @ factors)
     moments = np.zeros((block.width,) * 3)
@@ -193,7 +202,7 @@ def soft_moments(factors: Floats, squarings: int, block: Block) -> Floats:
 
 
 def soft_pull(factors: Floats, squarings: int, gains: Floats, block: Block) -> Floats:
-    """Σ over rows of weight × (the row's mean gain) × (its share for each class).
+    """Return Σ over rows of weight × (the row's mean gain) × (its share for each class).
 
     The gradient of ⟨gains, soft_confusion⟩ in the log factors is the column sums of
     gains × soft_confusion, less this.
@@ -207,7 +216,7 @@ def soft_pull(factors: Floats, squarings: int, gains: Floats, block: Block) -> F
 
 
 def score_summary(block: Block) -> Floats:
-    """Sums for `diagnosis`, end to end.
+    """Return sums for `diagnosis`, end to end.
 
     They are: the rows in each of some hash slots, which tells few distinct rows from many; the
     rows that do not sum to 1, that do not descend, and whose first two scores are close; the sum

@@ -26,7 +26,7 @@ class GainGrid:
         return GainGrid(int(np.clip(_CELLS_IN_ALL // (actions.classes * actions.width), 4, most)))
 
     def edge(self, place: int) -> float:
-        """The least gain of that bin."""
+        """Return the least gain of that bin."""
         bits = _bits(self.low) + (place - 1) * self._step
         return float(np.int64(bits).view(np.float64))
 
@@ -34,7 +34,9 @@ class GainGrid:
         return GainGrid(self.size, self.edge(place), self.edge(place + 1))
 
     def sums(self, actions: Actions, block: Block, automatic: Acts, gains: Floats) -> Floats:
-        """Shape (2, bins, true, wide): if a bin's rows are decided, and if they are reviewed."""
+        """Return matrices of shape (2, bins, true, wide): with a bin's rows decided, and
+        reviewed.
+        """
         rest = block.amounts, self._places(gains), self.size + 2
         decided = [actions.tally(block.labels, x, block.weights * s, *rest) for s, x in automatic]
         reviewed = actions.tally(block.labels, actions.classes, block.weights, *rest)
@@ -52,7 +54,9 @@ class GainGrid:
 
 
 def reviewing_from(sums: Floats) -> tuple[Floats, Floats]:
-    """For each bin, and one more: the matrix if all from there up is reviewed; and how much."""
+    """Return, for each bin, and one more, the matrix if all from there up is reviewed; and how
+    much.
+    """
     changes = np.cumsum((sums[1] - sums[0])[::-1], axis=0)[::-1]
     counts = sums[0].sum(axis=0) + np.concatenate([changes, np.zeros_like(changes[:1])])
     return counts, counts[..., REVIEWED].sum(axis=-1)

@@ -25,7 +25,7 @@ _Fit = Callable[[Bins, Floats], tuple[Floats, Floats]]
 def calibration_of(
     scores: Scores, tempering: Tempering | None, seed: int, bins: Bins | None = None
 ) -> Calibration | None:
-    """The map from these scores to probabilities; None if they are best taken as they are.
+    """Return the map from these scores to probabilities; None if they are best taken as they are.
 
     Two classes get Platt's curve or isotonic regression; `bins` spares a pass for them. More
     classes get the `tempering` that the solver fitted.
@@ -41,7 +41,7 @@ def calibration_of(
 
 
 def choose_calibration(bins: Bins, scored: int, seed: int) -> Interpolated | None:
-    """For two classes, the one of least log loss in cross-validation."""
+    """Choose the calibration of two classes that has the least log loss in cross-validation."""
     bins = bins.merged(bins.starts(_BINS))
     evidence, fits = bins.evidence, {"platt": _platt, "isotonic": _isotonic}
     losses = dict.fromkeys(fits, 0.0)
@@ -57,12 +57,12 @@ def choose_calibration(bins: Bins, scored: int, seed: int) -> Interpolated | Non
     as_given = _log_loss(bins.middles, bins.weights) if _are_probabilities(bins) else np.inf
     if as_given <= losses[best] + _CLEAR_EVIDENCE * nat:
         return None
-    scores, chances = _rising(bins, *fits[best](bins, evidence))
-    return Interpolated(best, tuple(scores.tolist()), tuple(chances.tolist()), scored)
+    scores, probabilities = _rising(bins, *fits[best](bins, evidence))
+    return Interpolated(best, tuple(scores.tolist()), tuple(probabilities.tolist()), scored)
 
 
 def _folds(bins: Bins, seed: int) -> Floats:
-    """Each fold's weight in each bin. Few bins may be a table of counts."""
+    """Return each fold's weight in each bin. Few bins may be a table of counts."""
     rows = np.maximum(bins.rows, bins.weights * (len(bins) <= FEW_DISTINCT)).round()
     drawn = np.random.default_rng(seed).multinomial(rows.astype(np.int64), [1 / _FOLDS] * _FOLDS)
     return np.moveaxis(drawn, -1, 0) * divide(bins.weights, rows)
@@ -74,7 +74,7 @@ def _platt(bins: Bins, class_rows: Floats) -> tuple[Floats, Floats]:
 
 
 def _isotonic(bins: Bins, class_rows: Floats) -> tuple[Floats, Floats]:
-    """Each step becomes one knot at its centre (Oron and Flournoy 2017)."""
+    """Fit isotonic regression, with a knot at the centre of each step (Oron and Flournoy 2017)."""
     from scipy.optimize import isotonic_regression
 
     starts = bins.starts(int(np.clip(class_rows.min() // _ROWS_A_KNOT, 3, _KNOTS)))
@@ -90,24 +90,24 @@ def _isotonic(bins: Bins, class_rows: Floats) -> tuple[Floats, Floats]:
     ]
 
 
-def _rising(bins: Bins, scores: Floats, chances: Floats) -> tuple[Floats, Floats]:
-    """Strictly, and over the whole range of the scores."""
+def _rising(bins: Bins, scores: Floats, probabilities: Floats) -> tuple[Floats, Floats]:
+    """Make the knots rise strictly, and over the whole range of the scores."""
     first, last, ends = (
-        chances[0] * 0.999,
-        1 - (1 - chances[-1]) * 0.999,
+        probabilities[0] * 0.999,
+        1 - (1 - probabilities[-1]) * 0.999,
         (bins.low[0], bins.high[-1]),
     )
     if _are_probabilities(bins):  # as the scores go on, but no more than halfway to 0 or 1
-        first = max(1 - (1 - chances[0]) / max(1 - scores[0], 1e-9), chances[0] / 2)
-        last = min(chances[-1] / max(scores[-1], 1e-9), (1 + chances[-1]) / 2)
+        first = max(1 - (1 - probabilities[0]) / max(1 - scores[0], 1e-9), probabilities[0] / 2)
+        last = min(probabilities[-1] / max(scores[-1], 1e-9), (1 + probabilities[-1]) / 2)
         ends = 0.0, 1.0
     scores, kept = np.unique(np.r_[scores, ends], return_index=True)
-    chances = np.maximum.accumulate(np.r_[chances, first, last][kept])
-    return scores, chances * (1 - _RISE * np.arange(len(chances))[::-1])
+    probabilities = np.maximum.accumulate(np.r_[probabilities, first, last][kept])
+    return scores, probabilities * (1 - _RISE * np.arange(len(probabilities))[::-1])
 
 
-def _log_loss(chances: Floats, weights: Floats) -> float:
-    inside = chances.clip(1e-9, 1 - 1e-9)
+def _log_loss(probabilities: Floats, weights: Floats) -> float:
+    inside = probabilities.clip(1e-9, 1 - 1e-9)
     return -float(weights[:, 0] @ np.log1p(-inside) + weights[:, 1] @ np.log(inside))
 
 

@@ -12,7 +12,7 @@ SIZE = 3 * (len(_EDGES) + 1)
 
 
 def of_block(scored: int, block: Block) -> Floats:
-    """Of the positive class's score; or beyond two classes, of the greatest score."""
+    """Sum the calibration of the positive class's score; or of many classes, the greatest."""
     claimed = np.full(len(block), scored) if block.width == 2 else block.scores.argmax(axis=1)
     scores = block.scores[np.arange(len(block)), claimed]
     return _sums(scores, block.weights, block.weights * (block.labels == claimed))
@@ -23,7 +23,7 @@ def of_bins(bins: Bins) -> Floats:
 
 
 def after(statistic: Statistic, scored: int, block: Block) -> Floats:
-    """Another statistic and this one, end to end, so that one pass serves both."""
+    """Join another statistic and this one end to end, so that one pass serves both."""
     return np.concatenate([statistic(block).ravel(), of_block(scored, block)])
 
 

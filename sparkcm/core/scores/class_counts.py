@@ -17,7 +17,7 @@ FEW_ROWS = 100  # below this, an exact search fits a class's noise
 
 @dataclass(frozen=True, eq=False)
 class ClassCounts:
-    """By class, over valid rows: those that have weight, their weight, and its squares' sum."""
+    """Each class's valid rows that have weight, their weight, and the sum of its squares."""
 
     rows: Floats
     weights: Floats
@@ -60,11 +60,14 @@ class ClassCounts:
 
     @property
     def typical_weights(self) -> Floats:
-        """By class, the factor by which weights inflate the variance of a count (Kish)."""
+        """The factor by which weights inflate the variance of each class's count (Kish)."""
         return divide(self.squares, self.weights)
 
     def evidence(self, few_distinct: bool) -> Floats:
-        """By class, how many rows' worth there is. Few distinct rows may be a table of counts."""
+        """Return how many rows' worth each class has.
+
+        Few distinct rows may be a table of counts.
+        """
         return np.maximum(self.rows, self.weights) if few_distinct else self.rows
 
     def present(self, classes: Classes) -> list[Label]:

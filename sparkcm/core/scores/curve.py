@@ -29,7 +29,7 @@ class Bins:
     def of_cells(
         low: Floats, high: Floats, sides: Ints, weights: Floats, rows: Floats, width: int
     ) -> "Bins":
-        """From ranges of one side each, in any order."""
+        """Build bins from ranges of one side each, in any order."""
         order = np.argsort(low, kind="stable")
         low, reach = low[order], np.maximum.accumulate(high[order])
         is_first = np.r_[True, low[1:] > reach[:-1]][: len(low)]
@@ -40,7 +40,7 @@ class Bins:
         return Bins(low[firsts], reach[np.roll(is_first, -1)], *sums)
 
     def split_by(self, scores: Floats, sides: Ints, weights: Floats) -> "Bins":
-        """Given the rows of these bins: a bin for each distinct score, if that is not too many."""
+        """Make a bin for each distinct score in these bins' rows, if that is not too many."""
         width, low, high = self.weights.shape[1], scores, scores
         if width > 2 and len(scores) * width > MOST_CELLS:
             distinct = np.unique(scores)
@@ -67,12 +67,12 @@ class Bins:
 
     @property
     def evidence(self) -> Floats:
-        """By side, how many rows' worth there is. Few bins may be a table of weighted counts."""
+        """How many rows' worth each side has. Few bins may be a table of weighted counts."""
         rows = self.rows.sum(axis=0)
         return np.maximum(rows, self.weights.sum(axis=0)) if len(self) <= FEW_DISTINCT else rows
 
     def finest(self, curve: "Curve") -> "Bins":
-        """A bin for each distinct score."""
+        """Return a bin for each distinct score."""
         bins = self
         while (bins.low < bins.high).any():
             bins = bins.refined(bins.low < bins.high, curve)
@@ -83,7 +83,7 @@ class Bins:
         return (index >= 0) & (scores <= self.high[index])
 
     def confusions(self, scored: int) -> Floats:
-        """Shape (cuts, groups, true, predicted). Cut k lies just below bin k."""
+        """Return an array of shape (cuts, groups, true, predicted). Cut k lies just below bin k."""
         nothing = np.zeros((1, self.weights.shape[1]))
         below = np.vstack([nothing, np.cumsum(self.weights, axis=0)])
         above = np.vstack([np.cumsum(self.weights[::-1], axis=0)[::-1], nothing])
@@ -94,7 +94,7 @@ class Bins:
         return Bins.joined([self[~chosen], curve.refine(self[chosen])])
 
     def merged(self, starts: Ints) -> "Bins":
-        """One bin for each run of bins."""
+        """Return one bin for each run of bins."""
         return Bins(
             self.low[starts],
             np.maximum.reduceat(self.high, starts),
@@ -103,13 +103,13 @@ class Bins:
         )
 
     def thinned(self) -> "Bins":
-        """With runs of neighbours made one, if there are too many for so many groups."""
+        """Merge runs of neighbouring bins, if there are too many for so many groups."""
         step = -(-self.weights.size // MOST_CELLS)
         is_small = step == 1 or self.weights.shape[1] == 2
         return self if is_small else self.merged(np.arange(0, len(self), step))
 
     def starts(self, most: int) -> Ints:
-        """Of at most so many runs of bins, which are even in rank with the sides counting alike."""
+        """Return the starts of at most so many runs, even in rank with the sides counting alike."""
         if len(self) <= most:
             return np.arange(len(self))
         ranks = np.cumsum(divide(self.weights, self.weights.sum(axis=0)).sum(axis=1))
@@ -117,7 +117,7 @@ class Bins:
         return np.unique(np.r_[0, ranks.searchsorted(levels)].clip(0, len(self) - 1))
 
     def _tidied(self) -> "Bins":
-        """Sorted, with ranges that overlap made one."""
+        """Sort the ranges, and merge those that overlap."""
         if not len(self):
             return self
         bins = self[np.argsort(self.low, kind="stable")]
@@ -131,16 +131,18 @@ class Curve(Protocol):
         """Bins that cover every row of positive weight."""
 
     def refine(self, bins: Bins) -> Bins:
-        """The rows of `bins`, with each bin that holds several scores cut into smaller ones."""
+        """Return the rows of `bins`, with each bin that holds several scores cut into
+        smaller ones.
+        """
 
 
 def fine_bins(curve: Curve, most_rows: int) -> Bins:
-    """For few rows, a bin for each distinct score, which is the same on every engine."""
+    """Return, for few rows, a bin for each distinct score, which is the same on every engine."""
     bins = curve.coarse
     return bins.finest(curve) if bins.rows.sum() <= most_rows else bins
 
 
 def corners(first: Floats, second: Floats) -> Floats:
-    """Four matrices that bound those of all cuts between two: (4, ..., true, predicted)."""
+    """Return four matrices that bound those of all cuts between two: (4, ..., true, predicted)."""
     ends = first, second
     return np.stack([np.stack([a[..., 0, :], b[..., 1, :]], axis=-2) for a in ends for b in ends])

@@ -63,7 +63,7 @@ def diagnose_curve(bins: Bins, classes: Classes) -> Diagnosis:
 
 
 def _is_folded(bins: Bins) -> bool:
-    """Whether the scores stop at 0.5 from one side, as max(p, 1 − p) and min(p, 1 − p) do."""
+    """Tell whether the scores stop at 0.5 from one side, as max(p, 1 − p) and min(p, 1 − p) do."""
     rows, low, high = bins.rows.sum(axis=1), bins.low[0], bins.high[-1]
     if len(bins) <= _FEWEST_FOLDED or rows.sum() < 10 * _FEWEST_FOLDED or high - low < 0.3:
         return False
@@ -76,7 +76,7 @@ def _is_folded(bins: Bins) -> bool:
 
 
 def _are_many(near: float, rows: float) -> bool:
-    """Whether so many rows come near a boundary that some would cross it, if they could."""
+    """Tell whether so many rows come near a boundary that some would cross it, if they could."""
     return near >= max(_FEWEST_FOLDED, 0.005 * rows)
 
 

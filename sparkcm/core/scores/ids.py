@@ -27,12 +27,12 @@ class IdRange:
 
 
 def buckets_of(ids: Ints, count: int) -> Ints:
-    """By the high bits, which say nothing of an `IdRange`."""
+    """Bucket ids by their high bits, which say nothing of an `IdRange`."""
     return (ids >> 32) % count
 
 
 def own_ids(keys: Ints, copies: Ints) -> Ints:
-    """For rows without ids: from a hash of each row's scores, and its number among equal rows."""
+    """Make ids from a hash of each row's scores, and its number among equal rows."""
     bits = keys.view(np.uint64) + copies.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # SplitMix64
         bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
@@ -44,7 +44,7 @@ def score_keys(scores: Floats) -> Ints:
 
 
 def do_repeat(oracle: Oracle, classes: int) -> bool:
-    """Do enough rows share ids, in any class or over all, to matter to a standard error?
+    """Tell whether enough rows share ids, in a class or in all, to matter to a standard error.
 
     The rows in a slot of the hash vary as much as their mean if every id is unique, and otherwise
     more, by the size of the typical row's cluster.

@@ -31,13 +31,13 @@ class Prior:
         return float(here.loss + (((here.point - self.centre) / self.spreads) ** 2).sum() / 2)
 
     def step(self, here: Quadratic) -> tuple[Floats, float]:
-        """Newton's, and what it should gain."""
+        """Return Newton's step, and what it should gain."""
         slope = here.slope + (here.point - self.centre) / self.spreads**2
         step = -np.linalg.solve(here.curvature + np.diag(self.spreads**-2.0), slope)
         return step, float(-slope @ step / 2)
 
     def evidence(self, here: Quadratic) -> tuple[float, Floats]:
-        """The log marginal likelihood, by Laplace's method; and the most probable point."""
+        """Return the log marginal likelihood, by Laplace's method; and the most probable point."""
         step, gain = self.step(here)
         _, volume = np.linalg.slogdet(np.eye(len(step)) + here.curvature * self.spreads**2)
         return gain - self.penalised(here) - volume / 2, here.point + step
@@ -46,7 +46,7 @@ class Prior:
 def minimum(
     at: Callable[[Floats], Quadratic], here: Quadratic, prior: Prior, tolerance: float
 ) -> Quadratic:
-    """The first coordinate is a slope, and at most halves in a step, so that it stays positive."""
+    """Find the minimum. The first coordinate is a slope, which at most halves in a step."""
     length = 1.0
     for _ in range(_MOST_STEPS):
         step, gain = prior.step(here)
@@ -62,5 +62,5 @@ def minimum(
 
 
 def best_supported(here: Quadratic, priors: Iterable[Prior]) -> tuple[float, Floats]:
-    """Of these priors the greatest evidence, and its point. Near a minimum no refit is needed."""
+    """Return the greatest evidence among these priors, and its point."""
     return max((prior.evidence(here) for prior in priors), key=lambda fit: fit[0])

@@ -25,13 +25,13 @@ Asked = TypeVar("Asked", contravariant=True)
 class Oracle(Protocol):
     @property
     def is_remote(self) -> bool:
-        """Is a pass a Spark job, so that it pays to ask seldom and in batches?"""
+        """Whether a pass is a Spark job, so that it pays to ask seldom and in batches."""
 
     def count(self, atoms: Sequence[Atom]) -> Floats:
-        """The confusion matrix of each atom, in one pass."""
+        """Return the confusion matrix of each atom, in one pass."""
 
     def total(self, statistic: Statistic, purpose: str) -> Floats:
-        """The sum of `statistic` over all rows, in one pass."""
+        """Return the sum of `statistic` over all rows, in one pass."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class ArrayOracle:
 
 
 def changed(oracle: Oracle, change: Callable[[Block], Block]) -> Oracle:
-    """The oracle of the same rows with other scores or weights."""
+    """Return the oracle of the same rows with other scores or weights."""
     if isinstance(oracle, ArrayOracle):
         return ArrayOracle(list(map(change, oracle.blocks)))
     return _ChangedOracle(oracle, change)

@@ -26,24 +26,28 @@ class Platt:
         return _logistic(np.interp(_scale(scores, self.on_logits), self.knots, self.log_odds))
 
     def expected(self, bins: Bins) -> Bins:
-        """The same bins, with each one's weight shared between the classes as the curve says."""
-        chances = self(bins.middles)[:, None]
-        weights = bins.weights.sum(axis=1, keepdims=True) * np.hstack([1 - chances, chances])
+        """Return the same bins, with each one's weight shared between the classes as the curve
+        says.
+        """
+        probabilities = self(bins.middles)[:, None]
+        weights = bins.weights.sum(axis=1, keepdims=True) * np.hstack(
+            [1 - probabilities, probabilities]
+        )
         return Bins(bins.low, bins.high, weights, bins.rows)
 
-    def score_at(self, chance: float | None, low: float, high: float) -> float:
-        """The score in this range that has most nearly this chance; without one, its middle."""
+    def score_at(self, probability: float | None, low: float, high: float) -> float:
+        """Return the score in this range that has most nearly this probability; or its middle."""
         start, end = _scale(np.array([low, high]), self.on_logits).tolist()
         places = np.linspace(start / 2, end / 2, 101) * 2
-        if chance is not None:
-            errors = np.abs(_logistic(np.interp(places, self.knots, self.log_odds)) - chance)
+        if probability is not None:
+            errors = np.abs(_logistic(np.interp(places, self.knots, self.log_odds)) - probability)
             places = places[errors == errors.min()]
         place = places[0] / 2 + places[-1] / 2
         return float(_logistic(place) if self.on_logits else place)
 
 
 def fit_platt(bins: Bins, class_rows: Floats) -> Platt:
-    """`class_rows` says how many rows' worth of evidence the negatives and the positives are."""
+    """Fit Platt's curve. `class_rows` says how many rows' worth of evidence each side is."""
     on_logits = bool(bins.low[0] >= 0 and bins.high[-1] <= MAX_PROBABILITY)
     totals, scores = bins.weights.sum(axis=0), _scale(bins.middles, on_logits)
     shares = bins.weights / totals
@@ -57,7 +61,7 @@ def fit_platt(bins: Bins, class_rows: Floats) -> Platt:
     unit = np.ptp(halves[1:-1] if len(knots) > 3 else halves) / 2
 
     def basis(values: Floats) -> Floats:
-        """A line, a constant, and a bend at each inner knot."""
+        """Return a line, a constant, and a bend at each inner knot."""
         inside, middle = np.clip(values / 2, *halves[[0, -1]])[:, None], halves[len(knots) // 2]
         bends = np.abs(inside - halves[1:-1]) - np.abs(middle - halves[1:-1])
         return np.c_[(inside - middle) / unit, np.ones(len(values)), bends / unit].clip(-1e3, 1e3)
@@ -69,9 +73,12 @@ def fit_platt(bins: Bins, class_rows: Floats) -> Platt:
 
     def at(point: Floats) -> Quadratic:
         margins = design @ point
-        chances, loss = _logistic(margins), sizes @ np.logaddexp(0, margins) - positives @ margins
-        curvature = (design.T * (sizes * chances * (1 - chances))) @ design
-        return Quadratic(point, loss, (sizes * chances - positives) @ design, curvature)
+        probabilities, loss = (
+            _logistic(margins),
+            sizes @ np.logaddexp(0, margins) - positives @ margins,
+        )
+        curvature = (design.T * (sizes * probabilities * (1 - probabilities))) @ design
+        return Quadratic(point, loss, (sizes * probabilities - positives) @ design, curvature)
 
     centre = np.r_[1.0, np.log(class_rows[1] / class_rows[0]), np.zeros(len(knots) - 2)]
 

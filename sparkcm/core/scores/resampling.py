@@ -39,7 +39,7 @@ class Units(Generic[C]):
         return self.count(self.rows)
 
     def joined(self, other: "Units[C]") -> "Units[C]":
-        """The units of both. Their counts are added."""
+        """Return the units of both. Their counts are added."""
         first = len(self.rows)
 
         def count(sizes: Floats) -> C:
@@ -57,7 +57,7 @@ class Units(Generic[C]):
         )
 
     def mapped(self, change: Callable[[C], C]) -> "Units[C]":
-        """The same units, with `change` applied to every count."""
+        """Return the same units, with `change` applied to every count."""
         return replace(self, count=lambda sizes: change(self.count(sizes)))
 
     @property
@@ -78,7 +78,9 @@ def resample(
     prior_share: float = 1.0,
     most_draws: int = DRAWS,
 ) -> list[Floats]:
-    """Each function's values on the same resampled counts, with the draws on the first axis."""
+    """Return each function's values on the same resampled counts, with the draws on the
+    first axis.
+    """
     numbers, shapes = max(units.numbers, len(units.rows)), units.rows + prior_share * units.prior
     draws = int(np.clip(_NUMBERS_IN_ALL // numbers, _FEWEST_DRAWS, most_draws))
 

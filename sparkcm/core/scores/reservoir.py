@@ -8,7 +8,7 @@ from sparkcm.core.scores.blocks import Block
 
 
 def thinned(blocks: Sequence[Block], a_class: int, random: np.random.Generator) -> Block:
-    """At most so many rows of each class, by priority sampling, so that sums stay unbiased."""
+    """Keep at most so many rows of each class, by priority sampling, so sums stay unbiased."""
     block = Block.joined(blocks)
     priorities, weights = block.weights / (1 - random.random(len(block))), block.weights.copy()
     kept = np.full(len(block), True)

@@ -29,7 +29,7 @@ class Sample:
 
 
 def weight_floors(class_counts: ClassCounts, most: int) -> Floats:
-    """By class: a row is sure to be kept from this weight up, and below it in proportion.
+    """Return each class's weight from which a row is surely kept. Below it, it is in proportion.
 
     The rows are shared evenly among the classes; what a small one leaves goes to the others.
     """
@@ -41,7 +41,10 @@ def weight_floors(class_counts: ClassCounts, most: int) -> Floats:
 
 
 def is_lumpy(kept: Block, draws: Floats, floors: Floats, class_counts: ClassCounts) -> bool:
-    """Equal rows draw alike, and so are kept or lost together."""
+    """Tell whether the sample is too lumpy.
+
+    Equal rows draw alike, and are kept or lost together.
+    """
     drawn = tally(kept.labels, np.maximum(kept.weights, floors[kept.labels]), len(floors))
     allowed = 6 * np.sqrt(class_counts.weights * floors) + 1e-9 * class_counts.weights
     is_off = (np.abs(drawn - class_counts.weights) > allowed).any()
@@ -49,13 +52,13 @@ def is_lumpy(kept: Block, draws: Floats, floors: Floats, class_counts: ClassCoun
 
 
 def mean_copies(draws: Floats) -> float:
-    """How many copies the average row has."""
+    """Return how many copies the average row has."""
     _, copies = np.unique(draws, return_counts=True)
     return float(copies @ copies / len(draws))
 
 
 def reweighted(kept: Block, floors: Floats, class_counts: ClassCounts) -> Block | None:
-    """So that each class has the weight of all its rows; None if one has no row here."""
+    """Give each class the weight of all its rows. Return None if one has no row here."""
     weights = np.maximum(kept.weights, floors[kept.labels])
     drawn = tally(kept.labels, weights, len(floors))
     if ((drawn == 0) & (class_counts.rows > 0)).any():
@@ -68,7 +71,7 @@ def reweighted(kept: Block, floors: Floats, class_counts: ClassCounts) -> Block 
 def draw_in_memory(
     blocks: Sequence[Block], class_counts: ClassCounts, sampling: Sampling
 ) -> Sample | None:
-    """None where all rows would serve as well."""
+    """Draw a sample; or return None where all rows would serve as well."""
     most = sampling.driver_rows
     if not FEWEST_A_CLASS * len(class_counts.rows) <= most < class_counts.rows.sum() / 2:
         return None

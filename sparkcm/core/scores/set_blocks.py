@@ -48,7 +48,7 @@ class SetBlock:
 
     @cached_property
     def is_true(self) -> Flags:
-        """For each score: has its row that label?"""
+        """Whether each score's row has that label."""
         return are_among(self.scores, self.truth)
 
     @property
@@ -81,7 +81,7 @@ class SetBlock:
         )
 
     def without(self, checks: Mapping[Fault, Flags]) -> "SetBlock":
-        """Less the rows that fail a check, each counted once."""
+        """Leave out the rows that fail a check, and count each once."""
         valid, faults = passing_rows(checks)
         return replace(self if valid.all() else self.take(np.flatnonzero(valid)), faults=faults)
 
@@ -187,7 +187,7 @@ class SparseSums:
 
 
 def passing_rows(checks: Mapping[Fault, Flags]) -> tuple[Flags, dict[Fault, int]]:
-    """And how many rows each check was the first to fail."""
+    """Mark the rows that pass, and count those that each check was the first to fail."""
     valid, faults = np.full(len(next(iter(checks.values()))), True), {}
     for fault, rows in checks.items():
         if count := int(np.count_nonzero(rows & valid)):
@@ -208,6 +208,6 @@ def invalid_probabilities(scores: SparseRows) -> Flags:
 
 
 def row_ranges(rows: int, entries_a_row: float) -> Iterator[slice]:
-    """Of about a block's size each; at least one, even of no rows."""
+    """Yield ranges of about a block's size each; at least one, even of no rows."""
     step = max(int(ENTRIES_A_BLOCK / max(entries_a_row, 1)), 1)
     return (slice(start, min(start + step, rows)) for start in range(0, max(rows, 1), step))

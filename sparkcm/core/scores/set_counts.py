@@ -69,7 +69,7 @@ class SetCounts:
 
 @dataclass(frozen=True, eq=False)
 class CountedRule:
-    """This rule is counted. A reviewer gives the true set with some `accuracy`, or leaves it."""
+    """A rule to be counted. A reviewer gives the true set with some `accuracy`, or leaves it."""
 
     rule: Policy | SetAtom | None  # None: the blocks hold its decisions, as `rival`
     accuracy: float = 1.0

@@ -30,12 +30,12 @@ class SetSample:
 class _Drawn:
     block: SetBlock
     keys: Ints
-    sizes: Floats  # a row's chance of being drawn is in proportion to this
+    sizes: Floats  # a row's probability of being drawn is in proportion to this
     priorities: Floats  # the lowest are kept
 
 
 def draw_sets(blocks: SetBlocks, survey: SetSurvey, driver_rows: int, seed: int) -> SetSample:
-    """One pass."""
+    """Draw the sample to the driver, in one pass."""
     if driver_rows < min(FEWEST_SAMPLED, survey.rows):
         raise OptionError(
             "With several labels a row, top and sample_f1 search on a sample of the rows. Raise "
@@ -51,8 +51,8 @@ def draw_sets(blocks: SetBlocks, survey: SetSurvey, driver_rows: int, seed: int)
     drawn = lowest([blocks.reduce(of, lowest)])
     block, order = drawn.block, np.argsort(drawn.priorities, kind="stable")
     if not (is_whole := len(order) <= most):
-        chances = np.minimum(drawn.sizes * drawn.priorities[order[-1]], 1)
-        block, order = replace(block, weights=block.weights / chances), order[:-1]
+        probabilities = np.minimum(drawn.sizes * drawn.priorities[order[-1]], 1)
+        block, order = replace(block, weights=block.weights / probabilities), order[:-1]
     return SetSample([block.take(order[rows]) for rows in row_ranges(len(order), a_row)], is_whole)
 
 

@@ -26,7 +26,7 @@ class Shortlist:
 
     @staticmethod
     def of(atoms: Sequence[Atom], scores: Floats) -> "Shortlist | None":
-        """None where it would not pay. The scores only guide the floors, and change no decision."""
+        """Build a shortlist, or return None where it would not pay. It changes no decision."""
         (rows, width), ours = scores.shape, [x for x in atoms if isinstance(x, ClassWeights)]
         if width < _FEWEST_CLASSES or rows < _FEWEST_ROWS or len(ours) < max(len(atoms), 1):
             return None
@@ -45,7 +45,7 @@ class Shortlist:
         return Shortlist(atoms, weights, offsets, floors)
 
     def decide(self, scores: Floats) -> Ints:
-        """A row for each atom, exactly as its own `decide` gives it."""
+        """Return a row for each atom, exactly as its own `decide` gives it."""
         is_listed = scores >= self.floors
         is_listed[:, 0] = True  # so that no row's list is empty
         cells = np.flatnonzero(is_listed)

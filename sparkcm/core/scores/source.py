@@ -30,28 +30,28 @@ class Scores(Protocol):
 
     @property
     def one_score(self) -> bool:
-        """Is there one number a row, and not one for each class?"""
+        """Whether there is one number a row, and not one for each class."""
 
     @property
     def are_probabilities(self) -> bool: ...
 
     def curve(self, by_group: bool = False) -> Curve:
-        """For two classes."""
+        """Return the curve of two classes."""
 
     def baseline(self) -> Floats:
-        """For two classes, the matrix of the most probable class."""
+        """Return, for two classes, the matrix of the most probable class."""
 
     def sample(self, by_group: bool = False) -> Sample | None:
-        """None where the solver is to ask `oracle` alone."""
+        """Return a sample on the driver; None where the solver is to ask `oracle` alone."""
 
     def with_own_ids(self) -> "Scores":
-        """With an id for each row, which depends on the rows and not on their order."""
+        """Give each row an id, which depends on the rows and not on their order."""
 
     @property
     def driver_rows(self) -> int | None:
         """The most that `part` may give; None where the rows are in this process."""
 
     def part(self, chosen: IdRange) -> Block:
-        """The rows with these ids, on the driver."""
+        """Return the rows with these ids, on the driver."""
 
     def oracle(self, many_passes: bool = False) -> Oracle: ...

@@ -41,12 +41,12 @@ class Tempering:
         return _softmax(self.power * _logs(scores) + self.biases)
 
     def view(self, oracle: Oracle) -> Oracle:
-        """The same rows, with the scores raised to `sharpening`."""
+        """Return the same rows, with the scores raised to `sharpening`."""
         return oracle if self.sharpening == 1 else changed(oracle, partial(_raised, self.power))
 
 
 def fit_tempering(oracle: Oracle, class_weights: Floats, class_rows: Floats) -> Tempering:
-    """The scores are left as they are unless there is clear evidence against them."""
+    """Fit a temperature and biases. Without clear evidence, the scores are left as they are."""
     count = len(class_rows)
     row_weights, rows = divide(class_weights, class_rows), class_rows
     if isinstance(oracle, ArrayOracle):
@@ -79,7 +79,7 @@ def fit_tempering(oracle: Oracle, class_weights: Floats, class_rows: Floats) -> 
 
 
 def _thinned(oracle: ArrayOracle) -> tuple[ArrayOracle, Floats]:
-    """A bounded part of each class, chosen by hash; and the share of each that was kept."""
+    """Return a bounded part of each class, chosen by hash; and the share of each that was kept."""
     count = oracle.blocks[0].width
     rows = sum(tally(block.labels, None, count) for block in oracle.blocks)
     if np.sum(rows) * count <= _PILOT_CELLS:
@@ -94,7 +94,7 @@ def _thinned(oracle: ArrayOracle) -> tuple[ArrayOracle, Floats]:
 
 
 def _sums(power: float, margins: Floats, design: Floats, scales: Floats, block: Block) -> Floats:
-    """The loss and its slope in the first row, and its curvature below them."""
+    """Return the loss and its slope in the first row, and its curvature below them."""
     rows, logs = np.arange(len(block)), _logs(block.scores)
     # No temperature can raise a score of 0, so rows whose true class has one are left out.
     weights = block.weights * scales[block.labels] * (block.scores[rows, block.labels] > 0)

@@ -58,7 +58,10 @@ class Arrays:
         amount_names: Sequence[str],
         known_groups: Sequence[Label] = (),
     ) -> ArrayScores:
-        """The valid rows that have weight. `choose_classes` gets the labels seen and the scores."""
+        """Return the valid rows that have weight.
+
+        `choose_classes` gets the labels seen and the scores.
+        """
         scores = as_scores(self.probabilities)
         codes, seen = factorised(self.labels, len(scores), LABELS, MAX_CLASSES)
         weights = as_weights(self.weights, len(scores))
@@ -109,7 +112,7 @@ class Arrays:
     def all_rows(
         self, read: ArrayScores, amount_names: Sequence[str], known_groups: Sequence[Label]
     ) -> ArrayScores | None:
-        """If some were skipped: every row that a rule can decide, with one label for them all."""
+        """Return every row that a rule can decide, all with one label; None if none was skipped."""
         if not read.class_counts.skipped:
             return None
         labels = np.full(len(as_scores(self.probabilities)), read.classes.labels[0])
@@ -119,7 +122,7 @@ class Arrays:
 
 
 def read_amounts(columns: Columns | None, names: Sequence[str], rows: int) -> Floats | None:
-    """A column for each name, with NaN for what is not a number."""
+    """Return a column for each name, with NaN for what is not a number."""
     if not names:
         return None
     if columns is None:
@@ -149,7 +152,7 @@ def read_amounts(columns: Columns | None, names: Sequence[str], rows: int) -> Fl
 
 
 def _as_ids(ids: ArrayLike, rows: int) -> Ints:
-    """A row without an id stands alone."""
+    """Hash the ids. A row without an id stands alone."""
     values = np.asarray(ids, dtype=object if isinstance(ids, list | tuple) else None)
     if values.shape not in ((rows,), (rows, 1)):
         raise DataError(f"There are {rows:,} rows, but `ids` has shape {values.shape}.")
@@ -158,7 +161,7 @@ def _as_ids(ids: ArrayLike, rows: int) -> Ints:
 
 
 def _places(seen: Sequence[Label], among: Sequence[Label]) -> Ints:
-    """Of each label that was seen, or −1; and a last −1 for rows that have none."""
+    """Return the place of each label that was seen, or −1; and a last −1 for no label."""
     places = {label: index for index, label in enumerate(among)}
     return np.array([*(places.get(label, -1) for label in seen), -1], dtype=np.int16)
 

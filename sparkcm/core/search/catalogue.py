@@ -42,7 +42,7 @@ def _is_of_recalls(problem: Problem) -> bool:
 
 
 def _is_concave(problem: Problem) -> bool:
-    """A user's own metric is taken on trust."""
+    """Tell whether the metric is concave. A user's own metric is taken on trust."""
     is_linear = isinstance(metric := problem.metric, RatioMetric) and metric.is_linear
     return is_linear or isinstance(metric, RecallMetric | CustomMetric)
 

@@ -29,7 +29,7 @@ class Certifier(Protocol):
 
 
 def last_resort(problem: Problem) -> Solution:
-    """Explaining a refusal counts more rules. Raise it only if none of those is feasible either."""
+    """Explain a refusal. That counts more rules, so return one of them if it is feasible."""
     metric, constraints, may_mix = problem.metric, problem.constraints, problem.may_mix
     is_exact = problem.is_exact
     is_slow = not is_exact and len(constraints) > _MANY_CONSTRAINTS
@@ -43,7 +43,7 @@ def last_resort(problem: Problem) -> Solution:
     texts = [each.text for each in conflict]
     message = f"{'No rule meets' if is_exact else 'No rule was found that meets'} "
     message += listing((f"'{text}'" for text in texts), most=12)
-    message += f"{' together' * bool(others)} on the tuning rows."
+    message += f"{' together' if others else ''} on the tuning rows."
 
     closest, mixes = None, False
     if not (is_slow and len(conflict) > _MANY_CONSTRAINTS):
@@ -68,7 +68,7 @@ def not_guaranteed(
     can_guarantee: Callable[[list[Constraint]], bool] | None,
     rows: int,
 ) -> InfeasibleError:
-    """A rule meets the constraints on the tuning rows, but none does so with confidence.
+    """Return the error for constraints that the tuning rows meet, but not with confidence.
 
     `can_guarantee` is given where asking again is quick.
     """
@@ -85,7 +85,7 @@ def not_guaranteed(
 def _loosened(
     constraints: Sequence[Constraint], can_meet: Callable[[list[Constraint]], bool]
 ) -> float | None:
-    """The tightest bound for the last of them with which all can be met, by halving."""
+    """Return the tightest bound for the last of them with which all can be met, by halving."""
     *others, last = constraints
     fails, holds, closest = last.bound, float(not last.at_least), None
     for _ in range(_HALVINGS):

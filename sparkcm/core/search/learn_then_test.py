@@ -41,7 +41,7 @@ def learn_then_test(
     confidence: float,
     ids_repeat: bool,
 ) -> tuple[Policy, Floats] | None:
-    """The best rule that passes, and its matrix on all rows, where it keeps the bounds too.
+    """Return the best rule that passes, and its matrix on all rows, where it keeps the bounds too.
 
     A gap can err to either side, so even the safest rule may fail by the first part's noise.
     Some of the risk is then kept for a second try, with another first part.
@@ -134,7 +134,7 @@ def _first_part(scores: Scores, seed: int, attempt: int) -> IdRange:
 
 
 def _as_scores(rows: Block, whole: Scores, by_group: bool) -> ArrayScores | None:
-    """None if the part lacks a group, or all classes but one."""
+    """Return the part as scores; None if it lacks a group, or all classes but one."""
     assert rows.ids is not None
     lacks_group = by_group and len(np.unique(rows.groups if rows.groups is not None else [])) < len(
         whole.groups
@@ -148,7 +148,7 @@ def _as_scores(rows: Block, whole: Scores, by_group: bool) -> ArrayScores | None
 
 
 def _chain(problem: Problem, count: Callable[[Policy], Floats]) -> Iterator[Policy]:
-    """The best rules under ever looser bounds, and blends of each with the next."""
+    """Return the best rules under ever looser bounds, and blends of each with the next."""
     free, may_mix = problem.rows.unconstrained, problem.may_mix
     centre = problem.best(problem.metric, problem.constraints, may_mix)
     if (near := centre or free or problem.best(problem.metric, [], may_mix)) is None:
@@ -183,7 +183,7 @@ def _chain(problem: Problem, count: Callable[[Policy], Floats]) -> Iterator[Poli
 
 
 def _units(sums: Floats) -> Units[Floats]:
-    """Each cell's rows; or where ids repeat, each bucket of ids. See `Evidence.sums`."""
+    """Return each cell's rows; or where ids repeat, each bucket of ids. See `Evidence.sums`."""
     _, weights, squares = sums
     typical = np.where(weights > 0, divide(squares, weights), squares.sum() / weights.sum())
     shape, unseen = weights.shape[1:], 0.5 / weights.shape[-1]
@@ -203,7 +203,7 @@ def _value(actions: Actions, constraint: Constraint, counts: Floats) -> Floats:
 
 
 def _moved(constraint: Constraint, inwards: float) -> Constraint:
-    """A rate's bound comes ever nearer to 0 or 1, and never gets there."""
+    """Move the bound. A rate's bound comes ever nearer to 0 or 1, and never gets there."""
     bound, room = (
         constraint.bound,
         1 - constraint.bound if constraint.at_least else constraint.bound,
@@ -249,7 +249,9 @@ def _tested(
     policies: Sequence[Policy],
     block: Block,
 ) -> Floats:
-    """For each rule, end to end: the rows of the second part, and the matrices of all rows."""
+    """Return, for each rule, end to end, the rows of the second part, and the matrices of
+    all rows.
+    """
     second = block[np.flatnonzero(~first.holds(block))]
     return np.array(
         [

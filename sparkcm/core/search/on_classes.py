@@ -37,7 +37,7 @@ OracleSolver = Callable[[OracleProblem], CountedMixture]
 
 @dataclass(frozen=True)
 class OnOracle:
-    """Solves a problem without constraints by a solver that asks an oracle for counts."""
+    """A way to solve a problem without constraints, by a solver that asks an oracle for counts."""
 
     solver: OracleSolver
 

@@ -75,7 +75,7 @@ def of_search(metric: Metric, rows: Block, tune: Callable[[Block], Atom], seed: 
 
 
 def _merged_about(bins: Bins, threshold: float) -> Bins:
-    """Few bins: fine near the threshold, and ever wider further off."""
+    """Return few bins: fine near the threshold, and ever wider further off."""
     steps = np.r_[0, np.geomspace(1, len(bins), _CUTS_A_SIDE).astype(int)]
     starts = np.searchsorted(bins.low, threshold) + np.r_[-steps, steps]
     return bins.merged(np.unique(np.r_[0, starts].clip(0, len(bins) - 1)))

@@ -86,7 +86,7 @@ class Method(Protocol):
 
 @dataclass(frozen=True)
 class ByMethod:
-    """Solves every problem on the same rows by one `Method`."""
+    """A way to solve every problem on the same rows by one `Method`."""
 
     make: Callable[[TuningRows], Method]
     is_exact: Callable[["Problem"], bool] = lambda problem: False  # then None proves infeasibility

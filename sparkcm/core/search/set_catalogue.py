@@ -20,7 +20,7 @@ def _has_top(problem: SetProblem) -> bool:
 
 
 def _takes_most_probable(problem: SetProblem) -> bool:
-    """Of K labels a row, the hits alone decide a pooled metric, and these have the most."""
+    """Tell whether the K most probable labels are best, as they are for a pooled metric."""
     return _has_top(problem) and problem.metric.over != "labels" and not problem.bounds
 
 

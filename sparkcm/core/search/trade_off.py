@@ -17,7 +17,7 @@ _POINTS = 30
 def trade_off(
     metric: Metric, constraints: Sequence[Constraint], bins: Bins, scored: int
 ) -> list[dict[str, Any]]:
-    """By rising threshold. `met` is None unless the constraints can be judged without groups."""
+    """List points by rising threshold. `met` is None if the constraints need groups."""
     cuts = spread_cuts(bins, _POINTS)
     if not len(cuts):
         return []
@@ -40,7 +40,7 @@ def trade_off(
 
 
 def spread_cuts(bins: Bins, points: int) -> Ints:
-    """So many cuts evenly spaced in recall, and as many in the share of rows alerted."""
+    """Return so many cuts evenly spaced in recall, and as many in the share of rows alerted."""
     if len(bins) <= points:
         return np.arange(1, len(bins))
     below = np.cumsum(np.c_[bins.weights[:, 1::2].sum(axis=1), bins.weights.sum(axis=1)], axis=0)

@@ -151,7 +151,7 @@ def _is_small(asking: OracleProblem) -> bool:
 
 
 def _advice(goal: Goal, classes: Classes, counts: Floats) -> Iterator[Notice]:
-    """`counts` leave out the reviewed rows."""
+    """Warn of a rule that is of little use. `counts` leave out the reviewed rows."""
     decided = np.flatnonzero(counts.any(axis=0))
     if goal.review is not None and len(decided) < len(classes):
         never = (classes.name(at) for at in range(len(classes)) if at not in decided)

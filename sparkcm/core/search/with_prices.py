@@ -115,7 +115,7 @@ class Prices:
         return LossSearch(self.asking, family, starts, rows.groups, rows.goal.per_group)
 
     def _starts(self, family: PricedRules) -> Iterator[Atom]:
-        """The best rule with no review, and then with review at ever higher prices."""
+        """Return the best rule with no review, and then with review at ever higher prices."""
         count = len(self.rows.scores.classes)
         if self.rows.goal.costs is not None:
             yield family.atom(self._money)
@@ -131,7 +131,7 @@ class Prices:
         yield from self._with_even_amounts(family) if self.rows.actions.columns else ()
 
     def _with_even_amounts(self, family: PricedRules) -> Iterator[Atom]:
-        """Rules that heed the amounts ever less, which may be what evens out the groups."""
+        """Return rules that heed the amounts ever less, which may be what evens out the groups."""
         count = len(self.rows.scores.classes)
         terms, sizes = self._money.reshape(-1, count, len(self.rows.actions)), family.sizes
         means = divide(sizes.reshape(-1, count).sum(axis=1), sizes[:count].sum())
@@ -141,7 +141,7 @@ class Prices:
             yield family.atom((share * even + (1 - share) * terms).reshape(self._money.shape))
 
     def _mistakes(self) -> Floats:
-        """By true class, what a mistake weighs in the best rule that has no review."""
+        """Return, by true class, what a mistake weighs in the best rule that has no review."""
         if len(self.rows.scores.classes) == 2:
             return self._mistakes_at(self.best_cut)
         problem = replace(self.asking, may_mix=False)
@@ -174,7 +174,7 @@ class Prices:
         )
 
     def _stakes_of(self, atom: Atom) -> Floats:
-        """Where the metric is not money: the rule's own losses, with no price on review."""
+        """Return the rule's own losses, with no price on review, for a metric that is not money."""
         count = len(self.rows.scores.classes)
         if isinstance(atom, Band):
             return self._of_mistakes(self._mistakes_at(atom.cut))
@@ -223,7 +223,7 @@ class Prices:
 
 
 def _sizes(block: Block) -> Floats:
-    """By term and true class."""
+    """Return the amounts' sizes by term and true class."""
     amounts = () if block.amounts is None else np.abs(block.amounts.T)
     terms = (block.weights * each for each in (1.0, *amounts))
     return np.concatenate([tally(block.labels, each, block.width) for each in terms])

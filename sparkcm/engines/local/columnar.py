@@ -21,7 +21,7 @@ _ROW_GROUP_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class ColumnarFiles:
-    """Under one schema, which has each column that any of them has."""
+    """Some Parquet or ORC files, under one schema that has every column of any of them."""
 
     files: Sequence[Location]
     keys: Sequence[dict[str, str | None]]  # the columns in each one's path

@@ -38,7 +38,10 @@ class LocalEngine:
         return LocalRows.of(self, table)
 
     def table_of(self, cells: pa.Table, dates: Sequence[str] | None = None) -> Table:
-        """The order of day and month is looked for in the columns of `dates`, or else in all."""
+        """Return the cells as a table.
+
+        Day and month are ordered by the columns of `dates`, or all.
+        """
         return Table(self.rows_of(cells), date_orders=date_orders(cells, dates))
 
     def read_chunks(self, files: Sequence[TextFile]) -> LocalRows:
@@ -77,7 +80,7 @@ class LocalEngine:
         return fit.solve(blocks_of(_batches(rows), fit.width))
 
     def require_booster(self, entries: float) -> None:
-        """In one process nothing stands in its way."""
+        """Accept any size, since in one process nothing stands in XGBoost's way."""
 
 
 def _batches(rows: Rows) -> Iterator[pa.RecordBatch]:

@@ -16,7 +16,7 @@ def is_spark_frame(rows: object) -> bool:
 
 
 def as_arrow(rows: Any, wanted: Iterable[str] | None = None) -> pa.Table:
-    """Of its columns, perhaps only the `wanted` ones. A dict of plain values is one row."""
+    """Convert the rows, or just their `wanted` columns. A dict of plain values is one row."""
     if isinstance(rows, pa.Table | pa.RecordBatch):
         names, table = rows.schema.names, pa.table(rows)
         batches = table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
@@ -66,7 +66,10 @@ def _as_array(name: str, values: Any) -> pa.Array:
 
 
 def _typed(values: Any) -> pa.Array | pa.ChunkedArray:
-    """Values of several types, such as a word among numbers, become text. So do intervals."""
+    """Convert a column.
+
+    Values of several types, such as a word among numbers, become text. So do intervals.
+    """
     kind = getattr(values, "dtype", None)
     kind = kind.categories.dtype if isinstance(kind, pd.CategoricalDtype) else kind
     if not isinstance(kind, pd.IntervalDtype | pd.PeriodDtype):

@@ -70,7 +70,7 @@ class LocalRows:
         return replace(self, kernels=(*self.kernels, kernel))
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        """In order, without those of no rows."""
+        """Yield the batches in order, without those of no rows."""
         return filter(len, self._each(lambda batch: batch))
 
     def is_empty(self) -> bool:

@@ -97,7 +97,7 @@ class LocalScoredRows:
 
 
 def with_coded_labels(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """As a dictionary they take a byte a row, and are looked up once each."""
+    """Encode the labels as a dictionary, so that they take a byte a row and are looked up once."""
     labels = batch[LABEL]
     if labels.type == pa.int64() and not labels.null_count and _are_small(labels.to_numpy()):
         codes, distinct = labels.to_numpy(), pa.array(np.arange(_SMALL_LABELS))
@@ -110,5 +110,5 @@ def with_coded_labels(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _are_small(labels: Ints) -> bool:
-    """Such labels are their own codes, which spares hashing them."""
+    """Tell whether the labels can be their own codes, which spares hashing them."""
     return bool(labels.view(np.uint64).max(initial=0) < _SMALL_LABELS)

@@ -23,7 +23,10 @@ _MOST_DRIVER_ENTRIES = 50_000_000  # at most 600 MB, within Spark's default limi
 
 
 def workers_for(engine: "SparkEngine", entries: float) -> int:
-    """How many tasks share the fit; 0 for the driver. They must all run at once, in a barrier."""
+    """Return how many tasks share the fit; 0 for the driver.
+
+    They must all run at once, in a barrier.
+    """
     if (context := compat.classic_context(engine.spark)) is None:
         obstacle = "over Spark Connect. Use a classic session"
     elif _is_elastic(context):

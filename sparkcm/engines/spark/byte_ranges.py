@@ -19,7 +19,7 @@ _FEWEST_BYTES, _MOST_BYTES, _BYTES_A_READ = 4 << 20, 128 << 20, 1 << 18
 
 
 def byte_ranges_of(files: Sequence[TextFile], cores: int) -> list[ByteRange]:
-    """One for each task; or none, unless all the files can be read in this way."""
+    """Return a range for each task; or none, unless all the files can be read in this way."""
     if not all(map(_is_direct, files)):
         return []
     total = sum(file.size for file in files)
@@ -33,7 +33,7 @@ def byte_ranges_of(files: Sequence[TextFile], cores: int) -> list[ByteRange]:
 
 
 def lines_between(path: str, start: int, end: int) -> Iterator[bytes]:
-    """In pieces, which may end anywhere."""
+    """Yield the lines that begin in the range, in pieces that may end anywhere."""
     with Path(path).open("rb") as stream:
         if Path(path).stat().st_size < end:
             raise FileError(

@@ -65,7 +65,7 @@ class SparkCatalogue:
         return [Notice("no_metastore", message)]
 
     def write(self, rows: Rows, name: str, mode: str, verify: Callable[[], object]) -> None:
-        """By way of a second table, since Spark empties an old one before it computes the rows."""
+        """Write by way of a second table, since Spark empties an old one before it has the rows."""
         assert isinstance(rows, SparkRows)
         spark, target = self.engine.spark, f"{TABLE_PREFIX}{name}"
         self._filler(rows.schema, name, mode)  # refuse other columns before any work is done
@@ -97,7 +97,7 @@ class SparkCatalogue:
                 spark.sql("DROP TABLE IF EXISTS IDENTIFIER(:name)", {"name": staged})
 
     def _filler(self, schema: pa.Schema, name: str, mode: str) -> Callable[[DataFrame], None]:
-        """The write that keeps an old table's format, location and partitions."""
+        """Return the write that keeps an old table's format, location and partitions."""
         if self.identity(name) is None:
             return lambda frame: frame.write.saveAsTable(name)
         if mode == "error":
@@ -122,7 +122,7 @@ class SparkCatalogue:
 
 
 def _insert(name: str, columns: list[str], overwrite: bool, frame: DataFrame) -> None:
-    """In Spark's dynamic mode, the partitions that get no new rows would keep their old ones."""
+    """Insert the rows. In Spark's dynamic mode, partitions without new rows would keep old ones."""
     settings = frame.sparkSession.conf
     is_dynamic = (compat.setting(frame.sparkSession, _OVERWRITE_MODE) or "").lower() == "dynamic"
     if is_dynamic:

@@ -23,7 +23,7 @@ _AT_ONCE, _MANY_ENTRIES = 4, 10_000_000
 
 
 def gbt(training: TrainingRows, share: float, judge: Judge) -> Recipe:
-    """MLlib's trees know two classes. Beyond, each class is set against the rest."""
+    """Prepare MLlib's trees. They know two classes, so beyond that each is set against the rest."""
     classes, compaction = training.classes, None
     if classes > _MOST_CLASSES:
         raise OptionError(

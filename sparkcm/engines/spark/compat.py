@@ -41,7 +41,7 @@ def to_arrow(frame: DataFrame) -> pa.Table:
 def with_arrow_column(
     frame: DataFrame, output: str, kind: DataType, compute: Callable[..., pa.Array], *inputs: Column
 ) -> DataFrame:
-    """Adds a column that is worked out in Python, from an Arrow array of each input."""
+    """Add a column that is worked out in Python, from an Arrow array of each input."""
     if SPARK >= (4, 1):
 
         def apply(batches: Iterator[tuple[pa.Array, ...]]) -> Iterator[pa.Array]:
@@ -63,7 +63,7 @@ def with_arrow_column(
 
 
 def is_cheap(frame: DataFrame) -> bool:
-    """Is reading the frame again about as quick as reading a cached copy, and sure to agree?
+    """Tell whether reading the frame again is about as quick as a cache, and sure to agree.
 
     Only the printed plan tells, in every version.
     """
@@ -81,7 +81,7 @@ def is_cheap(frame: DataFrame) -> bool:
 
 
 def physical_plan(frame: DataFrame) -> str:
-    """`explain` only prints it."""
+    """Return the physical plan as text, which `explain` only prints."""
     handle: Any = frame
     if hasattr(type(frame), "_explain_string"):  # Spark Connect
         return handle._explain_string()
@@ -91,7 +91,7 @@ def physical_plan(frame: DataFrame) -> str:
 
 
 def in_callers_job_group(spark: SparkSession, work: Work) -> Work:
-    """For another thread to run."""
+    """Wrap a function so that another thread runs it in this thread's job group."""
     inheriting: Any = pyspark.inheritable_thread_target
     if SPARK < (4, 0):
         return inheriting(work)
@@ -100,52 +100,55 @@ def in_callers_job_group(spark: SparkSession, work: Work) -> Work:
 
 
 def setting(spark: SparkSession, key: str) -> str | None:
-    """None if it is unset; or withheld, as most are on serverless compute, even with a default."""
+    """Return a setting; None if it is unset, or withheld as on serverless compute."""
     with suppress(PySparkException, Py4JJavaError):
         return spark.conf.get(key)
     return None
 
 
 def task_slots(context: SparkContext) -> int:
-    """How many tasks the executors can run at once."""
+    """Return how many tasks the executors can run at once."""
     inner = cast(Any, context)._jsc.sc()
     return inner.maxNumConcurrentTasks(inner.resourceProfileManager().defaultResourceProfile())
 
 
 def ml_context(spark: SparkSession) -> Any:
-    """What `pyspark.ml` reads and writes a stage's metadata with."""
+    """Return what `pyspark.ml` reads and writes a stage's metadata with."""
     return spark if SPARK >= (4, 0) else spark.sparkContext
 
 
 def classic_context(spark: SparkSession) -> Any:
-    """The SparkContext; None on Spark Connect."""
+    """Return the SparkContext; None on Spark Connect."""
     return spark.sparkContext if isinstance(spark, SparkSession) else None
 
 
 def jvm(spark: SparkSession) -> Any:
-    """For Hadoop's file systems, the heap's size and the JVM's standard error."""
+    """Return the JVM, for Hadoop's file systems, the heap's size and its standard error."""
     return spark._jvm
 
 
 def machine_zone(spark: SparkSession) -> str:
-    """The JVM's own time zone. Spark Connect tells only the session's, which starts as that."""
+    """Return the JVM's own time zone.
+
+    Spark Connect tells only the session's, which starts as that.
+    """
     if classic_context(spark) is None:
         return setting(spark, "spark.sql.session.timeZone") or "UTC"
     return jvm(spark).java.util.TimeZone.getDefault().getID()
 
 
 def hadoop_configuration(spark: SparkSession) -> Any:
-    """With the session's own settings, such as its credentials."""
+    """Return Hadoop's configuration with the session's settings, such as its credentials."""
     return spark._jsparkSession.sessionState().newHadoopConf()
 
 
 def full_text(error: Exception) -> str:
-    """With the causes, which some versions keep out of the message."""
+    """Return an error's text with its causes, which some versions keep out of the message."""
     return f"{error}\n\n{getattr(error, '_stackTrace', None) or ''}"
 
 
 def await_tasks(spark: SparkSession) -> None:
-    """Tasks outlive a job that failed or was cancelled, and would make their folders again."""
+    """Wait for tasks. They outlive a failed or cancelled job, and would remake their folders."""
     tracker = classic_context(spark)._jsc.sc().statusTracker()
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
@@ -163,13 +166,13 @@ def has_jvm() -> bool:
 
 
 def launch_jvm(conf: SparkConf, streams: dict[str, Any]) -> None:
-    """The public way cannot keep the JVM's first lines off the terminal."""
+    """Start the JVM. The public way cannot keep its first lines off the terminal."""
     from pyspark.java_gateway import launch_gateway
 
     SparkContext._ensure_initialized(gateway=launch_gateway(conf, streams))
 
 
 def close_own_connection(context: SparkContext) -> None:
-    """If Py4J finds an interrupted one open, it has the JVM close all the others too."""
+    """Close this thread's connection, or Py4J would have the JVM close all the others too."""
     with suppress(AttributeError):  # this thread has no connection of its own
         cast(Any, context._gateway)._gateway_client.get_thread_connection().close()

@@ -23,7 +23,7 @@ _CELLS_A_BLOCK = 2**18
 
 @dataclass(frozen=True)
 class Layout:
-    """Makes a block of columns `y`, `p` and perhaps `w`, `g`, `i`, `x`, `a` and `b`."""
+    """The layout of a block: columns `y`, `p` and perhaps `w`, `g`, `i`, `x`, `a` and `b`."""
 
     classes: int
     scored: int
@@ -51,7 +51,9 @@ def sum_rows(
 
 
 def pack(layout: Layout, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """One row for each block, which Spark caches and hands back as bytes, not value by value."""
+    """Return one row for each block, which Spark caches and hands back as bytes, not value by
+    value.
+    """
     for table in layout.tables(batches):
         (by_class,) = table.sort_by("y").combine_chunks().to_batches()
         yield pa.record_batch({"cell": as_cell(by_class)})
@@ -60,13 +62,13 @@ def pack(layout: Layout, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Recor
 def sum_packed(
     layout: Layout, statistic: Statistic, frames: Iterator[pd.DataFrame]
 ) -> Iterator[pd.DataFrame]:
-    """The pandas UDF: sum a statistic, such as confusion matrices, over a partition's blocks."""
+    """Sum a statistic, such as confusion matrices, over a partition. This is the pandas UDF."""
     packed = (from_cell(pa.py_buffer(cell)) for frame in frames for cell in frame["cell"])
     yield pd.DataFrame(_sums(statistic, (layout.block(pa.table(each)) for each in packed)))
 
 
 def with_own_ids(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Column `i` comes as each row's number among those with its scores."""
+    """Turn column `i`, each row's number among those with its scores, into an id."""
     for batch in batches:
         keys = score_keys(_matrix(pa.chunked_array([batch["p"]]), 1))
         at = batch.schema.get_field_index("i")
@@ -80,7 +82,7 @@ def _matrix(chunks: pa.ChunkedArray, width_if_empty: int) -> Floats:
 
 
 def _sums(statistic: Statistic, blocks: Iterable[Block]) -> dict[str, Ints | Floats]:
-    """The cells that are not 0, of: each class's weight, then the statistic."""
+    """Return the cells that are not 0, of: each class's weight, then the statistic."""
     total: Floats = np.zeros(0)
     for block in blocks:
         weights = tally(block.labels, block.weights, block.width)
@@ -93,7 +95,7 @@ def _sums(statistic: Statistic, blocks: Iterable[Block]) -> dict[str, Ints | Flo
 def split_bins(
     low: Floats, high: Floats, pieces: Ints, width: int, batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    """A histogram of columns `s` and `side`, with each bin cut into so many pieces.
+    """Return a histogram of columns `s` and `side`, with each bin cut into so many pieces.
 
     The pieces hold equally many floating-point numbers, so they suit scores piled up at any
     scale, and a few rounds must end at single values. Cell k × width + j has side j of piece k.
@@ -122,7 +124,7 @@ def split_bins(
 
 
 def _ordinals(values: Floats) -> Ints:
-    """Integers in the order of the numbers, with neighbours one apart."""
+    """Return integers in the order of the numbers, with neighbours one apart."""
     return np.sign(values).astype(np.int64) * np.abs(values).view(np.int64)
 
 

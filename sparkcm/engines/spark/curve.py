@@ -17,7 +17,9 @@ _USUAL_BINS = 11_000  # that probabilities fill
 
 
 def bin_number(s: str) -> str:
-    """SQL for the coarse bin of a finite score. Only the bins' own extremes put them in order.
+    """Return SQL for the coarse bin of a finite score.
+
+    Only the bins' own extremes put them in order.
 
     Bins narrow towards 0 and 1, where scores pile up. Roots serve for that, since Spark's
     logarithm is slow. The score ½ has a bin of its own, for the most probable class.
@@ -36,7 +38,7 @@ def bin_number(s: str) -> str:
 
 
 def grouped_bins(rows: DataFrame, groups: int, passes: Passes) -> Bins:
-    """Coarse bins with two sides for each group; the more groups, the coarser."""
+    """Return coarse bins with two sides for each group; the more groups, the coarser."""
     coarseness = 2 * groups * _USUAL_BINS * 4 // MOST_CELLS + 1
     keys = F.expr(f"{bin_number('s')} DIV {coarseness}"), F.col("side")
     weight = F.sum("w") if "w" in rows.columns else F.count("*")
@@ -46,7 +48,7 @@ def grouped_bins(rows: DataFrame, groups: int, passes: Passes) -> Bins:
 
 
 class SparkCurve:
-    """Over valid rows with columns `s`, `side` (as in `Bins`) and perhaps `w`."""
+    """The curve of valid rows with columns `s`, `side` (as in `Bins`) and perhaps `w`."""
 
     def __init__(self, rows: DataFrame, coarse: Bins, passes: Passes, driver_rows: int) -> None:
         self.coarse = coarse
@@ -101,7 +103,10 @@ class SparkCurve:
 
 
 def _spans(bins: Bins, known: Bins) -> Bins:
-    """A few ranges that cover the bins. Every row is tried on each, so small gaps are bridged."""
+    """Return a few ranges that cover the bins.
+
+    Every row is tried on each, so small gaps are bridged.
+    """
     below = np.r_[0, np.cumsum(known.rows.sum(axis=1))]
     places = np.searchsorted(known.low, bins.low)
     gaps = below[places[1:]] - below[places[:-1] + 1]

@@ -62,7 +62,9 @@ class SparkEngine:
         return Table(SparkRows.of(self, frame), format, metadata=metadata)
 
     def rows_of(self, table: pa.Table) -> SparkRows:
-        """For the rows of a user who asked for Spark, and for a model's own arrays."""
+        """Send rows in memory to Spark: those of a user who asked for it, or a model's
+        own arrays.
+        """
         cells = [(as_cell(batch)[0].as_py(),) for batch in table.to_batches(10_000)]
         frame = self.spark.createDataFrame(cells, "cell binary")
         few = frame.coalesce(max(min(len(cells), self.cores), 1))
@@ -111,7 +113,7 @@ class SparkEngine:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """After a failure, no task is still writing when this ends."""
+        """Guard a write, so that after a failure no task is still writing when this ends."""
         try:
             with explained():
                 yield

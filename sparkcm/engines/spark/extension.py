@@ -32,11 +32,11 @@ class Extension:
         return replace(self, kernels=(*self.kernels, kernel))
 
     def through(self, step: Callable[[DataFrame], DataFrame]) -> "Extension":
-        """After a step that only the JVM can take."""
+        """Return the rows after a step that only the JVM can take."""
         return Extension(step(self.frame()), self.inputs)
 
     def frame(self) -> DataFrame:
-        """The source, with the columns that the kernels added."""
+        """Return the source, with the columns that the kernels added."""
         read = [f for f in self.source.schema if f.name in self.inputs or f.name.startswith(OURS)]
         names = [each.name for each in read]
         result = chained(self.kernels, no_rows(arrow_schema(StructType(read)))).schema

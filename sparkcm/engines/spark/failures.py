@@ -85,7 +85,10 @@ _CAUSES: list[tuple[str, type[SparkcmError], str]] = [
 
 
 def explain_failure(error: Exception, source: str | None = None) -> SparkcmError | None:
-    """The user's error behind one of Spark's, if there is one. `source` is what was being read."""
+    """Return the user's error behind one of Spark's, if there is one.
+
+    `source` is what was being read.
+    """
     text = full_text(error)
     if ours := _OURS.search(text):
         return getattr(errors, ours[1], DataError)(ours[2])

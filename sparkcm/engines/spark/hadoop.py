@@ -22,7 +22,10 @@ _BYTES_A_CALL = 1 << 20
 
 
 def location_of(spark: SparkSession, name: str) -> Location:
-    """A bare path is on the cluster's default file system, which may be this machine's."""
+    """Locate a path.
+
+    A bare path is on the cluster's default file system, which may be this machine's.
+    """
     if compat.classic_context(spark) is None:
         if is_local(name):
             return LocalLocation.of(name)
@@ -37,7 +40,7 @@ def location_of(spark: SparkSession, name: str) -> Location:
 
 
 def read_through_spark(spark: SparkSession, folder: str, name: str) -> dict[str, bytes]:
-    """As `files.model_folder.ReadFiles`. It works over Connect too."""
+    """Read files as `files.model_folder.ReadFiles` asks. It works over Connect too."""
     if name == INPUT:  # a writer may be between its two renames, or have been killed there
         for each in (INPUT, name_while_aside(INPUT), INPUT):
             with suppress(FileError):  # it moved on between the listing and the reading
@@ -109,7 +112,7 @@ class HadoopLocation(Location):
         return BufferedReader(JoinedStream(pieces()))
 
     def write(self, pieces: Iterable[bytes | Location]) -> None:
-        """Files of its own kind never pass through Python."""
+        """Write the pieces. Files of its own kind never pass through Python."""
         with _naming(self, "write"), closing(self.system.create(self.path, True)) as stream:
             for piece in pieces:
                 if isinstance(piece, HadoopLocation):

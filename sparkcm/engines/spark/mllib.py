@@ -29,7 +29,7 @@ def on_spark(rows: Rows) -> SparkRows:
 
 @contextmanager
 def examples_of(rows: Rows, classes: int, entries: float) -> Iterator[DataFrame]:
-    """Columns `label`, `features`, `weight` and `place`, for as long as the block runs."""
+    """Cache columns `label`, `features`, `weight` and `place` for as long as the block runs."""
     ours, passes = on_spark(rows.select([*FIXED_ORDER, FEATURES])), Passes()
     frame = ours.frame()
     if entries <= _ORDERED_ENTRIES:

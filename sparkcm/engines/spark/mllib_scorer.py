@@ -106,7 +106,7 @@ class MllibScorer:
 
 
 def _require_parts(path: str) -> None:
-    """The driver marks each of MLlib's folders as a success, but executors write the parts."""
+    """Check that executors wrote the parts. The driver alone marks a folder as a success."""
     spark = start_session()
     if classic_context(spark) is None:  # the server saves it, to a disk that may not be this one
         return
@@ -119,7 +119,7 @@ def _require_parts(path: str) -> None:
 
 
 def load_mllib(spark: SparkSession, path: str) -> Any:
-    """A classifier or model in MLlib's own format, which an earlier Spark may fail to read."""
+    """Load a classifier or model in MLlib's format, which an earlier Spark may fail to read."""
     context = ml_context(spark)
     try:
         return DefaultParamsReader.loadParamsInstance(path, context)
@@ -134,7 +134,7 @@ def load_mllib(spark: SparkSession, path: str) -> Any:
 def _prepared(
     kept: KeptFeatures | None, width: int | None, input_width: int, batch: pa.RecordBatch
 ) -> pa.RecordBatch:
-    """Spark's models fail on an invalid vector, so such a row gets an empty one."""
+    """Replace invalid vectors, on which Spark's models fail, with empty ones."""
     vectors = with_nulls(batch[FEATURES], are_invalid(batch[FEATURES], width))
     if kept or vectors.null_count:
         vectors = sparse_vectors((kept.rows if kept else sparse_rows_of)(vectors), input_width)

@@ -20,7 +20,7 @@ _REDUCERS = 4
 
 
 class SparkOracle:
-    """Over valid rows with columns `y`, `p` and perhaps `w`, `g`, `i`, `x`, `a` and `b`.
+    """The oracle of valid rows with columns `y`, `p` and perhaps `w`, `g`, `i`, `x`, `a`, `b`.
 
     Packing the rows into cached blocks costs more than a plain pass, and makes each later one
     about three times as quick. So it happens after `plain_passes` have shown that more are wanted.

@@ -41,7 +41,7 @@ class Passes:
             return to_arrow(frame if most_rows is None else frame.limit(most_rows))
 
     def cache(self, frame: DataFrame) -> DataFrame | None:
-        """The frame, cached; or None where the session refuses, as serverless ones do."""
+        """Return the frame, cached; or None where the session refuses, as serverless ones do."""
         # Spark keys its cache by plan. The tag keeps ours apart from an equal plan of the user's.
         tagged = frame.withColumn("_sparkcm_cache", F.lit(uuid4().int >> 97))
         try:
@@ -51,7 +51,7 @@ class Passes:
         return tagged.drop("_sparkcm_cache")
 
     def keep(self, frame: DataFrame) -> DataFrame:
-        """The frame, cached where that is allowed."""
+        """Return the frame, cached where that is allowed."""
         cached = self.cache(frame)
         return frame if cached is None else cached
 
@@ -74,7 +74,7 @@ def described(spark: SparkSession, description: str) -> Iterator[None]:
 def side_by_side(
     spark: SparkSession, work: Callable[[Item], Result], items: Iterable[Item], at_once: int
 ) -> list[Result]:
-    """Small Spark jobs are nearly all waiting."""
+    """Run the jobs in threads, since small Spark jobs are nearly all waiting."""
     with ThreadPoolExecutor(at_once) as pool:
         futures = [pool.submit(in_callers_job_group(spark, work), item) for item in items]
         return [future.result() for future in futures]

@@ -72,7 +72,7 @@ class SparkRows:
         return self._run(tasks.numbered, StructType(numbered)).toDF(*self.schema.names)
 
     def through(self, step: Callable[[DataFrame], DataFrame]) -> "SparkRows":
-        """After a step that only the JVM can take."""
+        """Return the rows after a step that only the JVM can take."""
         return SparkRows.of(self.engine, step(self.frame()))
 
     def select(self, names: Sequence[str]) -> "SparkRows":
@@ -114,7 +114,7 @@ class SparkRows:
         return totals[0] if totals else finish(of(iter([])))
 
     def cache(self) -> "SparkRows":
-        """As Arrow's bytes, which Spark stores and hands back without looking at the values."""
+        """Cache the rows as Arrow's bytes, which Spark stores without looking at the values."""
         if self.copy:
             return replace(self, copy=self.copy.cache())
         passes, cells = self.engine.passes, self.engine.passes.keep(self.packed())
@@ -133,7 +133,7 @@ class SparkRows:
         return self.of_packed(cells.coalesce(waves * self.engine.cores))
 
     def fetched(self, cells: DataFrame | None = None) -> LocalRows:
-        """All of them, on the driver, so their size must be known. `cells` has them packed."""
+        """Fetch all rows to the driver, so their size must be known. `cells` has them packed."""
         rows = self.of_packed(self.packed() if cells is None else cells)
         assert rows.decode is not None
         table = self.engine.passes.fetch(rows.source, "fetch the rows")
@@ -227,7 +227,7 @@ class SparkRows:
         merge: Callable[[list[T]], T],
         finish: Callable[[T], T],
     ) -> list[T]:
-        """One more task merges the others' values, so the driver gets just the total."""
+        """Merge the tasks' values in one more task, so that the driver gets just the total."""
         values = self._run(partial(tasks.folded, of), tasks.FOLDED)
         in_order = values.repartition(1).sortWithinPartitions("task")
         total = in_order.mapInArrow(partial(tasks.combined, merge, finish), tasks.FOLDED)

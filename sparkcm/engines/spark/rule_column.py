@@ -13,7 +13,7 @@ _MOST_PRODUCTS = 120
 
 
 def is_small(policy: Policy) -> bool:
-    """A mixture's draws, and amounts and review, are left to the kernels."""
+    """Tell whether SQL serves. A mixture's draws, amounts and review are left to the kernels."""
     is_plain = not (policy.randomized or policy.pricing or policy.has_sets)
     return is_plain and sum(x.atoms[0].products for x in policy.mixtures) <= _MOST_PRODUCTS
 
@@ -21,7 +21,7 @@ def is_small(policy: Policy) -> bool:
 def with_decisions(
     frame: DataFrame, policy: Policy, one_score: bool, refusals: tuple[str, ...] | None
 ) -> DataFrame:
-    """`DECISION` from `SCORES` and any `GROUP`.
+    """Add `DECISION`, from `SCORES` and any `GROUP`.
 
     A row with invalid scores or an invalid group fails with the one of `refusals`, or gets null.
     """

@@ -27,7 +27,7 @@ from sparkcm.engines.spark.sql import pick
 def draw_sample(
     rows: DataFrame, layout: Layout, class_counts: ClassCounts, passes: Passes, most: int, seed: int
 ) -> Sample | None:
-    """At most `most` rows, each kept with a chance in proportion to its weight.
+    """Draw at most `most` rows, each with a probability in proportion to its weight.
 
     None if so few would tell the solver nothing.
     """
@@ -61,7 +61,7 @@ def draw_sample(
 def draw_by_group(
     rows: DataFrame, layout: Layout, groups: int, passes: Passes, most: int, seed: int
 ) -> Sample | None:
-    """The same, with each class of each group as a class of its own."""
+    """Draw as `draw_sample` does, with each class of each group as a class of its own."""
     rows = rows.withColumn("y", F.col("g") * layout.classes + F.col("y")).drop("g")
     weight = F.sum("w") if "w" in rows.columns else F.count("*")
     table = passes.fetch(rows.groupBy("y").agg(F.count("*"), weight), "count each group's classes")

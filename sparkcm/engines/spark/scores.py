@@ -59,7 +59,7 @@ class SparkScoredRows:
         origins: Origins,
         runner: Passes,
     ) -> "SparkScoredRows":
-        """Without a `schema`, the frame's columns are those of `typed`."""
+        """Prepare a frame. Without a `schema`, its columns are those of `typed`."""
         label, scores = (schema.label.column, schema.scores) if schema else (LABEL, (SCORES,))
         weight = (schema.weight if schema else WEIGHT) if WEIGHT in typed.names else None
         plain = [label_values(label, typed.field(LABEL).type).alias("label")]
@@ -99,7 +99,7 @@ class SparkScoredRows:
 
     @property
     def counts(self) -> str:
-        """Is a row valid, and has it weight?"""
+        """Whether a row is valid and has weight."""
         amounts = f" AND {VALID_AMOUNTS}" if AMOUNTS in self.typed.names else ""
         return f"label IS NOT NULL AND {self.valid} AND {VALID_WEIGHT} AND w > 0{amounts}"
 
@@ -119,7 +119,7 @@ class SparkScoredRows:
         return replace(self, frame=self.frame.withColumn("g", known))
 
     def survey(self, scored: int = 1) -> Survey:
-        """With two classes, this bins the score of class `scored` on the way."""
+        """Survey the rows. With two classes, also bin the score of class `scored` on the way."""
         if self.one_score:
             s, status, keys = "p", bin_number("p"), ["1 AS width"]
         else:
@@ -239,7 +239,7 @@ class SparkScores:
 
     def _sides(self, by_group: bool) -> DataFrame:
         scored = self.classes.scored
-        side = f"int(y = {scored}){' + 2 * g' * by_group} AS side"
+        side = f"int(y = {scored}){' + 2 * g' if by_group else ''} AS side"
         return self._counted.selectExpr(f"{self.source.score_of(scored)} AS s", side, *self._weight)
 
     @cached_property

@@ -37,7 +37,7 @@ _GET_JAVA = (
 def start_session(
     verbose: bool = False, is_small: bool = False, is_text: bool = False
 ) -> SparkSession:
-    """The active one, or a new one. It never sets a master."""
+    """Return the active session, or a new one. It never sets a master."""
     if (active := SparkSession.getActiveSession()) is not None:
         return active
     builder = SparkSession.builder
@@ -58,7 +58,7 @@ def command_session(
     redirect: Callable[[Callable[[str], None]], None],
     is_text: bool = False,
 ) -> Iterator[SparkSession]:
-    """Stops only a session that it started. `redirect` gets another way to standard error."""
+    """Open a session, and stop it if it is new. `redirect` gets another way to standard error."""
     is_new = SparkSession.getActiveSession() is None
     is_ours = is_new and not compat.has_context()
     if is_ours and not verbose:  # or Py4J would log a stack trace for Ctrl-C
@@ -78,7 +78,7 @@ def command_session(
 
 
 def _interrupt(context: SparkContext, *_: object) -> None:
-    """PySpark's own handler cancels over the very connection that Ctrl-C broke into."""
+    """Handle Ctrl-C. PySpark's handler would cancel over the very connection that it broke into."""
     cancelling = threading.Thread(target=context.cancelAllJobs, daemon=True)
     cancelling.start()
     cancelling.join(timeout=5)
@@ -113,7 +113,7 @@ def _launch(verbose: bool, settings: dict[str, str]) -> None:
 
 
 def _local_settings(is_small: bool, is_text: bool) -> dict[str, str]:
-    """Settings for one machine, where the user's own configuration makes none."""
+    """Return settings for one machine, where the user's own configuration makes none."""
     heap = f"{max(int(machine.memory() * _HEAP_SHARE) >> 20, 1024)}m"
     settings = {
         "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", heap),

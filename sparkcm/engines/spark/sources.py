@@ -26,10 +26,12 @@ _STRICT = {"ignoreMissingFiles": "false", "ignoreCorruptFiles": "false"}
 
 
 def text_frame(spark: SparkSession, files: Sequence[TextFile]) -> DataFrame:
-    """In the form that `tasks.chunked` takes."""
+    """Read text files in the form that `tasks.chunked` takes."""
 
     def manner(file: TextFile) -> tuple[str | None, str | None]:
-        """The line end to read it by, or None for all at once; and its name if it needs a scan."""
+        """Return the line end to read it by, or None for all at once; and its name if it needs a
+        scan.
+        """
         if file.line_end is None:  # a cell holds 2 GiB, so a large one comes as raw pieces
             is_raw = file.size >= _WHOLE_BYTES and compression_of(file.name) not in SPARKS_CODECS
             return (RAW_SEPARATOR, file.uri) if is_raw else (None, None)
@@ -55,7 +57,7 @@ def text_frame(spark: SparkSession, files: Sequence[TextFile]) -> DataFrame:
 def columnar_frame(
     spark: SparkSession, root: Location, files: Sequence[Location], format: str
 ) -> DataFrame:
-    """Under one schema for all the files."""
+    """Read the files under one schema for them all."""
     settings = {"mergeSchema": "true", **_STRICT}
     if partition_keys(root, files[0]):
         settings["basePath"] = root.uri
@@ -73,7 +75,7 @@ def columnar_frame(
 
 
 def _in_any_zone(frame: DataFrame, keys: list[str], format: str) -> DataFrame:
-    """A time in a folder's name or in ORC has no zone, and Spark would give it the machine's."""
+    """Read times in UTC. In a folder's name or in ORC, Spark would give them the machine's zone."""
     changed = {}
     for name in (each.name for each in frame.schema if each.dataType == TimestampType()):
         if name in keys:

@@ -16,7 +16,7 @@ FAILURE_PREFIX = "sparkcm.core.errors.DataError: "
 
 
 def quoted(name: str) -> str:
-    """A user's name for a column, which may hold dots, spaces and backticks."""
+    """Quote a user's name for a column, which may hold dots, spaces and backticks."""
     return DIALECTS["spark"].name(name)
 
 
@@ -36,21 +36,24 @@ def array_of(values: Iterable[Label]) -> str:
 
 
 def pick(values: Iterable[Label], index: str) -> str:
-    """The value at `index`, or null. Brackets would raise on rows that a filter is yet to drop."""
+    """Return the value at `index`, or null.
+
+    Brackets would raise on rows that a filter is yet to drop.
+    """
     return f"get({array_of(values)}, {index})"
 
 
 def is_finite(number: str) -> str:
-    """Null for null. Spark sorts NaN above infinity, so one comparison covers both."""
+    """Test a number; null for null. Spark sorts NaN above infinity, so one comparison does."""
     return f"abs({number}) < double('Infinity')"
 
 
 def place_of(value: str, among: Iterable[Label]) -> str:
-    """The index of `value` among the labels; −1 if it is not there."""
+    """Return the index of `value` among the labels; −1 if it is not there."""
     return f"int(array_position({array_of(among)}, {value}) - 1)"
 
 
 def for_python(field: StructField) -> Column:
-    """A vector reaches Python many times as fast as the struct that stores it."""
+    """Unwrap a vector, which reaches Python many times as fast as the struct that stores it."""
     values = column(field.name)
     return F.unwrap_udt(values) if isinstance(field.dataType, VectorUDT) else values

@@ -42,7 +42,7 @@ def numbered(batches: Batches) -> Batches:
 
 
 def for_spark(columns: list[pa.Array]) -> pa.RecordBatch:
-    """Spark refuses a vector without a `type`, even a null one."""
+    """Give every vector a `type`. Spark refuses one without it, even a null one."""
 
     def typed(column: pa.Array) -> pa.Array:
         if not (column.null_count and is_ml_vector(column.type)):
@@ -56,7 +56,7 @@ def for_spark(columns: list[pa.Array]) -> pa.RecordBatch:
 
 
 def packed(scalars: list[int], vectors: list[int], batches: Batches) -> Batches:
-    """The columns at these positions make a cell each."""
+    """Pack the columns at each of these lists of positions into one cell."""
     for batch in filter(len, batches):
         cell, wide = as_cell(batch.select(scalars)), as_cell(batch.select(vectors))
         size = cell.nbytes + wide.nbytes
@@ -64,7 +64,7 @@ def packed(scalars: list[int], vectors: list[int], batches: Batches) -> Batches:
 
 
 def unpacked(positions: Sequence[int], batches: Batches) -> Batches:
-    """A row's cells side by side make a batch, whose columns then go to these positions."""
+    """Unpack each row's cells into one batch, whose columns then go to these positions."""
     order = sorted(range(len(positions)), key=positions.__getitem__)
     for cells in (row for batch in batches for row in zip(*batch.columns, strict=True)):
         parts = [from_cell(cell.as_buffer()) for cell in cells]
@@ -78,7 +78,7 @@ def generated(make: Callable[[int], pa.RecordBatch], batches: Batches) -> Batche
 
 
 def chunked(files: Sequence[TextFile], batches: Batches) -> Batches:
-    """From columns `path`, `is_whole` and `content`, which is a whole file or one of its lines."""
+    """Make chunks from columns `path`, `is_whole` and `content`, a whole file or one line."""
     numbers = {_path(file.uri): number for number, file in enumerate(files)}
 
     def pieces() -> Iterator[tuple[tuple[int, bool], bytes]]:
@@ -100,7 +100,10 @@ def chunked(files: Sequence[TextFile], batches: Batches) -> Batches:
 
 
 def _first(size: int, pieces: Iterator[bytes]) -> Iterator[bytes]:
-    """The last piece got a separator too, whether the file ends in one or not."""
+    """Join a file's pieces.
+
+    The last piece got a separator too, whether the file ends in one or not.
+    """
     for piece in pieces:
         yield piece[: max(size, 0)]
         size -= len(piece)
@@ -109,7 +112,7 @@ def _first(size: int, pieces: Iterator[bytes]) -> Iterator[bytes]:
 def read_ranges(
     files: Sequence[TextFile], ranges: Sequence[ByteRange], batches: Batches
 ) -> Batches:
-    """From a column of numbers, each that of a range which the worker reads for itself."""
+    """Read the byte ranges whose numbers are in the one column, on the worker itself."""
     for at in (each for batch in batches for each in batch[0].to_pylist()):
         number, start, end = ranges[at]
         stream = BufferedReader(JoinedStream(lines_between(files[number].name, start, end)))
@@ -157,7 +160,7 @@ class ByTask(AccumulatorParam[dict[tuple[int, int], Any]]):
 
 
 def _path(uri: str) -> str:
-    """Without its scheme and host. Nothing in it is escaped."""
+    """Return a path without its scheme and host. Nothing in it is escaped."""
     rest = uri.partition(":")[2]
     return "/" + rest[2:].partition("/")[2] if rest.startswith("//") else rest
 

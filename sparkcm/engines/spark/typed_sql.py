@@ -25,7 +25,7 @@ _SQL_TYPES = {pa.int64(): "bigint", pa.float64(): "double", pa.bool_(): "boolean
 
 
 def label_values(name: str, plain_type: pa.DataType) -> Column:
-    """Null where the label is missing or not finite."""
+    """Return the labels as a Column, which is null where one is missing or not finite."""
     value = f"CAST({quoted(name)} AS {_SQL_TYPES.get(plain_type, 'string')})"
     if plain_type == pa.float64():
         value = f"IF({is_finite(value)}, {value} + 0.0D, NULL)"  # + 0 turns −0 into 0
@@ -41,7 +41,7 @@ def number_lists(names: Sequence[str]) -> Column:
 
 
 def score_values(frame: DataFrame, names: Sequence[str]) -> Column:
-    """One double, or an array of them."""
+    """Return one double, or an array of them."""
     if len(names) > 1:
         return number_lists(names)
     kind = frame.schema[positions(frame.columns, names, "probability")[0]].dataType
@@ -52,7 +52,7 @@ def score_values(frame: DataFrame, names: Sequence[str]) -> Column:
 
 
 def valid_scores(p: str, one_score: bool) -> str:
-    """True for valid scores, and false or null for others."""
+    """Return SQL that is true for valid scores, and false or null for others."""
     if one_score:
         return is_finite(p)
     # `array_contains` gives null if an element is null; `array_max` gives NaN if one is NaN.
@@ -65,7 +65,10 @@ def valid_scores(p: str, one_score: bool) -> str:
 def survey_in_sql(
     rows: DataFrame, valid: str, status: str, keys: list[str], sums: list[str], is_weighted: bool
 ) -> DataFrame:
-    """The cells of a `Survey`, over `label`, `w` and any `x`. `status` is of a row that counts."""
+    """Return the cells of a `Survey`, over `label`, `w` and any `x`.
+
+    `status` is of a row that counts.
+    """
     cases = f"WHEN label IS NULL THEN {NO_LABEL} WHEN ({valid}) IS NOT TRUE THEN {BAD_VALUES}"
     if "x" in rows.columns:
         cases += f" WHEN ({VALID_AMOUNTS}) IS NOT TRUE THEN {BAD_AMOUNT}"

@@ -60,7 +60,7 @@ Checks = dict[Fault, Flags]
 
 @dataclass(frozen=True, eq=False)
 class SetReader:
-    """Turns the rows of `InputSchema.read_labelled` into blocks."""
+    """The reader turns the rows of `InputSchema.read_labelled` into blocks."""
 
     schema: InputSchema
     groups: tuple[Label, ...] = ()

@@ -46,7 +46,7 @@ _MOST_COUNTED = 1_000  # rows with more labels than this are counted together
 
 @dataclass(frozen=True, eq=False)
 class SetDecider(Decider):
-    """Adds `GIVEN_LABELS`. A row's `DECISION` is their number."""
+    """This decider adds `GIVEN_LABELS`. A row's `DECISION` is their number."""
 
     scorer: PlainScorer | None = None  # it scores a few rows at a time, since its scores are dense
     keeps_scores: bool = False

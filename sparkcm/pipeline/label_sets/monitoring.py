@@ -24,7 +24,7 @@ from sparkcm.table.vectors import lists, offsets_of, with_nulls
 
 @dataclass(frozen=True, eq=False)
 class SetPeriods:
-    """Counts what the calibrated scores expect, and what any labels show.
+    """This counts what the calibrated scores expect, and what any labels show.
 
     A blank cell means that the labels are yet to come. A row that has none is written `[]`.
     """

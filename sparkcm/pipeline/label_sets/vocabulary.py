@@ -87,7 +87,7 @@ def labels_of(
 
 
 def seen_in(tables: Sequence[Table], column: str, notices: list[Notice]) -> list[Label]:
-    """In order. Each table takes a pass."""
+    """List the labels in a column, in order. Each table takes a pass."""
     parts = [each.rows.select([column]).reduce(distinct_labels(column)) for each in tables]
     values = parts[0]
     if values.type != pa.string():
@@ -104,7 +104,7 @@ def seen_in(tables: Sequence[Table], column: str, notices: list[Notice]) -> list
 
 
 def to_learn(seen: Sequence[Label]) -> Labels:
-    """Labels that number the columns of a matrix get the numbers between them too."""
+    """Return the labels to learn. Those that number a matrix's columns get the gaps filled."""
     numbers = [each for each in seen if type(each) is int]
     if numbers and numbers[0] >= 0 and numbers[-1] < 2 * len(numbers):
         return Labels(tuple(range(min(numbers[0], 1), numbers[-1] + 1)))
@@ -112,7 +112,9 @@ def to_learn(seen: Sequence[Label]) -> Labels:
 
 
 def as_given(given: Sequence[object], seen: Sequence[Label] = ()) -> Labels:
-    """The user's own order, in the type of the labels that were seen, if they can all take it."""
+    """Return the user's own order, in the type of the labels that were seen, if they can all take
+    it.
+    """
     labels = tuple(map(as_label, given))
     if seen:
         typed = _like(pa.array(list(map(spelt, labels))), pa.array(seen[:1]))
@@ -121,7 +123,7 @@ def as_given(given: Sequence[object], seen: Sequence[Label] = ()) -> Labels:
 
 
 def of_scores(seen: Sequence[Label], columns: Sequence[str]) -> Labels | None:
-    """In the order of these columns of scores. None if the labels are places in a vector."""
+    """Order the labels as these columns of scores are; None if they are places in a vector."""
     are_places = all(not isinstance(each, str | bool) and each % 1 == 0 for each in seen)
     if len(columns) == 1 and are_places:
         return None
@@ -140,7 +142,7 @@ def of_scores(seen: Sequence[Label], columns: Sequence[str]) -> Labels | None:
 
 
 def of_indicators(names: Sequence[str], scores: Sequence[str]) -> Labels:
-    """Columns of 0 and 1 go with the scores in order, unless the scores' names end in theirs."""
+    """Match columns of 0 and 1 to the scores in order, unless the scores' names end in theirs."""
     labels = Labels(tuple(names))
     if len(scores) > 1 and len(scores) != len(names):
         raise OptionError(
@@ -152,7 +154,7 @@ def of_indicators(names: Sequence[str], scores: Sequence[str]) -> Labels:
 
 
 def _like(values: pa.Array, others: pa.Array) -> list[Label]:
-    """Those of the values that can be read in the others' type."""
+    """Return those of the values that can be read in the others' type."""
     kind = LabelType(LABEL, kind_of(others.type))
     return kind.read(pa.record_batch({LABEL: values}), ".").drop_null().to_pylist()
 

@@ -26,7 +26,7 @@ from sparkcm.table.survey import Origins, weights_of
 
 
 def scores_of_all(parts: list[tuple[Rows, float]], policy: Policy, origins: Origins) -> Scores:
-    """Every row that the rule can decide, each with the first class in place of its label.
+    """Return every row that the rule can decide, each with the first class in place of its label.
 
     Each part is of typed rows that have their scores, with a factor on their weights. The
     result is on the last part's engine.
@@ -39,7 +39,7 @@ def scores_of_all(parts: list[tuple[Rows, float]], policy: Policy, origins: Orig
 
 
 def without_labels(classes: Classes, batch: pa.RecordBatch) -> pa.RecordBatch:
-    """The rows whose `LABEL` is none of the classes."""
+    """Return the rows whose `LABEL` is none of the classes."""
     return batch.filter(indices_among(batch[LABEL], classes.labels) < 0)
 
 

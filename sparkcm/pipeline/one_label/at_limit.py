@@ -46,7 +46,7 @@ _Sums = dict[str, Floats]
 
 
 def with_actions(table: Table, model: Model, limit: Limit | None) -> Table:
-    """The table with `ACTION`; and under a limit, with `PERIOD` and `TURNED_AWAY`."""
+    """Return the table with `ACTION`; and under a limit, with `PERIOD` and `TURNED_AWAY`."""
     count = len(model.policy.classes)
 
     def kernel(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -60,7 +60,7 @@ def with_actions(table: Table, model: Model, limit: Limit | None) -> Table:
 
 
 def period_figures(table: Table, schema: InputSchema, found: Evaluation) -> list[dict[str, Any]]:
-    """`table` is from `with_actions`, and `found` is of the same rows."""
+    """Return each period's figures. `table` is from `with_actions`, and `found` is of its rows."""
     actions, classes = found.actions, found.classes
     counting = _Counting(replace(schema, id=None), classes, actions)
     sums, entries = table.rows.reduce(Summary(counting.of, counting.merge)), []

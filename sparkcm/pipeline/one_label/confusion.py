@@ -17,7 +17,7 @@ MOST_PAIRS = (MAX_CLASSES + 1) ** 2
 
 
 def with_predictions(spec: Spec, batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Columns `LABEL`, `DECISION` and perhaps `WEIGHT`, for a survey."""
+    """Return columns `LABEL`, `DECISION` and perhaps `WEIGHT`, for a survey."""
     typed = InputSchema(LabelType(spec.label_col), spec.weight_col).read_labelled(batch)
     predictions = LabelType(spec.prediction_col, role="prediction").read(batch, ".")
     kinds = typed[LABEL].type, predictions.type
@@ -32,7 +32,7 @@ def with_predictions(spec: Spec, batch: pa.RecordBatch) -> pa.RecordBatch:
 def confusion(
     pairs: pa.Table, spec: Spec, indexed: Classes | None, make_two: bool
 ) -> tuple[Classes, Floats]:
-    """From the cells of that survey. With `make_two`, one lone class gets its likely opposite."""
+    """Count the cells of that survey. With `make_two`, a lone class gets its likely opposite."""
     label, prediction = where(spec.label_col), where(spec.prediction_col)
     origins = Origins(
         label, prediction, "The prediction is missing or NaN", where(spec.weight_col or "")

@@ -39,7 +39,9 @@ class Examples:
         indexed: Classes | None,
         possible_rows: float | None,
     ) -> "Examples":
-        """`rows` are from `InputSchema.read_labelled`, with `KEY` and perhaps `TIME`."""
+        """Check and place the rows of `InputSchema.read_labelled`, with `KEY` and perhaps
+        `TIME`.
+        """
         groups: tuple[Label, ...] = ()
         if spec.group_col:
             counts = rows.reduce(group_counts(MAX_GROUPS))

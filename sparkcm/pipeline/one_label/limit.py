@@ -62,12 +62,15 @@ class Limit:
         return Limit(spec.limit, periods, policy, spec.seed, spec.skip, names)
 
     def capped(self, decided: Rows) -> Rows:
-        """The rows in their order, with `PERIOD` and `TURNED_AWAY`."""
+        """Return the rows in their order, with `PERIOD` and `TURNED_AWAY`."""
         ranked = decided.map(self._with_periods).map(self._ranked)
         return ranked.number_copies([_LOSS, _TIE], keep_order=True).map(self._cut)
 
     def _with_periods(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """A time stands for its day: in UTC if it is in ISO 8601, or else as it is written."""
+        """Add periods.
+
+        A time stands for its day: in UTC if it is in ISO 8601, or else as written.
+        """
         places, names = self.periods.read(batch)
         if self.periods.column and self.periods.every is None:
             has_clock = np.array([bool(_CLOCK.search(name)) for name in names], bool)
@@ -85,7 +88,10 @@ class Limit:
         return with_columns(kept, {PERIOD: pa.array(names, pa.string()).take(places)})
 
     def _ranked(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Rows that the rule wants share their period's `KEY`. The others are spread out."""
+        """Add keys.
+
+        Rows that the rule wants share their period's `KEY`. The others are spread out.
+        """
         wanted, gains = self._is_wanted(batch), batch[GAIN].to_numpy()
         rows, ties = batch.filter(wanted), np.zeros(len(batch), np.int64)
         content = content_keys(self.columns, self.periods.decimal, rows)

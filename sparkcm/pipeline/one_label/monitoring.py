@@ -27,7 +27,7 @@ _TO_COME, _UNKNOWN = -1, -2  # in place of the index of a label
 
 @dataclass(frozen=True, eq=False)
 class ClassPeriods:
-    """Counts what the calibrated scores expect, and what any labels show."""
+    """This counts what the calibrated scores expect, and what any labels show."""
 
     decider: Decider
     judge: PeriodJudge

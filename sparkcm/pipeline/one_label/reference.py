@@ -23,7 +23,9 @@ Calibrate = Callable[[Floats], Floats]
 
 
 def of_tuning(tuned: Tuned, seed: int) -> dict[str, Any]:
-    """The calibration; and for weighted rows, which takes a pass, each action's plain count."""
+    """Return the calibration; and for weighted rows, which takes a pass, each action's
+    plain count.
+    """
     scores, pricing = tuned.scores, tuned.policy.pricing
     calibration = pricing.calibration if pricing else calibration_of(scores, tuned.tempering, seed)
     reference: dict[str, Any] = {"calibration": saved_form.encode_calibration(calibration)}
@@ -35,7 +37,10 @@ def of_tuning(tuned: Tuned, seed: int) -> dict[str, Any]:
 
 
 def saved_calibration(report: ReportData, classes: Classes) -> Calibrate | None:
-    """The calibration that a report holds. None means that the scores are taken as they are."""
+    """Return the calibration that a report holds.
+
+    None means that the scores are taken as they are.
+    """
     part, reference = report["tuning"] or report["test"], report.get("reference")
     if reference is None:  # the earliest releases kept only the points of the report's chart
         if not (part and len(classes) == 2 and (points := part.get("calibration"))):

@@ -70,7 +70,7 @@ class ModelSelection:
     clock: Clock
 
     def run(self, recipes: Sequence[Recipe]) -> list[Candidate]:
-        """Those that meet the constraints, the best first."""
+        """Return the candidates that meet the constraints, the best first."""
         ranked: list[tuple[float, Candidate]] = []
         refusals, goal = [], self.goal
         if goal.confidence is not None:  # whichever is chosen, its bounds must hold
@@ -88,7 +88,7 @@ class ModelSelection:
         return [candidate for _, candidate in sorted(ranked, key=lambda pair: -pair[0])]
 
     def _contenders(self, recipes: Sequence[Recipe]) -> Iterator[_Contender]:
-        """The first recipe is the simplest, and any other is doubted."""
+        """Fit each recipe. The first recipe is the simplest, and any other is doubted."""
         simplest = None
         for recipe in recipes:
             for variant, cut in self._variants(recipe):
@@ -103,11 +103,14 @@ class ModelSelection:
                 yield contender
 
     def _averaged(self, first: _Contender, second: _Contender) -> _Contender:
-        """The second, or an average with it. If that has the least log loss, it is not doubted."""
+        """Return the second, or an average with it.
+
+        If that has the least log loss, it is not doubted.
+        """
         folds = self.examples.schedule.held_out(second.recipe, self.examples.training)
         with self.clock.stage("score", "Weighing the learners"):
             weights, factors = second.recipe.class_weights, second.recipe.prior_factors
-            if factors is not None:  # the scorers' chances are those under the priors
+            if factors is not None:  # the scorers' probabilities are those under the priors
                 folds, weights = (
                     [weighted(each, factors) for each in folds],
                     divide(weights, factors),
@@ -120,7 +123,7 @@ class ModelSelection:
         return _Contender(averaged(first.recipe, second.recipe, share), scorers)
 
     def _variants(self, recipe: Recipe) -> Iterator[tuple[Recipe, float | None]]:
-        """For `weighted_refit`: positives weigh 1 − δ and negatives δ, and the sign decides.
+        """Yield `weighted_refit`'s recipes, in which positives weigh 1 − δ and negatives δ.
 
         A scorer undoes its class weights, after which that sign is a threshold at δ.
         """

@@ -108,7 +108,7 @@ class Decider:
         return (labels.cast(pa.string()) if pa.types.is_decimal(wanted) else labels).cast(wanted)
 
     def read(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Adds `FEATURES` or `SCORES`, and `GROUP` and `AMOUNTS` if the rule needs them."""
+        """Add `FEATURES` or `SCORES`, and `GROUP` and `AMOUNTS` if the rule needs them."""
         schema, count = self.schema, len(self.policy.classes)
         columns = schema.read_inputs(batch) | schema.read_amounts(batch)
         if SCORES in columns and not self.policy.has_sets:
@@ -125,7 +125,7 @@ class Decider:
         return with_columns(batch, columns)
 
     def decide(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Adds `DECISION`, which is the automatic one; and any `REVIEW` and `GAIN`."""
+        """Add `DECISION`, which is the automatic one; and any `REVIEW` and `GAIN`."""
         policy, count = self.policy, len(self.policy.classes)
         scores, amounts = score_matrix(batch[SCORES], count), amounts_of(batch)
         decisions = np.where(invalid_scores(scores), BAD_INPUTS, 0).astype(np.int32)
@@ -174,7 +174,7 @@ class Decider:
         return [self.labels.take(pa.array(decisions, mask=decisions < 0))]
 
     def probabilities(self, batch: pa.RecordBatch) -> Floats:
-        """A column for each class; NaN for a row with invalid inputs."""
+        """Return a column for each class; NaN for a row with invalid inputs."""
         classes = self.policy.classes
         scores = score_matrix(batch[SCORES], len(classes))
         scores = np.where(invalid_scores(scores)[:, None], np.nan, scores)
@@ -230,7 +230,7 @@ class Outputs:
                 refuse_existing(names, name, way_out)
 
     def add(self, decider: Decider, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """In place of the columns that the kernels have added."""
+        """Add the user's columns, in place of those that the kernels have added."""
         added = dict(zip(self.predictions, decider.predictions(batch), strict=True))
         is_invalid = batch[DECISION].to_numpy() < 0
         added |= {name: with_nulls(batch[OURS + name], is_invalid) for name in self.queue}
@@ -260,7 +260,7 @@ def without_features(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def actions_of(batch: pa.RecordBatch, classes: int) -> Ints:
-    """`DECISION`, with one more than the last class for review."""
+    """Return `DECISION`, with one more than the last class for review."""
     decisions = batch[DECISION].to_numpy()
     if REVIEW not in batch.schema.names:
         return decisions

@@ -53,7 +53,7 @@ class Usual:
         return {name: (x["low"], x["high"]) for name, x in self.inputs.items() if "low" in x}
 
     def judge(self, schema: InputSchema, counts: CellCounts) -> list[Notice]:
-        """All that there is to say of the cells. Of few rows, only the plainest faults show."""
+        """Return all that there is to say of the cells. Of few rows, only plain faults show."""
         if counts.get(ROWS, Found()).cells < _FEWEST_FOR_CELLS:
             return schema.judge(counts)
         return [*schema.judge(counts, self.inputs), *self.of_cells(counts)]
@@ -74,7 +74,9 @@ class Usual:
         return notices
 
     def of_decisions(self, sizes: Floats) -> list[Notice]:
-        """From the rows that got each class, and then any that were sent to review."""
+        """Warn of unusual rates, given the rows that got each class and then any that were
+        reviewed.
+        """
         if (
             (rows := sizes.sum()) < _FEWEST_FOR_RATES
             or not self.decided
@@ -110,7 +112,7 @@ def percent(share: float) -> str:
 
 
 def is_edited(report: ReportData) -> bool:
-    """Whether its figures are of another rule than the model's."""
+    """Tell whether its figures are of another rule than the model's."""
     return any(each["code"] == "edited_rule" for each in report["warnings"])
 
 
@@ -121,7 +123,7 @@ def _parts(report: ReportData) -> list[tuple[str, Part]]:
 def _decided(
     report: ReportData, reference: Mapping[str, Any]
 ) -> Iterator[tuple[str, Floats, float]]:
-    """Later rows may be like weighted ones before their weights, or after them."""
+    """Yield the usual decision rates. Later rows may be like weighted ones before or after."""
     if is_edited(report):
         return
     name, part = _parts(report)[0]
@@ -135,7 +137,7 @@ def _decided(
 
 
 def _is_far(share: float, rows: float, usual: float, usual_rows: float, factor: float) -> bool:
-    """On the arcsine scale, where the error of a share does not depend on the share."""
+    """Compare on the arcsine scale, where the error of a share does not depend on the share."""
     gap = 2 * abs(asin(sqrt(share)) - asin(sqrt(min(usual, 1))))
     low, high = sorted([share * (1 - usual), usual * (1 - share)])
     return gap > _ERRORS * sqrt(1 / rows + 1 / max(usual_rows, 1)) and high > factor * low

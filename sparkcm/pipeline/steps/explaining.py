@@ -34,7 +34,7 @@ def explained(
     scorer: Scorer,
     profiles: Mapping[str, Profile],
 ) -> Account:
-    """With `importance`, `effects`, and the inputs' part of `reference`."""
+    """Add `importance`, `effects`, and the inputs' part of `reference`."""
     if encoder.is_lone_vector and not training.is_sorted:
         return account  # so many vectors are not read again just to rank their entries
     sample = _Sample.of(training, encoder)
@@ -81,7 +81,10 @@ class _Sample:
         return _rounded(sums / self.weights.sum(), 12)
 
     def usual_inputs(self, profiles: Mapping[str, Profile]) -> Iterator[dict[str, Any]]:
-        """The shares of the rows are unweighted, as are those that `predict` sees."""
+        """Yield what each column usually holds.
+
+        Shares are unweighted, as those in `predict` are.
+        """
         for feature in self.encoder.features:
             if (profile := profiles.get(feature.column)) is None:
                 continue
@@ -100,7 +103,7 @@ class _Sample:
             yield usual
 
     def ranking(self, contributions: Contributions) -> tuple[Ints, Floats]:
-        """By the mean size of their push between each row's two most probable classes."""
+        """Rank columns by the mean size of their push between each row's two likeliest classes."""
         order = np.argsort(-contributions.scorer.probabilities(self.vectors), axis=1, kind="stable")
         rows, columns, amounts = self._pushes(contributions, order[:, 0], order[:, 1])
         every = np.union1d(columns, np.arange(contributions.column_count or 0))
@@ -112,7 +115,7 @@ class _Sample:
     def effects(
         self, contributions: Contributions, ranked: Ints, classes: Classes, priors: Floats
     ) -> Iterator[dict[str, Any]]:
-        """The mean push by value, for the commonest classes against the first of them."""
+        """Return the mean push by value, for the commonest classes against the first of them."""
         if contributions.column_count is None:
             return
         against, *others = np.argsort(-priors, kind="stable")[: _MOST_LINES + 1].tolist()
@@ -139,7 +142,7 @@ class _Sample:
                 yield {"column": name, "against": other, "values": values, "lines": lines}
 
     def _ranges(self, column: int) -> tuple[Ints, list[Any]]:
-        """Each row's place among some values of the column; or the place after the last."""
+        """Return each row's place among some values of the column; or the place after the last."""
         if self.encoder.is_lone_vector:
             numbers = self._entry(column)
         elif (feature := self.encoder.features[column]).kind == "number":
@@ -201,7 +204,7 @@ class _Sample:
 
 
 def _drawn(share: float, batch: pa.RecordBatch) -> pa.RecordBatch:
-    """About this share of the rows, with new places that owe nothing to the splits."""
+    """Return about this share of the rows, with new places that owe nothing to the splits."""
     draws = uniform(hashed(batch[PLACE].to_numpy(), batch[KEY].to_numpy().view(np.uint64)))
     batch = with_columns(batch.select([FEATURES, CLASS, WEIGHT]), {PLACE: draws})
     return rows_at(batch, np.flatnonzero(draws < share))

@@ -38,7 +38,7 @@ def field_of(table: Table, name: str, role: str) -> pa.Field:
 
 
 def narrowed(table: Table, schema: InputSchema, **others: str | None) -> Table:
-    """With only the columns that the schema names, the `others` by their roles, and ours."""
+    """Keep only the columns that the schema names, the `others` by their roles, and ours."""
     names, role = table.rows.schema.names, "feature" if schema.encoder else "score"
     roles = {"weight": schema.weight, "id": schema.id, **others}
     wanted = spelt_as_in(names, schema.label.columns, "label")
@@ -56,13 +56,13 @@ def indexed_by(table: Table, label: str) -> Classes | None:
 
 
 def label_type_name(table: Table, label: LabelType) -> str:
-    """Predictions get the label's own type, unless that had to be parsed."""
+    """Name the predictions' type: the label's own, unless that had to be parsed."""
     found = field_of(table, label.column, label.role).type
     return spark_name(found) if label.is_as_read(found) else str(label.kind)
 
 
 def checked(table: Table, schema: InputSchema) -> list[Notice]:
-    """One pass over raw columns, for cells that reading would take as empty without a word."""
+    """Look for raw cells that reading would take as empty without a word, in one pass."""
     if schema.decimal is None or not schema.needs_parsing(table.rows.schema):
         return []
     return schema.judge(table.rows.reduce(schema.cell_counts(labelled=True, grouped=True)))
@@ -71,7 +71,7 @@ def checked(table: Table, schema: InputSchema) -> list[Notice]:
 def fit_labels(
     table: Table, label: str | LabelType, weight: str | None, group: str | None
 ) -> tuple[InputSchema, list[Notice]]:
-    """A schema without inputs as yet. Each column of text takes a pass."""
+    """Return a schema without inputs as yet. Each column of text takes a pass."""
     decimal, names, notices = table.decimal or ".", table.rows.schema.names, list[Notice]()
 
     def label_type(name: str, role: str) -> LabelType:
@@ -109,7 +109,7 @@ class ColumnFacts:
     def of(
         table: Table, names: Sequence[str], chosen: bool, codes: Sequence[str] = ()
     ) -> "ColumnFacts":
-        """One pass, and another if any column may hold categories or ids."""
+        """Profile the columns in one pass, and another if any may hold categories or ids."""
         rows, schema = table.rows, table.rows.schema
         fields = [schema.field(at) for at in positions(schema.names, names, "feature")]
         found = profile(table, [each.name for each in fields if cells.is_scalar(each.type)])
@@ -125,7 +125,7 @@ class ColumnFacts:
         )
 
     def encoder(self, rows: Rows, may_vary: bool = False) -> tuple[Encoder, list[Notice]]:
-        """A vector that is joined to other features takes a pass over the `rows`."""
+        """Build the encoder. A vector that is joined to other features takes a pass over `rows`."""
         features, caveats, left_out = self.features(may_vary)
         if not features:
             raise no_features(left_out)
@@ -142,7 +142,7 @@ def no_features(notices: Sequence[Notice]) -> DataError:
 def fit_encoder(
     table: Table, names: Sequence[str], chosen: bool = False, may_vary: bool = False
 ) -> tuple[Encoder, list[Notice]]:
-    """See `inference.infer` for `chosen` and `may_vary`."""
+    """Build an encoder for these columns. See `inference.infer` for `chosen` and `may_vary`."""
     return ColumnFacts.of(table, names, chosen).encoder(table.rows, may_vary)
 
 
@@ -153,7 +153,7 @@ def profile(table: Table, names: Sequence[str]) -> dict[str, Profile]:
 def vocabularies(
     rows: Rows, names: Sequence[str], most: int, codes: Sequence[str] = ()
 ) -> dict[str, Vocabulary]:
-    """One pass; and two more for a column that repeats more distinct texts than can be held."""
+    """Count texts in one pass; and two more for a column that repeats more than can be held."""
     if not names:
         return {}
     counts, total = rows.reduce(together(text_counts(names), added(len)))

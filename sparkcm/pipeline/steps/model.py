@@ -30,7 +30,7 @@ class Model:
     report: ReportData | None = None
 
     def __post_init__(self) -> None:
-        """The rule says whether rows have sets of labels, and which labels there are."""
+        """Take from the rule whether rows have sets of labels, and which labels there are."""
         if self.spec.has_sets != self.policy.has_sets:
             object.__setattr__(self, "spec", replace(self.spec, has_sets=self.policy.has_sets))
         if self.policy.has_sets:
@@ -49,7 +49,7 @@ class Model:
 
     @property
     def input_columns(self) -> list[str]:
-        """Those that deciding a row reads."""
+        """The columns that deciding a row reads."""
         group = self.schema.group if self.policy.groups else None
         ids = [self.spec.id_col] if self.policy.randomized and self.spec.id_col else []
         return [*self.schema.inputs, *(group.columns if group else ()), *ids, *self.policy.columns]
@@ -61,7 +61,7 @@ class Model:
 
 
 def typed_schema(spec: Spec) -> InputSchema:
-    """The stages' schema: their columns are taken as they are."""
+    """Return the stages' schema: their columns are taken as they are."""
     return InputSchema(
         LabelType(spec.label_col),
         spec.weight_col,

@@ -63,7 +63,10 @@ class Periods:
         return f"The {what}", where(self.column or "")
 
     def read(self, batch: pa.RecordBatch) -> tuple[Ints, list[str]]:
-        """Each row's place among some names of periods, which may repeat. An empty one is none."""
+        """Return each row's place among some names of periods, which may repeat.
+
+        An empty one is none.
+        """
         if self.column is None:
             return np.zeros(len(batch), np.intp), [_ALL]
         if self.every is None:
@@ -80,7 +83,7 @@ class Periods:
 
 
 def in_order(names: Iterable[str]) -> list[tuple[str, Label]]:
-    """Each with its value in a report. Numbers and dates ascend, and 'run 2' precedes 'run 10'."""
+    """Sort periods, each with its value in a report. 'run 2' precedes 'run 10'."""
     names = sorted(names, key=_natural)
     numbers = [meaning(name) for name in names]
     if not any(isinstance(each, str) for each in numbers):

@@ -50,7 +50,7 @@ class Reasons:
         return tuple(f"reason_{at + 1}" for at in range(self.count))
 
     def add(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Adds `names`, as columns of ours. Those that no column is left to fill are null."""
+        """Add `names`, as columns of ours. Those that no column is left to fill are null."""
         valid = np.flatnonzero(batch[DECISION].to_numpy() >= 0)
         columns = np.full((len(batch), self.count), -1)
         if len(valid):
@@ -65,7 +65,10 @@ class Reasons:
         return with_columns(batch, added)
 
     def _next_best(self, rows: pa.RecordBatch) -> Ints:
-        """The decision that the rule would take next. A mixture's largest part speaks for it."""
+        """Return the decision that the rule would take next.
+
+        A mixture's largest part speaks for it.
+        """
         policy, decisions = self.policy, rows[DECISION].to_numpy()
         if len(policy.classes) == 2:
             return 1 - decisions
@@ -99,7 +102,10 @@ def contributions_for(model: Model, count: int) -> Contributions | None:
 
 
 def strongest(pushes: SparseRows, count: int) -> Ints:
-    """Each row's columns of the greatest pushes above 0, and then −1. Ties go to the first."""
+    """Return each row's columns of the greatest pushes above 0, and then −1.
+
+    Ties go to the first.
+    """
     columns = np.full((len(pushes), count), -1)
     pushes = pushes.where(pushes.values > _LEAST_PUSH)
     for rank in range(count):
@@ -118,7 +124,7 @@ def strongest(pushes: SparseRows, count: int) -> Ints:
 
 
 def typical_row(encoder: Encoder) -> pa.StructArray:
-    """For a model that saved no means: each number at its mean, and all categories alike."""
+    """Guess a mean row for a model that saved none: numbers at their means, categories alike."""
     features = {each.column: each for each in encoder.features}
     row = [
         features[name].fill

@@ -19,7 +19,7 @@ _SLOW_SPARSE_WORK = 2_000_000  # stored values × classes, from which five more 
 
 @dataclass(frozen=True)
 class Schedule:
-    """It has `holdout` or `folds`."""
+    """A schedule has either `holdout` or `folds`."""
 
     holdout: float | None = None
     folds: int | None = None
@@ -27,7 +27,10 @@ class Schedule:
 
     @staticmethod
     def of(spec: Spec, training: TrainingRows) -> "Schedule":
-        """Unless the user chose: halving small data costs quality, and refitting big data time."""
+        """Choose, unless the user has.
+
+        Halving small data costs quality; refitting big data, time.
+        """
         if spec.holdout is not None or spec.folds is not None:
             return Schedule(spec.holdout, spec.folds)
         count, may_refit = training.count, not (spec.constraints or spec.time_col)
@@ -61,7 +64,7 @@ class Schedule:
         return f"{held_out}, then refitted on all rows" if self.refit else held_out
 
     def fit(self, recipe: Recipe, training: TrainingRows) -> list[Scorer]:
-        """A model for each part of `held_out`, which it never saw.
+        """Return a model for each part of `held_out`, which it never saw.
 
         Where the driver has a copy of the rows, only the final model is fitted on the cluster.
         """
@@ -77,7 +80,7 @@ class Schedule:
         return [between(_near(recipe, training), low, high) for low, high in self.ranges]
 
     def tuning_rows(self, recipe: Recipe, scorers: list[Scorer], training: TrainingRows) -> Rows:
-        """The held-out rows, with `SCORES` from the models that `fit` gave."""
+        """Return the held-out rows, with `SCORES` from the models that `fit` gave."""
         parts = [
             scorer.score_rows(rows).map(lambda batch: batch.drop_columns([FEATURES]))
             for scorer, rows in zip(scorers, self.held_out(recipe, training), strict=True)

@@ -51,7 +51,7 @@ class Surveyed:
 def groups_among(
     counts: GroupCounts, known: tuple[Label, ...], where: str, skip: bool
 ) -> tuple[Label, ...]:
-    """The known ones, or else those that have a row that counts."""
+    """Return the known ones, or else those that have a row that counts."""
     sizes, present = counts
     settle_groups(sizes, known, where, skip)
     return known or tuple(sorted(present))

@@ -89,7 +89,7 @@ def screen(
 
 
 def _is_id(name: str, feature: Feature | None, facts: ColumnFacts, repeats: Repeats | None) -> bool:
-    """Whether the column names individuals that have several rows each.
+    """Tell whether the column names individuals that have several rows each.
 
     A true category, such as a postcode, is told apart by its name, by its many rows for each
     value, or by labels that vary within a value.
@@ -118,7 +118,9 @@ def _decides_the_label(repeats: Repeats | None) -> bool:
 
 
 def _is_the_label(name: str, repeats: Repeats | None) -> bool:
-    """Whether the column is a copy of the label, with or without blanks, or a finer outcome."""
+    """Tell whether the column is a copy of the label, with or without blanks, or a finer
+    outcome.
+    """
     if repeats is None:
         return False
     blank = hashed(meanings(".", pa.nulls(1, pa.string())), start())
@@ -128,7 +130,7 @@ def _is_the_label(name: str, repeats: Repeats | None) -> bool:
 
 
 def _is_one_to_one(repeats: Repeats) -> bool:
-    """Whether the values and the classes go one to one, but for a few slips."""
+    """Tell whether the values and the classes go one to one, but for a few slips."""
     if repeats.rows.sum() < _FEWEST_ROWS or repeats.purity < _RECODED:
         return False
     classes = len(np.unique(repeats.labels))
@@ -169,7 +171,7 @@ def _repeats(
     decimal: str,
     batch: pa.RecordBatch,
 ) -> dict[str, Repeats | None]:
-    """Of each column against the label. Only `texts` may have more than `most` values."""
+    """Count each column against the label. Only `texts` may have more than `most` values."""
     is_labelled = batch[CLASS].to_numpy() >= 0
     batch = batch if is_labelled.all() else batch.filter(is_labelled)
     labels = batch[label].to_numpy()

@@ -22,7 +22,7 @@ _BUCKETS = 2**16
 
 @dataclass(frozen=True)
 class RowSplitter:
-    """Gives each row a `PLACE` in [0, 1), from its `KEY` and its `CLASS`."""
+    """The splitter gives each row a `PLACE` in [0, 1), from its `KEY` and its `CLASS`."""
 
     seed: int
     salt: int
@@ -33,7 +33,7 @@ class RowSplitter:
     label: str = CLASS  # a column of whole numbers that tells the labels apart
 
     def place(self, rows: Rows, keys: Rows | None = None) -> Rows:
-        """Rows with one id share a place, and so do copies of a row.
+        """Add `PLACE`. Rows with one id share a place, and so do copies of a row.
 
         Equal rows part if they are common, or repeat by chance. Where many stay together, their
         key is added as an `ID`, so that intervals allow for them. `keys` are the same rows with
@@ -58,7 +58,7 @@ class RowSplitter:
 
 
 def with_own_keys(rows: Rows, order: Sequence[str]) -> Rows:
-    """Equal rows hash alike, so their copies are numbered, and the number is hashed too."""
+    """Give each row a key of its own, by numbering equal rows and hashing the number too."""
     return rows.number_copies(order).map(_rekeyed)
 
 
@@ -69,7 +69,10 @@ class _Drawn:
     repeats: Repeats
 
     def common_buckets(self, share: float) -> Flags:
-        """Among many rows, the others in a common row's bucket are too few to matter."""
+        """Mark the buckets of common rows.
+
+        Among many rows, the others in them are too few to matter.
+        """
         most = max(FEW_COPIES, share * self.loads.sum())
         if self.ranked is None:
             return self.loads > most
@@ -103,7 +106,7 @@ def _only_numbered_in(buckets: Flags, seeds: Hashes, batch: pa.RecordBatch) -> p
 
 
 def _draws(seeds: Hashes, batch: pa.RecordBatch) -> Floats:
-    """With so few bits that adding a class's index to one is exact."""
+    """Draw a uniform number with so few bits that adding a class's index to it is exact."""
     return np.floor(uniform(hashed(batch[KEY].to_numpy(), seeds)) * 2**40) / 2**40
 
 

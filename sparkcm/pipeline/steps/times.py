@@ -23,7 +23,7 @@ _NEAR_ENOUGH = 0.002
 def with_times(
     name: str, takes_numbers: bool, batch: pa.RecordBatch, order: DateOrder | None = None
 ) -> pa.RecordBatch:
-    """Adds `TIME`, which is null where there is none."""
+    """Add `TIME`, which is null where there is none."""
     column = column_of(batch, name, "time")
     kind = column.type
     if takes_numbers and cells.is_number(kind):
@@ -38,7 +38,10 @@ def with_times(
 
 
 def timed_for(table: Table, name: str, moment: str) -> tuple[Rows, float]:
-    """The rows with `TIME`, and the moment on that scale. The column holds numbers or times."""
+    """Return the rows with `TIME`, and the moment on that scale.
+
+    The column holds numbers or times.
+    """
     decimal, is_number = table.decimal or ".", moment.lstrip("-").isdecimal()
     column = table.rows.select(spelt_as_in(table.rows.schema.names, [name], "time"))
     if column.reduce(added(partial(_lead_of_numbers, decimal))) > 0:
@@ -65,7 +68,10 @@ def settle_missing_times(rows: Rows, name: str, skip: bool) -> int:
 
 
 def split_at(rows: Rows, cut: float, name: str, moment: str) -> tuple[Rows, Rows]:
-    """The rows up to a time, and those after it. `moment` is the cut as the user wrote it."""
+    """Return the rows up to a time, and those after it.
+
+    `moment` is the cut as the user wrote it.
+    """
     sides = []
     for is_after, when in ((False, "at or before"), (True, "after")):
         sides.append(rows.map(partial(_side, cut, is_after)))
@@ -75,7 +81,7 @@ def split_at(rows: Rows, cut: float, name: str, moment: str) -> tuple[Rows, Rows
 
 
 def latest_last(rows: Rows, holdout: float, name: str) -> tuple[Rows, float]:
-    """With about this share of the places given to the latest rows; and the true share.
+    """Give about this share of the places to the latest rows. Return the true share too.
 
     Rows of one time stay together. An approximate quantile would move with the partitioning, so
     this narrows a histogram.
@@ -100,7 +106,7 @@ def latest_last(rows: Rows, holdout: float, name: str) -> tuple[Rows, float]:
 
 
 def _lead_of_numbers(decimal: str, batch: pa.RecordBatch) -> int:
-    """By how many the numbers in the one column outnumber its other filled cells."""
+    """Count by how many the numbers in the one column outnumber its other filled cells."""
     if not cells.is_scalar(batch[0].type):
         return 0
     others = batch[0].filter(~np.isfinite(cells.numbers(batch[0], decimal)))
@@ -124,7 +130,7 @@ def _by_time(cut: float, holdout: float, batch: pa.RecordBatch) -> pa.RecordBatc
 
 
 def _histogram(rows: Rows, low: float, high: float, buckets: int) -> tuple[Floats, Floats, Ints]:
-    """The earliest and the latest time in each bucket that has rows, and how many it has."""
+    """Return the earliest and the latest time in each bucket that has rows, and how many it has."""
 
     def of(batch: pa.RecordBatch) -> Floats:
         times = batch[TIME].to_numpy()

@@ -118,7 +118,8 @@ def expected_losses(loss: Floats, scores: Floats) -> Floats:
 
 
 def gains_of(expected: Floats, classes: int, scored: int) -> Floats:
-    """From each action's expected loss: what review saves against the best automatic decision.
+    """Return, from each action's expected loss, what review saves against the best automatic
+    decision.
 
     Without review: what the positive class saves, or of many classes, the best against the next.
     """

@@ -153,7 +153,7 @@ def separated(loss: Floats) -> tuple[Floats, Floats, Floats, float]:
 
 
 def _review(loss: Floats, stakes: Floats, rule: RuleContext) -> str:
-    """Where the rule only adds a price to what review really costs, it says that price."""
+    """Describe review. Where the rule only adds a price to its real cost, say that price."""
     added = loss - stakes
     price, added[0, :, -1] = added[0, 0, -1], added[0, :, -1] - added[0, 0, -1]
     if np.abs(added).max() > 1e-9 * np.abs(loss).max():

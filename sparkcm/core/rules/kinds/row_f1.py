@@ -46,7 +46,7 @@ class RowF1(SetAtom):
 
 
 def _best_for_f1(probabilities: Floats) -> Flags:
-    """For independent labels the best set is a top k (Lewis 1995), and with S true labels,
+    """Mark the best sets. For independent labels that is a top k (Lewis 1995). With S true,
 
     E[F1] = 2 Σ_{j≤k} E[y_j / (k + S)]
           = 2 ∫₀¹ tᵏ Π_i (1 − p_i + p_i t) Σ_{j≤k} p_j / (1 − p_j + p_j t).

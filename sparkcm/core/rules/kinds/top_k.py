@@ -38,7 +38,7 @@ class TopK(SetAtom):
         return len(self.fill)
 
     def candidates(self, scores: SparseRows) -> SparseRows:
-        """A row with under K scores gets a 0 for the first labels of `fill` that it lacks."""
+        """Add a score of 0 for the first labels of `fill` that a row with under K scores lacks."""
         lacking = self.k - np.diff(scores.offsets)
         if not len(short := np.flatnonzero(lacking > 0)):
             return scores

@@ -1,6 +1,6 @@
 """Thresholds that keep a bound in the population, and not only on the tuning rows.
 
-Each constraint gets an equal part of the chance of error, and is tested by exact binomial tails
+Each constraint gets an equal part of the risk, and is tested by exact binomial tails
 (Clopper-Pearson), with the thresholds in a fixed order from the safe end.
 """
 
@@ -40,7 +40,10 @@ class _Certified:
 
 
 def is_coverable(constraint: Constraint, has_priors: bool) -> bool:
-    """Known priors change no rate within one true class, and every other."""
+    """Tell whether exact tests cover it.
+
+    Known priors change no rate within one true class, and every other.
+    """
     metric = constraint.metric
     if not isinstance(metric, RatioMetric) or _decided_class(constraint) is None:
         return False
@@ -50,7 +53,7 @@ def is_coverable(constraint: Constraint, has_priors: bool) -> bool:
 def certify(
     constraints: Sequence[Constraint], confidence: float, curve: Curve, scored: int
 ) -> tuple[list[Condition], Bins]:
-    """Conditions on the tuning rows that guarantee the constraints; and the refined bins."""
+    """Return conditions on the tuning rows that guarantee the constraints; and the refined bins."""
     risk, bins = (1 - confidence) / len(constraints), curve.coarse
     conditions: list[Condition] = []
     for constraint in constraints:
@@ -69,7 +72,8 @@ def certify(
 def narrowed_gaps(
     constraints: Sequence[Constraint], totals: Floats, confidence: float
 ) -> list[Constraint] | None:
-    """Bounds on gaps that guarantee these, for any thresholds; None unless all are such, with room.
+    """Return bounds on gaps that guarantee these, for any thresholds; None unless all are such,
+    with room.
 
     `totals` has each group's rows by class. Over all thresholds at once, a rate among n rows errs
     to one side by at most √(E / 2n), for an exponential E (Dvoretzky-Kiefer-Wolfowitz). So two
@@ -94,7 +98,7 @@ def narrowed_gaps(
 def exactly_certified(
     curve: Curve, bins: Bins, scored: int, decided: int, floor: float, risk: float
 ) -> tuple[Floats, Bins]:
-    """`certified_alerts`, and the bins once they hide no failure."""
+    """Return `certified_alerts`, and the bins once they hide no failure."""
     while True:
         ranges, doubtful = certified_alerts(bins, scored, decided, floor, risk)
         if not doubtful.any():
@@ -107,7 +111,7 @@ def are_within(sizes: Floats, ranges: Floats) -> Flags:
 
 
 def _decided_class(constraint: Constraint) -> int | None:
-    """If it bounds a share of rows that are given one class, and has a safe end: that class."""
+    """Return the class whose share of some rows it bounds, if it has a safe end."""
     metric = constraint.metric
     if not isinstance(metric, RatioMetric):
         return None
@@ -120,7 +124,7 @@ def _decided_class(constraint: Constraint) -> int | None:
 
 
 def _safe_share(constraint: Constraint, rows: int, risk: float) -> float:
-    """Such a share moves one way with the threshold, so the tests come down to a tighter bound."""
+    """Return the tighter bound that the tests come to, as the share moves one way with the cut."""
     from scipy.special import bdtr
 
     chance = 1 - constraint.bound if constraint.at_least else constraint.bound
@@ -140,7 +144,7 @@ def certified_alerts(
     risk: float,
     pace: tuple[float, float] = _PACE,
 ) -> tuple[Floats, Flags]:
-    """The numbers of alerts that are guaranteed, and the bins that may hide a failure.
+    """Return the numbers of alerts that are guaranteed, and the bins that may hide a failure.
 
     A run of tests ends at its first failure. One run alone often ends early by chance, so each of
     several gets a part of the risk, and one that never fails hands its part on (the fallback
@@ -151,7 +155,7 @@ def certified_alerts(
     way = -1 if decided == scored else 1
     alerts = bins.confusions(scored).sum(axis=1)[::way, :, decided].round().astype(np.int64)
     right, wrong, sizes = alerts[:, decided], alerts[:, 1 - decided], alerts.sum(axis=1)
-    chances = bdtrc(right - 1, sizes, floor)
+    probabilities = bdtrc(right - 1, sizes, floor)
     worst_inside = bdtrc(right[:-1] - 1, right[:-1] + wrong[1:], floor)
 
     fewest = np.log(risk) / np.log(np.clip(floor, 0.5, 1 - 1e-12))
@@ -161,7 +165,7 @@ def certified_alerts(
     ranges, doubtful, level = [], np.full(len(bins), False), 0.0
     for part, (start, end) in zip(parts, pairwise([*starts, sizes[-1] + 1]), strict=True):
         level += risk * part / parts.sum()
-        failures = sizes[(sizes >= start) & (sizes < end) & (chances > level)]
+        failures = sizes[(sizes >= start) & (sizes < end) & (probabilities > level)]
         stop = failures[0] if len(failures) else end
         doubtful |= (sizes[1:] > start) & (sizes[:-1] < stop) & (worst_inside > level)
         ranges.append((start, np.ceil(stop) - 1))

@@ -37,7 +37,10 @@ class Demand:
 def demands(
     constraints: Sequence[Constraint], totals: Floats, margin: float
 ) -> list[Demand] | None:
-    """None unless every constraint is of that kind. `totals` has each class's weight."""
+    """Turn constraints into demands; None unless all are such.
+
+    `totals` has the classes' weights.
+    """
     parts = [list(_demands(each, totals, each.tightened(margin))) for each in constraints]
     return [each for part in parts for each in part] if parts and all(parts) else None
 
@@ -55,7 +58,9 @@ def _demands(constraint: Constraint, totals: Floats, bound: float) -> Iterator[D
 
 
 def bid(start: Atom, rows: Block, wanted: Sequence[Demand], shift: Floats) -> Atom | None:
-    """A rule near `start` that meets the demands on these rows, with their counts shifted."""
+    """Return a rule near `start` that meets the demands on these rows, with their counts
+    shifted.
+    """
     rounds = int(np.clip(_CELLS_IN_ALL // rows.scores.size, _FEWEST_ROUNDS, _MOST_ROUNDS))
     wanted = [Demand(x.label, x.worth, x.need - float(x.worth @ shift[:, x.label])) for x in wanted]
     for overbid in _OVERBIDS:
@@ -86,7 +91,9 @@ class _Auction:
         return ClassWeights.of(-self._loss.diagonal()) if self._are_weights else plug_in(self._loss)
 
     def round(self, wanted: Sequence[Demand]) -> bool | None:
-        """True if all are met, False if they cannot be, and None if it is too soon to say."""
+        """Return True if all are met, False if they cannot be, and None if it is too soon
+        to say.
+        """
         rows, decided = self.rows, self._gains.argmax(axis=1)
         counts = np.bincount(decided * rows.width + rows.labels, rows.weights, rows.width**2)
         counts, bids = counts.reshape(rows.width, -1), {}
@@ -106,7 +113,9 @@ class _Auction:
         return None if bids else True
 
     def _move(self, demand: Demand, lack: float, decided: Ints) -> tuple[float, bool] | None:
-        """What to add to the class's weight, or else to its offset; None if nothing will do."""
+        """Return what to add to the class's weight, or else to its offset; None if
+        nothing will do.
+        """
         rows, label, rises = self.rows, demand.label, bool(demand.worth.min() >= 0)
         if rises:
             places = np.concatenate([self._of_class[j] for j in np.flatnonzero(demand.worth)])

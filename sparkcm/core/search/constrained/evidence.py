@@ -33,7 +33,7 @@ class Evidence:
     risk: float
 
     def margin(self, constraint: Constraint) -> float:
-        """How far inside the bound it is, in lengths of its interval. From 1, it holds."""
+        """Return how far inside the bound it is, in lengths of its interval. From 1, it holds."""
         metric, bound = constraint.metric, constraint.bound
         if isinstance(metric, RatioMetric):
             excess = (metric.numerator - bound * metric.denominator) * (
@@ -49,7 +49,10 @@ class Evidence:
         return self._of_mean(metric, bound)
 
     def _of_gap(self, gap: Disparity, bound: float) -> float:
-        """Every pair of groups must pass, so the risk need not be divided."""
+        """Return the margin of a gap.
+
+        Every pair of groups must pass, so the risk need not be divided.
+        """
         exists = gap.sizes(self.sums[0].sum(axis=(0, 3))) > 0
         factor, margins = bound if gap.is_ratio else 1, [np.inf]
         for among, decided, present in zip(gap.among, gap.decided, exists.T, strict=True):
@@ -81,7 +84,9 @@ class Evidence:
         return np.where(np.abs(worth) > 1e-12, worth, 0)
 
     def _rates(self, hits: Floats, misses: Floats, pooled: bool, by_class: bool = False) -> Floats:
-        """Shape (3, groups, rates): the share, and its bounds. There is one rate, or one by class.
+        """Return an array of shape (3, groups, rates): the share, and its bounds.
+
+        There is one rate, or one by class.
 
         `hits` and `misses` say what a row is worth, by its true class and its action.
         """

@@ -31,7 +31,7 @@ _STARTS = (
 def evolved(
     programme: Programme, family: PlugIns, start: Atom, count: Count, rows: float, seed: int
 ) -> Iterator[Atom]:
-    """The best rule of each generation. There are fewer of those where the rows are many."""
+    """Return the best rule of each generation. There are fewer of those where the rows are many."""
     if programme.per_group or not any(each.across_groups for each in programme.constraints):
         return
     if programme.shortfall(count([(start,)]))[0] == 0:
@@ -42,7 +42,9 @@ def evolved(
     directions = _directions(family, centre)
 
     def tried(losses: Floats, penalty: float) -> tuple[Atom, Ints]:
-        """The best of these rules, and all in the order of their merit less their penalty."""
+        """Return the best of these rules, and all in the order of their merit less their
+        penalty.
+        """
         atoms = list(map(family.atom, losses))
         counts = count([(atom,) for atom in atoms])
         merits = programme.merit(counts)
@@ -70,7 +72,7 @@ def evolved(
 
 
 def _directions(family: PlugIns, centre: Floats) -> Floats:
-    """Changes to the loss matrix, each of a size that moves a typical row's decision."""
+    """Return changes to the loss matrix, each of a size that moves a typical row's decision."""
     terms, actions = centre.shape
     if centre.size <= _MOST_ENTRIES:
         units = np.eye(centre.size).reshape(-1, terms, actions)

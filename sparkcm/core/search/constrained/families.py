@@ -41,7 +41,7 @@ class PlugIns:
         return self.comparable(atom.as_loss())
 
     def comparable(self, losses: Floats) -> Floats:
-        """The same rules, scaled so that a typical row has as much at stake under each."""
+        """Return the same rules, scaled so that a typical row has as much at stake under each."""
         centred = losses - losses.mean(axis=-1, keepdims=True)
         return divide(centred, (np.abs(centred).mean(axis=-1) @ self.sizes)[..., None, None])
 
@@ -74,7 +74,7 @@ class PricedRules(PlugIns):
         return np.concatenate([tally(block.labels, x.decide(inputs), *rest) for x in atoms])
 
     def _of_classes(self, loss: Floats) -> Atom:
-        """A rule that looks at no amount."""
+        """Return a rule that looks at no amount."""
         terms = np.zeros(self.actions.money.shape)
         terms[0] = loss[:, : len(self.actions)]
         return self.atom(terms.reshape(-1, len(self.actions)))

@@ -19,7 +19,7 @@ _ZOOMS, _CUTS, _CUTS_KEPT = 3, 60, 4
 
 
 def ladders(programme: Programme, family: PlugIns, starts: Sequence[Atom]) -> Iterator[Atom]:
-    """Rules that give ever more and ever fewer rows to a class that a ratio is about."""
+    """Return rules that give ever more and ever fewer rows to a class that a ratio is about."""
     labels = sorted({label for label in _subjects(programme) if label is not None})
     for start, label, factor in product(starts, labels[:_MOST_LADDERS], _RUNGS):
         loss = start.as_loss()
@@ -28,7 +28,7 @@ def ladders(programme: Programme, family: PlugIns, starts: Sequence[Atom]) -> It
 
 
 def scan_thresholds(programme: Programme, count: Count) -> None:
-    """If all is about one class against the rest, close in on the best cut of its probability."""
+    """Close in on the best cut of one class's probability, if all is about that class."""
     label, *others = set(_subjects(programme))
     if label is None or others or programme.is_wide:
         return
@@ -44,7 +44,9 @@ def scan_thresholds(programme: Programme, count: Count) -> None:
 
 
 def _subjects(programme: Programme) -> Iterator[int | None]:
-    """For the metric and each constraint: the one class whose decisions it counts, if any."""
+    """Return, for the metric and each constraint, the one class whose decisions it
+    counts, if any.
+    """
     for metric in (programme.metric, *(each.metric for each in programme.constraints)):
         is_decided = (
             outcome_of(metric.numerator).any(axis=0) if isinstance(metric, RatioMetric) else None

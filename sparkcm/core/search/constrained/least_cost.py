@@ -36,7 +36,10 @@ class LeastCost:
     pricing: Pricing
 
     def with_review(self, capacity: float) -> CountedMixture:
-        """A capacity's dual is a price on review: the gain of the first row that finds no room."""
+        """Find the rule of least cost with review.
+
+        A capacity's dual is a price on review: the gain of the first row that finds no room.
+        """
         room, grid = (
             capacity * self.class_counts.weights.sum(),
             GainGrid.fitting(self.actions, _BINS),
@@ -62,7 +65,7 @@ class LeastCost:
     def without_review(
         self, metric: Metric, bins: Bins | None, scored: int, is_for_later_rows: bool
     ) -> CountedMixture:
-        """Or a simpler rule if it costs less here: a constant, or of two classes, any one cut.
+        """Return that rule, or a simpler one that costs less: a constant, or of two classes a cut.
 
         For later rows it must be clearly better, since the best of many cuts fits the noise.
         """
@@ -90,7 +93,7 @@ def _by_gain(actions: Actions, pricing: Pricing, grid: GainGrid, block: Block) -
 
 
 def _by_score(actions: Actions, starts: Floats, scored: int, block: Block) -> Floats:
-    """Each bin's matrix if it is called negative, and if positive."""
+    """Return each bin's matrix if it is called negative, and if positive."""
     places = np.maximum(np.searchsorted(starts, block.scores[:, scored], side="right") - 1, 0)
     rest = block.weights, block.amounts, places, len(starts)
     return np.stack([actions.tally(block.labels, each, *rest) for each in (1 - scored, scored)])
@@ -99,7 +102,9 @@ def _by_score(actions: Actions, starts: Floats, scored: int, block: Block) -> Fl
 def _beside_first(
     actions: Actions, pricing: Pricing, atoms: Sequence[Atom], block: Block
 ) -> Floats:
-    """Each atom's matrix, and in one more column, the squares of its differences in money."""
+    """Return each atom's matrix, and in one more column, the squares of its differences
+    in money.
+    """
     inputs, sums = pricing.products(block.scores, block.amounts), []
     decided = [x.decide(inputs if isinstance(x, LossMatrix) else block.scores) for x in atoms]
     for each in decided:

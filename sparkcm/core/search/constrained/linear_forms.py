@@ -30,7 +30,7 @@ class Rows:
 def constraint_rows(
     constraint: Constraint, totals: Floats, width: int, unit: float, margin: float
 ) -> Rows:
-    """`totals` has each group's share of each class, and `unit` is the share of one row.
+    """Turn a constraint into rows. `totals` has the groups' class shares; `unit` is one row's.
 
     The matrices have `width` columns.
     """
@@ -56,7 +56,9 @@ def constraint_rows(
 
 
 def mean_rows(metric: RecallMetric, totals: Floats, width: int, near: float) -> Rows:
-    """Variables that the recalls cap, and whose gains rise as the mean does when it is `near`."""
+    """Return variables that the recalls cap, and whose gains rise as the mean does when it is
+    `near`.
+    """
     groups, count = totals.shape
     priors = totals.sum(axis=0)
     present = np.flatnonzero(priors)
@@ -97,7 +99,10 @@ def _ratio(
 
 
 def _disparity(metric: Disparity, bound: float, totals: Floats, width: int, unit: float) -> Rows:
-    """A variable for each rate stands for its greatest value over the groups."""
+    """Turn a disparity into rows.
+
+    A variable for each rate stands for its greatest value over the groups.
+    """
     groups, count = totals.shape
     sizes = metric.sizes(totals)
     group, rate = np.nonzero(sizes)

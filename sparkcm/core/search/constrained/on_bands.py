@@ -62,7 +62,7 @@ class BandSearch:
     def guaranteed(
         self, metric: Metric, constraints: Sequence[Constraint], confidence: float
     ) -> Solution:
-        """The narrowest band whose two ends are certified, each from its own side."""
+        """Return the narrowest band whose two ends are certified, each from its own side."""
         curve, scored, floors = self.curve(), self.cut.scored, floors_of(constraints)
         bins, risk, ranges = fine_bins(curve, _FEW_ROWS), (1 - confidence) / len(floors), {}
         for label, floor in floors.items():
@@ -82,7 +82,7 @@ class BandSearch:
     def _branch_and_bound(
         self, bins: Bins, cuts: Floats, metric: Metric, constraints: Sequence[Constraint]
     ) -> tuple[Ints | None, Flags]:
-        """The best pair of cuts, and the bins inside which a better one may lie.
+        """Return the best pair of cuts, and the bins inside which a better one may lie.
 
         A box is a range of lower cuts and one of upper cuts. Each class's counts in it lie between
         those at its four corners, so the sixteen ways to pair those bound the metric.
@@ -142,7 +142,7 @@ class BandSearch:
         return options.pick(programme, may_mix, generate(programme, options)[0])
 
     def _counts(self, cuts: Floats, lows: Ints | list[int], highs: Ints | list[int]) -> Floats:
-        """Wide matrices by group, from the plain ones at each cut."""
+        """Return wide matrices by group, from the plain ones at each cut."""
         scored = self.cut.scored
         below, above = cuts[lows][..., 1 - scored], cuts[highs][..., scored]
         between = cuts[lows][..., scored] - above
@@ -161,7 +161,7 @@ def _may_be_met(constraint: Constraint, corners: Floats, pairs: Floats) -> Flags
 
 
 def _halves(boxes: Ints, side: int) -> Ints:
-    """Without those in which the lower cut is always above the upper."""
+    """Halve the boxes, and drop those in which the lower cut is always above the upper."""
     is_long = boxes[:, side, 1] - boxes[:, side, 0] > 1
     first, second = boxes[is_long], boxes[is_long]
     first[:, side, 1] = second[:, side, 0] = first[:, side].sum(axis=1) // 2

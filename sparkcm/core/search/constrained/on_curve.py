@@ -72,7 +72,7 @@ class CurveSearch:
 
 
 def generate(programme: Programme, options: Candidates) -> tuple[Ints, MasterSolution]:
-    """Column generation: add each owner's best-priced option, until it has it already."""
+    """Generate columns: add each owner's best-priced option, until it has it already."""
     spread = np.unique(np.linspace(0, len(options.counts) - 1, _FIRST_CUTS).astype(int))
     among = np.tile(np.roll(spread, len(spread) // 2)[:, None], programme.owners)
     for _ in range(_MOST_ROUNDS):
@@ -85,7 +85,7 @@ def generate(programme: Programme, options: Candidates) -> tuple[Ints, MasterSol
 
 
 def _promising(programme: Programme, bins: Bins, counts: Floats, gains: Floats) -> Flags:
-    """The bins in which a cut may be worth more than any known."""
+    """Return the bins in which a cut may be worth more than any known."""
     by_class = (counts * gains).sum(axis=-1).reshape(len(counts), programme.owners, -1)
     bounds = np.maximum(by_class[:-1], by_class[1:]).sum(axis=-1)
     known = by_class.sum(axis=-1).max(axis=0)

@@ -32,7 +32,7 @@ def suits_cutoffs(metric: Metric, constraints: Sequence[Constraint]) -> bool:
 
 
 def floors_of(constraints: Sequence[Constraint]) -> dict[int, float]:
-    """By class, of constraints that suit cutoffs."""
+    """Return each class's floor, from constraints that suit cutoffs."""
     floors: dict[int, float] = {}
     for each in constraints:
         label = _floored_class(each)
@@ -60,7 +60,7 @@ class CutoffSearch:
     def guaranteed(
         self, metric: Metric, constraints: Sequence[Constraint], confidence: float
     ) -> Solution:
-        """Each class has an equal part of the chance of error."""
+        """Find certified cutoffs. Each class gets an equal part of the risk."""
         cutoffs, problems = np.zeros(self.actions.classes), list(self._problems(constraints))
         for label, floor, bins in problems:
             ranges, _ = certified_alerts(bins, 1, 1, floor, (1 - confidence) / len(problems), _PACE)
@@ -69,7 +69,9 @@ class CutoffSearch:
         return self._counted(cutoffs)
 
     def _problems(self, constraints: Sequence[Constraint]) -> Iterator[tuple[int, float, Bins]]:
-        """A class, its floor, and the wrong and right rows of which it is the most probable."""
+        """Return a class, its floor, and the wrong and right rows of which it is the most
+        probable.
+        """
         for label, floor in floors_of(constraints).items():
             weights = self._histogram[label]
             used = weights.any(axis=1)
@@ -77,10 +79,10 @@ class CutoffSearch:
 
     @cached_property
     def _edges(self) -> Floats:
-        """Even in the log-odds."""
+        """The edges of the bins, which are even in the log-odds."""
         size = min(_MOST_EDGES, _CELLS_IN_ALL // self.actions.classes // 2)
-        chances = 1 / (1 + np.exp(-np.linspace(-np.log(self.actions.classes), 20, size)))
-        return np.unique(np.r_[0, chances.round(12), 1])
+        probabilities = 1 / (1 + np.exp(-np.linspace(-np.log(self.actions.classes), 20, size)))
+        return np.unique(np.r_[0, probabilities.round(12), 1])
 
     @cached_property
     def _histogram(self) -> Floats:

@@ -64,7 +64,9 @@ class CutsSearch:
         return options.pick(programme, may_mix)
 
     def _first_guesses(self) -> Iterator[Places]:
-        """Each class gets as many rows as it has; the best balanced accuracy; and constants."""
+        """Return first cuts: each class's own share of rows, the best balanced accuracy,
+        constants.
+        """
         pooled, last = self.below.sum(axis=1), len(self.bins)
         ends = np.cumsum(pooled[-1])[:-1] * (1 - 1e-12)
         yield tuple(np.searchsorted(pooled.sum(axis=1), ends).tolist())
@@ -72,7 +74,7 @@ class CutsSearch:
         yield from ((0,) * label + (last,) * (len(ends) - label) for label in range(len(ends) + 1))
 
     def _improved(self, programme: Programme, start: Places) -> Places:
-        """A cut that passes its neighbours takes them along."""
+        """Improve the cuts. A cut that passes its neighbours takes them along."""
         places, every = np.array(start), np.arange(len(self.below))
         for _ in range(_MOST_SWEEPS):
             before = places
@@ -95,7 +97,7 @@ class CutsSearch:
 
 
 def _best_places(worth: Floats) -> Places:
-    """`worth[p, j]` is that of giving class j to all rows under place p."""
+    """Find the best cuts, where `worth[p, j]` is that of giving class j to all rows under p."""
     totals, leads = worth[:, 0], []
     for label in range(1, worth.shape[1]):
         leads.append(totals - worth[:, label])

@@ -108,7 +108,7 @@ class LossSearch:
         self._exact.count([plan])
 
     def _bid(self, programme: Programme) -> Solution | None:
-        """From the best rule without constraints, and from the best that is just class weights."""
+        """Bid from the best rule without constraints, and from the best that is class weights."""
         problem, oracle = self._problem, self._problem.rough.oracle
         assert isinstance(oracle, ArrayOracle)
         rows, totals = Block.joined(oracle.blocks), self._totals.sum(axis=0)
@@ -155,7 +155,7 @@ class LossSearch:
         return best
 
     def _deliver(self, programme: Programme, totals: Floats, may_mix: bool) -> Solution | None:
-        """From exact counts. Those of a constant rule are known without asking, but for money."""
+        """Pick from exact counts. A constant rule's are known without asking, but for money."""
         if programme.is_wide:
             self._exact.count(self._constants)
         for plan in () if programme.is_wide else self._constants:
@@ -167,7 +167,7 @@ class LossSearch:
         return np.stack(self._rough.count(plans)) + self._shift
 
     def _generate(self, programme: Programme) -> tuple[Floats, Floats]:
-        """The mean loss matrices of the best mixture, and its gains."""
+        """Return the mean loss matrices of the best mixture, and its gains."""
         is_exact = self._problem.few_distinct  # then there are few rules, and it can run to the end
         start, family = self._seeds[0][0], self._family
         rows, seed = self._problem.class_counts.rows.sum(), self._problem.seed
@@ -201,7 +201,7 @@ class LossSearch:
         return family.comparable(losses)
 
     def _prune(self, programme: Programme) -> None:
-        """With many classes or groups, matrices are large."""
+        """Forget the least useful matrices, which are large with many classes or groups."""
         ledger = self._rough
         if len(ledger.counts) > 4 * ledger.batch:
             options = _options(ledger, self._shift)

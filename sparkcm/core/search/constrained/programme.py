@@ -58,7 +58,7 @@ class Programme:
 
     @cached_property
     def preference(self) -> Floats:
-        """Between equals: a right decision is better than a wrong one, and that than a review."""
+        """What settles ties: a right decision beats a wrong one, and that beats a review."""
         worth = np.eye(self.totals.shape[1], self.width)
         if self.is_wide:
             worth[:, REVIEWED] = -2
@@ -73,7 +73,9 @@ class Programme:
         )
 
     def best_of(self, counts: Floats) -> int:
-        """Of those that fall least short, the greatest merit; and of equals, the preferred."""
+        """Choose, of those that fall least short, the greatest merit; and of equals, the
+        preferred.
+        """
         shortfalls = self.shortfall(counts)
         nearest = np.flatnonzero(shortfalls == shortfalls.min())
         merits = self.merit(counts[nearest])
@@ -82,12 +84,14 @@ class Programme:
         return int(best[np.argmax(right >= right.max() - _NEGLIGIBLE)])
 
     def prices(self, counts: Floats, gains: Floats) -> Floats:
-        """Each option's worth to each owner."""
+        """Return each option's worth to each owner."""
         by_owner = counts.reshape(len(counts), self.owners, -1)
         return np.einsum("koc,oc->ko", by_owner, np.reshape(gains, by_owner.shape[1:]))
 
     def solve(self, options: Floats, lots: Ints | None = None) -> MasterSolution:
-        """An owner's shares sum to 1 within each lot, and the lots' mixtures add up.
+        """Solve the programme.
+
+        An owner's shares sum to 1 within each lot, and the lots' mixtures add up.
 
         A mean of recalls takes one linear programme. Any other metric is linearised again and
         again, which for a ratio is Dinkelbach's method and exact, and otherwise Frank-Wolfe.
@@ -180,7 +184,7 @@ class _Linear:
         return found
 
     def _attempt(self, worth: Floats, gradient: Floats, elastic: bool) -> MasterSolution | None:
-        """`elastic` lets each row fall short, at a cost."""
+        """Try one solve. `elastic` lets each row fall short, at a cost."""
         rows, size = self.programme.rows, self.columns.shape[1]
         slack = sparse.eye_array(len(rows.floors), len(rows.floors) * elastic)
         extra = len(rows.caps) + slack.shape[1]

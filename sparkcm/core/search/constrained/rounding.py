@@ -16,7 +16,7 @@ _MOST_WINDOWS, _MOST_CORNERS, _WINDOW_ROUNDS, _WINDOWS_IMPROVED = 1_000, 4, 2, 2
 
 
 def roundings(programme: Programme, options: Floats, mixed: Floats) -> Iterator[Ints]:
-    """Choices to pick from. None is sure to meet the constraints."""
+    """Return choices to pick from. None is sure to meet the constraints."""
     tries_all = _sweep_tries_all(options)
     yield _improved(programme, options, mixed, 1 if tries_all else _SWEEPS)
     if len(mixed) < 2 or tries_all:
@@ -33,7 +33,10 @@ def roundings(programme: Programme, options: Floats, mixed: Floats) -> Iterator[
 
 
 def _sweep_tries_all(options: Floats) -> bool:
-    """With two groups and few options, one sweep tries every pair."""
+    """Tell whether one sweep is exhaustive.
+
+    With two groups and few options, one sweep tries every pair.
+    """
     sizes = (len(_distinct(each)) for each in options.swapaxes(0, 1))
     return options.shape[1] == 2 and max(sizes) ** 2 * options[0].size <= _CELLS_A_SWEEP
 
@@ -62,7 +65,7 @@ def _improved(programme: Programme, options: Floats, start: Floats, sweeps: int)
 
 
 def _near(options: Floats, matrix: Floats, most: int) -> Ints:
-    """Of one group's options: those nearest to this matrix, and some ever further off."""
+    """Pick from one group's options those nearest to this matrix, and some ever further off."""
     distinct = _distinct(options)
     distances = np.abs(options[distinct] - matrix).sum(axis=(1, 2))
     order = distinct[np.argsort(distances, kind="stable")]
@@ -76,7 +79,8 @@ def _distinct(options: Floats) -> Ints:
 
 
 def _within_windows(programme: Programme, options: Floats, gains: Floats) -> Ints:
-    """A choice for each of many windows of rates, each as wide as the bounds on the gaps allow.
+    """Return a choice for each of many windows of rates, each as wide as the bounds on the gaps
+    allow.
 
     Inside a window the groups are free of each other, so each takes its option of most gain.
     A mixture reaches matrices that no option has, so the best single options may lie far from it.

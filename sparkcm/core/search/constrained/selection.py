@@ -25,7 +25,7 @@ class Candidates:
     def pick(
         self, programme: Programme, may_mix: bool, among: Ints | None = None
     ) -> Solution | None:
-        """The best that keeps the constraints. Each owner mixes only its options `among`."""
+        """Return the best that keeps the constraints. Each owner mixes only its options `among`."""
         every = np.tile(np.arange(len(self.counts))[:, None], programme.owners)
         among = every if among is None else among
         # Each candidate is a table of options with a column for each owner, and their shares.
@@ -51,7 +51,7 @@ class Candidates:
         return Solution(tuple(self._mixtures(*candidates[best])), counts[best].sum(axis=0))
 
     def gathered(self, chosen: Ints) -> Floats:
-        """The matrices of a table of options that has a column for each owner."""
+        """Return the matrices of a table of options that has a column for each owner."""
         return self.counts[chosen, np.arange(self.counts.shape[1])]
 
     def _mixtures(self, chosen: Ints, shares: Floats) -> Iterator[Mixture]:

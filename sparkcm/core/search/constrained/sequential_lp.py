@@ -21,7 +21,7 @@ Count = Callable[[Sequence[Plan]], Floats]
 
 
 def losses_for(programme: Programme, family: PlugIns, gains: Floats) -> Floats:
-    """For each owner. One shared rule cannot see the group, so it goes by each class's make-up."""
+    """Return each owner's loss. A shared rule cannot see groups, so it goes by their make-up."""
     totals = programme.totals
     if not programme.per_group:
         gains = (gains * divide(totals, totals.sum(axis=0))[..., None]).sum(axis=0, keepdims=True)
@@ -85,7 +85,7 @@ class SequentialLp:
 
 
 def _levers(programme: Programme) -> Floats:
-    """The directions in which multipliers move a loss matrix.
+    """Return the directions in which multipliers move a loss matrix.
 
     A ratio's two parts move apart, or scores that are not calibrated could never reach its bound.
     """

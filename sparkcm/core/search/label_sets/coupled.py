@@ -32,7 +32,9 @@ class Coupled:
     allowed: Flags  # at least one cut of each owner
 
     def solve(self) -> tuple[Ints | None, Callable[[Floats], Floats]]:
-        """Each owner's cut, if any was found; and what a matrix is worth at the last prices."""
+        """Return each owner's cut, if any was found; and what a matrix is worth at the
+        last prices.
+        """
         level, found = 0.0, list[Ints]()
         for _ in range(1 if self.metric.over == "labels" else _MOST_LEVELS):
             mixed, shares, prices = self._mixture(level)
@@ -51,12 +53,12 @@ class Coupled:
 
     @cached_property
     def _slacks(self) -> Floats:
-        """On the scale of a rate, which keeps the prices near 1."""
+        """The bounds' slacks on the scale of a rate, which keeps the prices near 1."""
         forms = [each.slack for each in self.bounds]
         return np.reshape(forms, (-1, 2, 2)) / self.curves.survey.positives.sum()
 
     def _gain(self, level: float, matrices: Floats) -> Floats:
-        """Its sum over the owners rises with the metric."""
+        """Return a gain whose sum over the owners rises with the metric."""
         binary, survey = self.metric.binary, self.curves.survey
         if self.metric.over == "labels":
             return binary.merit(matrices) / survey.labels
@@ -67,7 +69,7 @@ class Coupled:
         return self._gain(level, matrices) + inner(np.tensordot(prices, self._slacks, 1), matrices)
 
     def _mixture(self, level: float) -> tuple[list[Ints], Floats, Floats]:
-        """The choices of cuts in the best mixture, their shares, and the bounds' prices."""
+        """Return the choices of cuts in the best mixture, their shares, and the bounds' prices."""
         from scipy.optimize import linprog
 
         counts, bounds = self.curves.counts, len(self.bounds)
@@ -94,7 +96,7 @@ class Coupled:
         return [choices[at] for at in used], shares[used], prices
 
     def _improved(self, cuts: Ints) -> Ints | None:
-        """Takes the best move of one threshold, again and again. None if a bound stays missed."""
+        """Take the best move of one threshold, again and again. None if a bound stays missed."""
         options = np.flatnonzero(self.allowed)
         counts, owners = self.curves.counts[options], self.curves.owners[options]
         own = self.metric.binary.merit(counts)

@@ -35,7 +35,7 @@ class LabelCurves:
 
     @staticmethod
     def of(blocks: SetBlocks, survey: SetSurvey, owner_of: Ints, driver_rows: int) -> "LabelCurves":
-        """One pass."""
+        """Bin the scores of all rows, in one pass."""
         count, most = int(owner_of.max()) + 1, driver_rows * _SCORES_A_DRIVER_ROW
         if survey.entries <= min(_FEW_SCORES, most):
             found = _fetched(blocks, partial(_Scores.of, owner_of))
@@ -48,7 +48,7 @@ class LabelCurves:
         return LabelCurves(*_in_order(found, ends), owner_of, survey, most)
 
     def refined(self, blocks: SetBlocks, live: Flags) -> "LabelCurves":
-        """One pass, after which these bins are smaller: if they hold few scores, one for each."""
+        """Cut these bins smaller in one pass: if they hold few scores, into one for each."""
         bins, owners = self.bins[live], self.owners[live]
         size = _first_bins(len(self.starts))
         is_wanted = np.full(len(self.starts) * size, False)
@@ -81,18 +81,18 @@ class LabelCurves:
         return matrices_of(hits, alarms, positives, pairs)
 
     def greatest(self, values: Floats) -> Floats:
-        """For each owner."""
+        """Return each owner's greatest value."""
         return np.maximum.reduceat(values, self.starts)
 
     def best(self, worths: Floats) -> Ints:
-        """Each owner's best cut. Among equals, the highest of those with the most hits."""
+        """Return each owner's best cut. Among equals, the highest of those with the most hits."""
         is_top = worths >= self.greatest(worths)[self.owners] - TIE
         hits = np.where(is_top, self.counts[:, 1, 1], -1)
         is_top = hits == self.greatest(hits)[self.owners]
         return np.maximum.reduceat(np.where(is_top, np.arange(len(hits)), 0), self.starts)
 
     def thresholds(self, cuts: Ints) -> Floats:
-        """For each label, given each owner's cut."""
+        """Return each label's threshold, given each owner's cut."""
         lower = np.where(cuts == self.starts, 0, self.bins.high[cuts - 1]).tolist()
         pairs = zip(lower, self.bins.low[cuts].tolist(), strict=True)
         values = [NEVER if upper == NEVER else between(below, upper) for below, upper in pairs]
@@ -110,7 +110,7 @@ class _Scores:
 
     @staticmethod
     def of(owner_of: Ints, block: SetBlock) -> "_Scores":
-        """In the cells of their owners."""
+        """Put a block's scores in the cells of their owners."""
         scores = block.scores
         weights = np.repeat(block.weights, np.diff(scores.offsets))
         every = _Scores(owner_of.take(scores.indices), scores.values, block.is_true, weights)
@@ -133,7 +133,7 @@ def _first_bins(owners: int) -> int:
 
 
 def _first_bin(values: Floats, size: int) -> Ints:
-    """They are finer towards 0 and 1, where probabilities pile up."""
+    """Return each score's first bin. Bins are finer towards 0 and 1, where scores pile up."""
     places = np.sqrt(values) - np.sqrt(np.maximum(1 - values, 0))
     return ((places + 1) * (size / 2.001)).astype(np.intp)
 
@@ -152,7 +152,7 @@ def _inside(
     high: Floats,
     block: SetBlock,
 ) -> _Scores:
-    """The scores that lie in these bins, each in the cell of its bin."""
+    """Return the scores that lie in these bins, each in the cell of its bin."""
     scores = _in_first_bins(owner_of, size, block)
     near = scores[np.flatnonzero(is_wanted[scores.cells])]
     # Complex numbers are ordered by their real parts first.
@@ -164,7 +164,7 @@ def _inside(
 def _split(
     inside: Callable[[SetBlock], _Scores], low: Floats, high: Floats, parts: int, block: SetBlock
 ) -> _Scores:
-    """Evenly by the bits of a double, so that scores of any size come apart in a few passes."""
+    """Split evenly by the bits of a double, so that scores of any size come apart quickly."""
     scores = inside(block)
     first, last = (each.view(np.int64)[scores.cells] for each in (low, high))
     part = (scores.values.view(np.int64) - first) // ((last - first) // parts + 1)
@@ -172,7 +172,7 @@ def _split(
 
 
 def _fetched(blocks: SetBlocks, of: Callable[[SetBlock], _Scores]) -> tuple[Bins, Ints]:
-    """A bin for each distinct score in each cell; and the bins' cells."""
+    """Return a bin for each distinct score in each cell; and the bins' cells."""
     scores = blocks.reduce(of, _Scores.joined)
     scores = scores[np.lexsort([scores.values, scores.cells])]
     is_new = (np.diff(scores.cells, prepend=-1) != 0) | (np.diff(scores.values, prepend=-1) != 0)
@@ -182,7 +182,7 @@ def _fetched(blocks: SetBlocks, of: Callable[[SetBlock], _Scores]) -> tuple[Bins
 
 
 def _binned(blocks: SetBlocks, of: Callable[[SetBlock], _Scores], size: int) -> tuple[Bins, Ints]:
-    """A bin for each cell that has scores; and the bins' cells."""
+    """Return a bin for each cell that has scores; and the bins' cells."""
     histogram = partial(_histogram, size)
     bins = histogram([blocks.reduce(of, histogram)])
     cells = np.flatnonzero(bins.low <= bins.high)

@@ -68,7 +68,7 @@ def best_thresholds(
 
 
 def do_better_apart(metric: SetMetric, sample: Sequence[SetBlock], labels: Sequence[Label]) -> bool:
-    """Whether a threshold for each label beats a shared one, when each half tests the other's.
+    """Tell whether a threshold for each label beats a shared one, when each half tests the other's.
 
     A shared one is best for calibrated scores, and far from it for scores from separate models.
     """
@@ -92,7 +92,7 @@ def do_better_apart(metric: SetMetric, sample: Sequence[SetBlock], labels: Seque
 def smoothed_thresholds(
     metric: SetMetric, blocks: SetBlocks, survey: SetSurvey, driver_rows: int
 ) -> LabelThresholds:
-    """Each label's best threshold, drawn towards a shared one by how few its rows are.
+    """Return each label's best threshold, drawn towards a shared one by how few its rows are.
 
     A rare label's own is mostly noise (Lipton et al. 2014). The shared cut is on the log-odds, less
     some part of the label's prior log-odds: none suits F1, and all of it the G-mean.
@@ -113,8 +113,8 @@ def smoothed_thresholds(
     return LabelThresholds(np.where(survey.positives > 0, short, NEVER))
 
 
-def _log_odds(chances: Floats) -> Floats:
-    inside = chances.clip(1e-9, 1 - 1e-6)
+def _log_odds(probabilities: Floats) -> Floats:
+    inside = probabilities.clip(1e-9, 1 - 1e-6)
     return np.log(inside / (1 - inside))
 
 
@@ -128,7 +128,7 @@ def none_found(bounds: Sequence[LabelBound]) -> InfeasibleError:
 
 
 def _owners(metric: SetMetric, bounds: Sequence[LabelBound], labels: int) -> Ints:
-    """A label has its own threshold if the metric or a bound looks at it alone."""
+    """Assign owners. A label has its own threshold if the metric or a bound looks at it alone."""
     is_alone = np.full(labels, metric.over == "labels")
     for bound in bounds:
         is_alone |= bound.covers(labels) & (not bound.is_overall)
@@ -136,7 +136,7 @@ def _owners(metric: SetMetric, bounds: Sequence[LabelBound], labels: int) -> Int
 
 
 def _covered(curves: LabelCurves, bound: LabelBound) -> Flags:
-    """For each cut."""
+    """Mark the cuts that the bound covers."""
     if bound.label is None:
         return np.full(len(curves.owners), True)
     return curves.owners == curves.owner_of[bound.label]
@@ -151,7 +151,7 @@ def _allowed(curves: LabelCurves, bounds: Sequence[LabelBound]) -> Flags:
 
 
 def _live(curves: LabelCurves, bounds: Sequence[LabelBound], worth: Worth, worths: Floats) -> Flags:
-    """The bins in which a cut may be allowed, and better than its owner's best."""
+    """Return the bins in which a cut may be allowed, and better than its owner's best."""
     live = curves.bins.low < curves.bins.high
     wide = np.flatnonzero(live)
     ends = corners(curves.counts[wide], curves.counts[wide + 1])
@@ -165,7 +165,7 @@ def _live(curves: LabelCurves, bounds: Sequence[LabelBound], worth: Worth, worth
 def _out_of_reach(
     curves: LabelCurves, bounds: Sequence[LabelBound], labels: Sequence[Label]
 ) -> InfeasibleError:
-    """Names the first bound that some threshold cannot meet along with those before it."""
+    """Name the first bound that some threshold cannot meet along with those before it."""
     for at in range(len(bounds)):
         if not (is_met := curves.greatest(_allowed(curves, bounds[: at + 1]).astype(float))).all():
             break

@@ -77,14 +77,14 @@ class _Search:
         return counts.matrices
 
     def frank_wolfe(self, start: TopK) -> TopK:
-        """The best rule that it meets on its way."""
+        """Run Frank-Wolfe, and return the best rule that it meets on its way."""
         mixed = self.count(start)
         best, reached, total = start, float(self.metric(mixed)), mixed[0].sum()
         half_a_row = self.survey.weight / self.survey.rows / 2 / total
         mixed = mixed / total
 
         def smoothed(shares: Floats) -> tuple[float, Floats]:
-            """The metric with half a row more in each cell, and its gradient."""
+            """Return the metric with half a row more in each cell, and its gradient."""
             padded, step, binary = shares + half_a_row, half_a_row / 100, self.metric.binary
             values, gradient = binary(padded), np.zeros(shares.shape)
             for true, change in enumerate((_ALARM, _HIT)):
@@ -104,7 +104,7 @@ class _Search:
         return best
 
     def bent(self, atom: TopK) -> TopK:
-        """The gradient trusts the probabilities. Two powers make up for some that are off."""
+        """Bend the rule by two powers, which make up for probabilities that are off."""
 
         def merit(bend: Floats) -> float:
             return round(float(self.metric(self.count(bend_by(bend)))), 12)
@@ -123,7 +123,10 @@ class _Search:
         return bend_by(best)
 
     def _plug_in(self, start: TopK, gradient: Floats) -> TopK:
-        """A typical slope is 1. A label that no row has comes after all others."""
+        """Return the gains' rule.
+
+        A typical slope is 1. A label that no row has comes after all others.
+        """
         alarms, hits, is_seen = gradient[:, 0, 1], gradient[:, 1, 1], self.survey.positives > 0
         scale = np.median((hits - alarms)[is_seen])
         slopes, offsets = ((hits - alarms) / scale).clip(0), alarms / scale
@@ -139,7 +142,10 @@ class _Auction:
         self.prices = np.zeros((len(bounds), len(atom.slopes)))
 
     def balance(self, search: _Search) -> None:
-        """A step grows while a price keeps its direction, and halves when it turns."""
+        """Move the prices.
+
+        A step grows while a price keeps its direction, and halves when it turns.
+        """
         steps, before = np.full(self.prices.shape, 0.05), np.zeros(self.prices.shape)
         for _ in range(_BALANCING_ROUNDS):
             moves = np.where(self._missed(search), 1, -1 * (self.prices > 0))
@@ -149,7 +155,7 @@ class _Auction:
             self.prices, before = (self.prices + moves * steps).clip(0), moves
 
     def close(self, search: _Search, first_step: float, rounds: int) -> None:
-        """Prices only rise, by ever greater steps, until all bounds are met at once."""
+        """Raise prices by ever greater steps, until all bounds are met at once."""
         steps = first_step * (1 + self.prices)
         for _ in range(rounds):
             if not (missed := self._missed(search)).any():
@@ -158,7 +164,7 @@ class _Auction:
             steps[missed] *= 1.25
 
     def _missed(self, search: _Search) -> Flags:
-        """For each bound and label. A price cannot help a ratio that is 0/0."""
+        """Return each bound's shortfall for each label. A price cannot help a ratio that is 0/0."""
         counts, missed = search.count(self._priced()), []
         for bound in self.bounds:
             matrices = counts.sum(axis=0, keepdims=True) if bound.is_overall else counts

@@ -14,7 +14,7 @@ _SHAKES, _SHAKEN_RULES = 10, 256
 
 
 def by_weights(problem: OracleProblem, log_weights: Floats) -> Atom:
-    """The rule that these weights give to the tempered scores."""
+    """Return the rule that these weights give to the tempered scores."""
     weights = np.exp((log_weights - log_weights.max()) / problem.tempering.sharpening)
     return ClassWeights.of(weights) if len(weights) > 2 else problem.plug_in(-np.diag(weights))
 
@@ -27,13 +27,13 @@ def prior_corrections(problem: OracleProblem) -> list[Floats]:
 
 
 def log_weights_for(problem: OracleProblem, wanted: Floats) -> Floats:
-    """For `by_weights`, from those that calibrated probabilities would need."""
+    """Return log weights for `by_weights`, from those that calibrated probabilities would need."""
     tempering = problem.tempering
     return (wanted + tempering.biases) * tempering.sharpening / tempering.power
 
 
 def towards(problem: OracleProblem, atom: Atom, gradient: Floats) -> list[Atom]:
-    """The plug-in rule of a gradient, and rules part of the way there from `atom`."""
+    """Return the plug-in rule of a gradient, and rules part of the way there from `atom`."""
     here, there = _normalised(atom.as_loss()), _normalised(-gradient)
     return [problem.plug_in(step * there + (1 - step) * here) for step in _STEPS]
 
@@ -57,7 +57,7 @@ def climb(problem: OracleProblem) -> Atom:
 
 
 def shake(problem: OracleProblem) -> Atom:
-    """A seeded random search about the best rule, for scores with few distinct values.
+    """Search at random about the best rule, for scores with few distinct values.
 
     There the metric moves in large jumps that no gradient foresees, and there are too few rules
     to overfit with.
@@ -80,6 +80,6 @@ def shake(problem: OracleProblem) -> Atom:
 
 
 def _normalised(loss: Floats) -> Floats:
-    """The same rule, at a scale that makes two losses comparable."""
+    """Return the same rule, at a scale that makes two losses comparable."""
     centred = loss - loss.mean(axis=1, keepdims=True)
     return divide(centred, np.abs(centred).mean())

@@ -45,7 +45,7 @@ def frank_wolfe(problem: OracleProblem) -> CountedMixture:
 
 
 def frank_wolfe_classic(problem: OracleProblem) -> CountedMixture:
-    """Narasimhan et al. 2015, Algorithm 1: mix in the gradient's plug-in rule, by 2 / (t + 1)."""
+    """Mix in the gradient's plug-in rule by 2 / (t + 1) (Narasimhan et al. 2015, Algorithm 1)."""
     ledger = problem.rough
     shares: dict[Atom, float] = {problem.baseline: 1.0}
     (counts,) = ledger.count(shares)
@@ -70,14 +70,14 @@ def frank_wolfe_classic(problem: OracleProblem) -> CountedMixture:
 
 
 def _smoothed_for_step(problem: OracleProblem, t: int) -> OracleProblem:
-    """Frank-Wolfe stalls at the kink of a minimum, unless the kink starts out very round."""
+    """Round the kink of a minimum widely at first, or Frank-Wolfe would stall there."""
     if not is_minimum(problem.metric):
         return problem
     return replace(problem, metric=RecallMetric(name="", mean=minimum(softness=0.3 / np.sqrt(t))))
 
 
 def _generate_atoms(problem: OracleProblem, ledger: AtomLedger) -> Floats:
-    """Column generation, until no new atom would improve the mixture. Returns the last gradient."""
+    """Generate columns until no new atom improves the mixture. Return the last gradient."""
     # Few distinct scores make for few atoms, so there the search can run to the very end.
     small_gap = 1e-9 if problem.few_distinct else _SMALL_GAP
     # A mixture that is only a start for one rule is not worth many rounds of very large matrices.

@@ -16,7 +16,7 @@ _NEGLIGIBLE_SHARE = 1e-6
 
 
 def best_mixture(problem: OracleProblem, ledger: AtomLedger) -> tuple[CountedMixture, Floats]:
-    """The mixture, and a gradient there: the negative of the next loss matrix to try."""
+    """Return the mixture, and a gradient there: the negative of the next loss matrix to try."""
     metric, atoms = problem.metric, list(ledger.counts)
     counts = list(ledger.counts.values())
     # Mixing keeps clear of the edge by itself, and more smoothing would bias small problems.
@@ -44,7 +44,7 @@ def best_mixture(problem: OracleProblem, ledger: AtomLedger) -> tuple[CountedMix
 
 
 def _max_min(right: Floats, priors: Floats) -> tuple[Floats, Floats]:
-    """A linear programme: the greatest t below every recall. Its duals weigh the recalls."""
+    """Find the greatest t below every recall, by a linear programme whose duals weigh them."""
     from scipy.optimize import linprog
 
     present = priors > 0

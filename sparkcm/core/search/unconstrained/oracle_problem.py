@@ -28,7 +28,7 @@ _FEW_CLASSES = 32
 
 
 def constant_decisions(metric: Metric, totals: Floats) -> list[int]:
-    """The classes that are worth trying as the one decision for all rows."""
+    """Return the classes that are worth trying as the one decision for all rows."""
     worth = totals
     if isinstance(metric, RatioMetric):
         worth = divide(totals @ metric.numerator, totals @ metric.denominator)
@@ -81,7 +81,7 @@ class OracleProblem:
         return plug_in(loss, self.scored)
 
     def calibrated_plug_in(self, loss: Floats) -> Atom:
-        """With the classes' biases undone. An atom has no form for a temperature."""
+        """Return the plug-in rule with the classes' biases undone. Atoms have no temperature."""
         factors = np.exp(
             (self.tempering.biases - self.tempering.biases.max()) / self.tempering.power
         )
@@ -94,7 +94,10 @@ class OracleProblem:
         return self.metric.smoothed(counts / counts.sum(), self.smoothing)
 
     def best(self, ledger: AtomLedger, among: Iterable[Atom] | None = None) -> Atom:
-        """The best atom by the exact metric. Where it ties, as at 0, the smoothed one decides."""
+        """Return the best atom by the exact metric.
+
+        Where it ties, as at 0, the smoothed one decides.
+        """
         atoms = list(ledger.counts if among is None else among)
         merits = np.array([self.metric.merit(counts) for counts in ledger.count(atoms)])
         tied = [atoms[i] for i in np.flatnonzero(merits >= merits.max() - TIE)]
@@ -105,7 +108,7 @@ class OracleProblem:
         return CountedMixture.pure(atom, self.exact.counts[atom])
 
     def or_constant(self, result: CountedMixture) -> CountedMixture:
-        """Or one decision for all rows, if that is better. Its counts are known without asking."""
+        """Return it, or one decision for all rows if that is better. That needs no counting."""
         totals = self.class_counts.weights
         best = self.metric.merit(result.counts) + TIE
         for label in constant_decisions(self.metric, totals):

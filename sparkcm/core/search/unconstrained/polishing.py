@@ -18,7 +18,8 @@ _MOST_STARTS, _MOST_SWEEPS = 16, 8
 
 
 def polished(problem: OracleProblem, start: Atom) -> list[Atom]:
-    """The best weights found from `start` and from places near it; none if that would be slow.
+    """Return the best weights found from `start` and from places near it; none if that would be
+    slow.
 
     Soft counts miss the last few rows that a weight can win. Those matter only while rows are
     few, and then these searches are cheap. A rare class's weight would only fit noise.
@@ -60,7 +61,7 @@ class _Lines:
         self._logs = np.log(np.maximum(self.block.scores, 1e-300))
 
     def best(self, position: Floats, label: int) -> tuple[float, float]:
-        """The best log weight for this class with the others as they are, and its merit."""
+        """Return the best log weight for this class with the others as they are, and its merit."""
         gains = self._logs + position
         gains[:, label] = -np.inf
         rivals = gains.argmax(axis=1)
@@ -72,7 +73,7 @@ class _Lines:
         return float(tied[np.abs(tied - position[label]).argmin()]), float(merits.max())
 
     def _cuts(self, prices: Floats, current: float) -> Floats:
-        """Between neighbouring prices: all of those nearest the current one, and some further."""
+        """Return cuts between neighbouring prices: all near the current one, and some further."""
         distinct = np.unique(prices.round(9))
         middles = distinct[1:] / 2 + distinct[:-1] / 2
         side = max(_CELLS_A_LINE // self.block.width**2 // 4, 8)
@@ -81,7 +82,7 @@ class _Lines:
         return np.unique(np.r_[middles[places[(places >= 0) & (places < len(middles))]], current])
 
     def _counts(self, label: int, rivals: Ints, prices: Floats, cuts: Floats) -> Floats:
-        """The matrix at each cut, where the rows with a lower price go to this class."""
+        """Return the matrix at each cut, where the rows with a lower price go to this class."""
         block, count, size = self.block, self.block.width, len(cuts) + 1
         cells = (cuts.searchsorted(prices) * count + block.labels) * count + rivals
         moves = tally(cells, block.weights, size * count**2).reshape(size, count, count)

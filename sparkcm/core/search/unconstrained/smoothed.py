@@ -22,14 +22,14 @@ _ROWS_OF_BELIEF = 300  # at which a class's labels count for as much as its cali
 
 
 def has_little_overlap(bins: Bins) -> bool:
-    """Do so few rows lie on the wrong side of the best cut that smoothing should do better?"""
+    """Tell whether so few rows are on the wrong side of the best cut that smoothing is better."""
     rows = bins.weights / bins.weights.sum(axis=0) * bins.evidence
     errors = np.r_[0, np.cumsum(rows[:, 1] - rows[:, 0])] + rows[:, 0].sum()
     return bool(errors.min() < _ENOUGH_ROWS)
 
 
 def has_small_class(problem: OracleProblem) -> bool:
-    """The same question for many classes, whose rows must be few enough to copy."""
+    """Tell whether smoothing is better for many classes, whose rows must be few enough to copy."""
     rows = problem.class_counts.rows[problem.class_counts.rows > 0]
     is_at_hand = not (problem.is_sampled or problem.rough.oracle.is_remote or problem.few_distinct)
     return bool(
@@ -38,7 +38,9 @@ def has_small_class(problem: OracleProblem) -> bool:
 
 
 def smoothed_cut(metric: Metric, curve: Curve, scored: int) -> CountedMixture:
-    """The best cut between two bins by the expected counts, with the counts that it really has."""
+    """Return the best cut between two bins by the expected counts, with the counts that it really
+    has.
+    """
     bins = curve.coarse
     if bins.rows.sum() <= _EVERY_CUT_ROWS:
         bins = bins.finest(curve)
@@ -55,8 +57,8 @@ def smoothed_cut(metric: Metric, curve: Curve, scored: int) -> CountedMixture:
         gains = metric.gradient(expected[cut] / expected[cut].sum(), 0)
         hit, alarm = (gains[c, c] - gains[c, 1 - c] for c in (scored, other))
         if separates or (hit > 0 and alarm > 0):
-            chance = None if separates else alarm / (hit + alarm)
-            even = platt.score_at(chance, low, high)
+            probability = None if separates else alarm / (hit + alarm)
+            even = platt.score_at(probability, low, high)
             room = min(even / 2 - low / 2, high / 2 - even / 2) / 8
             value = between(even - room, even + room) if low < even - room < even < high else value
     return CountedMixture.pure(Threshold(value, scored), counts[cut])
@@ -65,7 +67,7 @@ def smoothed_cut(metric: Metric, curve: Curve, scored: int) -> CountedMixture:
 def smoothed(
     problem: OracleProblem, solve: Callable[[OracleProblem], CountedMixture]
 ) -> CountedMixture:
-    """For many classes: `solve`, on rows that are shared among the classes by their chances."""
+    """Run `solve` on rows that are shared among many classes by their probabilities."""
     oracle, count = problem.rough.oracle, len(problem.class_counts.rows)
     if not isinstance(oracle, ArrayOracle):
         raise OptionError("The solver smoothed needs a sample of the rows. Raise maxDriverRows.")
@@ -89,7 +91,7 @@ def smoothed(
 
 
 def _expected_rows(problem: OracleProblem, block: Block) -> Block:
-    """Each row once for each class, with that chance as its weight; thinned to a bounded number.
+    """Copy each row for each class, weighted by its probability, and thin them to a bound.
 
     The rows' own labels have a part in the weights, which grows with their class.
     """

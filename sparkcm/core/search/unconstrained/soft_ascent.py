@@ -78,7 +78,9 @@ class SoftAscent:
         return by_weights(self.problem, self.position)
 
     def finalists(self) -> list[Atom]:
-        """The rule that it converges to, and the best of all that were counted on the way."""
+        """Return the rule that it converges to, and the best of all that were counted on
+        the way.
+        """
         problem, softened = self.problem, self._converge()
         if problem.few_distinct:
             problem.rough.count([shake(problem)])
@@ -143,7 +145,10 @@ class SoftAscent:
         return problem.smoothed(shares), slope
 
     def _soften(self, position: Floats) -> Softened:
-        """The soft counts, and a function from gains to `soft_pull`. The last answer is kept."""
+        """Return the soft counts, and a function from gains to `soft_pull`.
+
+        The last answer is kept.
+        """
         if self._last is None or not np.array_equal(self._last[0], position):
             self._last = position, _softened(self.tempered, _factors(position))
         return self._last[1]

@@ -24,13 +24,13 @@ class Condition(Protocol):
     def met(self, counts: Floats) -> Flags: ...
 
     def may_be_met(self, first: Floats, second: Floats) -> Flags:
-        """False only if no cut between these two meets it."""
+        """Tell whether a cut between these two may meet it."""
 
 
 def threshold(
     metric: Metric, curve: Curve, bins: Bins, scored: int, conditions: Sequence[Condition] = ()
 ) -> CountedMixture | None:
-    """The best of all thresholds that meet the conditions, if any does.
+    """Return the best of all thresholds that meet the conditions, if any does.
 
     A cut inside a bin has TP and FP between those of the cuts at its two ends, so it is no better
     than the best corner of that box. Only bins whose corners can still win are looked into.
@@ -68,7 +68,7 @@ def _ignores(metric: Metric, label: int) -> bool:
 
 
 def position(bins: Bins, cut: int, any_score: bool = False) -> float:
-    """At either end, a cut that gives new rows the same decision too."""
+    """Return a cut's threshold. At either end it gives new rows the same decision too."""
     probabilities = not any_score and bins.low[0] >= 0 and bins.high[-1] <= 1
     if cut == 0:
         return 0.0 if probabilities else -sys.float_info.max
@@ -78,7 +78,9 @@ def position(bins: Bins, cut: int, any_score: bool = False) -> float:
 
 
 def between(lower: float, upper: float) -> float:
-    """A short decimal near the middle of two scores; or the upper, if no number parts them."""
+    """Return a short decimal near the middle of two scores; or the upper, if no number
+    parts them.
+    """
     middle, slack = lower / 2 + upper / 2, upper / 4 - lower / 4
     short = round(middle, ceil(-log10(slack))) if slack > 1e-300 else middle
     with np.errstate(over="ignore"):
