@@ -23,7 +23,7 @@ from sparkcm.core.errors import DataError, OptionError, SparkcmError
 from sparkcm.core.inputs.amounts import Costs
 from sparkcm.core.inputs.label_arrays import is_matrix
 from sparkcm.core.inputs.priors import Priors, prior_factors
-from sparkcm.core.inputs.score_arrays import as_columns, as_scores
+from sparkcm.core.inputs.score_arrays import as_columns, as_scores, column_names
 from sparkcm.core.labels import Classes, as_label
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.catalogue import choose_metric
@@ -187,7 +187,8 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         else:
             scores = self._cross_fitted(X, labels, weights, ids)
         scores = _label_scores(scores) if has_sets else _oriented(scores, classes, positive)
-        spec = replace(self._spec, classes=classes.tolist(), positive_label=positive)
+        names = (has_sets and column_names(y)) or classes.tolist()
+        spec = replace(self._spec, classes=names, positive_label=positive)
         arrays = Arrays(scores, labels, weights, groups, ids=ids, columns=_amounts(X, columns))
         self.rule_ = Rule(*tune_arrays(arrays, spec))
         self.estimator_, self.classes_, self.report_ = fitted, classes, self.rule_.report

@@ -379,8 +379,13 @@ class Spec:
     def asks_for_sets(self) -> bool:
         """Whether the options alone say that a row has several labels."""
         from sparkcm.core.metrics.label_sets import is_only_of_sets
+        from sparkcm.core.search.catalogue import UNCONSTRAINED
+        from sparkcm.core.search.set_catalogue import OF_LABEL_SETS
 
-        return bool(self.label_cols or self.top) or is_only_of_sets(self.metric)
+        solvers = {x.name for x in OF_LABEL_SETS} - {x.name for x in UNCONSTRAINED}
+        return bool(self.label_cols or self.top or self.solver in solvers) or is_only_of_sets(
+            self.metric
+        )
 
     @property
     def skip(self) -> bool:
@@ -414,10 +419,9 @@ class Spec:
         from sparkcm.core.search.search import check_solver_name
         from sparkcm.core.search.set_catalogue import OF_LABEL_SETS
 
-        searching = {
-            x: getattr(self, x) for x in ("solver", "randomized", "group_rule", "confidence")
-        }
-        goal = replace(self.judging(reviews=False), **searching)
+        goal = self.judging(reviews=False)
+        same = {each.name for each in fields(goal)} & set(OPTIONS) - {"metric", "constraints"}
+        goal = replace(goal, **{name: getattr(self, name) for name in same})
         if self.has_sets:
             check_solver_name(self.solver, OF_LABEL_SETS, " for several labels a row")
         else:

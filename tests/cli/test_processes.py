@@ -95,7 +95,7 @@ def test_a_saved_model_serves_without_java(name):
 
 def test_data_too_large_goes_to_spark_and_says_so_and_what_to_install(tmp_path):
     program = (
-        "import sys; from sparkcm.cli.main import main; from sparkcm.core import machine;"
+        "import sys; from sparkcm.cli.main import main; from sparkcm.core.runtime import machine;"
         "machine.memory = lambda: 1_000; sys.exit(main(sys.argv[1:]))"
     )
     command = "train", SAVED / "rows.csv", "--metric", "f1", "--out", tmp_path / "m"

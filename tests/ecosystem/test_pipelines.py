@@ -122,7 +122,7 @@ def test_a_copy_is_apart_from_its_original_and_params_are_explained(fitted, rows
     copy = model.copy({model.predictionCol: "decision"})
     assert (copy.rule, model.getPredictionCol()) == (model.rule, "prediction")
     assert "decision" in copy.transform(fitted.stages[1].transform(rows)).columns
-    assert "holdout: the share of rows kept" in copy.explainParams()
+    assert "holdout: the share of rows that is kept" in copy.explainParams()
 
 
 def test_a_fitted_pipeline_decides_a_stream(spark, fitted, rows, tmp_path):

@@ -226,12 +226,12 @@ def test_in_a_browser_the_slider_moves_the_matrix_the_metric_and_each_verdict(tm
         assert list(map(float, (value, precision, gap))) == pytest.approx(
             [f1_score(true, decided), *expected], abs=6e-5
         )
-        assert [x.endswith("met") for x in (verdict, fair)] == [
+        assert [x in ("met", "close, met") for x in (verdict, fair)] == [
             expected[0] >= 0.5,
             expected[1] <= 0.02,
         ]
-        assert stop[-1][1] == fair.lower()
-    assert {stop[-3][0] for stop in stops} == {"met", "MISSED"}
+        assert stop[-1][1] == fair.lower().replace(" ", "-")
+    assert {stop[-3][0] for stop in stops} == {"met", "MISSED", "close, met", "close, missed"}
 
 
 WITHOUT_SCRIPTS = """<iframe sandbox="allow-same-origin" srcdoc="{page}" onload="

@@ -12,6 +12,7 @@ from sparkcm.engines.spark.compat import SPARK
 from sparkcm.pipeline import saving
 from sparkcm.table import cells, draws
 from sparkcm.table.encoder import Encoder, Feature
+from sparkcm.table.text_hashing import hashed_texts
 from sparkcm.table.vectors import dense_vectors
 from tests.frames import from_arrow
 from tests.test_saved import SAVED
@@ -34,7 +35,7 @@ def test_hashes_are_sparks(frame):
     theirs = np.array(frame.selectExpr(*(f"xxhash64({name})" for name in COLUMNS)).collect())
     lists, start = pa.array(COLUMNS["list"]), hashing.start()
     ours = [
-        hashing.hashed_texts(pa.array(COLUMNS["text"])),
+        hashed_texts(pa.array(COLUMNS["text"])),
         hashing.hashed(COLUMNS["long"], start),
         hashing.hashed(COLUMNS["double"], start),
         hashing.hashed_lists(lists.offsets.to_numpy(), lists.values.to_numpy(), start),

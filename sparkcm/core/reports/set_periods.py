@@ -1,12 +1,13 @@
 """One period of monitoring for label sets: the counts that its scores expect, and its labels'."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from sparkcm.core.arrays import Flags, Floats, Ints, divide, tally
+from sparkcm.core.inputs.priors import label_factors
 from sparkcm.core.inputs.sparse_rows import SparseRows, are_among
 from sparkcm.core.metrics.expression import parse_call
 from sparkcm.core.metrics.label_sets import of_one_label
@@ -32,15 +33,17 @@ from sparkcm.core.scores.set_counts import (
 from sparkcm.core.search.label_sets.curves import LabelCurves
 from sparkcm.core.search.set_problem import SetRows
 
-_DRAWS, _MOST_CALIBRATED = 1_000, 50
+_DRAWS, _MOST_CALIBRATED, _NODES = 1_000, 50, 12
 
 
-def set_reference(rows: SetRows, seed: int) -> dict[str, Any]:
+def set_reference(rows: SetRows, goal: Goal) -> dict[str, Any]:
     """Calibrate the tuning scores in one pass: each label's, or of many labels all together.
 
-    `unscored` is each label's share of rows in which it is true and has no score.
+    `unscored` is each label's share of rows in which it is true and has no score. `odds` is
+    the factor by which any priors move each label's odds.
     """
-    count, survey = len(rows.labels), rows.survey
+    count, survey, seed = len(rows.labels), rows.survey, goal.seed
+    absent, present = label_factors(goal.priors, rows.labels, survey.positives / survey.weight).T
     curves = LabelCurves.of(rows.blocks, survey, np.arange(count), rows.driver_rows)
     missed = survey.positives - tally(curves.owners, curves.bins.weights[:, 1], count)
     if count > _MOST_CALIBRATED:
@@ -52,7 +55,8 @@ def set_reference(rows: SetRows, seed: int) -> dict[str, Any]:
     fitted = [choose_calibration(x, 1, seed) if x.rows.any(axis=0).all() else None for x in parts]
     return {
         "calibration": list(map(encode_calibration, fitted)),
-        "unscored": (missed.clip(0) / survey.weight).round(9).tolist(),
+        "unscored": (present * missed.clip(0) / survey.weight).round(9).tolist(),
+        "odds": (present / absent).tolist() if goal.priors else None,
     }
 
 
@@ -160,12 +164,15 @@ class SetPeriodJudge:
             if each is not None:
                 own = scores.indices == label if len(saved) > 1 else slice(None)
                 values[own] = np.interp(values[own], each["scores"], each["chances"])
+        if odds := self.reference.get("odds"):
+            moved = values * np.array(odds)[scores.indices]
+            values = divide(moved, moved + 1 - values)
         return values
 
     def _expected(self, rule: CountedRule, block: SetBlock, sets: Ints, count: int) -> Floats:
         """Sum the planes of `sums_by_place`, with each label's probability in place of the truth.
 
-        A row's F1 is taken as 2 Σ_given p / (given + Σ p), and its labels as independent.
+        A row's labels are taken as independent.
         """
         labels, scores, weights = len(self.policy.classes), block.scores, block.weights
         given, _, reviewed = rule.given(block)
@@ -184,8 +191,7 @@ class SetPeriodJudge:
         automatic = (1 - corrected)[owners] * p * is_given
         hits = by_label(scores, automatic + corrected[owners] * p)
         alarms = by_label(given, (1 - corrected)[given.row_numbers()]) - by_label(scores, automatic)
-        found, size = (tally(owners, x, len(block)) for x in (p * is_given, p))
-        f1 = divide(2 * found, np.diff(given.offsets) + size)
+        f1 = _expected_f1(replace(scores, values=p), is_given, np.diff(given.offsets))
         logs = np.log(np.maximum(np.where(is_given, p, 1 - p), 1e-300))
         exact = np.exp(tally(owners, logs, len(block)))
         totals, rows = by_row(np.ones(len(block))), tally(sets, None, count)
@@ -215,3 +221,19 @@ class SetPeriodJudge:
 
         rows = np.r_[matrices.ravel(), sides.ravel().clip(0)] / typical
         return Units(rows, count, matrices.size, 0.5, 1 / matrices.shape[1])
+
+
+def _expected_f1(probabilities: SparseRows, is_given: Flags, given: Ints) -> Floats:
+    """Return each row's expected F1, where it was `given` so many labels.
+
+    With k given labels that is 2 ∫₀¹ tᵏ Π_i q_i Σ_given p_j / q_j dt, where q_i = 1 − p_i + p_i t.
+    Substituting t = u^(1/m), with m near the integrand's degree, lets few nodes serve any row.
+    """
+    p, owners, rows = probabilities.values, probabilities.row_numbers(), len(probabilities)
+    degrees, total = np.maximum(given + tally(owners, p, rows), 2) / 2, np.zeros(rows)
+    for node, weight in zip(*np.polynomial.legendre.leggauss(_NODES), strict=True):
+        t = (u := (node + 1) / 2) ** (1 / degrees)
+        q = 1 - p + p * t[owners]
+        product = t**given * np.exp(tally(owners, np.log(q), rows))
+        total += weight * product * tally(owners, p * is_given / q, rows) * t / (degrees * u)
+    return total

@@ -128,7 +128,7 @@ def _fitted(
         solver=tuned.solver,
         notices=(*skip_notices(skipped, "tuning"), *evaluation.notices),
         skipped=skipped,
-        reference=set_reference(rows, spec.seed) if fitting.is_raw else None,
+        reference=set_reference(rows, spec.goal) if fitting.is_raw else None,
         passes=rows.blocks.passes,
     )
     return fitting.model(tuned.policy, scorer, _label_type(fitting, rows.labels)), account

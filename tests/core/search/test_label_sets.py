@@ -85,7 +85,8 @@ def test_the_report_equals_scikit_learn_and_beats_the_baseline(metric, top):
     assert figures["tuning_value"] == pytest.approx(reference(metric, truth, decided, weights))
     usual = scores >= (np.sort(scores)[:, [-top]] if top else 0.5)
     assert figures["tuning_baseline"] == pytest.approx(reference(metric, truth, usual, weights))
-    assert SET_METRICS[metric].sign * (figures["tuning_value"] - figures["tuning_baseline"]) >= 0
+    gain = SET_METRICS[metric].sign * (figures["tuning_value"] - figures["tuning_baseline"])
+    assert round(gain, 12) >= 0  # the two sums add the same weights in different orders
     assert top is None or set(decided.sum(axis=1)) == {top}
 
 

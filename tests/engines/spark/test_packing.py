@@ -27,7 +27,7 @@ def parsed(value):
     ],
 )
 def test_vectors_come_back_from_a_cell_whole_and_can_be_picked_from(vectors):
-    back = from_cell(as_cell(pa.record_batch({"x": vectors}))[0])
+    back = from_cell(as_cell(pa.record_batch({"x": vectors}))[0].as_buffer())
     assert back["x"].to_pylist() == vectors.to_pylist()
     assert rows_at(back, np.array([2, 0]))["x"].to_pylist() == vectors.take([2, 0]).to_pylist()
 

@@ -202,3 +202,38 @@ def test_the_scikit_learn_class_takes_a_matrix_of_labels():
     decided = model.predict(features)
     assert recall_score(truth, decided, average="micro") > 0.85
     assert model.score(features, truth) == pytest.approx(reference("macro_f1", truth, decided))
+
+
+@pytest.mark.parametrize("metric", ["sample_f1", "subset_accuracy"])
+def test_the_estimate_of_a_metric_of_rows_is_what_the_labels_show(metric):
+    (period,) = trained(metric).monitor(tickets(20_000, seed=2)[0]).to_dict()["periods"]
+    assert period["estimate"] == pytest.approx(period["value"], abs=0.025)
+
+
+def test_the_estimate_is_of_the_priors_that_the_rule_was_tuned_for():
+    rows, truth = tickets(30_000, seed=2)
+    is_kept = (truth[:, 1] == 0) | (np.random.default_rng(0).random(len(rows)) < 0.1)
+    costs = {1: {0: 3}, 0: {1: 1}, "legal": {"not legal": 20}}
+    model = trained("cost", costs=costs, priors={"legal": truth[is_kept, 1].mean()})
+    (period,) = model.monitor(rows[is_kept]).to_dict()["periods"]
+    assert period["estimate"] == pytest.approx(period["value"], rel=0.15)
+
+
+def test_a_solver_of_label_sets_is_taken_for_a_column_of_lists():
+    rows, truth = tickets()
+    rows = rows[["x", "y", "z"]].assign(label=as_lists(truth, TEAMS))
+    model = sparkcm.train(rows, "macro_f1", priors={"legal": 0.05}, solver="each_label")
+    assert model.report.to_dict()["solver"] == "each_label"
+
+
+def test_the_scikit_learn_class_knows_labels_by_a_frames_columns():
+    features, truth = featured()
+    rates = []
+    for priors in (None, {"legal": 0.02}):
+        tuned = TunedDecisionClassifier(
+            MultiOutputClassifier(LogisticRegression()), metric="macro_f1", priors=priors
+        )
+        rates.append(
+            tuned.fit(features, pd.DataFrame(truth, columns=TEAMS)).predict(features)[:, 1].mean()
+        )
+    assert rates[1] < rates[0] / 1.5

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparkcm.core.arrays import Floats, Ints
-from sparkcm.core.errors import counted
+from sparkcm.core.errors import OptionError, counted
 from sparkcm.core.labels import Classes
 from sparkcm.core.rules.kinds.sql_terms import SqlTerms
 from sparkcm.core.wording import clipped, short_names
@@ -92,7 +92,7 @@ class Atom(ABC):
 
     def as_loss(self) -> Floats:
         """Return a loss matrix whose plug-in rule is this atom, for scores that sum to 1."""
-        raise NotImplementedError(f"A rule of kind {self.kind} is no plug-in rule.")
+        raise OptionError(f"A rule of kind {self.kind} has no losses to rank rows by.")
 
     def without_review(self, classes: int) -> "Atom":
         """Return the atom that decides when nobody can review."""
