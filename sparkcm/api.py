@@ -32,6 +32,7 @@ def train(
     features: Sequence[str] | None = None,
     ignore: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,
+    text: Sequence[str] | None = None,
     weight: str | None = None,
     id: str | None = None,
     group: str | Sequence[str] | None = None,
@@ -45,6 +46,7 @@ def train(
     review_cost: float | str | None = None,
     review_accuracy: float | None = None,
     priors: Priors | None = None,
+    other: object = None,
     solver: str = "auto",
     randomized: bool | None = None,
     learner: str | None = None,
@@ -86,20 +88,25 @@ def train(
         Learn from only these columns, or from all but these.
     categorical : list of str
         Columns whose numbers are codes, and so are learned as categories.
+    text : list of str
+        Columns of free text. By default they are those of several words that seldom repeat.
     weight, id, group : str
         The columns of: how many rows each row stands for; what keeps rows in one split, such as a
         customer; and the groups for the report and for group constraints, of one column or several.
     constraints, confidence, group_rule, review_cost, review_accuracy, priors, solver, randomized
         As in `sparkcm.tune`.
+    other : label
+        Likewise: the class that means "none of the above".
     classes : list
         All the labels, in the order wanted. A very rare one is then not taken for a slip.
     positive : label
         Of two classes; by default 1, true or yes. `positive_label` is the same, as in `tune`.
     costs : dict or path
         `{true label: {predicted label: amount}}`, or a file with columns true, predicted and cost.
-        An amount may name columns, which are then features only if `features` names them.
+        An amount may name columns, which are features too unless they give the label away.
     learner : str
-        logistic (the default), linear, additive, online, xgboost, gbt or auto.
+        logistic, linear, additive, lightgbm, online, xgboost, gbt or auto. The default is auto,
+        the best of logistic, lightgbm and their average; and on Spark, logistic.
     holdout : float, or folds : int
         Tune on this share of the rows; or on scores cross-fitted in so many folds, and then refit.
         With neither, it chooses by size.
@@ -159,7 +166,7 @@ def train(
 
 
 def tune(
-    probabilities: ArrayLike,
+    probabilities: Any,
     labels: ArrayLike,
     metric: str | Metric,
     *,
@@ -176,6 +183,9 @@ def tune(
     group_rule: str | None = None,
     ids: ArrayLike | None = None,
     priors: Priors | None = None,
+    logits: bool = False,
+    score_labels: Any = None,
+    other: object = None,
     columns: Columns | None = None,
     review_cost: float | str | None = None,
     review_accuracy: float | None = None,
@@ -191,6 +201,7 @@ def tune(
     probabilities : array or frame
         A column for each class. For two classes it may be one score a row, of any range, that
         rises with the positive label; and for ordered classes, one that rises through them.
+        Scores may also carry names: a dict for each row, or a list of `{"label", "score"}`.
     labels : array
         Each row's true class: numbers, strings or booleans. For several labels a row, a matrix
         of 0 and 1 in the shape of `probabilities`; either may be sparse.
@@ -229,6 +240,13 @@ def tune(
     priors : dict
         `{label: share}` in production, where the classes were sampled at different rates. Classes
         that are left out share the rest in proportion.
+    logits : bool
+        The scores are raw margins. The rule applies the softmax, here and whenever it decides.
+    score_labels : array
+        The classes of each row's scores: a list beside a list, or a label beside its confidence.
+    other : label
+        The class that means "none of the above". It needs no score of its own, and is decided
+        where no class is likely enough.
     columns : frame or dict of arrays
         The amounts that `costs` and `review_cost` name.
     review_cost : number or text
@@ -259,9 +277,8 @@ def tune(
     0.25
     """
     spec = Spec.of_keywords(Entry.ARRAYS, locals())
-    return Rule(
-        *tune_arrays(Arrays(probabilities, labels, weights, groups, spec.skip, ids, columns), spec)
-    )
+    arrays = Arrays(probabilities, labels, weights, groups, spec.skip, ids, columns)
+    return Rule(*tune_arrays(arrays, spec, score_labels))
 
 
 def load(path: str | PathLike[str]) -> "SavedModel":

@@ -11,9 +11,17 @@ from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import OptionError
 from sparkcm.core.inputs.class_order import LabelColumn, class_order, named_by, require_named_order
 from sparkcm.core.inputs.invalid_rows import skip_notices
-from sparkcm.core.inputs.label_arrays import is_matrix
-from sparkcm.core.inputs.score_arrays import column_names, misfit
-from sparkcm.core.labels import Classes, Label, Labels, refuse_non_classes, refuse_one_class
+from sparkcm.core.inputs.label_arrays import factorised, is_matrix
+from sparkcm.core.inputs.score_arrays import as_scores, column_names, misfit
+from sparkcm.core.inputs.score_form import ScoreForm, classes_of_scores, other_among
+from sparkcm.core.labels import (
+    MAX_CLASSES,
+    Classes,
+    Label,
+    Labels,
+    refuse_non_classes,
+    refuse_one_class,
+)
 from sparkcm.core.notices import Notice, warn
 from sparkcm.core.problem.goal import Goal
 from sparkcm.core.reports.account import Account
@@ -30,13 +38,21 @@ from sparkcm.core.search.tuning import tune_scores
 from sparkcm.options.saved_params import param_to_json
 from sparkcm.options.spec import Spec
 from sparkcm.report import Report
+from sparkcm.user_scores import GivenScores
 
 
-def tune_arrays(arrays: Arrays, spec: Spec) -> tuple[Policy, Report]:
+def tune_arrays(arrays: Arrays, spec: Spec, score_labels: Any = None) -> tuple[Policy, Report]:
     """Find the best rule, and report on these rows."""
     spec = replace(spec, has_sets=bool(spec.top) or is_matrix(arrays.labels))
     clock, goal = Clock(), spec.goal_for(has_groups=arrays.groups is not None)
-    account = (_tune_sets if spec.has_sets else _tune_classes)(arrays, spec, goal)
+    if spec.has_sets and score_labels is not None:
+        raise OptionError("score_labels does not cover several labels a row. Leave it out.")
+    if spec.has_sets:
+        account = _tune_sets(arrays, spec, goal)
+    else:
+        account = _tune_classes(
+            arrays, GivenScores.of(arrays.probabilities, score_labels), spec, goal
+        )
     return account.policy, Report(replace(account, seconds=clock.seconds).report)
 
 
@@ -63,7 +79,28 @@ def evaluate_arrays(policy: Policy, arrays: Arrays, spec: Spec) -> Report:
     return Report(replace(account, seconds=clock.seconds).report())
 
 
-def _tune_classes(arrays: Arrays, spec: Spec, goal: Goal) -> Account:
+def _classes_of_given(given: GivenScores, labels: Any, spec: Spec) -> Classes:
+    """Settle the classes of scores that need converting, which takes knowing them."""
+    rows, found = (
+        (given.named.count, given.named.distinct) if given.named else as_scores(given.values).shape
+    )
+    _, seen = factorised(labels, rows, LABELS, MAX_CLASSES)
+    refuse_non_classes(seen, LABELS, rows)
+    refuse_one_class(seen, LABELS)
+    names = column_names(given.values)
+    return classes_of_scores(
+        LabelColumn(LABELS, seen), found, SCORES, spec.classes, spec.other, names, sort_text=True
+    )
+
+
+def _tune_classes(arrays: Arrays, given: GivenScores, spec: Spec, goal: Goal) -> Account:
+    form, order_given = ScoreForm(spec.logits, None, given.layout), spec.classes is not None
+    if spec.other is not None or not form.is_plain:
+        classes = _classes_of_given(given, arrays.labels, spec)
+        form = replace(form, other=other_among(classes, spec.other))
+        arrays = replace(arrays, probabilities=given.probabilities(classes, form))
+        spec, order_given = replace(spec, classes=classes.labels), order_given or bool(given.named)
+
     def choose_classes(seen: tuple[Label, ...], scores: Floats) -> Classes:
         if len(seen) > scores.shape[1]:
             refuse_non_classes(seen, LABELS, len(scores))
@@ -76,7 +113,7 @@ def _tune_classes(arrays: Arrays, spec: Spec, goal: Goal) -> Account:
 
     scores = arrays.read(choose_classes, goal.columns())
     refuse_one_class(scores.class_counts.present(scores.classes), LABELS)
-    tune_for = partial(tune_scores, scores, order_given=spec.classes is not None)
+    tune_for = partial(tune_scores, scores, order_given=order_given)
     tuned = tune_for(goal)
     if everyone := arrays.all_rows(scores, goal.columns(), tuned.policy.groups):
         tuned = kept_on_all_rows(tuned, everyone, goal, tune_for)
@@ -85,7 +122,8 @@ def _tune_classes(arrays: Arrays, spec: Spec, goal: Goal) -> Account:
         evaluation = evaluation.with_all_rows(everyone, tuned.policy, goal)
     warn([*tuned.notices, *(evaluation.notices if goal.by_group else ())])
     notices = *tuned.notices, *evaluation.notices
-    account = _account(tuned.policy, goal, notices, scores.class_counts.skipped)
+    policy = replace(tuned.policy, form=form)
+    account = _account(policy, goal, notices, scores.class_counts.skipped)
     return replace(account, tuning=evaluation, solver=tuned.solver, findings=tuned.findings)
 
 

@@ -24,6 +24,7 @@ from sparkcm.core.inputs.score_arrays import (
     column_names,
     invalid_scores,
 )
+from sparkcm.core.inputs.score_form import other_among
 from sparkcm.core.labels import Classes, Label, as_label
 from sparkcm.core.rules import saved_form
 from sparkcm.core.rules.kinds.threshold import Threshold
@@ -34,6 +35,7 @@ from sparkcm.core.scores.user_arrays import Arrays, Columns, read_amounts
 from sparkcm.options.option import Entry
 from sparkcm.options.spec import Spec
 from sparkcm.report import Report
+from sparkcm.user_scores import GivenScores
 
 if TYPE_CHECKING:
     from sparkcm.core.inputs.amounts import Costs
@@ -130,11 +132,12 @@ class Rule:
 
     def predict(
         self,
-        probabilities: ArrayLike,
+        probabilities: Any,
         draw: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         *,
         columns: Columns | None = None,
+        score_labels: Any = None,
     ) -> Any:
         """Return an array of the label for each row; or, for one number, its label.
 
@@ -146,10 +149,12 @@ class Rule:
 
         Parameters
         ----------
-        probabilities : a column for each of `classes`, or one score of the positive class a row
+        probabilities : a column for each of `classes`, or one score of the positive class a row;
+            or scores of the form that the rule was tuned on, such as logits
         draw : for a mixture, a uniform number in [0, 1) for each row
         groups : for a rule for each group, each row's group
         columns : for costs from columns, a frame or a dict with those amounts
+        score_labels : the classes of each row's scores, as in `sparkcm.tune`
 
         Raises
         ------
@@ -167,18 +172,20 @@ class Rule:
 
             given = _given_sets(policy, probabilities, draw, groups, columns).labels
             return as_indicators(given, len(policy.classes), probabilities)
-        decisions = policy.automatic.decide(*_inputs(policy, probabilities, draw, groups, columns))
+        inputs = _inputs(policy, probabilities, score_labels, draw, groups, columns)
+        decisions = policy.automatic.decide(*inputs)
         return np.array(policy.classes.labels)[
             decisions[0] if _is_one(probabilities) else decisions
         ]
 
     def decide(
         self,
-        probabilities: ArrayLike,
+        probabilities: Any,
         draw: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         *,
         columns: Columns | None = None,
+        score_labels: Any = None,
     ) -> pd.DataFrame:
         """Say what to do with each row. It takes and raises what `predict` does.
 
@@ -206,7 +213,8 @@ class Rule:
             labels = np.array(policy.classes.labels)[given.indices]
             sets = list(map(np.ndarray.tolist, np.split(labels, given.offsets[1:])[:-1]))
             return pd.DataFrame({"prediction": sets, "review": reviewed, "gain": gains}, index)
-        scores, _, places, amounts = inputs = _inputs(policy, probabilities, draw, groups, columns)
+        inputs = _inputs(policy, probabilities, score_labels, draw, groups, columns)
+        scores, _, places, amounts = inputs
         decided = {
             "prediction": np.array(policy.classes.labels)[policy.automatic.decide(*inputs)],
             "review": policy.decide(*inputs) == len(policy.classes),
@@ -216,7 +224,7 @@ class Rule:
 
     def evaluate(
         self,
-        probabilities: ArrayLike,
+        probabilities: Any,
         labels: ArrayLike,
         metric: "str | Metric",
         *,
@@ -233,6 +241,9 @@ class Rule:
         group_rule: str | None = None,
         ids: ArrayLike | None = None,
         priors: Priors | None = None,
+        logits: bool = False,
+        score_labels: Any = None,
+        other: object = None,
         columns: Columns | None = None,
         review_cost: float | str | None = None,
         review_accuracy: float | None = None,
@@ -243,7 +254,8 @@ class Rule:
 
         The parameters are those of `sparkcm.tune`, so one dict of options serves both.
         `confidence`, `solver`, `randomized` and `group_rule` only steer a search, and have no
-        effect here. `classes` and `positive_label`, if given, must be the rule's own.
+        effect here. `classes`, `positive_label`, `logits` and `other`, if given, must be
+        the rule's own.
 
         Returns
         -------
@@ -263,10 +275,16 @@ class Rule:
         spec = Spec.of_keywords(Entry.ARRAYS, locals())
         from sparkcm.in_memory import evaluate_arrays  # a rule that only decides needs none of it
 
-        arrays = Arrays(probabilities, labels, weights, groups, spec.skip, ids, columns)
-        return evaluate_arrays(
-            _as_named(self._policy, spec.classes, spec.positive_label), arrays, spec
+        policy = _as_named(self._policy, spec.classes, spec.positive_label)
+        is_another = (
+            other is not None and other_among(policy.classes, spec.other) != policy.form.other
         )
+        if is_another or logits > policy.form.logits:
+            raise OptionError("This rule was not tuned with that `logits` or `other`. Unset it.")
+        if not policy.has_sets:
+            probabilities = _as_probabilities(policy, probabilities, score_labels)
+        arrays = Arrays(probabilities, labels, weights, groups, spec.skip, ids, columns)
+        return evaluate_arrays(policy, arrays, spec)
 
     def to_sql(
         self,
@@ -276,6 +294,7 @@ class Rule:
         group: str | Sequence[str] | None = None,
         dialect: str = "standard",
         output: str = "prediction",
+        score_labels: str | None = None,
     ) -> str:
         """Return one SQL expression for the label. It is NULL for a row that `predict` refuses.
 
@@ -288,6 +307,7 @@ class Rule:
         group : for a rule for each group, the column of groups, or those that they combine
         dialect : standard, spark, duckdb or sqlite
         output : prediction, review or gain, as in `decide`; amounts are read from their own columns
+        score_labels : the column of the scores' classes, if the rule was tuned with one
 
         Raises
         ------
@@ -297,8 +317,8 @@ class Rule:
         policy = self._policy
         names = [columns] if isinstance(columns, str) else list(columns)
         if names != [f"p{index}" for index in range(len(names))]:  # named by place, not by label
-            require_named_order(names, policy.classes)
-        return SqlWriter.of(policy, names, dialect).output(output, draw, group)
+            require_named_order(names, policy.form.scored_classes(policy.classes, len(names)))
+        return SqlWriter.of(policy, names, dialect, score_labels).output(output, draw, group)
 
     def __str__(self) -> str:
         return "\n".join(describe(self._policy))
@@ -338,9 +358,14 @@ def _is_one(probabilities: ArrayLike) -> bool:
     return isinstance(probabilities, Number) or getattr(probabilities, "ndim", None) == 0
 
 
+def _as_probabilities(policy: Policy, scores: Any, labels: Any) -> Any:
+    return GivenScores.of(scores, labels).probabilities(policy.classes, policy.form)
+
+
 def _inputs(
     policy: Policy,
-    probabilities: ArrayLike,
+    probabilities: Any,
+    score_labels: Any,
     draw: ArrayLike | None,
     groups: ArrayLike | None,
     columns: Columns | None,
@@ -348,9 +373,11 @@ def _inputs(
     """Return the arguments of `Policy.decide`."""
     if _is_one(probabilities):
         probabilities = np.atleast_1d(probabilities)
+        score_labels = None if score_labels is None else [score_labels]
         groups = (
             groups if groups is None or isinstance(groups, pd.DataFrame) else np.atleast_1d(groups)
         )
+    probabilities = _as_probabilities(policy, probabilities, score_labels)
     scores, classes = as_scores(probabilities), policy.classes
     if not policy.takes(width := scores.shape[1]):
         wanted = "cuts one score a row" if policy.is_ordered else f"is for {len(classes)} classes"

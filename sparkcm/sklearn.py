@@ -66,7 +66,7 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
     prefit : bool
         Whether `estimator` is fitted already. Then `fit` only tunes, and needs rows that are new
         to it. To keep it fitted through `clone`, wrap it in scikit-learn's `FrozenEstimator`.
-    confidence, solver, randomized, costs, review_cost, review_accuracy, priors, top
+    confidence, solver, randomized, costs, review_cost, review_accuracy, priors, other, top
         As in `sparkcm.tune`.
     group_rule, seed
         As in `sparkcm.tune`.
@@ -110,6 +110,7 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         review_cost: float | str | None = None,
         review_accuracy: float | None = None,
         priors: Priors | None = None,
+        other: object = None,
         top: int | None = None,
         group_rule: str | None = None,
         probability: bool = False,
@@ -129,6 +130,7 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         self.review_cost = review_cost
         self.review_accuracy = review_accuracy
         self.priors = priors
+        self.other = other
         self.top = top
         self.group_rule = group_rule
         self.probability = probability

@@ -1,6 +1,7 @@
 """`sparkcm export`: a saved rule as JSON or as SQL."""
 
 from argparse import Namespace
+from dataclasses import replace
 
 from sparkcm.cli.terminal import Terminal
 from sparkcm.core.errors import listing
@@ -23,14 +24,17 @@ def run(args: Namespace, terminal: Terminal) -> None:
         terminal.note(
             "This is the automatic decision. --output review gives the rows for a person."
         )
-    if not (scores := args.scores or (not schema.is_packed and list(schema.scores))):
-        classes = policy_of(rule).classes
+    policy = policy_of(rule)
+    is_readable = policy.form.layout or not schema.is_packed
+    if not (scores := args.scores or (is_readable and list(schema.scores))):
+        classes = policy.classes
+        rule = Rule(replace(policy, form=replace(policy.form, logits=False)))
         scores = [f"p_{classes.name(index)}" for index in range(len(classes))]
         terminal.note(
             f"The SQL reads the columns {listing(scores, most=3)}, which `predict --probabilities` "
             "writes. --scores names others."
         )
     group = schema.group.columns if schema.group else None
-    print(
-        rule.to_sql(scores, draw=args.draw, group=group, dialect=args.dialect, output=args.output)
-    )
+    options = {"draw": args.draw, "dialect": args.dialect, "output": args.output}
+    labels = schema.score_labels if len(scores) == 1 else None
+    print(rule.to_sql(scores, group=group, score_labels=labels, **options))

@@ -246,7 +246,9 @@ def _header_index(rows: list[Row], width: int, file: str) -> int:
         if not is_full(row):
             return False
         cells = [row[index] for index in numeric]
-        return any(map(_is_number, cells)) or not _present(cells)
+        # A word that other rows have there too is a value, such as "5more" among 2, 3 and 4.
+        are_shared = (any(x[i] == row[i] and x != row for x in full) for i in numeric if row[i])
+        return any(map(_is_number, cells)) or not _present(cells) or all(are_shared)
 
     def is_names(row: Row) -> bool:
         words = _present(row[i] for i in numeric if len(row) == width)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparkcm.core.arrays import Floats
+from sparkcm.core.arrays import Floats, divide
 from sparkcm.learners.scorer import (
     PlainScorer,
     Scorer,
@@ -39,7 +39,7 @@ class AverageScorer(PlainScorer):
 
     @property
     def width(self) -> int | None:
-        return self.first.width
+        return self.first.width or self.second.width
 
     def probabilities(self, vectors: pa.StructArray) -> Floats:
         parts = (each.probabilities(vectors) for each in (self.first, self.second))
@@ -72,26 +72,40 @@ def averaged(first: Recipe, second: Recipe, share: float) -> Recipe:
     return Recipe(fit, first.class_weights, summary, choices, first.notices + second.notices)
 
 
-def best_share(
-    folds: Sequence[Rows], firsts: Sequence[Scorer], seconds: Sequence[Scorer], weights: Floats
-) -> float:
-    """Return the second learner's share with the least log loss, under these class weights.
+@dataclass(frozen=True, eq=False)
+class Weighing:
+    """For each share of the second learner, the held-out log loss that it saves over the first."""
 
-    Each fold's rows are held out from its two scorers.
-    """
-    losses = [
-        rows.reduce(added(partial(_losses, AverageScorer.of(first, second, 0), weights)))
-        for rows, first, second in zip(folds, firsts, seconds, strict=True)
-    ]
-    return _SHARES[np.sum(losses, axis=0).argmin()]
+    gains: Floats  # summed over the rows
+    squares: Floats
+
+    @staticmethod
+    def of(
+        folds: Sequence[Rows], firsts: Sequence[Scorer], seconds: Sequence[Scorer], weights: Floats
+    ) -> "Weighing":
+        """Weigh under these class weights. Each fold's rows are held out from its two scorers."""
+        sums = [
+            rows.reduce(added(partial(_gains, AverageScorer.of(first, second, 0), weights)))
+            for rows, first, second in zip(folds, firsts, seconds, strict=True)
+        ]
+        return Weighing(*np.sum(sums, axis=0))
+
+    @property
+    def best_share(self) -> float:
+        return _SHARES[self.gains.argmax()]
+
+    def lead(self, share: float) -> float:
+        """Return the gain of this share in standard errors."""
+        return float(divide(self.gains, self.squares**0.5)[_SHARES.index(share)])
 
 
-def _losses(scorer: AverageScorer, class_weights: Floats, batch: pa.RecordBatch) -> Floats:
+def _gains(scorer: AverageScorer, class_weights: Floats, batch: pa.RecordBatch) -> Floats:
     parts = [each.probabilities(batch[FEATURES]) for each in (scorer.first, scorer.second)]
     labels = batch[CLASS].to_numpy()
-    weights = batch[WEIGHT].to_numpy() * class_weights[labels]
     means = (_mean(parts, share, class_weights + _FLOOR) for share in _SHARES)
-    return np.array([weights @ log_losses(np.log(each.T), labels) for each in means])
+    losses = np.array([log_losses(np.log(each.T), labels) for each in means])
+    gains = (losses[0] - losses) * batch[WEIGHT].to_numpy() * class_weights[labels]
+    return np.array([gains.sum(axis=1), (gains**2).sum(axis=1)])
 
 
 def _mean(parts: Sequence[Floats], share: float, class_weights: Floats | float = 1) -> Floats:

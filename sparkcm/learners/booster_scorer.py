@@ -13,10 +13,8 @@ from sparkcm.core.arrays import Floats, in_float32
 from sparkcm.core.errors import SetupError
 from sparkcm.core.runtime.extras import require_extra
 from sparkcm.learners.kept_features import KeptFeatures
-from sparkcm.learners.scorer import TreeScorer, unweighted
+from sparkcm.learners.scorer import TreeScorer, as_pieces, from_pieces, unweighted
 from sparkcm.table.vectors import as_matrix
-
-_BYTES_A_ROW = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +32,10 @@ class BoosterScorer(TreeScorer):
     @property
     def rounds(self) -> int:
         return self._booster.num_boosted_rounds()
+
+    @property
+    def trees(self) -> int:
+        return self.rounds * (len(self.class_weights) if len(self.class_weights) > 2 else 1)
 
     def probabilities(self, vectors: pa.StructArray) -> Floats:
         booster = self._booster
@@ -59,9 +61,6 @@ class BoosterScorer(TreeScorer):
         return values[..., : len(self.kept)].astype(np.float64)
 
     def saved(self) -> tuple[dict[str, Any], pa.Table]:
-        """Return the saved form, in which each row of the table is a piece of the model."""
-        starts = list(range(0, len(self.model), _BYTES_A_ROW))
-        pieces = [self.model[start : start + _BYTES_A_ROW] for start in starts]
         state = {
             "kind": "booster",
             "bytes": len(self.model),
@@ -70,13 +69,11 @@ class BoosterScorer(TreeScorer):
             "class_weights": self.class_weights.tolist(),
             "release": self.release,
         }
-        return state, pa.table({"start": starts, "piece": pieces})
+        return state, as_pieces(self.model)
 
     @staticmethod
     def restored(state: Mapping[str, Any], pieces: pa.Table) -> "BoosterScorer":
-        model = b"".join(pieces.sort_by("start")["piece"].to_pylist())
-        if len(model) != state["bytes"]:
-            raise ValueError(f"it has {len(model):,} of its {state['bytes']:,} bytes")
+        model = from_pieces(pieces, state["bytes"])
         kept, weights = np.array(state["kept"], np.int32), np.array(state["class_weights"], float)
         return BoosterScorer(
             model, kept, bool(state["is_dense"]), weights, tuple(map(int, state["release"]))

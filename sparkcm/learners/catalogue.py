@@ -1,6 +1,6 @@
 """Every learner. A new one is a file with its recipe and its scorer, and a row here.
 
-A row names its code and does not import it, so XGBoost and Spark load only when they are needed.
+A row names its code and does not import it, so libraries and Spark load only when they are needed.
 """
 
 from collections.abc import Mapping
@@ -9,7 +9,6 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from sparkcm.core.errors import OptionError, listing, suggestion
-from sparkcm.core.runtime.extras import has_extra
 
 if TYPE_CHECKING:
     from sparkcm.learners.scorer import PlainScorer
@@ -44,6 +43,11 @@ LEARNERS = {
         Learner("logistic", "learners.logistic:logistic", _LINEAR | _ADDITIVE, ("reg_param",)),
         Learner("linear", "learners.logistic:linear", _LINEAR, ("reg_param",)),
         Learner("additive", "learners.logistic:additive", _ADDITIVE, ("reg_param",)),
+        Learner(
+            "lightgbm",
+            "learners.lightgbm_fit:boosted",
+            {"lightgbm": "learners.lightgbm_scorer:LightgbmScorer"},
+        ),
         Learner("online", "learners.online:online", _LINEAR),
         Learner(
             "xgboost",
@@ -73,8 +77,7 @@ _SCORERS = {
 def learners_for(name: str | None) -> list[Learner]:
     """Return the learners that an option's value stands for, the simplest first."""
     if name == "auto":
-        # MLlib's trees are the same kind of model as XGBoost's, and many times as slow.
-        return [LEARNERS["logistic"], LEARNERS["xgboost" if has_extra("xgboost") else "gbt"]]
+        return [LEARNERS["logistic"], LEARNERS["lightgbm"]]
     if name is not None and name not in LEARNERS:
         raise OptionError(
             f"There is no learner '{name}'.{suggestion(name, LEARNER_NAMES)} "

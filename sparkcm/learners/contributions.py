@@ -26,7 +26,8 @@ Entries = tuple[Ints, Ints, Floats]
 class Contributions:
     """Those of linear and additive models are exact, and measured from the mean training row.
 
-    A lone vector has no columns but its entries. If it is sparse, they are measured from 0.
+    A lone vector has no columns but its entries. If it is sparse, they are measured from 0, as
+    those of texts are.
     """
 
     scorer: PlainScorer
@@ -51,28 +52,46 @@ class Contributions:
             if isinstance(part, WithTerms) and self.column_count is not None:
                 terms, _ = part.terms(vectors)
                 amounts = terms.values * weights[terms.row_numbers()] / weights.sum()
-                return tally(terms.indices, amounts, len(part.term_features))
+                means = tally(terms.indices, amounts, len(part.term_features))
+                if self.encoder.texts:
+                    return means[part.term_features < len(self.encoder.layout)]
+                return means
         return None
 
     def pushes(self, vectors: pa.StructArray, towards: Ints, away: Ints) -> Iterator[SparseRows]:
         """Return, for one run of the rows after another, an entry for each column, in
         their order.
         """
+        for run in self.runs(len(vectors)):
+            entries = self.entries(vectors[run], towards[run], away[run])
+            yield self.by_column(entries, towards[run], away[run])
+
+    def runs(self, rows: int) -> Iterator[slice]:
+        """Yield runs of so many rows, for each of which `entries` fits in memory."""
         widths = (self._cells_a_row(part) for part, _ in self._parts)
         step = max(_CELLS_AT_ONCE // max(*widths, self.column_count or 1), 1)
-        for start in range(0, len(vectors), step):
-            run = slice(start, start + step)
-            yield self._pushes(vectors[run], towards[run], away[run])
+        return (slice(start, start + step) for start in range(0, rows, step))
 
-    def _pushes(self, vectors: pa.StructArray, towards: Ints, away: Ints) -> SparseRows:
+    @property
+    def trees(self) -> int:
+        """How many trees a row goes through."""
+        return sum(part.trees for part, _ in self._parts if isinstance(part, TreeScorer))
+
+    def entries(self, vectors: pa.StructArray, towards: Ints, away: Ints) -> Entries:
+        """Return what each feature adds. One may have several entries in a row."""
         parts = [self._entries(*part, vectors, towards, away) for part in self._parts]
         rows, features, amounts = map(np.concatenate, zip(*parts, strict=True))
+        return rows, features, amounts
+
+    def by_column(self, entries: Entries, towards: Ints, away: Ints) -> SparseRows:
+        """Add up the entries of each column."""
+        rows, features, amounts = entries
         if (count := self.column_count) is None:
             cells, places = np.unique(rows.astype(np.int64) << 32 | features, return_inverse=True)
-            offsets = np.searchsorted(cells >> 32, np.arange(len(vectors) + 1))
+            offsets = np.searchsorted(cells >> 32, np.arange(len(away) + 1))
             return SparseRows(offsets, cells.astype(np.int32), tally(places, amounts))
         cells = rows * count + self._owners[features]
-        matrix = tally(cells, amounts, len(vectors) * count).reshape(-1, count)
+        matrix = tally(cells, amounts, len(away) * count).reshape(-1, count)
         if (centres := self._centres) is not None:
             matrix -= centres[towards] - centres[away]
         return SparseRows.of_slots(np.broadcast_to(np.arange(count), matrix.shape), matrix)
@@ -115,15 +134,18 @@ class Contributions:
         if self.encoder.is_lone_vector:
             return np.arange(self.column_count or 0)
         places = {name: at for at, name in enumerate(self.encoder.columns)}
-        return np.array([places[name] for name, _ in self.encoder.layout])
+        owners = np.array([places[name] for name, _ in self.encoder.layout], int)
+        texts = (np.full(len(terms), places[name]) for name, terms, _ in self.encoder.texts)
+        return np.concatenate([owners, *texts])
 
     @cached_property
     def _centres(self) -> Floats | None:
         """What the mean row gets, by class and column."""
         for part, share in self._parts:
             if isinstance(part, WithTerms) and self.term_means is not None:
-                owners, count = self._owners[part.term_features], self.column_count or 0
-                sums = [tally(owners, each * self.term_means, count) for each in self._slopes]
+                terms, count = slice(len(self.term_means)), self.column_count or 0
+                owners = self._owners[part.term_features[terms]]
+                sums = [tally(owners, x[terms] * self.term_means, count) for x in self._slopes]
                 return share * np.array(sums)
         return None
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sparkcm.core.arrays import Floats, tally
 from sparkcm.learners.additive import Knots
 from sparkcm.learners.examples import Examples
+from sparkcm.learners.feature_kinds import FeatureKinds
 from sparkcm.learners.training import FIXED_ORDER, NARROW, TrainingRows, between
 from sparkcm.table.kernels import first_rows
 
@@ -25,13 +26,14 @@ def find_knots(
     training: TrainingRows, examples: Examples, kept: NDArray[np.int32], most: float = inf
 ) -> Knots:
     """Find the `kept` features' knots in `examples`; none if over `most` are numeric."""
-    return _knots(_class_weights(training), most, examples[: _rows(training)], kept)
+    first = examples[: _rows(training)]
+    return _knots(_class_weights(training), training.kinds.first_ngram, most, first, kept)
 
 
 def fetch_knots(training: TrainingRows, share: float) -> Knots:
     """Find the same knots in rows of which none comes to the driver."""
     rows = _rows(training)
-    finish = partial(_knots_of_table, _class_weights(training), training.width)
+    finish = partial(_knots_of_table, _class_weights(training), training.kinds, training.width)
     first = between(training.rows, 0, min(share, 2 * rows / training.count))
     knots = first.reduce(replace(first_rows(FIXED_ORDER, rows), finish=finish))
     return {each["feature"]: np.array(each["knots"]) for each in knots.to_pylist()}
@@ -46,25 +48,34 @@ def _class_weights(training: TrainingRows) -> Floats:
     return training.class_weights(balanced=False) + training.class_weights(balanced=True)
 
 
-def _knots_of_table(class_weights: Floats, width: int, rows: pa.Table) -> pa.Table:
+def _knots_of_table(
+    class_weights: Floats, kinds: FeatureKinds, width: int, rows: pa.Table
+) -> pa.Table:
     knots: Knots = {}
     for batch in filter(len, rows.combine_chunks().to_batches()):
-        knots = _knots(class_weights, inf, *Examples.of(batch, width).narrowed())
+        knots = _knots(class_weights, kinds.first_ngram, inf, *Examples.of(batch, width).narrowed())
     return pa.table({"feature": list(knots), "knots": list(knots.values())})
 
 
 def _knots(
-    class_weights: Floats, most: float, examples: Examples, kept: NDArray[np.int32]
+    class_weights: Floats,
+    first_ngram: int | None,
+    most: float,
+    examples: Examples,
+    kept: NDArray[np.int32],
 ) -> Knots:
     """Place the knots.
 
-    A feature is numeric unless it is always 0 or 1. Of sparse ones, the commonest get knots.
+    A feature is numeric unless it is always 0 or 1, or an n-gram. Of sparse ones, the commonest
+    get knots.
     """
     features = examples.features
     if examples.is_dense:
         counts = np.count_nonzero((features != 0) & (features != 1), axis=0)
     else:
         counts = tally(features.indices[features.data != 1], None, len(kept))
+    if first_ngram is not None:
+        counts[kept >= first_ngram] = 0
     numeric = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     if len(numeric) > most:
         return {}

@@ -16,7 +16,7 @@ from sparkcm.learners.kept_features import KeptFeatures
 from sparkcm.learners.scorer import PlainScorer
 from sparkcm.table.vectors import as_matrix, lists
 
-_FEATURES_A_ROW = 65_536
+_FEATURES_A_ROW, _FEW_CLASSES = 65_536, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +60,14 @@ class LinearScorer(PlainScorer):
         matrix = as_matrix(vectors) if self._takes_every_feature else None
         if matrix is not None:
             sums = [np.cumsum(matrix * weights, axis=1)[:, -1] for weights in self.coefficients]
+        elif len(self.intercepts) > _FEW_CLASSES:
+            from scipy.sparse import csr_array  # which also adds in order, to all classes at once
+
+            rows = self._features.rows(vectors)
+            shape = len(rows), len(self.kept)
+            sums = (
+                csr_array((rows.values, rows.indices, rows.offsets), shape) @ self._by_feature
+            ).T
         else:
             rows = self._features.rows(vectors)
             owners, indices = rows.row_numbers(), rows.indices
@@ -109,6 +117,10 @@ class LinearScorer(PlainScorer):
     @property
     def _takes_every_feature(self) -> bool:
         return self.dense_width == len(self.kept) > 0 and not self.unit_rows
+
+    @cached_property
+    def _by_feature(self) -> Floats:
+        return np.ascontiguousarray(self.coefficients.T)
 
     @cached_property
     def _features(self) -> KeptFeatures:

@@ -31,7 +31,11 @@ _MANY_ENTRIES, _COEFFICIENTS_FOR_MANY_ENTRIES = 50_000_000, 1_000_000
 
 def logistic(training: TrainingRows, share: float, judge: Judge, reg_param: float | None) -> Recipe:
     """Prepare the linear or the additive form, whichever does better in a trial."""
-    return _prepared(training, share, judge, reg_param, None if reg_param is None else False)
+    if reg_param is not None:
+        return _prepared(training, share, judge, reg_param, additive=False)
+    # Beside n-grams or many categories, ramps also bring each number to their scale.
+    is_mixed = training.is_sparse and training.kinds.has_numbers
+    return _prepared(training, share, judge, None, additive=is_mixed or None)
 
 
 def linear(training: TrainingRows, share: float, judge: Judge, reg_param: float | None) -> Recipe:
@@ -122,7 +126,9 @@ def _prepared(
         summary += ", balanced class weights"
     if settings.scaling == "unit_rows":
         summary += ", rows scaled to length 1"
-    recipe = Recipe(fit, training.class_weights(settings.balanced), summary, choices)
+    weights = training.class_weights(settings.balanced)
+    is_serial = settings.method != "L-BFGS" and training.entries < _MANY_ENTRIES
+    recipe = Recipe(fit, weights, summary, choices, is_serial=is_serial)
     return recipe.after(compaction, why_limited)
 
 

@@ -13,13 +13,13 @@ from sparkcm.learners.additive import Basis, Knots
 from sparkcm.learners.examples import Examples
 from sparkcm.learners.knots import PIECES, fetch_knots, find_knots
 from sparkcm.learners.logistic_solver import Method, objective_of, usual_method
-from sparkcm.learners.pilot import Pilot
+from sparkcm.learners.pilot import MOST_ENTRIES, Pilot
 from sparkcm.learners.scorer import log_losses, unweighted
 from sparkcm.learners.training import NARROW, Judge, TrainingRows
 
 # Penalties on the summed loss, as scikit-learn's 1 / C, for features of unit scale.
 _WEAKEST_POWER = -4
-_ENTRIES_A_BLOCK = 400_000
+_ENTRIES_A_BLOCK, _TEXT_WORK = 400_000, 20_000_000
 _ROWS_A_TERM, _SCREENED_ROWS, _FALSE_ALARMS = 2, 10_000, 0.1
 
 Scaling = Literal["standard", "none", "unit_rows"]
@@ -42,7 +42,9 @@ def choose_settings(
     `usual` are the settings for such features. If it has a strength, its scaling and method stay.
     """
     balanced, strength = usual.balanced, usual.strength
-    if (pilot := Pilot.draw(training, share)) is None:
+    # N-grams have one scale, and a few thousand texts show what penalty suits their labels.
+    entries = MOST_ENTRIES if training.kinds.first_ngram is None else _TEXT_WORK // training.outputs
+    if (pilot := Pilot.draw(training, share, min(entries, MOST_ENTRIES))) is None:
         knots = fetch_knots(training, share) if additive else None
         return replace(usual, method="L-BFGS", knots=knots)
     class_weights = training.class_weights(balanced)

@@ -11,7 +11,7 @@ from sparkcm.learners.training import FIXED_ORDER, TrainingRows, between
 from sparkcm.table.kernels import first_rows
 
 _MOST_ROWS, _ENOUGH_ROWS, _FEWEST_ROWS = 100_000, 20_000, 30
-_MOST_ENTRIES = 8_000_000
+MOST_ENTRIES = 8_000_000
 _WORK = 4_000_000  # entries × classes, over all folds
 _FOLDS = 5
 
@@ -28,7 +28,7 @@ class Pilot:
     def draw(
         training: TrainingRows,
         learning_share: float,
-        entries: int = _MOST_ENTRIES,
+        entries: int = MOST_ENTRIES,
         most_folds: int = _FOLDS,
     ) -> "Pilot | None":
         """Draw from the rows with a place below `learning_share`; None if too few may be

@@ -15,6 +15,8 @@ from sparkcm.rows import Mapped
 from sparkcm.table.columns import FEATURES, SCORES, with_columns
 from sparkcm.table.vectors import are_finite, matrix_lists, widths_of, with_nulls
 
+_BYTES_A_PIECE = 1 << 20
+
 
 class Scorer(Protocol):
     @property
@@ -69,6 +71,10 @@ class TreeScorer(PlainScorer):
     kept: NDArray[np.int32]  # the features that it reads
     class_weights: Floats  # that it was fitted with; they are undone
 
+    @property
+    @abstractmethod
+    def trees(self) -> int: ...
+
     @abstractmethod
     def contributions(self, vectors: pa.StructArray, is_rough: bool) -> Floats:
         """Return each kept feature's share of the margins, of shape (rows, outputs, features)."""
@@ -99,6 +105,19 @@ def restored_together(states: Sequence[Mapping[str, Any]], table: pa.Table) -> l
             raise ValueError(f"a part of it is of an unknown kind, {state['kind']!r}")
         parts.append(kind.restored(state, table.filter(table["part"].to_numpy() == at)))
     return parts
+
+
+def as_pieces(model: bytes) -> pa.Table:
+    """Store a library's own saved form as a table, with a piece in each row."""
+    starts = list(range(0, len(model), _BYTES_A_PIECE))
+    return pa.table({"start": starts, "piece": [model[x : x + _BYTES_A_PIECE] for x in starts]})
+
+
+def from_pieces(pieces: pa.Table, size: int) -> bytes:
+    model = b"".join(pieces.sort_by("start")["piece"].to_pylist())
+    if len(model) != size:
+        raise ValueError(f"it has {len(model):,} of its {size:,} bytes")
+    return model
 
 
 def are_invalid(vectors: pa.StructArray, width: int | None) -> Flags:

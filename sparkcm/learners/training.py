@@ -1,7 +1,7 @@
 """The seams of learning: the rows that a learner gets, and what it must give back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -13,14 +13,16 @@ from sparkcm.core.errors import DataError, counted
 from sparkcm.core.notices import Notice
 from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.learners.compaction import Compaction
+from sparkcm.learners.feature_kinds import FeatureKinds
 from sparkcm.learners.linear import LinearScorer
-from sparkcm.learners.scorer import Scorer
+from sparkcm.learners.scorer import PlainScorer, Scorer
 from sparkcm.rows import Rows
-from sparkcm.table.columns import CLASS, KEY, PLACE, WEIGHT, with_columns
-from sparkcm.table.kernels import rows_at
+from sparkcm.table.columns import CLASS, FEATURES, KEY, PLACE, WEIGHT, with_columns
+from sparkcm.table.kernels import first_rows, rows_at
 
 # Features are sparse if there are more than this many, and under this share of them are stored.
 NARROW, _SPARSE_DENSITY = 256, 0.1
+_STOPPING_ROWS, _STOPPING_ROWS_A_CLASS = 20_000, 100
 
 FIXED_ORDER = [PLACE, KEY, CLASS, WEIGHT]
 """In this order, a fit does not depend on how the rows came."""
@@ -40,6 +42,7 @@ class TrainingRows:
     driver_rows: int
     seed: int
     is_sorted: bool  # in `FIXED_ORDER`, which is done while they are few
+    kinds: FeatureKinds = field(default_factory=FeatureKinds)
 
     @property
     def count(self) -> int:
@@ -63,6 +66,12 @@ class TrainingRows:
     def entries_a_row(self) -> float:
         return max(self.entries / self.count if self.is_sparse else self.width, 1)
 
+    def stopping_range(self, share: float) -> tuple[float, float]:
+        """Return the places that a trial holds out, which are the last of those below `share`."""
+        sizes = self.class_counts.rows
+        needed = max(_STOPPING_ROWS / self.count, _STOPPING_ROWS_A_CLASS / sizes[sizes > 0].min())
+        return share * (1 - min(needed, 0.2)), share
+
     def class_weights(self, balanced: bool) -> Floats:
         """Return what each class's rows are multiplied by; scaled so that the mean weight is 1."""
         totals = self.class_counts.weights
@@ -79,6 +88,13 @@ def between(rows: Rows, low: float, high: float, inside: bool = True) -> Rows:
     )
 
 
+def first_between(training: TrainingRows, low: float, high: float, most: int) -> pa.Table:
+    """Fetch the first rows of these places, in `FIXED_ORDER`."""
+    high = min(high, low + 1.1 * most / training.count + 10 / training.count**0.5)
+    rows = between(training.rows.select([*FIXED_ORDER, FEATURES]), low, high)
+    return rows.reduce(first_rows(FIXED_ORDER, most))
+
+
 def weighted(rows: Rows, class_weights: Floats) -> Rows:
     return rows.map(partial(_weighted, class_weights))
 
@@ -93,6 +109,19 @@ def _weighted(class_weights: Floats, batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 @dataclass(frozen=True, eq=False)
+class Trial:
+    """A model that was fitted while a learner made its choices."""
+
+    scorer: PlainScorer
+    end: float  # it learned from the places below this
+    is_dear: bool  # too slow to fit once for each of five folds
+
+    def stands_for(self, low: float, high: float) -> bool:
+        """Tell whether it may serve as the model from which these places are held out."""
+        return low < high == 1 and (self.end == low or (self.is_dear and self.end < low))
+
+
+@dataclass(frozen=True, eq=False)
 class Recipe:
     """A learner with its choices made."""
 
@@ -104,6 +133,8 @@ class Recipe:
     needs_jvm: bool = False  # even for a fold of rows that the driver has a copy of
     keeps_all_features: bool = False  # of sparse rows; only the fit finds how many they are
     prior_factors: Floats | None = None
+    trial: Trial | None = None
+    is_serial: bool = False  # a fit takes one thread, so folds may be fitted side by side
 
     def of_model(self, scorer: Scorer) -> "Recipe":
         """Return the same recipe, saying what its final model came to."""
@@ -117,7 +148,7 @@ class Recipe:
         def fit(rows: Rows, class_weights: Floats) -> Scorer:
             return self.fit(weighted(rows, factors), divide(class_weights, factors))
 
-        return replace(self, fit=fit, prior_factors=factors)
+        return replace(self, fit=fit, prior_factors=factors, trial=None)
 
     def after(self, compaction: Compaction | None, why_limited: str) -> "Recipe":
         """Return the same recipe, saying which sparse features it kept."""
@@ -144,6 +175,7 @@ class Recipe:
 class Judge:
     """How a learner weighs its options: by the user's own metric, after tuning."""
 
+    name: str  # of the metric
     merit: Callable[[Floats, Ints, Floats], float]  # of probabilities, classes and weights
     favours_balance: bool  # many classes that count alike; for two, the threshold does that job
 

@@ -27,7 +27,7 @@ from sparkcm.rows import Table
 from sparkcm.table import cells
 from sparkcm.table.columns import with_columns
 from sparkcm.table.encoder import Feature
-from sparkcm.table.inference import MAX_CATEGORIES, most_categories
+from sparkcm.table.inference import STREAMED_CATEGORIES, Declared, most_categories
 from sparkcm.table.schema import InputSchema
 from sparkcm.table.survey import WEIGHTLESS, Survey
 from sparkcm.table.text_hashing import hashed_texts
@@ -43,7 +43,7 @@ def first_schema(job: StreamJob, table: Table, notices: list[Notice]) -> InputSc
     inputs = job.inputs_among(table.rows.schema.names)
     if not job.spec.learns:
         return with_scores(schema, table, inputs)
-    encoder, doubts = fit_encoder(table, inputs, chosen=bool(job.inputs), may_vary=True)
+    encoder, doubts = fit_encoder(table, inputs, Declared(bool(job.inputs), may_vary=True))
     notices += doubts
     features = _with_new_categories(encoder.features, table, [])
     return replace(schema, encoder=replace(encoder, features=tuple(features)))
@@ -72,7 +72,8 @@ def with_new_features(
     features = _with_new_categories(old.features, table, notices)
     if learned.waiting and old.layout:
         with suppress(DataError):  # none of them can
-            found, _ = fit_encoder(table, learned.waiting, chosen=bool(job.inputs), may_vary=True)
+            declared = Declared(bool(job.inputs), may_vary=True)
+            found, _ = fit_encoder(table, learned.waiting, declared)
             features += found.features
     new = replace(old, features=tuple(features))
     if places := {name: at for at, name in enumerate(new.layout)}:
@@ -85,7 +86,8 @@ def _with_new_categories(
     old: Sequence[Feature], table: Table, notices: list[Notice]
 ) -> list[Feature]:
     features, names = list(old), [each.column for each in old if each.kind == "category"]
-    words, most = vocabularies(table.rows, names, MAX_CATEGORIES), most_categories(len(names))
+    words = vocabularies(table.rows, names, STREAMED_CATEGORIES)
+    most = most_categories(len(names), may_vary=True)
     for at, feature in enumerate(old):
         if feature.column in words:
             found, sightings = _common_enough(feature, words[feature.column])

@@ -11,7 +11,7 @@ from sparkcm.core.runtime.limits import DRIVER_ROWS
 from sparkcm.learners.catalogue import LEARNER_NAMES, Learner, learners_for
 from sparkcm.options import values
 from sparkcm.options.option import Entry, Option, option
-from sparkcm.options.values import COLUMN, COLUMNS, SWITCH, number, one_of, text, whole
+from sparkcm.options.values import COLUMN, COLUMNS, SWITCH, number, one_of, whole
 
 if TYPE_CHECKING:
     from sparkcm.core.inputs.amounts import Costs
@@ -85,7 +85,7 @@ class Spec:
         "under group constraints: one rule that never sees the group, or a rule for each",
     )
     solver: str = option(
-        text("NAME"),
+        values.text("NAME"),
         _TUNING | _STREAMS,
         _GOAL,
         "the search for the rule; auto chooses by the metric",
@@ -210,6 +210,28 @@ class Spec:
         "the columns of scores: one score, or a probability for each class",
         flag="scores",
     )
+    score_labels: str | None = option(
+        COLUMN,
+        Entry.TUNE | Entry.TUNER,
+        _ROWS,
+        "the column of the scores' classes: a list beside a list, or a label beside its confidence",
+        for_sets=False,
+    )
+    logits: bool = option(
+        SWITCH,
+        Entry.TUNE | Entry.TUNER | Entry.ARRAYS,
+        _ROWS,
+        "the scores are raw margins, to which the rule applies the softmax",
+        default=False,
+        for_sets=False,
+    )
+    other: "Label | None" = option(
+        values.ONE_LABEL,
+        _TUNING,
+        _GOAL,
+        "the class that means none of the above, for rows in which no other is likely enough",
+        for_sets=False,
+    )
     handle_invalid: str = option(
         values.ERROR_OR_SKIP,
         _COMMANDS | _LABELLED | Entry.ARRAYS,
@@ -233,10 +255,10 @@ class Spec:
         default="features",
     )
     learner: str | None = option(
-        text("L"),
+        values.text("L"),
         _LEARNING | Entry.STREAMED_STAGE,
         _LEARNER,
-        f"one of {', '.join(LEARNER_NAMES)}; by default logistic",
+        f"one of {', '.join(LEARNER_NAMES)}; by default auto in one process, and logistic on Spark",
     )
     reg_param: float | None = option(
         number("a number of at least 0", lambda x: 0 <= x < math.inf),
@@ -270,6 +292,12 @@ class Spec:
     )
     categorical: Sequence[str] | None = option(
         COLUMNS, Entry.TRAIN, _LEARNER, "the columns whose numbers are codes"
+    )
+    text: Sequence[str] | None = option(
+        COLUMNS,
+        Entry.TRAIN,
+        _LEARNER,
+        "the columns of free text; by default, those of several words that seldom repeat",
     )
     half_life: float | None = option(
         number("a number of rows, at least 1", lambda x: 1 <= x < math.inf, "ROWS"),
@@ -317,15 +345,15 @@ class Spec:
         default="auto",
     )
     input_format: str | None = option(
-        text("F"), _COMMANDS, _READING, "csv, tsv, parquet, orc, json, jsonl or libsvm"
+        values.text("F"), _COMMANDS, _READING, "csv, tsv, parquet, orc, json, jsonl or libsvm"
     )
     delimiter: str | None = option(
-        text("D", "one character, or tab"), _COMMANDS, _READING, "one character, or tab"
+        values.text("D", "one character, or tab"), _COMMANDS, _READING, "one character, or tab"
     )
     decimal: str | None = option(
-        text("D", ". or ,"), _COMMANDS, _READING, "the decimal mark: . or ,"
+        values.text("D", ". or ,"), _COMMANDS, _READING, "the decimal mark: . or ,"
     )
-    encoding: str | None = option(text("E"), _COMMANDS, _READING, "such as utf-8 or cp1252")
+    encoding: str | None = option(values.text("E"), _COMMANDS, _READING, "such as utf-8 or cp1252")
     no_header: bool = option(SWITCH, _COMMANDS, _READING, "the first line is a row", default=False)
 
     def __post_init__(self) -> None:

@@ -1,7 +1,7 @@
 """The whole of `train` and `tune` on raw columns: type them, keep a test apart, fit and test."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -40,6 +40,7 @@ from sparkcm.pipeline.task import for_table, task_of
 from sparkcm.rows import Table
 from sparkcm.table.cells import is_scalar
 from sparkcm.table.columns import BASELINE, CLASS, ID, input_columns, spelt_as_in
+from sparkcm.table.inference import Declared
 from sparkcm.table.kernels import added
 from sparkcm.table.keys import with_keys
 from sparkcm.table.labels import LabelType
@@ -130,13 +131,13 @@ def _screened(job: Job, parts: _Parts, notices: list[Notice]) -> tuple[Job, _Par
     if not (spec.learns and any(is_scalar(field_of(table, x, "").type) for x in parts.inputs)):
         return job, parts
     assert parts.classes is not None
-    task, codes = task_of(spec), _codes(job, parts)
+    task = task_of(spec)
     rows = table.rows.map(partial(task.with_strata, parts.schema, parts.classes))
     found = screen(
         replace(table, rows=rows),
         parts.inputs,
-        bool(spec.features),
-        codes,
+        _declared(spec, parts.inputs),
+        _among(parts.inputs, spec.goal.columns()),
         len(parts.classes),
         task.label_column,
     )
@@ -205,6 +206,7 @@ def _with_keys(job: Job, table: Table) -> tuple[Table, list[str]]:
         "weight": spec.weight_col,
         "id": spec.id_col,
         "time": spec.time_col,
+        "score label": spec.score_labels,
     }
     if not job.has_test_table or (spec.baseline or "").casefold() in map(str.casefold, names):
         roles["baseline"] = spec.baseline
@@ -212,18 +214,21 @@ def _with_keys(job: Job, table: Table) -> tuple[Table, list[str]]:
     others += [field_of(table, name, role).name for role, name in roles.items() if name]
     if spec.group_col:
         others += spelt_as_in(names, LabelType(spec.group_col).among(names).columns, "group")
-    others += spelt_as_in(names, spec.goal.columns(), "cost")
+    amounts = spelt_as_in(names, spec.goal.columns(), "cost")
     if spec.learns:
         inputs = input_columns(names, spec.features, "feature", [*others, *(spec.ignore or ())])
     else:
         inputs = input_columns(names, spec.score_cols, "score")
-    for name in spelt_as_in(names, spec.categorical or (), "categorical"):
-        if name not in inputs or not is_scalar(field_of(table, name, "categorical").type):
-            raise OptionError(
-                f"Column '{name}' is named as categorical, but is not a feature with one value in "
-                "each row. Take it out of categorical, or see to features and ignore."
-            )
-    rows = table.rows.select(list(dict.fromkeys([*others, *inputs])))
+    for role, named in (("categorical", spec.categorical), ("text", spec.text)):
+        for name in spelt_as_in(names, named or (), role):
+            if name not in inputs or not is_scalar(field_of(table, name, role).type):
+                raise OptionError(
+                    f"Column '{name}' is named as {role}, but is not a feature with one value in "
+                    f"each row. Take it out of {role}, or see to features and ignore."
+                )
+    if both := _among(spec.text or (), spec.categorical):
+        raise OptionError(f"Column '{both[0]}' is named as categorical and as text. Choose one.")
+    rows = table.rows.select(list(dict.fromkeys([*others, *amounts, *inputs])))
     if needs_keys := spec.learns or job.test_share:
         rows = rows.map(partial(with_keys, inputs, spec.id_col, table.decimal or "."))
     return replace(table, rows=rows.cache() if needs_keys or table.is_text else rows), inputs
@@ -253,10 +258,16 @@ def _split_by_key(job: Job, parts: _Parts, notices: list[Notice]) -> _Parts:
     return replace(parts, training=replace(table, rows=training), test=replace(table, rows=test))
 
 
-def _codes(job: Job, parts: _Parts) -> list[str]:
-    """Return the inputs that the user has named as categorical."""
-    named = {name.casefold() for name in job.spec.categorical or ()}
-    return [name for name in parts.inputs if name.casefold() in named]
+def _declared(spec: Spec, inputs: Sequence[str]) -> Declared:
+    return Declared(
+        bool(spec.features), _among(inputs, spec.categorical), _among(inputs, spec.text)
+    )
+
+
+def _among(inputs: Sequence[str], named: Sequence[str] | None) -> list[str]:
+    """Return the inputs that are named, in any letter case."""
+    folded = {name.casefold() for name in named or ()}
+    return [name for name in inputs if name.casefold() in folded]
 
 
 def _carried(spec: Spec) -> dict[str, Any]:
@@ -267,7 +278,8 @@ def _carried(spec: Spec) -> dict[str, Any]:
 def _fit(job: Job, parts: _Parts, clock: Clock, notices: list[Notice]) -> tuple[Model, Account]:
     spec, table, task = job.spec, parts.training, task_of(job.spec)
     if not spec.learns:
-        schema = replace(with_scores(parts.schema, table, parts.inputs), **_carried(spec))
+        schema = with_scores(parts.schema, table, parts.inputs)
+        schema = replace(schema, score_labels=spec.score_labels, **_carried(spec))
         checked(table, schema)
         return task.tune(Fitting(table, schema, spec, clock))
 
@@ -275,8 +287,7 @@ def _fit(job: Job, parts: _Parts, clock: Clock, notices: list[Notice]) -> tuple[
     if not spec.has_sets:  # the test may have drawn every row of a rare class
         spec = replace(spec, classes=spec.classes or parts.classes.labels)
     with clock.stage("read", "Choosing the features"):
-        codes = _codes(job, parts)
-        facts = ColumnFacts.of(table, parts.inputs, bool(spec.features), codes)
+        facts = ColumnFacts.of(table, parts.inputs, _declared(spec, parts.inputs))
         encoder, doubts = facts.encoder(table.rows)
         notices += doubts
         schema = replace(parts.schema, encoder=encoder, **_carried(spec))

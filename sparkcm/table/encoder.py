@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Literal
 from unicodedata import normalize
 
@@ -17,6 +18,7 @@ from sparkcm.core.inputs.sparse_rows import SparseRows
 from sparkcm.table import cells
 from sparkcm.table.columns import columns_of
 from sparkcm.table.dates import DateOrder, Days, calendar, read_dates
+from sparkcm.table.terms import Terms
 from sparkcm.table.vectors import (
     as_vectors,
     dense_vectors,
@@ -36,7 +38,7 @@ class Feature:
     """How one column becomes numbers."""
 
     column: str
-    kind: Literal["number", "category", "date", "vector"]
+    kind: Literal["number", "category", "date", "vector", "text"]
     fill: float = 0.0  # for an empty cell: the mean number, or the mean year
     categories: tuple[str, ...] = ()
     order: DateOrder | None = None
@@ -46,6 +48,19 @@ class Feature:
     # Letter case does not count, and a time's offset does. False in folders before version 4.
     is_normalised: bool = False
     sightings: tuple[int, ...] = ()  # in a stream, short hashes of categories that are yet too rare
+    terms: Terms | None = None  # of a text
+
+    def to_dict(self) -> dict[str, Any]:
+        plain = {each.name: getattr(self, each.name) for each in fields(self)}
+        terms = plain.pop("terms")
+        plain |= {name: list(plain[name]) for name in _LISTS}
+        return plain | ({"terms": terms.to_dict()} if terms else {})
+
+    @staticmethod
+    def from_dict(saved: Mapping[str, Any]) -> "Feature":
+        read: dict[str, Any] = {name: tuple(saved.get(name, ())) for name in _LISTS}
+        read |= {"terms": Terms.from_dict(saved["terms"])} if "terms" in saved else {}
+        return Feature(**{**saved, **read})
 
     def recomposed(self) -> dict[str, str]:
         """Return the categories by their other encoding: é may be one character, or e and an
@@ -121,7 +136,8 @@ class Feature:
 class Encoder:
     """The features that were learned from the training rows.
 
-    The vector holds the numbers, the dates' years, the one-hot entries, and then any vectors.
+    The vector holds the numbers, the dates' years, the one-hot entries, any vectors, and then the
+    n-grams of any texts.
     """
 
     features: tuple[Feature, ...]
@@ -143,13 +159,25 @@ class Encoder:
 
     @cached_property
     def layout(self) -> list[tuple[str, object]]:
-        """A name for each entry of the vector; none for a lone vector."""
+        """A name for each entry of the vector before the texts' n-grams; none for a lone vector."""
         names: list[tuple[str, object]] = [
             (f.column, None) for f in self._of("number") + self._of("date")
         ]
         names += [(f.column, category) for f in self._of("category") for category in f.categories]
         names += [(f.column, at) for f in self._of("date") for at in range(12 + 7 + 24 * f.timed)]
         return names + [(f.column, at) for f in self._of("vector") for at in range(f.size or 0)]
+
+    @cached_property
+    def starts(self) -> dict[str, int]:
+        """Each column's first place in `layout`."""
+        return {name: at for at, (name, _) in reversed(list(enumerate(self.layout)))}
+
+    @cached_property
+    def texts(self) -> list[tuple[str, Terms, int]]:
+        """Each column of text, with its n-grams and their first place in the vector."""
+        found = [(each.column, each.terms) for each in self.features if each.terms]
+        starts = accumulate((len(terms) for _, terms in found), initial=len(self.layout))
+        return [(*each, start) for each, start in zip(found, starts, strict=False)]
 
     def inputs(self, batch: pa.RecordBatch) -> list[tuple[Feature, pa.Array]]:
         """Return each feature with its column, which may be typed or text."""
@@ -178,9 +206,13 @@ class Encoder:
             return as_vectors(inputs[0][1])
         numbers, codes, sizes = _scalars(inputs, len(batch), decimal)
         starts = numbers.shape[1] + np.cumsum([0, *sizes])
-        hot, width = codes + starts[:-1], len(self.layout)
+        hot = codes + starts[:-1]
+        width = len(self.layout) + sum(len(terms) for _, terms, _ in self.texts)
         vectors = [(f.size or 0, as_vectors(column)) for f, column in inputs if f.kind == "vector"]
-        if not vectors and width <= max(_SHORT_ROW, _DENSE_WASTE * (numbers.shape[1] + len(sizes))):
+        is_joined = bool(vectors or self.texts)
+        if not is_joined and width <= max(
+            _SHORT_ROW, _DENSE_WASTE * (numbers.shape[1] + len(sizes))
+        ):
             matrix = np.zeros((len(batch), width))
             matrix[:, : numbers.shape[1]] = numbers
             matrix[np.nonzero(codes >= 0)[0], hot[codes >= 0]] = 1
@@ -192,17 +224,19 @@ class Encoder:
             is_misfit |= widths_of(column) != size
             parts.append(sparse_rows_of(column))
             firsts.append(firsts[-1] + size)
-        rows = SparseRows.side_by_side(parts, firsts[:-1]) if vectors else parts[0]
+        parts += [f.terms.weigh(column) for f, column in inputs if f.terms]
+        firsts[-1:] = [start for _, _, start in self.texts]
+        rows = SparseRows.side_by_side(parts, firsts) if is_joined else parts[0]
         return sparse_vectors(rows, width, is_misfit)
 
     def to_dict(self) -> dict[str, Any]:
-        features = [asdict(f) | {x: list(getattr(f, x)) for x in _LISTS} for f in self.features]
+        features = [each.to_dict() for each in self.features]
         return {"features": features, "before_spark_4_1": self.before_spark_4_1}
 
     @staticmethod
     def from_dict(saved: Mapping[str, Any]) -> "Encoder":
-        features = (f | {x: tuple(f.get(x, ())) for x in _LISTS} for f in saved["features"])
-        return Encoder(tuple(Feature(**x) for x in features), bool(saved.get("before_spark_4_1")))
+        features = tuple(map(Feature.from_dict, saved["features"]))
+        return Encoder(features, bool(saved.get("before_spark_4_1")))
 
     def with_date_orders(self, orders: Mapping[str, DateOrder]) -> "Encoder":
         """Adapt to rows whose columns, by their names in lower case, show these orders."""

@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparkcm.core.errors import counted, listing
 from sparkcm.core.labels import name_words
@@ -20,10 +21,12 @@ from sparkcm.table.profile import Profile
 from sparkcm.table.vectors import is_vector
 from sparkcm.table.vocabulary import FEWEST_ROWS, Vocabulary
 
-MAX_CATEGORIES = 1_000
-MAX_CATEGORIES_IN_ALL = 50_000
+_MOST_CATEGORIES, _MOST_CATEGORIES_IN_ALL = 50_000, 200_000
+# A stream writes its categories anew with every batch.
+STREAMED_CATEGORIES, _STREAMED_CATEGORIES_IN_ALL = 1_000, 50_000
 
 FEW = 20  # so few distinct values are categories, whatever else they look like
+_JUDGED_TEXTS = 500
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|key|index))|.*[a-z]I[dD]")
 _ROW_NUMBERS = re.compile(r"_c0|unnamed: 0|index|level_\d", re.IGNORECASE)  # as pandas saves them
@@ -42,6 +45,11 @@ _THINGS = (
     "|occupation|procedure|sector|species|topic|(kind|type) of .*"
 )
 _SHORT_DATE = re.compile(r"\d\d?([-/.])(\d\d?|[A-Za-z]{3})\1\d\d( .*)?")
+# Three words, or five characters in a row of a script that is written without spaces.
+_SEVERAL_WORDS = (
+    r"\pL\S*\s+\S+\s+\S|\S\s+\pL\S*\s+\S"
+    r"|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{5}"
+)
 _DATES = ("date", "day_first", "month_first", "either_first")
 
 
@@ -53,7 +61,7 @@ class _LeftOut:
 
 _EMPTY = _LeftOut("empty_column", "no values")
 _CONSTANT = _LeftOut("constant_column", "the same value in every row")
-_ID = _LeftOut("id_column", "a different value in most rows, like an id or free text")
+_ID = _LeftOut("id_column", "a different value in most rows, like an id (--text reads free text)")
 _INDEX = _LeftOut("id_column", "the row numbers that pandas saves (--features keeps a column)")
 _ONE_WORD = _LeftOut(
     "constant_column", "one value in several letter cases (--categorical tells them apart)"
@@ -64,6 +72,16 @@ _AMBIGUOUS = _LeftOut(
     "ambiguous_dates", "dates that do not show whether day or month comes first; write 2024-01-31"
 )
 _SHORT_YEARS = _LeftOut("ambiguous_dates", "dates whose years have two digits; write 2024-01-31")
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the user has said of the columns."""
+
+    are_chosen: bool = False  # then no number is taken for an id
+    codes: Sequence[str] = ()  # categories, whatever they look like
+    texts: Sequence[str] = ()
+    may_vary: bool = False  # more rows are to come, so a column of one value is a feature too
 
 
 class Inferred(NamedTuple):
@@ -107,31 +125,32 @@ def _is_bare(name: str) -> bool:
     return bool(re.fullmatch(f"(.* )?({_PERSONS})", " ".join(name_words(name))))
 
 
-def most_categories(columns: int) -> int:
+def most_categories(columns: int, may_vary: bool) -> int:
     """Return how many categories each of so many columns may have."""
-    return min(MAX_CATEGORIES, MAX_CATEGORIES_IN_ALL // max(columns, 1))
+    if may_vary:
+        return min(STREAMED_CATEGORIES, _STREAMED_CATEGORIES_IN_ALL // max(columns, 1))
+    return min(_MOST_CATEGORIES, _MOST_CATEGORIES_IN_ALL // max(columns, 1))
 
 
 def infer(
     fields: Sequence[pa.Field],
     profiles: Mapping[str, Profile],
     vocabularies: Mapping[str, Vocabulary],
-    chosen: bool,
-    may_vary: bool = False,
-    codes: Collection[str] = (),
+    declared: Declared,
 ) -> Inferred:
     """Return the features among these columns, and what the user should know about the others.
 
-    If the user has `chosen` the columns, no number is taken for an id. With `may_vary`, more rows
-    are to come, so a column of one value is a feature too. The `codes` are categories, whatever
-    they look like.
+    A text has no `terms` as yet.
     """
+    chosen, may_vary = declared.are_chosen, declared.may_vary
     features: list[Feature] = []
     notices: list[Notice] = []
     left_out: dict[_LeftOut, list[str]] = {}
     for each in fields:
         name = each.name
-        if name in codes:
+        if name in declared.texts:
+            verdict: Feature | _LeftOut = Feature(name, "text")
+        elif name in declared.codes:
             verdict = _as_codes(name, vocabularies[name])
         elif not chosen and name in profiles and _is_index(name, profiles):
             verdict = _INDEX
@@ -153,7 +172,7 @@ def infer(
                 "If it is an id, pass it to --id or --ignore."
             )
             notices.append(Notice("id_column", message))
-        if name in vocabularies:
+        if name in vocabularies and verdict.kind != "text":
             notices += _caveats(verdict, profiles[name], vocabularies[name])
     return Inferred(features, notices, [_notice(why, names) for why, names in left_out.items()])
 
@@ -214,8 +233,13 @@ def _judge(
         order = orders[0] if orders else None
         return Feature(name, "date", profile.years / dates, order=order, timed=profile.timed)
     texts = [*words.commonest, *words.rare]
+    texts = texts[:: len(texts) // _JUDGED_TEXTS + 1]
     if is_varied and np.mean([bool(_SHORT_DATE.fullmatch(text)) for text in texts]) >= 0.9:
         return _SHORT_YEARS
+    if words.distinct > max(FEW, profile.filled / FEWEST_ROWS) and not may_vary:
+        are_several = pc.match_substring_regex(pa.array(texts, pa.string()), _SEVERAL_WORDS)
+        if cells.flags(are_several).mean() >= 0.5:
+            return Feature(name, "text")
     if words.distinct > max(FEW, profile.filled / 2):
         return _ID
     return Feature(name, "category", categories=tuple(words.commonest))

@@ -58,7 +58,9 @@ def odd_cells(
             yield "unseen", name, column, codes < 0
             if "" in feature.categories:
                 yield "missing", name, column, codes == feature.categories.index("")
-        if feature.kind in ("category", "vector"):
+        if feature.kind == "text":
+            yield "missing", name, column, cells.is_missing(column)
+        if feature.kind in ("category", "vector", "text"):
             continue
         values: np.ndarray = (
             next(numbers) if feature.kind == "number" else feature.days_and_hours(column)[0]
@@ -90,7 +92,7 @@ def count_features(
 def _count_empty_rows(encoder: Encoder, batch: pa.RecordBatch) -> int:
     """Count rows such as a line of dashes under the header. Categories may well all be "NA"."""
     kinds = [feature.kind for feature in encoder.features]
-    if len(kinds) < 2 or "vector" in kinds or set(kinds) == {"category"}:
+    if (len(kinds) < 2 and kinds != ["text"]) or "vector" in kinds or set(kinds) == {"category"}:
         return 0
     rows = np.arange(len(batch))
     for _, column in encoder.inputs(batch):
@@ -130,7 +132,7 @@ def judge_features(
             )
         if name in compared:
             continue
-        if missing.cells == rows > 1 and feature.kind != "category":
+        if missing.cells == rows > 1 and feature.kind not in ("category", "text"):
             empty.append(repr(name))
         if unseen.cells > rows / 2:
             yield Notice(

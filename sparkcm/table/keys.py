@@ -1,6 +1,7 @@
 """What a row's splits are drawn from: its id, or else what its cells mean."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -8,11 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.errors import DataError
 from sparkcm.core.inputs.sparse_rows import SparseRows, are_shared_ones
 from sparkcm.core.runtime.hashing import Hashes, hashed, start
 from sparkcm.table import cells
 from sparkcm.table.columns import KEY, column_of, columns_of, with_columns
 from sparkcm.table.dates import calendar, read_dates
+from sparkcm.table.named_scores import NamedScores, layout_of
 from sparkcm.table.text_hashing import hashed_texts
 from sparkcm.table.vectors import as_vectors, is_vector, sparse_rows_of
 
@@ -38,6 +41,7 @@ def content_keys(inputs: Sequence[str], decimal: str, batch: pa.RecordBatch) -> 
     parts = cells.read_columns(partial(meanings, decimal), scalars)
     vectors = (as_vectors(each) for each in columns if is_vector(each.type))
     parts += [_vector_meanings(sparse_rows_of(each)) for each in vectors]
+    parts += [_named_meanings(each) for each in columns if layout_of(each.type, None)]
     factors = hashed(np.arange(len(parts)), start()) | np.uint64(1)
     total = sum(map(np.multiply, parts, factors), start(len(batch)))
     return hashed(total, start()).view(np.int64)
@@ -81,6 +85,15 @@ def _other_meanings(values: pa.Array) -> Hashes:
     folded = cells.folded(cells.categories(words))
     bits[is_word] = np.where(cells.is_missing(words), _MISSING, hashed_texts(folded))
     return bits
+
+
+def _named_meanings(column: pa.Array) -> Hashes:
+    """Return a sum over scores that carry names; 0 for a column of the kind that holds none."""
+    sums = np.zeros(len(column), np.uint64)
+    with suppress(DataError):
+        named = NamedScores.of(column, None, "", ".")
+        np.add.at(sums, named.rows, hashed_texts(named.names) * _odd_bits(named.values))
+    return sums
 
 
 def _vector_meanings(rows: SparseRows) -> Hashes:

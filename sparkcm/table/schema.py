@@ -42,7 +42,7 @@ from sparkcm.table.kernels import Summary
 from sparkcm.table.keys import with_keys
 from sparkcm.table.label_sets import read_label_scores
 from sparkcm.table.labels import NOUNS, LabelType
-from sparkcm.table.scores import read_numbers, read_scores
+from sparkcm.table.scores import ScoreReading, read_numbers, read_scores
 from sparkcm.table.survey import FEATURE_FAULT, Origins
 from sparkcm.table.vectors import matrix_lists
 
@@ -58,13 +58,17 @@ class InputSchema:
     scores: tuple[str, ...] = ()
     group: LabelType | None = None
     is_packed: bool = False  # the scores are one column of vectors or arrays
-    # These two follow from the options, and are not saved.
+    score_labels: str | None = None
+    # These follow from the options and the rule, and are not saved.
+    reading: ScoreReading | None = None
     id: str | None = None
     amounts: tuple[str, ...] = ()
 
     @property
     def inputs(self) -> list[str]:
-        return self.encoder.columns if self.encoder else list(self.scores)
+        if self.encoder:
+            return self.encoder.columns
+        return [*self.scores, *([self.score_labels] if self.score_labels else [])]
 
     @property
     def origins(self) -> Origins:
@@ -99,6 +103,8 @@ class InputSchema:
         """Return `FEATURES` or `SCORES`; neither, while only the labels are settled."""
         if self.encoder is not None:
             return {FEATURES: self.encoder.encode(batch, self._mark)}
+        if self.reading and self.scores:
+            return {SCORES: self.reading.read(batch, self.scores, self.score_labels, self.decimal)}
         read = read_label_scores if self.label.has_sets else read_scores
         return {SCORES: read(batch, self.scores, self.decimal)} if self.scores else {}
 
@@ -131,7 +137,7 @@ class InputSchema:
                 return True
         names = [*(name for name, _ in self._number_columns(labelled)), *self.amounts]
         numbers = (types.get(name.casefold()) for name in names)
-        return self.encoder is not None or (bool(self.decimal) and pa.string() in numbers)
+        return bool(self.encoder or self.reading) or (bool(self.decimal) and pa.string() in numbers)
 
     def cell_counts(
         self, labelled: bool, grouped: bool, ranges: Ranges | None = None
@@ -165,7 +171,7 @@ class InputSchema:
             "scores": list(self.scores),
             "group": self.group and self.group.to_dict(),
             "is_packed": self.is_packed,
-        }
+        } | ({"score_labels": self.score_labels} if self.score_labels else {})
 
     @staticmethod
     def from_dict(saved: Mapping[str, Any]) -> "InputSchema":
@@ -177,6 +183,7 @@ class InputSchema:
             tuple(saved["scores"]),
             LabelType.from_dict(saved["group"], "group") if saved.get("group") else None,
             bool(saved.get("is_packed")),
+            saved.get("score_labels"),
         )
 
     @property

@@ -1,15 +1,19 @@
 """Columns of scores in any layout, brought to one double or one list of doubles a row."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from sparkcm.core.arrays import Flags, Floats, Ints
-from sparkcm.core.errors import DataError
+from sparkcm.core.errors import DataError, OptionError
 from sparkcm.core.inputs.score_arrays import invalid_scores
+from sparkcm.core.inputs.score_form import Layout, ScoreForm
+from sparkcm.core.labels import Classes
 from sparkcm.table import cells
-from sparkcm.table.columns import columns_of
+from sparkcm.table.columns import column_of, columns_of, where
+from sparkcm.table.named_scores import NamedScores, layout_of
 from sparkcm.table.vectors import (
     as_vectors,
     is_sparse,
@@ -21,6 +25,49 @@ from sparkcm.table.vectors import (
     stored_values,
     widths_of,
 )
+
+
+@dataclass(frozen=True)
+class ScoreReading:
+    """How scores that are not plain probabilities are converted. It follows from the rule."""
+
+    form: ScoreForm
+    classes: Classes
+
+    def read(
+        self, batch: pa.RecordBatch, names: Sequence[str], labels: str | None, decimal: str | None
+    ) -> pa.Array:
+        form, classes = self.form, self.classes
+        if named := named_scores(batch, names, labels, decimal):
+            return matrix_lists(named.probabilities(classes, form.other, form.logits))
+        scores = read_scores(batch, names, decimal)
+        if is_one_score(scores.type):
+            return pa.array(form.probabilities(score_matrix(scores, 1), len(classes))[:, 0])
+        matrix, widths = np.full((len(batch), len(classes)), np.nan), lengths_of(scores)
+        for width in {len(classes), len(classes) - (form.other is not None)}:
+            given = score_matrix(scores.filter(widths == width), width)
+            matrix[widths == width] = form.probabilities(given, len(classes))
+        return matrix_lists(matrix)
+
+
+def named_scores(
+    batch: pa.RecordBatch, names: Sequence[str], labels: str | None, decimal: str | None
+) -> NamedScores | None:
+    """Return the scores with their names, or None if they have none."""
+    if given_layout(batch, names, labels) is None:
+        return None
+    beside = column_of(batch, labels, "score label") if labels else None
+    return NamedScores.of(
+        column_of(batch, names[0], "score"), beside, where(*names), decimal or "."
+    )
+
+
+def given_layout(batch: pa.RecordBatch, names: Sequence[str], labels: str | None) -> Layout | None:
+    if labels and len(names) > 1:
+        raise OptionError("score_labels goes with one column of scores. Name just that one.")
+    kind = column_of(batch, names[0], "score").type
+    beside = column_of(batch, labels, "score label").type if labels else None
+    return layout_of(kind, beside) if len(names) == 1 else None
 
 
 def read_scores(batch: pa.RecordBatch, names: Sequence[str], decimal: str | None) -> pa.Array:

@@ -11,7 +11,7 @@ from sparkcm.options.spec import OPTIONS, options_of
 from sparkcm.sklearn import TunedDecisionClassifier
 from tests.conftest import ROOT
 
-ARRAYS = {"probabilities", "labels", "weights", "groups", "ids", "columns"}
+ARRAYS = {"probabilities", "labels", "weights", "groups", "ids", "columns", "score_labels"}
 
 
 @pytest.mark.parametrize(

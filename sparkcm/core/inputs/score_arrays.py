@@ -10,7 +10,10 @@ from sparkcm.core.errors import DataError, counted
 # Rounding can leave a probability a little above 1, most of all in half precision.
 MAX_PROBABILITY = 1.001
 
-SCORE_FAULT = "A score is missing, NaN or infinite, or a probability is negative or above 1,"
+SCORE_FAULT = (
+    "A score is missing, NaN, infinite or named for no class, or a probability is negative or "
+    "above 1 (for raw margins, set logits),"
+)
 
 
 def as_numbers(values: ArrayLike) -> Floats:

@@ -8,7 +8,7 @@ from sparkcm.core.errors import OptionError
 from sparkcm.core.inputs.actions import Actions, Review, cost_table
 from sparkcm.core.inputs.amounts import Amount, Costs, amounts_in, columns_in, parse_amount
 from sparkcm.core.inputs.priors import Priors
-from sparkcm.core.labels import Classes
+from sparkcm.core.labels import Classes, Label
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.catalogue import (
     MetricChoice,
@@ -39,6 +39,7 @@ class Goal:
     review: Review | None = None
     priors: Priors | None = None
     top: int | None = None
+    other: Label | None = None  # the class that means "none of the above"
     has_sets: bool = False  # each row has a set of labels
 
     @staticmethod

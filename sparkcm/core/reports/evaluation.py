@@ -32,7 +32,7 @@ from sparkcm.core.scores.class_counts import ClassCounts
 from sparkcm.core.scores.curve import Bins
 from sparkcm.core.scores.ids import do_repeat
 from sparkcm.core.scores.resampling import Units
-from sparkcm.core.scores.reweighted import under_priors
+from sparkcm.core.scores.reweighted import under_priors, with_other
 from sparkcm.core.scores.source import Scores
 from sparkcm.core.search.optimism import Optimism
 from sparkcm.core.search.tuning import Tuned
@@ -111,7 +111,7 @@ class Evaluation:
         """Count the rule and its baseline side by side. The blocks hold any `rival`'s actions."""
         if not scores.class_counts.rows.any():
             raise DataError("No valid row has a weight above 0, so there is nothing to count.")
-        scores, classes = under_priors(scores, goal.priors), scores.classes
+        scores, classes = with_other(under_priors(scores, goal.priors), policy.form), scores.classes
         theirs = goal.reviewed_by(rival.review) if rival else goal
         columns = amount_columns(policy, goal, rival)
         layout = Layout(goal.actions(classes, columns), theirs.actions(classes, columns))

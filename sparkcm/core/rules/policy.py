@@ -1,13 +1,14 @@
 """A decision rule as the package works with it. `Rule` is its public face."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from sparkcm.core.arrays import Flags, Floats, Ints
+from sparkcm.core.inputs.score_form import ScoreForm
 from sparkcm.core.inputs.sparse_rows import SparseRows, rows_of, stacked
 from sparkcm.core.labels import Classes, Label, Labels
 from sparkcm.core.rules.kinds.base import Atom, RuleContext, gains_of
@@ -28,6 +29,7 @@ class Policy:
     mixtures: tuple[Mixture, ...]  # one for each of `groups`, or just one
     groups: tuple[Label, ...] = ()
     pricing: Pricing | None = None  # for a rule with amounts or review
+    form: ScoreForm = field(default_factory=ScoreForm)  # its methods take probabilities even so
 
     @staticmethod
     def of_atom(classes: Classes, atom: Atom) -> "Policy":
@@ -97,6 +99,8 @@ class Policy:
         count = len(self.classes)
         if self.has_sets:
             return width == count
+        if self.form.other is not None:
+            return width in (count - 1, count)
         return width == 1 if self.is_ordered else width == count or (width, count) == (1, 2)
 
     def decide(
@@ -154,7 +158,7 @@ class Policy:
 
         Without `pricing`, the atoms imply the losses.
         """
-        count, scored = len(self.classes), self.classes.scored
+        count, scored, scores = len(self.classes), self.classes.scored, self.form.with_other(scores)
         if self.pricing:
             inputs = self.pricing.products(scores, amounts)
             return gains_of(self.pricing.stakes.exactly_expected(inputs), count, scored)
@@ -173,6 +177,7 @@ class Policy:
         return worth
 
     def _inputs(self, scores: Floats, amounts: Floats | None) -> Floats:
+        scores = self.form.with_other(scores)
         if self.pricing and self.first_atom.reads_amounts:
             return self.pricing.products(scores, amounts)
         return scores

@@ -8,6 +8,7 @@ from typing import Any
 from sparkcm.core.errors import FileError
 from sparkcm.core.inputs.amounts import MAX_COLUMNS
 from sparkcm.core.inputs.groups import MAX_GROUPS
+from sparkcm.core.inputs.score_form import LAYOUTS, ScoreForm
 from sparkcm.core.labels import Classes, Labels, as_label
 from sparkcm.core.rules.catalogue import KINDS
 from sparkcm.core.rules.kinds.base import Atom, require_fit, saved_numbers, saved_rising
@@ -18,7 +19,7 @@ from sparkcm.core.rules.policy import Policy
 from sparkcm.core.rules.pricing import Calibration, Interpolated, Pricing, Tempered
 from sparkcm.core.runtime.versioning import check_version, parse_json, reading
 
-VERSION = 2  # a rule that version 1 can hold is still written as that
+VERSION = 3  # a rule that an earlier version can hold is still written as that
 VERSION_OF_SETS = 2  # likewise
 OF_SETS = "sparkcm.label_rule"  # the format of a rule for several labels a row
 MAX_CHARACTERS = 2**30  # a loss matrix of 2,000 classes takes an eighth of this
@@ -37,13 +38,34 @@ def encode(policy: Policy) -> dict[str, Any]:
     by_group = [{"group": g, "atoms": atoms} for g, atoms in zip(groups, parts, strict=False)]
     return {
         "format": "sparkcm.rule",
-        "version": VERSION if policy.pricing or policy.is_ordered else 1,
+        "version": _earliest_version(policy),
         "classes": list(classes.labels),
         "class_names": classes.names and list(classes.names),
         "positive_label": None if classes.positive is None else classes.labels[classes.positive],
         **({"groups": by_group} if groups else {"atoms": parts[0]}),
         **({"pricing": _encode_pricing(policy.pricing)} if policy.pricing else {}),
+        **({} if policy.form.is_plain else {"scores": _encode_form(policy.form, classes)}),
     }
+
+
+def _earliest_version(policy: Policy) -> int:
+    if not policy.form.is_plain:
+        return VERSION
+    return 2 if policy.pricing or policy.is_ordered else 1
+
+
+def _encode_form(form: ScoreForm, classes: Classes) -> dict[str, Any]:
+    other = None if form.other is None else classes.labels[form.other]
+    return {"logits": form.logits, "other": other, "layout": form.layout}
+
+
+def _decode_form(saved: Mapping[str, Any], classes: Classes) -> ScoreForm:
+    logits, other, layout = saved["logits"], saved["other"], saved["layout"]
+    if not isinstance(logits, bool) or layout not in (None, *LAYOUTS):
+        raise ValueError("it does not say what its scores are")
+    if other is not None and (other not in classes.labels or len(classes) < 3):
+        raise ValueError(f"its other class {other!r} is not one of three or more classes")
+    return ScoreForm(logits, None if other is None else classes.labels.index(other), layout)
 
 
 def _encode_sets(policy: Policy) -> dict[str, Any]:
@@ -90,7 +112,8 @@ def decode(saved: Any, what: str = "The rule") -> Policy:
             check_version(saved["version"], VERSION, what)
             classes = _decode_classes(saved)
             pricing = _decode_pricing(saved["pricing"], classes) if "pricing" in saved else None
-            bare = Policy(classes, (), pricing=pricing)
+            form = _decode_form(saved["scores"], classes) if "scores" in saved else ScoreForm()
+            bare = Policy(classes, (), pricing=pricing, form=form)
         else:
             raise ValueError("it is not a rule")
         groups = tuple(as_label(each["group"]) for each in saved.get("groups", ()))

@@ -7,17 +7,15 @@ from itertools import pairwise
 
 from sparkcm.core.errors import OptionError, counted, listing
 from sparkcm.core.inputs.groups import parts_of
-from sparkcm.core.inputs.score_arrays import MAX_PROBABILITY
 from sparkcm.core.labels import Label, refuse_commas, spelt
 from sparkcm.core.rules.kinds.base import Atom
 from sparkcm.core.rules.kinds.dialects import Dialect
 from sparkcm.core.rules.kinds.sql_terms import SqlTerms, balanced, first_of, number
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.rules.pricing import Calibration, Interpolated
+from sparkcm.core.rules.score_sql import MOST_CHARACTERS, ScoresInSql, is_finite, is_named, too_long
 
 OUTPUTS = ("prediction", "review", "gain")
-
-_MOST_CHARACTERS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -26,25 +24,29 @@ class SqlWriter:
 
     dialect: Dialect
     policy: Policy
-    columns: list[str]
+    scores: ScoresInSql
 
     @staticmethod
-    def of(policy: Policy, columns: Sequence[str], dialect: str) -> "SqlWriter":
+    def of(
+        policy: Policy, columns: Sequence[str], dialect: str, labels: str | None = None
+    ) -> "SqlWriter":
         """Check that the columns fit the rule, and quote their names."""
         sql, size = Dialect.named(dialect), counted(len(policy.classes), policy.classes.noun)
-        if not policy.takes(len(columns)):
+        if not (is_named(policy, len(columns), bool(labels)) or policy.takes(len(columns))):
             way_out = "Name one for each, in order; or for two classes, the one score."
             raise OptionError(
                 f"The rule is for {size}, but {len(columns)} columns were named. "
                 + ("Name the one score that it cuts." if policy.is_ordered else way_out)
             )
-        return SqlWriter(sql, policy, list(map(sql.name, columns)))
+        if labels and len(columns) > 1:
+            raise OptionError("score_labels goes with one column of scores. Name just that one.")
+        quoted = list(map(sql.name, columns)), sql.name(labels) if labels else None
+        return SqlWriter(sql, policy, ScoresInSql.of(policy, sql, *quoted))
 
     def output(self, output: str, draw: str | None, group: str | Sequence[str] | None) -> str:
         """Give one of `OUTPUTS`, which is NULL for a row that Python would refuse."""
         policy = self.policy
-        in_range = _is_probability if len(self.columns) > 1 else _is_finite
-        checks = [*map(in_range, self.columns), *map(_is_finite, self._amounts)]
+        checks = [*self.scores.checks, *map(is_finite, self._amounts)]
         if output not in OUTPUTS:
             raise OptionError(f"output must be one of {listing(OUTPUTS)}, not {output!r}.")
         if output == "gain":
@@ -63,8 +65,8 @@ class SqlWriter:
                 value = self._rule(policy, ["FALSE"] * len(policy.classes) + ["TRUE"], drawn, group)
             else:
                 value = "FALSE"
-        if len(value) > _MOST_CHARACTERS:
-            raise _too_long()
+        if len(value) > MOST_CHARACTERS:
+            raise too_long()
         return f"CASE WHEN {balanced(checks, 'AND')} THEN {value} END"
 
     def terms(self, results: Sequence[str]) -> SqlTerms:
@@ -129,25 +131,13 @@ class SqlWriter:
                     f"{len(names)} group columns were named, but the rule's groups are such as "
                     f"{groups[0]!r}. Name the columns that it was tuned with, in their order."
                 )
-            subject, tests = "", [" AND ".join(map(self._is_part, names, x)) for x in parts]
+            subject, tests = "", [" AND ".join(map(self.dialect.equals, names, x)) for x in parts]
         cases = (f"WHEN {test} THEN {each}" for test, each in zip(tests, results, strict=True))
         return f"CASE {subject}{' '.join(cases)} END"
 
-    def _is_part(self, name: str, part: str) -> str:
-        """Test one part of a group.
-
-        A boolean may be typed, or text in any case, or 0 and 1 as SQLite stores it.
-        """
-        if part not in ("true", "false"):
-            return f"{name} = {self.dialect.label(part)}"
-        return f"LOWER(CAST({name} AS VARCHAR(6))) IN ('{part}', '{int(part == 'true')}')"
-
-    @cached_property
+    @property
     def _scores(self) -> list[str]:
-        if len(self.columns) > 1 or len(self.policy.classes) > 2:
-            return self.columns
-        (score,) = self.columns
-        return [f"(1e0 - {score})", score][:: 1 if self.policy.classes.scored else -1]
+        return self.scores.probabilities
 
     @cached_property
     def _amounts(self) -> list[str]:
@@ -176,21 +166,6 @@ class SqlWriter:
 
     def _refuse_huge(self, atoms: list[Atom]) -> None:
         repeats = 2 if self.dialect.greatest else len(self._scores)
-        if 35 * sum(atom.products for atom in atoms) * repeats > _MOST_CHARACTERS:
-            raise _too_long()
-
-
-def _is_probability(name: str) -> str:
-    """Test the range. NULL and NaN fail too, whether a database sorts NaN last or not at all."""
-    return f"{name} BETWEEN 0 AND {number(MAX_PROBABILITY)}"
-
-
-def _is_finite(name: str) -> str:
-    return f"{name} BETWEEN -1e308 AND 1e308"
-
-
-def _too_long() -> OptionError:
-    return OptionError(
-        f"As SQL this rule would be over {_MOST_CHARACTERS:,} characters long. Name a "
-        "dialect other than standard, which is shorter, or apply the rule with transform."
-    )
+        each = 25 + max(sum(map(len, self._scores)) // len(self._scores), 10)
+        if each * sum(atom.products for atom in atoms) * repeats > MOST_CHARACTERS:
+            raise too_long()

@@ -22,13 +22,13 @@ _FEWEST_ROWS = 5
 _FOLDED_AREA, _FEWEST_FOLDED = 0.6, 20
 _FOLDED = (
     "The scores all lie on one side of 0.5 and hardly tell the classes apart, so they seem to be "
-    "the confidence in a predicted label. Give the probability of the positive class: the score "
-    "where that class was predicted, and 1 - score elsewhere."
+    "the confidence in a predicted label. Name those labels in score_labels (--score-labels), or "
+    "give the probability of the positive class."
 )
 _SORTED = (
     "In every row the scores are sorted from the greatest down, as a zero-shot pipeline gives "
-    "them, so their places do not stand for classes. Put each row's scores in the order of the "
-    "classes."
+    "them, so their places do not stand for classes. Name each row's labels in score_labels "
+    "(--score-labels)."
 )
 
 _CONSTANT = Notice(

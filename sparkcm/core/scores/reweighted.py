@@ -1,5 +1,6 @@
-"""Scores under known priors: the same rows, with a factor on each class's weights."""
+"""The same rows seen otherwise: under known priors, or with a score for the other class."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.inputs.priors import Priors, prior_factors
+from sparkcm.core.inputs.score_form import ScoreForm
 from sparkcm.core.labels import Classes, Label
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.class_counts import ClassCounts
@@ -21,6 +23,12 @@ def under_priors(scores: Scores, priors: Priors | None) -> Scores:
     if priors is None:
         return scores
     return _Reweighted(scores, prior_factors(priors, scores.classes, scores.class_counts.weights))
+
+
+def with_other(scores: Scores, form: ScoreForm) -> Scores:
+    if form.other is None:
+        return scores
+    return _WithOther(scores, np.ones(len(scores.classes)), form)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,20 +69,37 @@ class _Reweighted:
 
     def sample(self, by_group: bool = False) -> Sample | None:
         sample = self.inner.sample(by_group)
-        return sample and replace(sample, block=_scaled(self.factors, sample.block))
+        return sample and replace(sample, block=self._change(sample.block))
 
     def with_own_ids(self) -> Scores:
         return replace(self, inner=self.inner.with_own_ids())
 
     def part(self, chosen: IdRange) -> Block:
-        return _scaled(self.factors, self.inner.part(chosen))
+        return self._change(self.inner.part(chosen))
 
     @property
     def driver_rows(self) -> int | None:
         return self.inner.driver_rows
 
     def oracle(self, many_passes: bool = False) -> Oracle:
-        return changed(self.inner.oracle(many_passes), partial(_scaled, self.factors))
+        return changed(self.inner.oracle(many_passes), self._change)
+
+    @property
+    def _change(self) -> Callable[[Block], Block]:
+        return partial(_scaled, self.factors)
+
+
+@dataclass(frozen=True, eq=False)
+class _WithOther(_Reweighted):
+    form: ScoreForm
+
+    @cached_property
+    def class_counts(self) -> ClassCounts:
+        return self.inner.class_counts
+
+    @property
+    def _change(self) -> Callable[[Block], Block]:
+        return partial(_with_other, self.form)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +116,10 @@ class _ReweightedCurve:
 
     def _scaled(self, bins: Bins) -> Bins:
         return replace(bins, weights=bins.weights * np.resize(self.factors, bins.weights.shape[1]))
+
+
+def _with_other(form: ScoreForm, block: Block) -> Block:
+    return replace(block, scores=form.with_other(block.scores))
 
 
 def _scaled(factors: Floats, block: Block) -> Block:

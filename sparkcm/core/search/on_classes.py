@@ -1,13 +1,15 @@
 """Searches for a rule that only decides classes, from a score for each."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import OptionError, counted
+from sparkcm.core.inputs.score_form import other_among
 from sparkcm.core.notices import Notice
+from sparkcm.core.rules.kinds.base import Atom
 from sparkcm.core.rules.kinds.class_weights import most_probable
 from sparkcm.core.rules.kinds.threshold import Threshold
 from sparkcm.core.rules.mixture import Mixture
@@ -24,6 +26,8 @@ from sparkcm.core.search.unconstrained.oracle_problem import (
     OracleProblem,
     build_oracle_problem,
 )
+from sparkcm.core.search.unconstrained.other_class import with_best_cut
+from sparkcm.core.search.unconstrained.shrinking import shrunk
 from sparkcm.core.search.unconstrained.smoothed import (
     has_little_overlap,
     has_small_class,
@@ -47,9 +51,22 @@ class OnOracle:
         result = self.solver(asking)
         if len(result.atoms) > 1 and not problem.goal.may_mix:
             rows.mixture_value, result = float(problem.metric(result.counts)), asking.best_pure()
+        if len(result.atoms) == 1 and len(problem.classes) > 2:
+            atom = _for_new_rows(problem, asking, result.atoms[0])
+            result = CountedMixture.pure(atom, *asking.exact.count([atom]))
         found = _as_solution(asking.or_constant(result))
         (rows.baseline,) = asking.exact.count([asking.baseline])
         return found
+
+
+def _for_new_rows(problem: Problem, asking: OracleProblem, atom: Atom) -> Atom:
+    """Place the cut of any other class. Unless a solver was named, keep only the real gain."""
+    goal, plain = problem.goal, asking.baseline
+    if (other := other_among(problem.classes, goal.other)) is not None:
+        plain = with_best_cut(asking, plain, other)
+        atom = asking.best(asking.exact, [plain, atom, with_best_cut(asking, atom, other)])
+    is_open = goal.solver == "auto" and not goal.is_constrained
+    return shrunk(asking, atom, plain) if is_open else atom
 
 
 def default_solver(problem: Problem) -> OracleSolver:
@@ -161,6 +178,9 @@ def _record_progress(rows: TuningRows, counts: Floats) -> None:
 
 
 def _apply(rows: TuningRows, diagnosis: Diagnosis) -> None:
+    if rows.goal.other is not None:  # its score comes on top of the others
+        notices = tuple(each for each in diagnosis.notices if each.code != "unnormalised_scores")
+        diagnosis = replace(diagnosis, notices=notices)
     rows.apply_diagnosis(diagnosis)
     sizes = rows.scores.class_counts.before_priors.evidence(diagnosis.few_distinct)
     is_exact = rows.goal.solver == "auto" and not (rows.trusted or rows.goal.is_constrained)

@@ -9,6 +9,7 @@ import numpy as np
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import listing
 from sparkcm.core.inputs.actions import Actions
+from sparkcm.core.inputs.score_form import ScoreForm, other_among
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.notices import Notice
@@ -19,7 +20,7 @@ from sparkcm.core.rules.policy import Policy
 from sparkcm.core.scores.array_scores import ArrayScores
 from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.oracle import ArrayOracle
-from sparkcm.core.scores.reweighted import under_priors
+from sparkcm.core.scores.reweighted import under_priors, with_other
 from sparkcm.core.scores.source import Scores
 from sparkcm.core.scores.tempering import Tempering
 from sparkcm.core.search.catalogue import CONSTRAINED, UNCONSTRAINED
@@ -55,7 +56,8 @@ class Tuned:
 
 def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = False) -> Tuned:
     """Find the best rule. `trusted` scores are our own learner's, so their order is sure."""
-    classes, scores = scores.classes, under_priors(scores, goal.priors)
+    classes, form = scores.classes, ScoreForm(other=other_among(scores.classes, goal.other))
+    scores = with_other(under_priors(scores, goal.priors), form)
     problem = build_problem(goal, order_given, trusted, scores)
     rows, free = problem.rows, problem.rows.unconstrained
     findings = findings_of(problem)
@@ -73,7 +75,7 @@ def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = F
         findings["unconstrained_value"] = float(rows.metric(free.counts)) if free else None
     return Tuned(
         scores,
-        policy,
+        replace(policy, form=form),
         rows.actions,
         rows.metric,
         list(problem.constraints),
@@ -95,6 +97,7 @@ def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = F
 def unconstrained_problem(goal: Goal, classes: Classes) -> Problem:
     """Pose the goal without constraints and without rows, which checks it against the classes."""
     metric, _ = goal.resolve(classes)
+    other_among(classes, goal.other)
     solver = "auto" if goal.is_constrained and goal.solver == "frank_wolfe" else goal.solver
     return Problem(goal, classes, metric, (), goal.may_mix, UNCONSTRAINED, solver)
 
@@ -133,7 +136,7 @@ def _optimism(problem: Problem, policy: Policy) -> Optimism:
 
     def tune_half(half: Block) -> Atom:
         scores = ArrayScores.of_valid(half.scores, half.labels, half.weights, problem.classes)
-        plain = replace(goal, randomized=False, solver=free.solver)
+        plain = replace(goal, randomized=False)
         found = build_problem(plain, True, rows.trusted, scores).rows.unconstrained
         assert found is not None
         return found.mixtures[0].atoms[0]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Flags, Floats, Ints
 from sparkcm.core.errors import OptionError, counted
@@ -15,7 +16,13 @@ from sparkcm.learners.scorer import LabelsScorer, PlainScorer, Scorer
 from sparkcm.pipeline.label_sets.blocks import SetReader
 from sparkcm.pipeline.steps.deciding import BAD_AMOUNT, BAD_GROUP, BAD_INPUTS, TO_REVIEW, Decider
 from sparkcm.pipeline.steps.model import Model
-from sparkcm.pipeline.steps.reasons import Reasons, contributions_for, strongest, typical_row
+from sparkcm.pipeline.steps.reasons import (
+    Reasons,
+    contributions_for,
+    mean_vector,
+    strongest_names,
+    typical_row,
+)
 from sparkcm.rows import Mapped, Table
 from sparkcm.table import cells
 from sparkcm.table.columns import (
@@ -28,6 +35,7 @@ from sparkcm.table.columns import (
     SCORES,
     with_columns,
 )
+from sparkcm.table.kernels import rows_at
 from sparkcm.table.label_sets import null_rows, true_labels
 from sparkcm.table.labels import indices_among
 from sparkcm.table.types import named_type
@@ -151,34 +159,31 @@ class SetReasons(Reasons):
         usual, encoder = None, contributions.encoder
         if not encoder.is_lone_vector:
             means = ((model.report and model.report.get("reference")) or {}).get("feature_means")
-            usual = dense_vectors(np.array([means])) if means else typical_row(encoder)
+            usual = mean_vector(encoder, means) if means else typical_row(encoder)
         return SetReasons(contributions, model.policy, int(count), usual)
 
     def add(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         given, scorer = true_labels(batch, GIVEN_LABELS), self.contributions.scorer
         assert isinstance(scorer, LabelsScorer)
-        owners, columns = given.row_numbers(), np.full((len(given.indices), self.count), -1)
+        owners, found = given.row_numbers(), np.full((len(given.indices), self.count), None)
         for label in np.unique(given.indices).tolist():
             own = replace(self.contributions, scorer=scorer.of_label(label))
             if self.usual_row is not None:
                 own = replace(own, term_means=own.means_of(self.usual_row, np.ones(1)))
             rows = owners[is_own := given.indices == label]
-            runs = own.pushes(batch[FEATURES].take(rows), np.ones_like(rows), np.zeros_like(rows))
-            columns[is_own] = np.concatenate([strongest(each, self.count) for each in runs])
+            ends = np.ones_like(rows), np.zeros_like(rows)
+            found[is_own] = strongest_names(own, rows_at(batch, rows), *ends, self.count)
         null = null_rows(batch[GIVEN_LABELS])
-        texts = (self._texts(given, each, null) for each in columns.T)
+        texts = (self._texts(given, each, null) for each in found.T)
         return with_columns(batch, {OURS + x: y for x, y in zip(self.names, texts, strict=True)})
 
-    def _texts(self, given: SparseRows, columns: Ints, null: Flags) -> pa.ListArray:
-        found = given.where(columns >= 0)
-        pairs, places = np.unique(
-            found.indices.astype(np.int64) << 32 | columns[columns >= 0], return_inverse=True
+    def _texts(self, given: SparseRows, names: NDArray[np.object_], null: Flags) -> pa.ListArray:
+        reasons, classes = pa.array(names, pa.string()), self.policy.classes
+        found = given.where(cells.flags(reasons.is_valid()))
+        labels = pa.array(map(classes.name, range(len(classes))), pa.string()).take(found.indices)
+        return lists(
+            found.offsets, pc.binary_join_element_wise(labels, reasons.drop_null(), ": "), null
         )
-        names = [
-            f"{self.policy.classes.name(pair >> 32)}: {self.contributions.name(pair & 0xFFFFFFFF)}"
-            for pair in pairs.tolist()
-        ]
-        return lists(found.offsets, pa.array(names, pa.string()).take(places), null)
 
 
 def _only(rows: SparseRows, kept: Flags) -> SparseRows:

@@ -88,6 +88,7 @@ class SetExamples:
         training = TrainingRows(
             rows, counts, widths.pop(), entries, spec.driver_rows(), spec.seed, bool(is_few)
         )
+        training = replace(training, kinds=fitting.feature_kinds)
         return SetExamples(training, survey, schedule)
 
     def recipe(self, learner: Learner, spec: Spec) -> LabelsRecipe:

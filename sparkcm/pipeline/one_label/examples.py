@@ -11,6 +11,8 @@ from sparkcm.core.runtime.limits import DRIVER_ROWS
 from sparkcm.core.search.tuning import check_goal
 from sparkcm.learners.training import FIXED_ORDER, TrainingRows
 from sparkcm.options.spec import Spec
+from sparkcm.pipeline.steps.inputs import indexed_by
+from sparkcm.pipeline.steps.job import Fitting
 from sparkcm.pipeline.steps.schedule import Schedule
 from sparkcm.pipeline.steps.scores import groups_among
 from sparkcm.pipeline.steps.split import RowSplitter
@@ -18,7 +20,7 @@ from sparkcm.pipeline.steps.times import latest_last, settle_missing_times
 from sparkcm.rows import Rows
 from sparkcm.table.columns import FEATURES, GROUP, TIME, WEIGHT
 from sparkcm.table.keys import with_keys
-from sparkcm.table.survey import Origins, Survey, group_counts, survey_cells, valid_rows
+from sparkcm.table.survey import Survey, group_counts, survey_cells, valid_rows
 
 _SORTED_ROWS, _SORTED_ENTRIES = DRIVER_ROWS, 50_000_000
 _ENTRIES_A_TASK = 1_500_000
@@ -32,16 +34,11 @@ class Examples:
     schedule: Schedule
 
     @staticmethod
-    def of(
-        rows: Rows,
-        spec: Spec,
-        origins: Origins,
-        indexed: Classes | None,
-        possible_rows: float | None,
-    ) -> "Examples":
+    def of(rows: Rows, fitting: Fitting) -> "Examples":
         """Check and place the rows of `InputSchema.read_labelled`, with `KEY` and perhaps
         `TIME`.
         """
+        spec, origins = fitting.spec, fitting.schema.origins
         groups: tuple[Label, ...] = ()
         if spec.group_col:
             counts = rows.reduce(group_counts(MAX_GROUPS))
@@ -49,14 +46,14 @@ class Examples:
         if spec.time_col:
             settle_missing_times(rows, spec.time_col, spec.skip)
         survey = Survey.of(rows.reduce(survey_cells()), origins)
-        classes = _classes(survey, spec, indexed)
+        classes = _classes(survey, spec, indexed_by(fitting.table, spec.label_col))
         survey.require_known(classes)
         class_counts, width = survey.class_counts(classes, spec.skip), survey.width() or 0
         refuse_one_class(class_counts.present(classes), origins.label)
         check_goal(spec.goal, classes)
 
         others = [WEIGHT, *(name for name in (GROUP, TIME) if name in rows.schema.names)]
-        splitter = RowSplitter(spec.seed, SPLIT, bool(spec.id_col), others, possible_rows)
+        splitter = RowSplitter(spec.seed, SPLIT, bool(spec.id_col), others, fitting.possible_rows)
         rows = splitter.place(rows.map(partial(valid_rows, classes)))
         entries = float(survey.counted(classes)[0]["entries"].sum())
         is_few = bool(class_counts.rows.sum() <= _SORTED_ROWS and entries <= _SORTED_ENTRIES)
@@ -64,8 +61,8 @@ class Examples:
             rows = rows.map(partial(with_keys, [FEATURES], None, "."))
         if is_few:
             rows = rows.sort(FIXED_ORDER, int(entries // _ENTRIES_A_TASK) + 1).cache()
-        limits = spec.driver_rows(), spec.seed
-        training = TrainingRows(rows, class_counts, width, entries, *limits, is_few)
+        shape, limits = (width, entries), (spec.driver_rows(), spec.seed)
+        training = TrainingRows(rows, class_counts, *shape, *limits, is_few, fitting.feature_kinds)
         schedule = Schedule.of(spec, training)
         if spec.time_col:
             rows, holdout = latest_last(rows, schedule.holdout or 0, spec.time_col)

@@ -17,11 +17,13 @@ from sparkcm.learners.scorer import Scorer
 from sparkcm.pipeline.one_label import reference
 from sparkcm.pipeline.one_label.all_rows import scores_of_all, without_labels
 from sparkcm.pipeline.one_label.examples import Examples
+from sparkcm.pipeline.one_label.given_scores import reading_for
+from sparkcm.pipeline.one_label.race import entrants
 from sparkcm.pipeline.one_label.select import ModelSelection
 from sparkcm.pipeline.steps.explaining import explained
 from sparkcm.pipeline.steps.inputs import indexed_by, label_type_name
 from sparkcm.pipeline.steps.job import REFITTED, Fitting
-from sparkcm.pipeline.steps.learners import judge_by, runnable
+from sparkcm.pipeline.steps.learners import judge_by
 from sparkcm.pipeline.steps.model import Model
 from sparkcm.pipeline.steps.scores import Surveyed
 from sparkcm.rows import Rows
@@ -31,6 +33,8 @@ def tune_classes(fitting: Fitting) -> tuple[Model, Account]:
     """Tune on the scores that the schema names."""
     spec, schema, origins = fitting.spec, fitting.schema, fitting.schema.origins
     with fitting.clock.stage("tune", "Tuning the rule"):
+        if reading := reading_for(fitting):
+            fitting = replace(fitting, schema=(schema := replace(schema, reading=reading)))
         scored = fitting.table.rows.scored(schema, origins)
         surveyed = Surveyed.of(scored, origins.group if schema.group else None, spec.skip)
         survey, width = surveyed.survey, surveyed.width
@@ -41,15 +45,18 @@ def tune_classes(fitting: Fitting) -> tuple[Model, Account]:
             refuse_one_class(survey.labels, origins.label)
         indexed = indexed_by(fitting.table, spec.label_col)
         column = LabelColumn(origins.label, survey.labels, indexed)
-        classes = class_order(
-            column, width, origins.values, spec.classes, schema.scores, may_cut=True
-        )
+        if reading:
+            classes = reading.classes
+        else:
+            given = spec.classes, schema.scores
+            classes = class_order(column, width, origins.values, *given, may_cut=True)
         classes = classes.with_positive(spec.positive_label)
         survey.require_known(classes)
         refuse_one_class(survey.class_counts(classes, spec.skip).present(classes), origins.label)
         sampling = Sampling(spec.driver_rows(len(classes)), spec.seed)
         scores = surveyed.scores(classes, sampling, is_ordered=width == 1)
-        tune = partial(tune_scores, scores, order_given=spec.classes is not None)
+        order_given = spec.classes is not None or bool(reading and reading.form.layout)
+        tune = partial(tune_scores, scores, order_given=order_given)
         tuned, everyone = tune(spec.goal), None
         if scores.class_counts.skipped:
             typed = fitting.table.rows.map(schema.read_labelled)
@@ -62,13 +69,12 @@ def learn_classes(fitting: Fitting, rows: Rows) -> tuple[Model, Account]:
     """Learn and tune, from the table's rows as `InputSchema.read_labelled` gives them."""
     spec, clock, origins = fitting.spec, fitting.clock, fitting.schema.origins
     with clock.stage("read", "Checking the training rows"):
-        indexed = indexed_by(fitting.table, spec.label_col)
-        examples = Examples.of(rows, spec, origins, indexed, fitting.possible_rows)
-    training, classes, schedule = examples.training, examples.classes, examples.schedule
+        examples = Examples.of(rows, fitting)
+    training, classes = examples.training, examples.classes
     with clock.stage("learn", "Choosing the learner's settings"):
-        judge = judge_by(spec.goal, classes)
-        learners, left_out = runnable(spec, training)
-        recipes = [x.prepare(training, schedule.learning_share, judge, spec) for x in learners]
+        chosen = entrants(spec, training, examples.schedule, judge_by(spec.goal, classes))
+    recipes, schedule = chosen.recipes, chosen.schedule
+    examples = replace(examples, schedule=schedule)
     if spec.priors:
         factors = prior_factors(spec.priors, classes, training.class_counts.weights)
         recipes = [each.under_priors(factors) for each in recipes]
@@ -90,7 +96,7 @@ def learn_classes(fitting: Fitting, rows: Rows) -> tuple[Model, Account]:
     assert fitting.schema.encoder is not None
     with clock.stage("score", "Ranking the columns"):
         account = explained(account, training, fitting.schema.encoder, scorer, fitting.profiles)
-    notices = [*account.notices, *best.recipe.notices, *left_out]
+    notices = [*account.notices, *best.recipe.notices, *chosen.notices]
     notices += skip_notices(training.class_counts.skipped, "training")
     if spec.constraints and schedule.folds:
         notices.append(REFITTED)
@@ -109,6 +115,8 @@ def learn_classes(fitting: Fitting, rows: Rows) -> tuple[Model, Account]:
 def _fitted(
     fitting: Fitting, tuned: Tuned, scorer: Scorer | None, passes: int, everyone: Scores | None
 ) -> tuple[Model, Account]:
+    if reading := fitting.schema.reading:
+        tuned = replace(tuned, policy=replace(tuned.policy, form=reading.form))
     model = fitting.model(
         tuned.policy, scorer, label_type_name(fitting.table, fitting.schema.label)
     )

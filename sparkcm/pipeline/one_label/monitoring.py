@@ -91,7 +91,8 @@ class ClassPeriods:
         return figures, [*self.usual.of_decisions(sums.rows.sum(axis=(0, 2))), *notices]
 
     def _probabilities(self, scores: Floats) -> Floats:
-        scored = self.decider.policy.classes.scored
+        policy = self.decider.policy
+        scored, scores = policy.classes.scored, policy.form.with_other(scores)
         if self.calibration is not None:
             return self.calibration(as_columns(scores, scored))
         if ((scores < 0) | (scores > MAX_PROBABILITY)).any():

@@ -16,7 +16,7 @@ from sparkcm.core.reports.figure import measure
 from sparkcm.core.runtime.progress import Clock
 from sparkcm.core.scores.sampling import Sampling
 from sparkcm.core.search.tuning import Tuned, tune_scores
-from sparkcm.learners.average import AverageScorer, averaged, best_share
+from sparkcm.learners.average import AverageScorer, Weighing, averaged
 from sparkcm.learners.scorer import Scorer
 from sparkcm.learners.training import Recipe, weighted
 from sparkcm.pipeline.one_label.examples import Examples
@@ -58,6 +58,7 @@ class _Contender:
     recipe: Recipe
     scorers: list[Scorer]  # one for each part of the held-out rows
     cut: float | None = None
+    final: Scorer | None = None
     is_doubted: bool = False  # it is then chosen only if it is a standard error better
 
 
@@ -77,7 +78,7 @@ class ModelSelection:
             goal = replace(goal, confidence=1 - (1 - goal.confidence) / len(recipes))
         for each in self._contenders(recipes):
             try:
-                candidate = self._tuned(each.recipe, each.scorers, replace(goal, cut=each.cut))
+                candidate = self._tuned(each, replace(goal, cut=each.cut))
             except InfeasibleError as error:
                 refusals.append(error)
                 continue
@@ -87,25 +88,28 @@ class ModelSelection:
             raise refusals[-1]
         return [candidate for _, candidate in sorted(ranked, key=lambda pair: -pair[0])]
 
-    def _contenders(self, recipes: Sequence[Recipe]) -> Iterator[_Contender]:
+    def _contenders(self, recipes: Sequence[Recipe]) -> list[_Contender]:
         """Fit each recipe. The first recipe is the simplest, and any other is doubted."""
-        simplest = None
+        contenders, schedule, training = [], self.examples.schedule, self.examples.training
         for recipe in recipes:
             for variant, cut in self._variants(recipe):
                 with self.clock.stage("learn", f"Fitting {variant.summary}"):
-                    scorers = self.examples.schedule.fit(variant, self.examples.training)
-                contender = _Contender(variant, scorers, cut, recipe is not recipes[0])
-                # A bound with confidence holds only if the tuning rows had no say in the scores.
-                may_average = cut is None and self.goal.confidence is None and not recipe.needs_jvm
-                if simplest and may_average:
-                    contender = self._averaged(simplest, contender)
-                simplest = simplest or contender
-                yield contender
+                    scorers = schedule.fit(variant, training, len(recipes) == 1 and cut is None)
+                final = scorers.pop(0) if len(scorers) > len(schedule.ranges) else None
+                final = final if schedule.learning_share == 1 else scorers[0]
+                contenders.append(
+                    _Contender(variant, scorers, cut, final, recipe is not recipes[0])
+                )
+        # A bound with confidence holds only if the tuning rows had no say in the scores.
+        may_average = self.goal.confidence is None and not recipes[-1].needs_jvm
+        if may_average and len(contenders) == len(recipes) == 2:
+            return self._averaged(*contenders)
+        return contenders
 
-    def _averaged(self, first: _Contender, second: _Contender) -> _Contender:
-        """Return the second, or an average with it.
+    def _averaged(self, first: _Contender, second: _Contender) -> list[_Contender]:
+        """Return the first, and the second or an average with it.
 
-        If that has the least log loss, it is not doubted.
+        Log loss is far less noisy than a tuned metric, so the loser by it is the one in doubt.
         """
         folds = self.examples.schedule.held_out(second.recipe, self.examples.training)
         with self.clock.stage("score", "Weighing the learners"):
@@ -115,12 +119,15 @@ class ModelSelection:
                     [weighted(each, factors) for each in folds],
                     divide(weights, factors),
                 )
-            share = best_share(folds, first.scorers, second.scorers, weights)
-        if share in (0, 1):
-            return replace(second, is_doubted=share == 0)
-        pairs = zip(first.scorers, second.scorers, strict=True)
-        scorers: list[Scorer] = [AverageScorer.of(*pair, share) for pair in pairs]
-        return _Contender(averaged(first.recipe, second.recipe, share), scorers)
+            weighing = Weighing.of(folds, first.scorers, second.scorers, weights)
+        if 0 < (share := weighing.best_share) < 1:
+            pairs = zip(first.scorers, second.scorers, strict=True)
+            scorers: list[Scorer] = [AverageScorer.of(*pair, share) for pair in pairs]
+            final = scorers[0] if first.final else None
+            second = _Contender(averaged(first.recipe, second.recipe, share), scorers, final=final)
+        if weighing.lead(share) > 1:
+            return [replace(first, is_doubted=True), replace(second, is_doubted=False)]
+        return [first, replace(second, is_doubted=True)]
 
     def _variants(self, recipe: Recipe) -> Iterator[tuple[Recipe, float | None]]:
         """Yield `weighted_refit`'s recipes, in which positives weigh 1 − δ and negatives δ.
@@ -138,9 +145,10 @@ class ModelSelection:
             weights = training.scaled(np.array([cut, 1 - cut] if scored else [1 - cut, cut]))
             summary = recipe.summary.replace(", balanced class weights", "")
             summary += f", positives weighted {1 - cut:.3g} to {cut:.3g}"
-            yield replace(recipe, class_weights=weights, summary=summary), cut
+            yield replace(recipe, class_weights=weights, summary=summary, trial=None), cut
 
-    def _tuned(self, recipe: Recipe, scorers: list[Scorer], goal: Goal) -> Candidate:
+    def _tuned(self, contender: _Contender, goal: Goal) -> Candidate:
+        recipe, scorers = contender.recipe, contender.scorers
         examples, training, classes = self.examples, self.examples.training, self.examples.classes
         with self.clock.stage("score", "Scoring the tuning rows"):
             rows = examples.schedule.tuning_rows(recipe, scorers, training)
@@ -162,8 +170,7 @@ class ModelSelection:
         def tune(other: Goal) -> Tuned:
             return tune_scores(scores, replace(goal, constraints=other.constraints), True, True)
 
-        scorer = None if examples.schedule.learning_share == 1 else scorers[0]
-        return Candidate(recipe, scorer, tuned, tune, surveyed.rows.passes, rows)
+        return Candidate(recipe, contender.final, tuned, tune, surveyed.rows.passes, rows)
 
 
 def _labelled(classes: Classes, is_weighted: bool, batch: pa.RecordBatch) -> pa.RecordBatch:

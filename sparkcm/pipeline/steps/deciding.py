@@ -114,7 +114,8 @@ class Decider:
         if SCORES in columns and not self.policy.has_sets:
             width = len(schema.scores)
             is_one, is_ordered = is_one_score(columns[SCORES].type), self.policy.is_ordered
-            if not (self.policy.takes(1) if is_one else width in (1, count) and not is_ordered):
+            fits = (width == 1 or self.policy.takes(width)) and not is_ordered
+            if not (self.policy.takes(1) if is_one else fits):
                 raise misfit(schema.origins.values, width, count)
         if self.policy.groups:
             if schema.group is None:

@@ -22,6 +22,7 @@ from sparkcm.table.profile import Profile
 from sparkcm.table.vectors import sparse_rows_of
 
 _ROWS, _ENTRIES = 5_000, 1_000_000
+_FEWEST_ROWS, _WALKS = 200, 500_000  # a walk is one row through one tree
 _MOST_RANKED, _MOST_DRAWN, _MOST_LINES = 1_000, 4, 3
 _MOST_POINTS, _MOST_CATEGORIES = 20, 12
 _TAIL = 0.01  # of the numbers lie beyond each end of the usual range
@@ -49,6 +50,9 @@ def explained(
         if (means := contributions.means_of(sample.vectors, sample.weights)) is not None:
             reference["term_means"] = _rounded(means, 12)
         contributions = replace(contributions, term_means=means)
+        if encoder.texts and len(encoder.features) == 1:
+            sample = sample.first(_FEWEST_ROWS)  # there is nothing to rank
+        sample = sample.first(max(_WALKS // max(contributions.trees, 1), _FEWEST_ROWS))
         columns, sizes = sample.ranking(contributions)
         importance = [
             {"column": contributions.name(column), "importance": size}
@@ -73,9 +77,12 @@ class _Sample:
         rows = drawn.reduce(first_rows([PLACE, CLASS, WEIGHT], 2 * wanted))
         return _Sample(encoder, rows[FEATURES].combine_chunks(), rows[WEIGHT].to_numpy())
 
+    def first(self, rows: int) -> "_Sample":
+        return _Sample(self.encoder, self.vectors[:rows], self.weights[:rows])
+
     @property
     def means(self) -> list[float]:
-        """The mean of each entry of the vector."""
+        """The mean of each entry of the vector, but for the texts' n-grams."""
         rows, indices, values = self._by_feature
         sums = tally(indices, values * self.weights[rows], len(self.encoder.layout))
         return _rounded(sums / self.weights.sum(), 12)
@@ -121,14 +128,14 @@ class _Sample:
         against, *others = np.argsort(-priors, kind="stable")[: _MOST_LINES + 1].tolist()
         if len(classes) == 2:
             against, others = 1 - classes.scored, [classes.scored]
-        size = len(self.vectors)
-        pushes = [
-            self._pushes(contributions, np.full(size, each), np.full(size, against))
-            for each in others
-        ]
         kinds = [each.kind for each in self.encoder.features]
         is_lone = self.encoder.is_lone_vector
         drawn = [x for x in ranked.tolist() if is_lone or kinds[x] in ("number", "category")]
+        size = len(self.vectors)
+        pushes = [
+            self._pushes(contributions, np.full(size, each), np.full(size, against))
+            for each in (others if drawn else ())
+        ]
         for column in drawn[:_MOST_DRAWN]:
             places, values = self._ranges(column)
             sums = partial(tally, size=len(values) + 1)
@@ -174,14 +181,14 @@ class _Sample:
         )
 
     def _numbers(self, name: str) -> Floats:
-        return self._entry(self._starts[name])
+        return self._entry(self.encoder.starts[name])
 
     def _entry(self, index: int) -> Floats:
         rows, _, values = self._between(index, index + 1)
         return tally(rows, values, len(self.vectors))
 
     def _codes(self, feature: Feature) -> Ints:
-        start, codes = self._starts[feature.column], np.full(len(self.vectors), -1)
+        start, codes = self.encoder.starts[feature.column], np.full(len(self.vectors), -1)
         rows, indices, _ = self._between(start, start + len(feature.categories))
         codes[rows] = indices - start
         return codes
@@ -194,13 +201,10 @@ class _Sample:
     @cached_property
     def _by_feature(self) -> tuple[Ints, Ints, Floats]:
         entries = sparse_rows_of(self.vectors)
+        if self.encoder.texts:
+            entries = entries.where(entries.indices < len(self.encoder.layout))
         order = np.argsort(entries.indices, kind="stable")
         return entries.row_numbers()[order], entries.indices[order], entries.values[order]
-
-    @cached_property
-    def _starts(self) -> dict[str, int]:
-        """Each column's first place in the vector."""
-        return {name: at for at, (name, _) in reversed(list(enumerate(self.encoder.layout)))}
 
 
 def _drawn(share: float, batch: pa.RecordBatch) -> pa.RecordBatch:

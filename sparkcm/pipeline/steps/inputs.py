@@ -9,10 +9,12 @@ import pyarrow as pa
 from sparkcm.core.errors import DataError
 from sparkcm.core.labels import Classes
 from sparkcm.core.notices import Notice
+from sparkcm.learners.compaction import fit_compaction
 from sparkcm.rows import Rows, Table
 from sparkcm.table import cells, inference
-from sparkcm.table.columns import OURS, positions, spelt_as_in, with_columns
+from sparkcm.table.columns import FEATURES, OURS, positions, spelt_as_in, with_columns
 from sparkcm.table.encoder import Encoder, Feature
+from sparkcm.table.inference import Declared
 from sparkcm.table.kernels import Summary, added, together
 from sparkcm.table.labels import (
     LabelType,
@@ -22,13 +24,16 @@ from sparkcm.table.labels import (
     kind_of_spellings,
     spellings,
 )
+from sparkcm.table.ngrams import BUCKETS, ngram_counts
 from sparkcm.table.profile import Profile, profiles
 from sparkcm.table.schema import InputSchema
+from sparkcm.table.terms import Terms
 from sparkcm.table.types import spark_name
-from sparkcm.table.vectors import as_vectors, is_vector, widths_of
+from sparkcm.table.vectors import as_vectors, is_vector, sparse_vectors, widths_of
 from sparkcm.table.vocabulary import Vocabulary, bucket_loads, fullest, text_counts
 
 _LONGEST_JOINED_VECTOR = 100_000
+_MOST_TERMS, _FEWEST_ROWS_OF_A_TERM = 200_000, 2
 _STAGE_ROLES = {"feature": "features", "score": "probability"}
 
 
@@ -97,41 +102,51 @@ def with_scores(schema: InputSchema, table: Table, names: Sequence[str]) -> Inpu
 
 @dataclass(frozen=True)
 class ColumnFacts:
-    """What some columns hold. See `inference.infer` for `chosen` and `codes`."""
+    """What some columns hold."""
 
     fields: list[pa.Field]
     profiles: Mapping[str, Profile]
     words: Mapping[str, Vocabulary]
-    chosen: bool
-    codes: Sequence[str]
+    declared: Declared
 
     @staticmethod
-    def of(
-        table: Table, names: Sequence[str], chosen: bool, codes: Sequence[str] = ()
-    ) -> "ColumnFacts":
+    def of(table: Table, names: Sequence[str], declared: Declared) -> "ColumnFacts":
         """Profile the columns in one pass, and another if any may hold categories or ids."""
         rows, schema = table.rows, table.rows.schema
+        chosen, codes = declared.are_chosen, declared.codes
         fields = [schema.field(at) for at in positions(schema.names, names, "feature")]
         found = profile(table, [each.name for each in fields if cells.is_scalar(each.type)])
         doubtful = [x for x, each in found.items() if inference.needs_vocabulary(x, each, chosen)]
         doubtful = list(dict.fromkeys([*doubtful, *codes]))
         spelt = rows.map(partial(_with_codes, codes, table.decimal or ".")) if codes else rows
-        words = vocabularies(spelt, doubtful, inference.most_categories(len(doubtful)), codes)
-        return ColumnFacts(fields, found, words, chosen, codes)
+        most = inference.most_categories(len(doubtful), declared.may_vary)
+        return ColumnFacts(fields, found, vocabularies(spelt, doubtful, most, codes), declared)
 
-    def features(self, may_vary: bool = False) -> inference.Inferred:
-        return inference.infer(
-            self.fields, self.profiles, self.words, self.chosen, may_vary, self.codes
-        )
+    def features(self) -> inference.Inferred:
+        return inference.infer(self.fields, self.profiles, self.words, self.declared)
 
-    def encoder(self, rows: Rows, may_vary: bool = False) -> tuple[Encoder, list[Notice]]:
-        """Build the encoder. A vector that is joined to other features takes a pass over `rows`."""
-        features, caveats, left_out = self.features(may_vary)
+    def encoder(self, rows: Rows) -> tuple[Encoder, list[Notice]]:
+        """Build the encoder. Each text, and each vector beside other features, takes a pass."""
+        features, caveats, left_out = self.features()
+        features = [self._with_terms(rows, f) if f.kind == "text" else f for f in features]
+        for each in [f for f in features if f.kind == "text" and not f.terms]:
+            features.remove(each)
+            message = f"Left out column '{each.column}', since no two rows share any of its text."
+            left_out.append(Notice("empty_column", message))
         if not features:
             raise no_features(left_out)
         if len(features) > 1:
             features = [_sized(rows, f) if f.kind == "vector" else f for f in features]
         return Encoder(tuple(features)), [*caveats, *left_out]
+
+    def _with_terms(self, rows: Rows, text: Feature) -> Feature:
+        counted = rows.select([text.column]).map(_ngram_vectors)
+        common = fit_compaction(counted, _MOST_TERMS)
+        is_shared = common.counts >= _FEWEST_ROWS_OF_A_TERM
+        all_rows = self.profiles[text.column].kinds.total()
+        return replace(
+            text, terms=Terms(common.kept[is_shared], common.counts[is_shared], all_rows)
+        )
 
 
 def no_features(notices: Sequence[Notice]) -> DataError:
@@ -140,10 +155,10 @@ def no_features(notices: Sequence[Notice]) -> DataError:
 
 
 def fit_encoder(
-    table: Table, names: Sequence[str], chosen: bool = False, may_vary: bool = False
+    table: Table, names: Sequence[str], declared: Declared | None = None
 ) -> tuple[Encoder, list[Notice]]:
-    """Build an encoder for these columns. See `inference.infer` for `chosen` and `may_vary`."""
-    return ColumnFacts.of(table, names, chosen).encoder(table.rows, may_vary)
+    """Build an encoder for these columns."""
+    return ColumnFacts.of(table, names, declared or Declared()).encoder(table.rows)
 
 
 def profile(table: Table, names: Sequence[str]) -> dict[str, Profile]:
@@ -170,6 +185,10 @@ def vocabularies(
 def _with_codes(names: Sequence[str], decimal: str, batch: pa.RecordBatch) -> pa.RecordBatch:
     spelt = {name: cells.codes(batch[name], decimal, keeps_zeros=True) for name in names}
     return with_columns(batch, spelt)
+
+
+def _ngram_vectors(batch: pa.RecordBatch) -> pa.RecordBatch:
+    return pa.RecordBatch.from_pydict({FEATURES: sparse_vectors(ngram_counts(batch[0]), BUCKETS)})
 
 
 def _sized(rows: Rows, feature: Feature) -> Feature:

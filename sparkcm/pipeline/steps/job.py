@@ -11,6 +11,7 @@ from sparkcm.core.reports.set_evaluation import SetEvaluation
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.runtime.progress import Clock
 from sparkcm.files.formats import ReadOptions
+from sparkcm.learners.feature_kinds import FeatureKinds
 from sparkcm.learners.scorer import Scorer
 from sparkcm.options.spec import Spec
 from sparkcm.pipeline.steps.model import Model
@@ -60,10 +61,8 @@ class Job:
     @property
     def spark_only(self) -> str | None:
         """The part of it that the local engine lacks, if any."""
-        if not any(each.needs_spark for each in self.spec.learners):
-            return None
-        name = self.spec.learner
-        return "Without XGBoost, learner auto" if name == "auto" else f"The learner {name}"
+        needs_spark = any(each.needs_spark for each in self.spec.learners)
+        return f"The learner {self.spec.learner}" if needs_spark else None
 
 
 @dataclass(frozen=True)
@@ -81,6 +80,11 @@ class Fitting:
     def is_raw(self) -> bool:
         """Whether the columns are a file's. A stage's are not, and its model is never monitored."""
         return self.schema.decimal is not None
+
+    @property
+    def feature_kinds(self) -> FeatureKinds:
+        assert self.schema.encoder is not None
+        return FeatureKinds.of(self.schema.encoder, self.profiles)
 
     def model(self, policy: Policy, scorer: Scorer | None, label_type: str) -> Model:
         """Return the fitted model, without its report as yet."""

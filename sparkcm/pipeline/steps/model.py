@@ -12,6 +12,7 @@ from sparkcm.table.encoder import Encoder, Feature
 from sparkcm.table.label_sets import SetLabelType
 from sparkcm.table.labels import LabelType
 from sparkcm.table.schema import InputSchema
+from sparkcm.table.scores import ScoreReading
 
 _DRAWS_FROM_SCORES = Notice(
     "draws_from_scores",
@@ -30,7 +31,11 @@ class Model:
     report: ReportData | None = None
 
     def __post_init__(self) -> None:
-        """Take from the rule whether rows have sets of labels, and which labels there are."""
+        """Take from the rule whether rows have sets of labels, and how their scores are read."""
+        form = self.policy.form
+        if self.schema.scores and (self.schema.score_labels or not form.is_plain):
+            reading = ScoreReading(form, self.policy.classes)
+            object.__setattr__(self, "schema", replace(self.schema, reading=reading))
         if self.spec.has_sets != self.policy.has_sets:
             object.__setattr__(self, "spec", replace(self.spec, has_sets=self.policy.has_sets))
         if self.policy.has_sets:
@@ -68,4 +73,5 @@ def typed_schema(spec: Spec) -> InputSchema:
         encoder=Encoder((Feature(spec.features_col, "vector"),)) if spec.learns else None,
         scores=() if spec.learns else spec.score_cols,
         group=LabelType(spec.group_col, role="group") if spec.group_col else None,
+        score_labels=spec.score_labels,
     )

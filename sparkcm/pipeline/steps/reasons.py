@@ -1,10 +1,12 @@
-"""The kernel that names the input columns behind each decision."""
+"""The kernel that names the input columns, and the words, behind each decision."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Ints
 from sparkcm.core.errors import OptionError
@@ -12,11 +14,13 @@ from sparkcm.core.inputs.sparse_rows import SparseRows
 from sparkcm.core.rules.policy import Policy
 from sparkcm.learners.contributions import Contributions, gives_reasons
 from sparkcm.learners.scorer import PlainScorer
+from sparkcm.learners.word_pushes import shown, word_pushes
 from sparkcm.pipeline.steps.model import Model
-from sparkcm.table.columns import DECISION, FEATURES, GROUP, OURS, SCORES, with_columns
+from sparkcm.table.columns import DECISION, FEATURES, GROUP, OURS, SCORES, column_of, with_columns
 from sparkcm.table.encoder import Encoder
 from sparkcm.table.kernels import rows_at
 from sparkcm.table.labels import indices_among
+from sparkcm.table.ngrams import plain_texts
 from sparkcm.table.scores import score_matrix
 from sparkcm.table.survey import amounts_of
 from sparkcm.table.vectors import dense_vectors
@@ -52,17 +56,13 @@ class Reasons:
     def add(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Add `names`, as columns of ours. Those that no column is left to fill are null."""
         valid = np.flatnonzero(batch[DECISION].to_numpy() >= 0)
-        columns = np.full((len(batch), self.count), -1)
+        found = np.full((len(batch), self.count), None)
         if len(valid):
             rows = rows_at(batch, valid)
-            decisions = rows[DECISION].to_numpy()
-            runs = self.contributions.pushes(rows[FEATURES], decisions, self._next_best(rows))
-            columns[valid] = np.concatenate([strongest(each, self.count) for each in runs])
-        distinct, places = np.unique(columns, return_inverse=True)
-        names = [None if at < 0 else self.contributions.name(at) for at in distinct.tolist()]
-        texts, places = pa.array(names, pa.string()), places.reshape(columns.shape)
-        added = {OURS + name: texts.take(places[:, at]) for at, name in enumerate(self.names)}
-        return with_columns(batch, added)
+            towards, away = rows[DECISION].to_numpy(), self._next_best(rows)
+            found[valid] = strongest_names(self.contributions, rows, towards, away, self.count)
+        texts = (pa.array(each, pa.string()) for each in found.T)
+        return with_columns(batch, {OURS + x: y for x, y in zip(self.names, texts, strict=True)})
 
     def _next_best(self, rows: pa.RecordBatch) -> Ints:
         """Return the decision that the rule would take next.
@@ -96,9 +96,43 @@ def contributions_for(model: Model, count: int) -> Contributions | None:
     if not (isinstance(scorer, PlainScorer) and gives_reasons(scorer)):
         raise OptionError(
             "This model cannot give reasons, since its learner, like MLlib's trees, does not tell "
-            "what each column adds. Train with --learner xgboost, additive or linear."
+            "what each column adds. Train with another learner, such as the default."
         )
     return Contributions(scorer, encoder)
+
+
+def strongest_names(
+    contributions: Contributions, rows: pa.RecordBatch, towards: Ints, away: Ints, count: int
+) -> NDArray[np.object_]:
+    """Name what pushed each row most, and then None. A word is named as "column: word"."""
+    texts = [
+        (name, terms, start, plain_texts(column_of(rows, name, "feature")))
+        for name, terms, start in contributions.encoder.texts
+    ]
+    found = np.full((len(rows), count), None)
+    for run in contributions.runs(len(rows)):
+        entries = contributions.entries(rows[FEATURES][run], towards[run], away[run])
+        pushes = contributions.by_column(entries, towards[run], away[run])
+        places = [contributions.encoder.columns.index(name) for name, *_ in texts]
+        parts, starts = [pushes.where(~np.isin(pushes.indices, places))], [0]
+        words: list[tuple[str, str]] = []
+        for name, terms, start, column in texts:
+            by_word, spelt = word_pushes(column[run], terms, start, entries)
+            starts.append(len(contributions.encoder.columns) + len(words))
+            parts.append(by_word)
+            words += [(name, word) for word in spelt.to_pylist()]
+        chosen = strongest(SparseRows.side_by_side(parts, starts) if texts else pushes, count)
+        distinct, at = np.unique(chosen, return_inverse=True)
+        names = [_name(contributions, words, each) for each in distinct.tolist()]
+        found[run] = np.array(names, object)[at.reshape(chosen.shape)]
+    return found
+
+
+def _name(contributions: Contributions, words: list[tuple[str, str]], at: int) -> str | None:
+    if words and at >= (columns := len(contributions.encoder.columns)):
+        column, word = words[at - columns]
+        return f"{column}: {shown(word)}"
+    return None if at < 0 else contributions.name(at)
 
 
 def strongest(pushes: SparseRows, count: int) -> Ints:
@@ -132,4 +166,10 @@ def typical_row(encoder: Encoder) -> pa.StructArray:
         else (1 / len(features[name].categories) if isinstance(part, str) else 0)
         for name, part in encoder.layout
     ]
-    return dense_vectors(np.array([row], float))
+    return mean_vector(encoder, row)
+
+
+def mean_vector(encoder: Encoder, means: Sequence[float]) -> pa.StructArray:
+    """Return the vector with these entries, and none of any text's n-grams."""
+    ngrams = sum(len(terms) for _, terms, _ in encoder.texts)
+    return dense_vectors(np.r_[means, np.zeros(ngrams)][None])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sparkcm.core.runtime.threads import in_threads
 from sparkcm.learners.scorer import Scorer
 from sparkcm.learners.training import Recipe, TrainingRows, between, too_few_rows
 from sparkcm.options.spec import Spec
@@ -52,6 +53,11 @@ class Schedule:
             return Schedule(folds=3)
         return Schedule(holdout=share)
 
+    def for_dear_fits(self, spec: Spec, training: TrainingRows) -> "Schedule":
+        """Give up five folds, unless the user asked for them, for the one that a trial fitted."""
+        is_ours = spec.folds is None and training.count <= _CROSS_FIT_ROWS
+        return Schedule(holdout=0.2, refit=True) if is_ours and self.learning_share == 1 else self
+
     @property
     def learning_share(self) -> float:
         """The final model learns from the rows with a place below this."""
@@ -63,18 +69,26 @@ class Schedule:
         held_out = f"tuned on the {100 * (self.holdout or 0):.3g}% of rows that were held out"
         return f"{held_out}, then refitted on all rows" if self.refit else held_out
 
-    def fit(self, recipe: Recipe, training: TrainingRows) -> list[Scorer]:
+    def fit(self, recipe: Recipe, training: TrainingRows, is_chosen: bool) -> list[Scorer]:
         """Return a model for each part of `held_out`, which it never saw.
 
+        If the recipe `is_chosen` already and a core may be idle, the final model comes first.
         Where the driver has a copy of the rows, only the final model is fitted on the cluster.
         """
-        near, scorers = _near(recipe, training), []
-        for low, high in self.ranges:
-            if between(near, low, high, inside=False).is_empty():
+        near = _near(recipe, training)
+
+        def without(places: tuple[float, float]) -> Scorer:
+            if recipe.trial and recipe.trial.stands_for(*places):
+                return recipe.trial.scorer
+            if between(near, *places, inside=False).is_empty():
                 raise too_few_rows(training.count)
             rows = near if self.learning_share == 1 else training.rows
-            scorers.append(recipe.fit(between(rows, low, high, inside=False), recipe.class_weights))
-        return scorers
+            return recipe.fit(between(rows, *places, inside=False), recipe.class_weights)
+
+        is_here = recipe.is_serial and not near.engine.has_own_solver
+        is_refit_here = self.learning_share == 1 and not training.rows.engine.has_own_solver
+        refit = [(1.0, 1.0)] if is_chosen and is_here and is_refit_here else []
+        return list((in_threads if is_here else map)(without, [*refit, *self.ranges]))
 
     def held_out(self, recipe: Recipe, training: TrainingRows) -> list[Rows]:
         return [between(_near(recipe, training), low, high) for low, high in self.ranges]

@@ -61,9 +61,8 @@ def score_width(survey: Survey, one_score: bool, skip: bool) -> int:
     if (width := survey.width()) is None:
         if not one_score and (survey.cells["status"] == BAD_VALUES).all():
             raise DataError(
-                f"No row of {survey.origins.values} holds probabilities. For margins such as "
-                "[-m, m] in LinearSVC's rawPrediction, pass the positive class's alone, as one "
-                "score: vector_to_array('rawPrediction')[1]."
+                f"No row of {survey.origins.values} holds probabilities. If they are raw "
+                "margins, as in rawPrediction, set logits (--logits)."
             )
         survey.skipped(skip)
         raise DataError(f"None of the {survey.rows:,} rows has a valid label and scores.")

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkcm.core.arrays import tally
 from sparkcm.core.errors import listing
 from sparkcm.core.notices import Notice
 from sparkcm.core.runtime.hashing import hashed, start
@@ -20,6 +21,7 @@ from sparkcm.table.columns import CLASS
 from sparkcm.table.encoder import Feature
 from sparkcm.table.inference import (
     FEW,
+    Declared,
     is_named_as_entity,
     is_named_as_outcome,
     is_named_as_person,
@@ -36,6 +38,7 @@ _FEWEST_IDS = 10
 _DISAGREEMENT_OF_AN_ID = 0.3  # of that between any two rows; about 8% of labels differ
 _RECODED, _FEWEST_ROWS = 0.99, 50
 _VALUES_OF_A_MEASUREMENT = 1e4
+_NO_IDS = "date", "text"
 
 
 @dataclass(frozen=True)
@@ -51,19 +54,21 @@ class Screened:
 def screen(
     table: Table,
     names: Sequence[str],
-    is_chosen: bool,
-    codes: Sequence[str],
+    declared: Declared,
+    amounts: Sequence[str],
     classes: int,
     label: str,
 ) -> Screened:
-    """Leave out ids and copies of the label, unless the user has chosen them or named them codes.
+    """Leave out ids and copies of the label, unless the user has chosen them or named their kind.
 
+    Of the `amounts` that costs name, leave out those that are known only afterwards.
     The rows have `CLASS`, and whole numbers that tell their labels apart in column `label`.
     """
-    facts = ColumnFacts.of(table, names, is_chosen, codes)
+    facts = ColumnFacts.of(table, names, declared)
     features, _, notices = facts.features()
     kept = {each.column: each for each in features}
-    doubted = [] if is_chosen else [name for name in facts.profiles if name not in codes]
+    named = {*declared.codes, *declared.texts}
+    doubted = [] if declared.are_chosen else [x for x in facts.profiles if x not in named]
     texts = [x for x in doubted if x in facts.words and not facts.profiles[x].kinds["number"]]
     repeats: Mapping[str, Repeats | None] = {}
     if doubted:
@@ -75,6 +80,11 @@ def screen(
     ids = [x for x in doubted if x not in copies and _is_id(x, kept.get(x), facts, repeats[x])]
     ids.sort(key=lambda x: (not is_named_as_person(x), facts.words[x].distinct, x.casefold()))
     notices += map(_copy_notice, copies)
+    if amounts := [x for x in doubted if x in amounts and x in kept and x not in copies]:
+        signs = partial(_signs, label, amounts, table.decimal or ".")
+        by_sign = table.rows.reduce(Summary(signs, partial(_merged, amounts, FEW)))
+        later = [x for x in amounts if _is_known_later(by_sign[x])]
+        copies, notices = copies + later, [*notices, *map(_later_notice, later)]
     if dropped := [repr(name) for name in ids if name in kept]:
         message = (
             f"Left out {listing(dropped)}: ids that repeat, from which a model would learn only "
@@ -97,7 +107,7 @@ def _is_id(name: str, feature: Feature | None, facts: ColumnFacts, repeats: Repe
     words, profile = facts.words.get(name), facts.profiles[name]
     if words is None or not _FEWEST_IDS <= words.distinct <= _REPEATING * profile.filled:
         return False
-    if is_named_as_thing(name) or not profile.whole or (feature and feature.kind == "date"):
+    if is_named_as_thing(name) or not profile.whole or (feature and feature.kind in _NO_IDS):
         return False
     labels_agree = repeats is not None and repeats.labels_agree(share=_DISAGREEMENT_OF_AN_ID)
     if words.distinct <= FEW:
@@ -139,6 +149,28 @@ def _is_one_to_one(repeats: Repeats) -> bool:
     return bool(classes > 1 and is_paired and in_largest_cells >= _RECODED * repeats.rows.sum())
 
 
+def _is_known_later(by_sign: Repeats | None) -> bool:
+    """Tell whether the rows in which an amount is empty, above 0 or below it are all of one class.
+
+    A loss that is filled in only for defaults is so. The class must not be most of the rows.
+    """
+    assert by_sign is not None
+    labels = np.unique(by_sign.labels, return_inverse=True)[1]
+    of_label = tally(labels, by_sign.rows)[labels]
+    of_sign = by_sign.sizes[np.unique(by_sign.keys, return_inverse=True)[1]]
+    is_notable = by_sign.rows >= np.maximum(FEW, of_label / 10)
+    is_telling = (by_sign.rows >= _RECODED * of_sign) & (of_label < by_sign.rows.sum() * 2 / 3)
+    return bool((is_notable & is_telling).any())
+
+
+def _later_notice(name: str) -> Notice:
+    return Notice(
+        "label_leak",
+        f"Column '{name}' counts in the costs but is no feature, since it gives the label away. "
+        "If it is truly known before the label is, name it in --features.",
+    )
+
+
 def _copy_notice(name: str) -> Notice:
     return Notice(
         "label_copy",
@@ -160,7 +192,7 @@ def _values_of(feature: Feature, profile: Profile | None) -> float:
         return len(feature.categories) + 1.0
     if feature.kind == "number" and profile and profile.whole:
         return max(min(profile.high - profile.low + 1, _VALUES_OF_A_MEASUREMENT), 2.0)
-    return np.inf if feature.kind == "vector" else _VALUES_OF_A_MEASUREMENT
+    return np.inf if feature.kind in ("vector", "text") else _VALUES_OF_A_MEASUREMENT
 
 
 def _repeats(
@@ -182,6 +214,16 @@ def _repeats(
             keys = cells.by_distinct(lambda x: hashed(meanings(decimal, x), start()), batch[name])
             found[name] = Repeats.of(keys, labels)
     return _merged(texts, most, [found])
+
+
+def _signs(
+    label: str, names: Sequence[str], decimal: str, batch: pa.RecordBatch
+) -> dict[str, Repeats | None]:
+    """Count the sign of each column's numbers against the label. An empty cell counts as 0."""
+    batch = batch.filter(batch[CLASS].to_numpy() >= 0)
+    signs = (np.sign(np.nan_to_num(cells.numbers(batch[name], decimal))) for name in names)
+    labels = batch[label].to_numpy()
+    return {x: Repeats.of(hashed(y, start()), labels) for x, y in zip(names, signs, strict=True)}
 
 
 def _merged(

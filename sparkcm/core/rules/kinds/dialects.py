@@ -1,7 +1,8 @@
 """How each dialect of SQL writes a name and a label."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from sparkcm.core.errors import OptionError, listing, suggestion
 from sparkcm.core.labels import Label
@@ -24,6 +25,7 @@ class Dialect:
     quote: str = '"'
     greatest: str | None = None  # without it, a rule grows with the square of the classes
     backslash_escapes: bool = False
+    lookups: Mapping[str, str] = field(default_factory=dict)  # of a named score, by the layout
 
     @staticmethod
     def named(name: str) -> "Dialect":
@@ -54,10 +56,52 @@ class Dialect:
             )
         return "'" + label.replace("'", "''") + "'"
 
+    def equals(self, column: str, text: str) -> str:
+        """Test a column against a value that is written as text.
+
+        A boolean may be typed, or text in any case, or 0 and 1 as SQLite stores it.
+        """
+        if text not in ("true", "false"):
+            return f"{column} = {self.label(text)}"
+        return f"LOWER(CAST({column} AS VARCHAR(6))) IN ('{text}', '{int(text == 'true')}')"
+
+    def look_up(self, layout: str, scores: str, labels: str, name: str) -> str:
+        """Give the score that has this name, or NULL."""
+        if not self.lookups:
+            raise OptionError(
+                "Standard SQL has no maps, structs or lists. Name the dialect spark, duckdb or "
+                "sqlite; or name a column of scores for each class."
+            )
+        parts = {"key": self.label(name), "field": self.name(name)}
+        return self.lookups[layout].format(scores=scores, labels=labels, **parts)
+
+
+_IN_SPARK = {
+    "map": "try_element_at(CAST({scores} AS MAP<STRING, DOUBLE>), {key})",
+    "struct": "{scores}.{field}",
+    "pairs": "get({scores}.score, int(array_position(CAST({scores}.label AS ARRAY<STRING>), {key}))"
+    " - 1)",
+    "lists": "get({scores}, int(array_position(CAST({labels} AS ARRAY<STRING>), {key})) - 1)",
+}
+_IN_DUCKDB = {
+    "map": "map_extract(CAST({scores} AS MAP(VARCHAR, DOUBLE)), {key})[1]",
+    "struct": "struct_extract({scores}, {key})",
+    "pairs": "{scores}[list_position([CAST(p.label AS VARCHAR) FOR p IN {scores}], {key})].score",
+    "lists": "{scores}[list_position(CAST({labels} AS VARCHAR[]), {key})]",
+}
+_BY_KEY = "(SELECT j.value FROM (SELECT {scores} AS t) s, json_each(s.t) j WHERE j.key = {key})"
+_IN_SQLITE = {  # which holds them as JSON
+    "map": _BY_KEY,
+    "struct": _BY_KEY,
+    "pairs": "(SELECT json_extract(j.value, '$.score') FROM (SELECT {scores} AS t) s, "
+    "json_each(s.t) j WHERE CAST(json_extract(j.value, '$.label') AS TEXT) = {key})",
+    "lists": "(SELECT json_extract(s.t, j.fullkey) FROM (SELECT {scores} AS t, {labels} AS n) s, "
+    "json_each(s.n) j WHERE CAST(j.value AS TEXT) = {key})",
+}
 
 DIALECTS = {
     "standard": Dialect(),
-    "spark": Dialect("`", "GREATEST", backslash_escapes=True),
-    "duckdb": Dialect(greatest="GREATEST"),
-    "sqlite": Dialect("`", "MAX"),  # it takes a misspelt "name" for a string
+    "spark": Dialect("`", "GREATEST", backslash_escapes=True, lookups=_IN_SPARK),
+    "duckdb": Dialect(greatest="GREATEST", lookups=_IN_DUCKDB),
+    "sqlite": Dialect("`", "MAX", lookups=_IN_SQLITE),  # it takes a misspelt "name" for a string
 }
