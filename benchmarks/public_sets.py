@@ -27,7 +27,7 @@ CASES = {
     "rcv1_binary": ("rcv1_binary.libsvm", "f1", None),
     "news20_binary": ("news20_binary.libsvm", "f1", None),
     "news20": ("news20.libsvm", "macro_f1", None),
-    "covtype": ("covtype.csv", "gmean", None),
+    "covtype_logistic": ("covtype.csv", "gmean", "logistic"),
     "covtype_xgboost": ("covtype.csv", "gmean", "xgboost"),
 }
 

@@ -25,7 +25,7 @@ PAPER = {
     "abalone": (0.223, 0.197, 0.247),
     "covtype": (0.695, 0.686, 0.685),
 }
-_METHODS = ("paper's method", "`linear`", "default", "`auto`", "`xcolumns`", "most probable")
+_METHODS = ("paper's method", "`linear`", "`logistic`", "default", "`xcolumns`", "most probable")
 _MACRO_METHODS = ("default", "`xcolumns`", "most probable")
 
 
@@ -43,8 +43,8 @@ def run_split(name: str, seed: int) -> Split:
             parts, "gmean", "frank_wolfe_classic", learner="linear", holdout=0.5
         ),
         "`linear`": Fit.of(parts, "gmean", learner="linear"),
+        "`logistic`": Fit.of(parts, "gmean", learner="logistic"),
         "default": Fit.of(parts, "gmean"),
-        "`auto`": Fit.of(parts, "gmean", learner="auto"),
     }
     counts = {(method, m): fit.counts(m) for method, fit in fits.items() for m in MEANS}
     macro = Fit.of(parts, "macro_f1")

@@ -33,7 +33,7 @@ _MOST_DRIVER_ENTRIES = 30_000_000
 
 # Work is rows × (columns + 10) × trees. Up to the first figure for each round, a fit takes one
 # thread; and up to the second in all, five folds can be afforded.
-_SMALL_ROUND, _CHEAP_FIT, _LARGE_ROUND = 3_000_000, 100_000_000, 30_000_000
+_SMALL_ROUND, _CHEAP_FIT, _LARGE_ROUND = 3_000_000, 60_000_000, 30_000_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -259,10 +259,8 @@ class SavedModel(Transformer):
         decider = task_of(model.spec).decider(model, table) if table.date_orders else self._decider
         decider = decider.with_probabilities() if probabilities else decider
         decided, outcome = watched(table, model, decider, self._usual, reasons)
+        decided = decided.map(_only_decided)
         assert isinstance(decided, LocalRows)
-        decided = decided.select(
-            [x for x in decided.schema.names if x.startswith(OURS) and x != FEATURES]
-        )
         batches = list(decided.batches()) or [no_rows(decided.schema)]
         warn(outcome().notices)
         return decider, batches
@@ -274,6 +272,10 @@ class SavedModel(Transformer):
     def _hold(self, model: Model) -> None:
         self._model, self._usual = model, Usual.of(model)
         self._decider = task_of(model.spec).decider(model, None)
+
+
+def _only_decided(batch: pa.RecordBatch) -> pa.RecordBatch:
+    return batch.select([x for x in batch.schema.names if x.startswith(OURS) and x != FEATURES])
 
 
 def model_of(saved: SavedModel) -> Model:

@@ -154,6 +154,12 @@ def numbers(cells: pa.Array, decimal: str, answers: bool = False) -> Floats:
         with suppress(pa.ArrowInvalid):
             doubles(cells[:16])
             return doubles(cells)
+    if len(cells) > 1_000 and len(pc.unique(cells[:200])) < 100:
+        return by_distinct(lambda distinct: _spelt_numbers(distinct, decimal, answers), cells)
+    return _spelt_numbers(cells, decimal, answers)
+
+
+def _spelt_numbers(cells: pa.Array, decimal: str, answers: bool) -> Floats:
     values = np.full(len(cells), np.nan)
     plain = rf"^-?[0-9]+(?:[{decimal}][0-9]+)?(?:[eE][-+]?[0-9]+)?$"
     is_plain = flags(pc.match_substring_regex(cells, plain))

@@ -84,7 +84,9 @@ def count_features(
         if what == "unseen" and chosen.any():
             unseen = column.filter(chosen)
             counts |= found("misspelt", name, unseen, features[name].likenesses(unseen) >= 0)
-    if empty_rows := _count_empty_rows(encoder, batch):
+    sure = (each.column for each in encoder.features if each.kind != "category")
+    may_be_empty = all(("missing", name) in counts for name in sure)
+    if may_be_empty and (empty_rows := _count_empty_rows(encoder, batch)):
         counts[_EMPTY_ROWS] = Found(empty_rows)
     return counts
 

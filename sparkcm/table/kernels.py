@@ -1,6 +1,7 @@
 """The two shapes of work on rows: one batch to another, and batches to a summary."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkcm.core.arrays import Ints
+from sparkcm.core.errors import DataError
 from sparkcm.table.vectors import VECTOR, vectors_at
 
 T = TypeVar("T")
@@ -71,9 +73,27 @@ def order_of(table: pa.Table, by: Sequence[str]) -> Ints:
 
 
 def chained(kernels: Iterable[Kernel], batch: pa.RecordBatch) -> pa.RecordBatch:
-    for kernel in kernels:
-        batch = kernel(batch)
+    with naming_bad_text(batch):
+        for kernel in kernels:
+            batch = kernel(batch)
     return batch
+
+
+@contextmanager
+def naming_bad_text(batch: pa.RecordBatch) -> Iterator[None]:
+    """If Arrow fails on text that is not UTF-8, which Parquet can hold, say in which column."""
+    try:
+        yield
+    except (pa.ArrowInvalid, UnicodeDecodeError):
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            try:
+                column.validate(full=True)
+            except pa.ArrowInvalid:
+                raise DataError(
+                    f"Column '{name}' has text that is not valid UTF-8. Decode it from its true "
+                    "encoding, and save it again."
+                ) from None
+        raise
 
 
 def no_rows(schema: pa.Schema) -> pa.RecordBatch:

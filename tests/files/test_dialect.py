@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import sparkcm
 from sparkcm.core.errors import SparkcmError
 from sparkcm.files.dialect import decimal_mark, sniff
 from sparkcm.files.text import decode
@@ -55,6 +56,18 @@ def test_the_header_is_found(text, names):
 def test_a_file_that_would_be_misread_is_refused(text, message):
     with pytest.raises(SparkcmError, match=message):
         sample(text)
+
+
+def test_a_first_row_of_words_that_its_columns_repeat_is_no_second_header(tmp_path):
+    rows = [
+        f"{doors},{seats},{n % 2}"
+        for n in range(9)
+        for doors in ("5more", 2, 3, 4)
+        for seats in ("more", 2, 4)
+    ]
+    (tmp_path / "cars.csv").write_text("\n".join(["doors,seats,label", *rows]))
+    report = sparkcm.train(tmp_path / "cars.csv", "accuracy", test_fraction=0).report.to_dict()
+    assert report["tuning"]["rows"] == len(rows)
 
 
 def test_a_totals_row_is_skipped_but_a_category_named_total_is_not():

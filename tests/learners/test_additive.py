@@ -55,7 +55,7 @@ def test_the_default_is_additive_where_effects_bend_and_comes_near_the_truth(cli
     [
         (1_000, 0, None, "linear"),
         (15_000, 0, None, "linear"),
-        (15_000, 1, None, "additive"),
+        (15_000, 1, "logistic", "additive"),
         (1_000, 3, "logistic", "additive"),
         (1_000, 3, "linear", "linear"),
         (1_000, 0, "additive", "additive"),
@@ -108,7 +108,7 @@ def test_the_order_of_the_rows_does_not_move_the_model():
 
 def test_numbers_beside_many_categories_get_ramps_and_stay_sparse():
     rows = loans(4_000)[0].assign(shop=[f"s{at % 400}" for at in range(4_000)])
-    model = sparkcm.train(rows, "f1")
+    model = sparkcm.train(rows, "f1", learner="logistic")
     assert (learner_of(model)["name"], learner_of(model)["scaling"]) == ("additive", "none")
     later, truth = loans(5_000, seed=1)
     scores = model.predict_proba(later.assign(shop="new"))

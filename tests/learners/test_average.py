@@ -21,12 +21,13 @@ def mixed(rows, seed=0):
     return pd.DataFrame(features).add_prefix("x").assign(label=labels)
 
 
-def test_auto_averages_where_each_learner_sees_a_part_of_the_truth(cli, tmp_path):
+def test_auto_averages_where_each_learner_sees_a_part_of_the_truth(cli, engine_name, tmp_path):
     mixed(2_500).to_csv(path := tmp_path / "rows.csv", index=False)
     flags = "--metric", "f1", "--learner", "auto", "--out", tmp_path / "m", "--json"
     learner = cli("train", path, *flags).report["learner"]
     assert learner["name"] == "average"
-    assert [each["name"] for each in learner["parts"]] == ["linear", "xgboost"]
+    trees = "xgboost" if engine_name == "spark" else "lightgbm"
+    assert [each["name"] for each in learner["parts"]] == ["linear", trees]
     later, scorer = mixed(5_000, seed=1), load(tmp_path / "m").scorer
     vectors = dense_vectors(later.to_numpy(float)[:, :-1])
     first, second = (each.probabilities(vectors) for each in (scorer.first, scorer.second))

@@ -83,7 +83,7 @@ def test_auto_keeps_the_default_against_doubted_trees_that_are_not_a_standard_er
     spark, monkeypatch
 ):
     rows, estimator = frame_of(spark, X, RINGS), TunedClassifier(metric="gmean", learner="auto")
-    monkeypatch.setattr("sparkcm.pipeline.one_label.select.best_share", lambda *_: 0)
+    monkeypatch.setattr("sparkcm.learners.average.Weighing.best_share", 0)
     monkeypatch.setattr(
         "sparkcm.pipeline.one_label.select.Candidate.standard_error", lambda *_: 1.0
     )

@@ -49,6 +49,9 @@ CELLS = {
     "prediction_col": {"prediction_col": "decision"},
     "probability_col": {"probability_col": "probability"},
     "probability_cols": {},
+    "score_labels": {"score_labels": "a"},
+    "logits": {"logits": True},
+    "other": {"other": 0},
     "handle_invalid": {"handle_invalid": "skip"},
     "max_driver_rows": {"max_driver_rows": 1_000},
     "seed": {"seed": 3},
@@ -61,6 +64,7 @@ CELLS = {
     "features": {"features": ["x", "y"]},
     "ignore": {"ignore": ["y"]},
     "categorical": {"categorical": ["w"]},
+    "text": {"text": ["z"]},
     "half_life": {"half_life": 100},
     "test_fraction": {"test_fraction": 0.3},
     "test_after": {"test_after": 300, "time_col": "t"},
@@ -104,6 +108,8 @@ def walk(entry, has_sets, run, spelling):
         chosen = {"metric": "micro_f1" if has_sets else "f1"} | chosen
         if has_sets and name == "costs" and entry in (Entry.TRAIN, Entry.TUNE):
             chosen["label_cols"] = ["label"]  # nothing else says that the text is sets
+        if name == "score_labels" and entry == Entry.ARRAYS:  # there it is an array
+            continue
         refusal = run(chosen)
         if option.is_taken_by(entry) and (option.for_sets or not has_sets):
             assert refusal is None, name

@@ -221,6 +221,7 @@ def test_doubtful_columns_are_reported_and_odd_numbers_are_taken(engine):
 @pytest.mark.parametrize("most_texts", [100, 10_000])
 def test_past_the_limit_on_categories_the_commonest_are_kept(engine, monkeypatch, most_texts):
     monkeypatch.setattr("sparkcm.table.vocabulary._MOST_TEXTS", most_texts)
+    monkeypatch.setattr("sparkcm.table.inference._MOST_CATEGORIES", 1_000)
     texts = [f"c{n % 1_500 if n < 7_500 else 1_499}" for n in range(12_000)]
     encoder, notices = fitted(table_of(engine, {"c": texts}))
     assert len(encoder.features[0].categories) == 1_000

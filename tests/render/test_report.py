@@ -231,7 +231,7 @@ def test_in_a_browser_the_slider_moves_the_matrix_the_metric_and_each_verdict(tm
             expected[1] <= 0.02,
         ]
         assert stop[-1][1] == fair.lower().replace(" ", "-")
-    assert {stop[-3][0] for stop in stops} == {"met", "MISSED", "close, met", "close, missed"}
+    assert {stop[-3][0] for stop in stops} == {"met", "MISSED", "not met"}
 
 
 WITHOUT_SCRIPTS = """<iframe sandbox="allow-same-origin" srcdoc="{page}" onload="

@@ -31,7 +31,7 @@ class ScoreForm:
 
     @property
     def is_plain(self) -> bool:
-        return self == ScoreForm()
+        return self == PLAIN
 
     def scored_classes(self, classes: Classes, width: int) -> Classes:
         """Return the classes that so many scores a row are for."""
@@ -62,6 +62,9 @@ class ScoreForm:
         doubt = np.maximum(1 - top, 0) / scores.shape[1]
         scores[:, self.other] = np.where(own > top, np.maximum(own, doubt), doubt)
         return scores
+
+
+PLAIN = ScoreForm()
 
 
 def softmax(margins: Floats) -> Floats:

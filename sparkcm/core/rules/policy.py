@@ -1,14 +1,14 @@
 """A decision rule as the package works with it. `Rule` is its public face."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from sparkcm.core.arrays import Flags, Floats, Ints
-from sparkcm.core.inputs.score_form import ScoreForm
+from sparkcm.core.inputs.score_form import PLAIN, ScoreForm
 from sparkcm.core.inputs.sparse_rows import SparseRows, rows_of, stacked
 from sparkcm.core.labels import Classes, Label, Labels
 from sparkcm.core.rules.kinds.base import Atom, RuleContext, gains_of
@@ -29,7 +29,7 @@ class Policy:
     mixtures: tuple[Mixture, ...]  # one for each of `groups`, or just one
     groups: tuple[Label, ...] = ()
     pricing: Pricing | None = None  # for a rule with amounts or review
-    form: ScoreForm = field(default_factory=ScoreForm)  # its methods take probabilities even so
+    form: ScoreForm = PLAIN  # its methods take probabilities even so
 
     @staticmethod
     def of_atom(classes: Classes, atom: Atom) -> "Policy":

@@ -8,7 +8,7 @@ from typing import Any
 from sparkcm.core.errors import FileError
 from sparkcm.core.inputs.amounts import MAX_COLUMNS
 from sparkcm.core.inputs.groups import MAX_GROUPS
-from sparkcm.core.inputs.score_form import LAYOUTS, ScoreForm
+from sparkcm.core.inputs.score_form import LAYOUTS, PLAIN, ScoreForm
 from sparkcm.core.labels import Classes, Labels, as_label
 from sparkcm.core.rules.catalogue import KINDS
 from sparkcm.core.rules.kinds.base import Atom, require_fit, saved_numbers, saved_rising
@@ -112,7 +112,7 @@ def decode(saved: Any, what: str = "The rule") -> Policy:
             check_version(saved["version"], VERSION, what)
             classes = _decode_classes(saved)
             pricing = _decode_pricing(saved["pricing"], classes) if "pricing" in saved else None
-            form = _decode_form(saved["scores"], classes) if "scores" in saved else ScoreForm()
+            form = _decode_form(saved["scores"], classes) if "scores" in saved else PLAIN
             bare = Policy(classes, (), pricing=pricing, form=form)
         else:
             raise ValueError("it is not a rule")

@@ -71,9 +71,10 @@ def _by_name(
             for at, test in enumerate(tests)
         ]
         return given, [_is_probability(scores), f"({balanced(tests, 'OR')})"]
-    if layout == "struct":  # a field that is not there is an error, and not a NULL
-        names = [x for at, x in enumerate(names) if at != form.other]
-    found = [sql.look_up(layout, scores, labels or "", name) for name in names]
+    ways = [
+        "optional" if (layout, at) == ("struct", form.other) else layout for at in range(len(names))
+    ]
+    found = [sql.look_up(way, scores, labels or "", x) for way, x in zip(ways, names, strict=True)]
     given = [f"COALESCE({each}, {'-1e300' if form.logits else '0e0'})" for each in found]
     has_any = balanced([f"{each} IS NOT NULL" for each in found], "OR")
     return given, [f"({has_any})", *map(is_finite if form.logits else _is_probability, given)]

@@ -18,7 +18,15 @@ from sparkcm.engines.local import columnar
 from sparkcm.engines.local.scores import LocalScoredRows, with_coded_labels
 from sparkcm.files.locations import Location
 from sparkcm.table.columns import COPY, KEY
-from sparkcm.table.kernels import Kernel, Summary, chained, no_rows, order_of, unchanged
+from sparkcm.table.kernels import (
+    Kernel,
+    Summary,
+    chained,
+    naming_bad_text,
+    no_rows,
+    order_of,
+    unchanged,
+)
 from sparkcm.table.schema import InputSchema
 from sparkcm.table.survey import Origins
 
@@ -138,9 +146,10 @@ class LocalRows:
     def _each(self, last: Callable[[pa.RecordBatch], T]) -> Iterator[T]:
         def work(batch: pa.RecordBatch) -> tuple[int, T]:
             most = len(batch)  # text comes and goes as one cell for many rows
-            for kernel in self.kernels:
-                most = max(most, len(batch := kernel(batch)))
-            return most, last(batch)
+            with naming_bad_text(batch):
+                for kernel in self.kernels:
+                    most = max(most, len(batch := kernel(batch)))
+                return most, last(batch)
 
         rows, told = 0, perf_counter()
         batches = self.source(self.source_schema.names)

@@ -51,13 +51,25 @@ def test_tune_predict_and_evaluate_agree_with_the_arrays(cli, folder, tmp_path):
 
 
 @pytest.mark.quick_cases(1)
-def test_amounts_are_no_features_and_a_costs_file_may_name_them(cli, tmp_path):
+def test_amounts_are_features_too_and_a_costs_file_may_name_them(cli, tmp_path):
     ROWS[["debt", "line", "margin", "label"]].to_csv(tmp_path / "rows.csv", index=False)
     (tmp_path / "costs.csv").write_text("true,predicted,cost\n1,0,0.75 * line\n0,1,margin + 2\n")
     flags = "--metric", "cost", "--costs", tmp_path / "costs.csv", "--json"
     report = cli("train", tmp_path / "rows.csv", *flags, "--out", tmp_path / "m").report
-    assert report["features"] == ["debt"]
+    assert report["features"] == ["debt", "line", "margin"]
     assert report["test"]["savings"] > 0.3
+
+
+@pytest.mark.parametrize("otherwise", [0.0, 1.0])
+def test_an_amount_that_is_known_only_afterwards_is_no_feature(
+    local_cli, as_csv, tmp_path, otherwise
+):
+    is_lost = (ROWS["label"] == 1) & (ROWS.index % 3 > 0)
+    rows = ROWS[["debt", "margin", "label"]].assign(loss=ROWS["line"].where(is_lost, -otherwise))
+    flags = "--metric", "cost", "--cost", 1, 0, "loss + 9", "--cost", 0, 1, "margin", "--json"
+    report = local_cli("train", as_csv(rows), *flags, "--out", tmp_path / "m").report
+    assert report["features"] == ["debt", "margin"]
+    assert any("'loss'" in x["message"] for x in report["warnings"] if x["code"] == "label_leak")
 
 
 def test_a_bad_amount_stops_a_job_or_is_skipped(cli, folder, tmp_path):

@@ -72,20 +72,23 @@ class Dialect:
                 "Standard SQL has no maps, structs or lists. Name the dialect spark, duckdb or "
                 "sqlite; or name a column of scores for each class."
             )
-        parts = {"key": self.label(name), "field": self.name(name)}
-        return self.lookups[layout].format(scores=scores, labels=labels, **parts)
+        return self.lookups[layout].format(scores=scores, labels=labels, key=self.label(name))
 
 
+# A struct is read in a way that suits a map too, since a dict in Python may stand for either.
+# "optional" is the slow way to read a field that the struct may lack.
 _IN_SPARK = {
     "map": "try_element_at(CAST({scores} AS MAP<STRING, DOUBLE>), {key})",
-    "struct": "{scores}.{field}",
+    "struct": "{scores}[{key}]",
+    "optional": "try_element_at(from_json(to_json({scores}), 'MAP<STRING, DOUBLE>'), {key})",
     "pairs": "get({scores}.score, int(array_position(CAST({scores}.label AS ARRAY<STRING>), {key}))"
     " - 1)",
     "lists": "get({scores}, int(array_position(CAST({labels} AS ARRAY<STRING>), {key})) - 1)",
 }
 _IN_DUCKDB = {
     "map": "map_extract(CAST({scores} AS MAP(VARCHAR, DOUBLE)), {key})[1]",
-    "struct": "struct_extract({scores}, {key})",
+    "struct": "{scores}[{key}]",
+    "optional": "CAST(to_json({scores}) AS MAP(VARCHAR, DOUBLE))[{key}]",
     "pairs": "{scores}[list_position([CAST(p.label AS VARCHAR) FOR p IN {scores}], {key})].score",
     "lists": "{scores}[list_position(CAST({labels} AS VARCHAR[]), {key})]",
 }
@@ -93,6 +96,7 @@ _BY_KEY = "(SELECT j.value FROM (SELECT {scores} AS t) s, json_each(s.t) j WHERE
 _IN_SQLITE = {  # which holds them as JSON
     "map": _BY_KEY,
     "struct": _BY_KEY,
+    "optional": _BY_KEY,
     "pairs": "(SELECT json_extract(j.value, '$.score') FROM (SELECT {scores} AS t) s, "
     "json_each(s.t) j WHERE CAST(json_extract(j.value, '$.label') AS TEXT) = {key})",
     "lists": "(SELECT json_extract(s.t, j.fullkey) FROM (SELECT {scores} AS t, {labels} AS n) s, "
