@@ -47,6 +47,7 @@ def run_split(name: str, seed: int) -> Split:
         "default": Fit.of(parts, "gmean"),
     }
     counts = {(method, m): fit.counts(m) for method, fit in fits.items() for m in MEANS}
+    counts |= {("default", m): Fit.of(parts, m).counts(m) for m in ("hmean", "qmean")}
     macro = Fit.of(parts, "macro_f1")
     counts["default", "macro_f1"] = macro.counts("macro_f1")
     start = process_time()

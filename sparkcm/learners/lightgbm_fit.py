@@ -139,7 +139,7 @@ def _parameters(training: TrainingRows, rows: float, work: float) -> dict[str, A
         "min_data_in_leaf": int(np.clip(rows / 500, 3, 20)),
         "min_data_per_group": int(np.clip(rows / 200, 5, 100)),
         "feature_fraction_bynode": 0.6,
-        "lambda_l2": 0.3,
+        "lambda_l2": 0.3 if work <= _LARGE_ROUND else 10,
         "max_delta_step": 3,  # or a rare class's first steps throw its margin far off
         "num_threads": 1 if work <= _SMALL_ROUND else machine.cores(),
         "seed": training.seed % 2**31,

@@ -25,7 +25,9 @@ def read_classes(
     """Return a schema without inputs as yet; and the classes of all rows, if they are needed."""
     spec = job.spec
     schema, doubts = fit_labels(table, spec.label_col, spec.weight_col, spec.group_col)
-    notices += doubts
+    # A label such as "none" is no blank if the user has named it.
+    named = f"{spec.other!r} counts as a real label"
+    notices += [each for each in doubts if f", {named}" not in each.message]
     if not (spec.learns or test or job.test_share):
         return schema, None
     survey = _label_survey(table, schema)
