@@ -67,7 +67,8 @@ def check_decisions(cli, tmp_path, model, rows):
     assert cli("predict", SAVED / model, SAVED / rows, "--out", tmp_path / "out.csv").status == 0
     decided = pd.read_csv(tmp_path / "out.csv")
     counts = pd.crosstab(decided["label"], decided["prediction"])
-    assert counts.to_numpy().tolist() == report["test"]["confusion"]
+    in_order = counts.loc[report["classes"], report["classes"]]
+    assert in_order.to_numpy().tolist() == report["test"]["confusion"]
 
 
 @pytest.mark.parametrize("name", ["priced", "band", "cutoffs", "cuts", "labels", "top"])

@@ -65,10 +65,10 @@ def test_an_indexers_unused_spare_class_is_no_class(indexed):
 def test_margins_get_advice_that_works(indexed):
     plain = indexed.selectExpr("features", "label + 0 AS label")
     scored = LinearSVC(maxIter=5).fit(plain).transform(plain)
-    with pytest.raises(DataError, match=r"vector_to_array\('rawPrediction'\)\[1\]"):
+    with pytest.raises(DataError, match="set logits"):
         DecisionTuner(metric="f1", probabilityCol="rawPrediction").fit(scored)
-    scored = scored.withColumn("probability", vector_to_array("rawPrediction")[1])
-    assert DecisionTuner(metric="f1").fit(scored).report.metrics()["tuning_value"] == 1
+    tuner = DecisionTuner(metric="f1", probabilityCol="rawPrediction", logits=True)
+    assert tuner.fit(scored).report.metrics()["tuning_value"] == 1
 
 
 def test_labels_of_which_none_is_a_class_are_named(cli, tmp_path):

@@ -66,7 +66,11 @@ def of_threshold(
 
 def of_search(metric: Metric, rows: Block, tune: Callable[[Block], Atom], seed: int) -> Optimism:
     """Tune on each half of the rows and count on the other. The gap falls as n^−⅔."""
-    order = np.lexsort([rows.weights, rows.hashes(seed), rows.labels])
+    # Shuffled from their order by score. A hash would turn on the last bits, which machines vary.
+    own_scores = rows.scores[np.arange(len(rows)), rows.labels]
+    order = np.lexsort([rows.weights, rows.hashes(seed), own_scores, rows.labels])
+    order = np.random.default_rng(seed).permutation(order)
+    order = order[np.argsort(rows.labels[order], kind="stable")]
     halves = rows[order[::2]], rows[order[1::2]]
     atoms = list(map(tune, halves))
     merits = np.array([metric.merit(confusions(atoms, half)) for half in halves])

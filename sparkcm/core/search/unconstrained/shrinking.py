@@ -27,7 +27,7 @@ def shrunk(problem: OracleProblem, found: Atom, plain: Atom) -> Atom:
     if found == plain or problem.is_sampled:
         return found
     atoms = [plain, *(_between(plain, found, share) for share in _SHARES), found]
-    counts = np.array(problem.exact.count(atoms))
+    counts = np.array(problem.rough.count(atoms))
     slopes = problem.gradient(counts[0]) / counts[0].sum()
     statistic = partial(_sums, atoms, problem.tempering, slopes, problem.class_counts.unit)
     sums = problem.rough.oracle.total(statistic, "weigh the rule's gain")
