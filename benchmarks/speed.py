@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
@@ -15,6 +16,7 @@ from pyspark.sql import DataFrame, SparkSession
 import sparkcm
 from benchmarks import rivals, scores
 from benchmarks.harness import Timing, machine, measure, print_table, start_spark
+from sparkcm.engines.spark import oracle
 
 MILLION = 1_000_000
 HEADER = ["work", "by", "seconds", "÷ sparkcm", "passes", "driver MB", "metric"]
@@ -122,6 +124,18 @@ def gmean(bench: Bench) -> Lines:
     others: Rivals = {"`toArrow` + `xcolumns`": partial(rivals.by_xcolumns, metric="gmean")}
     path = scores.many_classes(rows, 10)
     yield from bench.race(f"G-mean, {rows:,} × 10", path, tuner("gmean"), others)
+
+
+def routes(bench: Bench) -> Lines:
+    """The two ways to count a few small rules."""
+
+    def by_udf(frame: DataFrame) -> sparkcm.DecisionModel:
+        with patch.object(oracle, "SQL_CLASSES", 0):
+            return tuner("gmean")(frame)
+
+    rows = bench.rows(4 * MILLION)
+    path, others = scores.many_classes(rows, 10), {"sparkcm, counting nothing in SQL": by_udf}
+    yield from bench.race(f"G-mean, {rows:,} × 10", path, tuner("gmean"), dict(others))
 
 
 def gmean_textbook(bench: Bench) -> Lines:
@@ -238,6 +252,7 @@ CASES = {
         f1_large,
         f1_mllib,
         gmean,
+        routes,
         gmean_textbook,
         micro_f1,
         macro_f1,

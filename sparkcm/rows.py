@@ -69,10 +69,13 @@ class Rows(Mappable, Protocol):
     def sort(self, by: Sequence[str], tasks: int = 1) -> "Rows":
         """Deal the rows out to the tasks by the first column, and sort them within each."""
 
-    def number_copies(self, order: Sequence[str], keep_order: bool = False) -> "Rows":
-        """Add `COPY`, which counts the rows of each `KEY` in the order of these columns.
+    def number_copies(self, order: Sequence[str]) -> "Rows":
+        """Add `COPY`, which counts the few rows of each `KEY` in the order of these columns."""
 
-        With `keep_order`, the rows stay in their own order, which also settles ties.
+    def rank(self, order: Sequence[str]) -> "Rows":
+        """Do the same by columns of numbers, for keys with any number of rows.
+
+        The rows stay in their own order, which also settles ties. One without a key gets 0.
         """
 
     def scored(self, schema: InputSchema | None, origins: Origins) -> "ScoredRows":
@@ -86,7 +89,8 @@ class Rows(Mappable, Protocol):
     def write_lines(self, file: Location, start: Sequence[bytes | Location]) -> None:
         """`start`, and then each cell of the one column, with a line end."""
 
-    def write_parquet(self, folder: Location, one_file: bool) -> None: ...
+    def write_parquet(self, folder: Location, join_if_small: bool) -> None:
+        """Write a part for each task, or perhaps just one."""
 
 
 class ScoredRows(Protocol):

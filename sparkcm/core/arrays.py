@@ -39,3 +39,8 @@ def in_float32(values: Floats) -> NDArray[np.float32]:
     with np.errstate(over="ignore"):
         narrow = values.astype(np.float32)
     return np.clip(narrow, -greatest, greatest, out=narrow)
+
+
+def ordinals(values: Floats) -> Ints:
+    """Return integers in the order of the doubles, with neighbours one apart."""
+    return np.sign(values).astype(np.int64) * np.abs(values).view(np.int64)

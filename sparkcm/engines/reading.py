@@ -6,10 +6,12 @@ from functools import partial
 
 from sparkcm.core.errors import DataError, FileError, NoRowsError, listing
 from sparkcm.core.notices import Notice
+from sparkcm.core.runtime.threads import in_threads
 from sparkcm.files import csv, json_rows, libsvm
 from sparkcm.files.dialect import MAX_COLUMNS, Sample, decimal_mark, sampled_dates, sniff
 from sparkcm.files.formats import ReadOptions, common_format
 from sparkcm.files.locations import (
+    REQUESTS_AT_ONCE,
     TABLE_PREFIX,
     Location,
     data_files,
@@ -79,8 +81,9 @@ def _read_json(
     engine: Engine, root: Location, files: list[Location], options: ReadOptions
 ) -> Table:
     parsers, texts = [], []
-    for file in files:
-        head, encoding = decode(file.head(_HEAD_BYTES // 16), False, options.encoding, str(file))
+    heads = in_threads(lambda file: file.head(_HEAD_BYTES // 16), files, REQUESTS_AT_ONCE)
+    for file, first_bytes in zip(files, heads, strict=True):
+        head, encoding = decode(first_bytes, False, options.encoding, str(file))
         if encoding != "utf-8":
             raise FileError(f"'{file}' is JSON, but not in UTF-8. Save it again as UTF-8.")
         keys = tuple(partition_keys(root, file).items())
@@ -97,13 +100,11 @@ def _read_csv(engine: Engine, root: Location, files: list[Location], options: Re
     parsers, texts, notices = [], [], []
     samples: list[Sample] = []
     delimiters: dict[str, str] = {}  # by first line, since the files of a folder are mostly alike
-    for file in files:
+    ends = in_threads(partial(_ends, size, options.encoding), files, REQUESTS_AT_ONCE)
+    for file, (head, is_whole, encoding, end) in zip(files, ends, strict=True):
         is_sheet = is_workbook(file.name)
-        head, is_whole, encoding = _head(file, size, "utf-8" if is_sheet else options.encoding)
         first_line = re.split("[\r\n]", head, maxsplit=1)[0]
         delimiter = "," if is_sheet else options.delimiter or delimiters.get(first_line)
-        is_part = file.name.startswith("part-")  # which a program wrote, without totals
-        end = "" if is_whole or is_part else file.tail(_TAIL_BYTES).decode(encoding, "replace")
         sample = sniff(head, is_whole, str(file), delimiter, options.header, end)
         if (dialect := sample.dialect).delimiter in first_line:
             delimiters[first_line] = dialect.delimiter
@@ -129,18 +130,18 @@ def _read_csv(engine: Engine, root: Location, files: list[Location], options: Re
     return Table(rows, "csv", decimal, tuple(notices[:_MOST_NOTICES]), date_orders=orders)
 
 
-def _head(file: Location, size: int, encoding: str | None) -> tuple[str, bool, str]:
-    """Return the text of the first bytes, or of more if lines are long; if that is all; its
-    encoding.
-    """
-    head = file.head(size)
+def _ends(size: int, encoding: str | None, file: Location) -> tuple[str, bool, str, str]:
+    """Return a file's first text, whether that is all, its encoding, and its last text."""
+    head, encoding = file.head(size), "utf-8" if is_workbook(file.name) else encoding
     while len(head) == size < _LONGEST_HEAD and max(map(head.count, b"\r\n")) < 20:
         head = file.head(size := size * 4)
     is_whole = len(head) < size
     text, found = decode(head, is_whole, encoding, str(file))
     if not is_whole and not re.search(r"[\r\n]", text):
         raise DataError(f"'{file}' has a line of over {_LONGEST_HEAD >> 20} MiB. Is it a CSV file?")
-    return text, is_whole, found
+    is_part = file.name.startswith("part-")  # which a program wrote, without totals
+    end = "" if is_whole or is_part else file.tail(_TAIL_BYTES).decode(found, "replace")
+    return text, is_whole, found, end
 
 
 def _csv_text(file: Location, parser: csv.CsvFile, head: str) -> TextFile:

@@ -9,11 +9,12 @@ import pyarrow as pa
 
 from sparkcm.core.errors import DataError, FileError, OptionError, counted, listing
 from sparkcm.core.notices import Notice
+from sparkcm.core.runtime.threads import in_threads
 from sparkcm.core.wording import clipped
 from sparkcm.files.lines import csv_header, csv_lines, libsvm_lines, size_of_lines
-from sparkcm.files.locations import TABLE_PREFIX, Location, contents, reporting
+from sparkcm.files.locations import REQUESTS_AT_ONCE, TABLE_PREFIX, Location, reporting
 from sparkcm.files.locking import exclusive
-from sparkcm.files.staging import is_taken, protect, swap, workspace_for
+from sparkcm.files.staging import add_parts, is_taken, protect, swap, workspace_for
 from sparkcm.rows import Engine, Rows
 from sparkcm.table.kernels import added
 
@@ -99,18 +100,19 @@ class Output:
             return appending
 
         rows, count = rows.watch(added(len))
-        rows.write_parquet(staged, one_file=is_appending())  # so that appending is one step
+        rows.write_parquet(staged, join_if_small=is_appending())  # one part is added in one step
         (staged / _MARKER).write([])
         verify()
-        require_written(sum(map(_rows_in, _parts(staged))), count(), "row", self.target)
+        written = sum(in_threads(_rows_in, _parts(staged), REQUESTS_AT_ONCE))
+        require_written(written, count(), "row", self.target)
         with exclusive(place):
             self.check()  # the rows may have taken hours
             if not is_appending():
                 swap(staged, place)
                 return
             # They are numbered on, to keep the rows' order.
-            for number, part in enumerate(_parts(staged), len(_parts(place))):
-                part.rename(place / f"part-{number:05}-{uuid4()}.parquet")
+            parts = enumerate(_parts(staged), len(_parts(place)))
+            add_parts({f"part-{at:05}-{uuid4()}.parquet": part for at, part in parts}, place)
 
     def _write_text(self, rows: Rows, staged: Location, verify: Callable[[], object]) -> None:
         if self._suffix == ".libsvm":
@@ -167,7 +169,7 @@ def _outline(kind: pa.DataType) -> str:
 
 
 def _parts(folder: Location) -> list[Location]:
-    return [file for file in contents(folder) if file.name.startswith("part-")]
+    return [file for file in folder.children() if file.name.startswith("part-")]
 
 
 def _rows_in(part: Location) -> int:

@@ -24,7 +24,9 @@ from sparkcm.files import sheets
 TABLE_PREFIX = "table:"
 DISK_FULL = "The disk is full. Free some space."
 
-_APPEND_JOURNAL = "_SPARKCM_APPENDING"  # an earlier release left it where an append was killed
+APPEND_JOURNAL = "_SPARKCM_APPENDING"  # lists the parts that are on their way into its folder
+REQUESTS_AT_ONCE = 16  # on an object store, each is a round trip
+
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
 
 
@@ -294,10 +296,10 @@ def partition_keys(root: Location, file: Location) -> dict[str, str | None]:
 def contents(folder: Location) -> list[Location]:
     """List a folder whose files are all to be read as data."""
     children = folder.children()
-    if any(child.name == _APPEND_JOURNAL for child in children):
+    if any(child.name == APPEND_JOURNAL for child in children):
         raise FileError(
-            f"An append to '{folder}' was cut off, so it has only some of the new rows. Delete "
-            f"the files that its {_APPEND_JOURNAL} lists, and then that file."
+            f"An append to '{folder}' is under way or was cut off, so it has only some of the new "
+            "rows. Wait, or run that command again, which first takes them out."
         )
     return children
 

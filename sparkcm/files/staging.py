@@ -5,12 +5,12 @@ of those copies file after file. A journal beside the target then says how far t
 that a reader refuses what is half moved, and the next writer puts the old content back.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from uuid import uuid4
 
 from sparkcm.core.errors import FileError
-from sparkcm.files.locations import LocalLocation, Location
+from sparkcm.files.locations import APPEND_JOURNAL, LocalLocation, Location
 from sparkcm.files.locking import exclusive
 
 _JOURNAL = "replacing"
@@ -60,8 +60,24 @@ def swap(staged: Location, target: Location) -> None:
         journal.delete()
 
 
+def add_parts(parts: Mapping[str, Location], folder: Location) -> None:
+    """Move files into a folder under these names: all of them, or in the end none."""
+    with exclusive(folder):
+        journal = folder / APPEND_JOURNAL
+        try:
+            if len(parts) > 1:
+                journal.write(["\n".join(parts).encode()])
+            for name, part in parts.items():
+                part.rename(folder / name)
+            journal.delete()
+        except BaseException:
+            with suppress(Exception):  # or else the next writer will
+                _take_parts_out(folder)
+            raise
+
+
 def is_taken(target: Location) -> bool:
-    """Tell a writer whether the target exists, after undoing a replacement that was cut off."""
+    """Tell a writer whether the target exists, after undoing any write that was cut off."""
     _recover(target)
     return target.exists() and (not target.is_folder() or bool(target.children()))
 
@@ -111,6 +127,18 @@ def _recover(target: Location) -> None:
     if target.hidden(_JOURNAL).exists():
         with exclusive(target):  # its writer may be alive
             _undo(target)
+    if target.is_folder() and (target / APPEND_JOURNAL).exists():
+        with exclusive(target):
+            _take_parts_out(target)
+
+
+def _take_parts_out(folder: Location) -> None:
+    if (journal := folder / APPEND_JOURNAL).exists():
+        names = set(journal.read().decode().splitlines())
+        for part in folder.children():
+            if part.name in names:
+                part.delete()
+        journal.delete()
 
 
 def _undo(target: Location) -> None:

@@ -10,7 +10,7 @@ import openpyxl
 import pytest
 from pyspark.ml.classification import LinearSVC, LogisticRegression
 from pyspark.ml.feature import StringIndexer
-from pyspark.ml.functions import array_to_vector, vector_to_array
+from pyspark.ml.functions import array_to_vector
 
 import sparkcm
 from sparkcm import ConfusionEvaluator, DecisionTuner, TunedClassifier

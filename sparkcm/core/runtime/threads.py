@@ -14,7 +14,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> Iterator[Result]:
     """Yield the results in order. Only a few items are taken ahead, which bounds the memory."""
     items = iter(items)
     firsts = list(islice(items, 2))
@@ -22,10 +24,10 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
         yield from map(work, firsts)
         return
     waiting: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(cores := machine.cores()) as pool:
+    with ThreadPoolExecutor(threads := threads or machine.cores()) as pool:
         for item in chain(firsts, items):
             waiting.append(pool.submit(work, item))
-            if len(waiting) > cores + 1:
+            if len(waiting) > threads + 1:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

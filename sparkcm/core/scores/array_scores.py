@@ -100,7 +100,7 @@ class ArrayScores:
     def part(self, chosen: IdRange) -> Block:
         return Block.joined([x[np.flatnonzero(chosen.holds(x))] for x in self.oracle().blocks])
 
-    def oracle(self, many_passes: bool = False) -> ArrayOracle:
+    def oracle(self) -> ArrayOracle:
         layout = self.classes.scored, len(self.classes)
         return ArrayOracle([replace(x, scores=as_columns(x.scores, *layout)) for x in self._blocks])
 

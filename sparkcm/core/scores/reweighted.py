@@ -81,8 +81,8 @@ class _Reweighted:
     def driver_rows(self) -> int | None:
         return self.inner.driver_rows
 
-    def oracle(self, many_passes: bool = False) -> Oracle:
-        return changed(self.inner.oracle(many_passes), self._change)
+    def oracle(self) -> Oracle:
+        return changed(self.inner.oracle(), self._change)
 
     @property
     def _change(self) -> Callable[[Block], Block]:

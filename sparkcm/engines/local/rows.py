@@ -25,6 +25,7 @@ from sparkcm.table.kernels import (
     naming_bad_text,
     no_rows,
     order_of,
+    rows_at,
     unchanged,
 )
 from sparkcm.table.schema import InputSchema
@@ -111,12 +112,17 @@ class LocalRows:
         table = self.table()
         return LocalRows.of(self.engine, table.take(order_of(table, by)))
 
-    def number_copies(self, order: Sequence[str], keep_order: bool = False) -> "LocalRows":
+    def number_copies(self, order: Sequence[str]) -> "LocalRows":
         table = self.table()
-        rows = order_of(table, [KEY, *order])
-        keys, copies = np.asarray(table[KEY])[rows], np.empty(len(table), np.int32)
-        copies[rows] = np.arange(len(keys)) - np.searchsorted(keys, keys) + 1
+        keyed = np.flatnonzero(table[KEY].is_valid())
+        ranked = rows_at(table.select([KEY, *order]), keyed)
+        rows = order_of(ranked, [KEY, *order])
+        keys, copies = np.asarray(ranked[KEY])[rows], np.zeros(len(table), np.int32)
+        copies[keyed[rows]] = np.arange(len(keys)) - np.searchsorted(keys, keys) + 1
         return LocalRows.of(self.engine, table.append_column(COPY, pa.array(copies)))
+
+    def rank(self, order: Sequence[str]) -> "LocalRows":
+        return self.number_copies(order)
 
     def scored(self, schema: InputSchema | None, origins: Origins) -> LocalScoredRows:
         typed = self.map(schema.read_labelled) if schema else self
@@ -137,7 +143,7 @@ class LocalRows:
         cells = (cell.as_buffer() for batch in self.batches() for cell in batch[0])
         file.write(chain(start, (piece for cell in cells for piece in (cell, b"\n"))))
 
-    def write_parquet(self, folder: Location, one_file: bool) -> None:
+    def write_parquet(self, folder: Location, join_if_small: bool) -> None:
         columnar.write_parquet(self.batches(), self.schema, folder)
 
     def _finished(self, summary: Summary[T], totals: list[T]) -> T:

@@ -23,6 +23,7 @@ SPARK = tuple(map(int, pyspark.__version__.split(".")[:2]))
 Work = TypeVar("Work", bound=Callable[..., Any])
 
 _PATIENCE_SECONDS = 5
+_ASSUMED_CORES = 64  # Spark Connect does not tell
 _CHEAP_STEP = re.compile(
     r"AdaptiveSparkPlan|Project|Filter|ColumnarToRow|Union|Coalesce|LocalTableScan|Range"
     r"|FileScan (parquet|orc)|InMemoryTableScan|Scan In-memory"
@@ -104,6 +105,11 @@ def setting(spark: SparkSession, key: str) -> str | None:
     with suppress(PySparkException, Py4JJavaError):
         return spark.conf.get(key)
     return None
+
+
+def cores_of(spark: SparkSession) -> int:
+    context = classic_context(spark)
+    return context.defaultParallelism if context else _ASSUMED_CORES
 
 
 def task_slots(context: SparkContext) -> int:

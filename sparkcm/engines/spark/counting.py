@@ -7,15 +7,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from sparkcm.core.arrays import Floats, Ints, tally
+from sparkcm.core.arrays import Floats, Ints, ordinals, tally
 from sparkcm.core.inputs.score_arrays import as_columns
 from sparkcm.core.runtime.batching import gathered
 from sparkcm.core.scores.blocks import Block, Statistic
 from sparkcm.core.scores.ids import own_ids, score_keys
-from sparkcm.engines.spark.packing import as_cell, from_cell
+from sparkcm.engines.spark import tasks
+from sparkcm.engines.spark.packing import from_cell
+from sparkcm.engines.spark.tree import as_pieces
 
-SUMS = "cell int, value double"
-PACKED = "cell binary"
+Sums = tuple[Ints, Floats]
+"""The cells of an array that are not 0, and their values."""
+
 SUB_BINS = "cell int, low double, high double, weight double, rows long"
 
 _CELLS_A_BLOCK = 2**18
@@ -44,27 +47,37 @@ class Layout:
         return map(pa.Table.from_batches, gathered(filter(len, batches), len, rows))
 
 
-def sum_rows(
-    layout: Layout, statistic: Statistic, batches: Iterator[pa.RecordBatch]
-) -> Iterator[pa.RecordBatch]:
-    yield pa.RecordBatch.from_pydict(_sums(statistic, map(layout.block, layout.tables(batches))))
-
-
 def pack(layout: Layout, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Return one row for each block, which Spark caches and hands back as bytes, not value by
-    value.
-    """
-    for table in layout.tables(batches):
-        (by_class,) = table.sort_by("y").combine_chunks().to_batches()
-        yield pa.record_batch({"cell": as_cell(by_class)})
+    """Pack the rows as blocks, which Spark caches and hands back as bytes, not value by value."""
+    by_class = (table.sort_by("y").combine_chunks() for table in layout.tables(batches))
+    return tasks.packed(None, (batch for table in by_class for batch in table.to_batches()))
 
 
 def sum_packed(
     layout: Layout, statistic: Statistic, frames: Iterator[pd.DataFrame]
 ) -> Iterator[pd.DataFrame]:
-    """Sum a statistic, such as confusion matrices, over a partition. This is the pandas UDF."""
-    packed = (from_cell(pa.py_buffer(cell)) for frame in frames for cell in frame["cell"])
-    yield pd.DataFrame(_sums(statistic, (layout.block(pa.table(each)) for each in packed)))
+    """Sum each class's weight, and then a statistic such as confusion matrices, over a partition.
+
+    This is the pandas UDF.
+    """
+    total: Floats = np.zeros(0)
+    for cell in (cell for frame in frames for cell in frame["cell"].dropna()):
+        block = layout.block(pa.table(from_cell(pa.py_buffer(cell))))
+        weights = tally(block.labels, block.weights, block.width)
+        more = np.concatenate([weights, statistic(block).ravel()])
+        total = np.add(total, more, out=more) if len(total) else more
+    return (batch.to_pandas() for batch in as_pieces(_sparse(total)))
+
+
+def added(size: int, parts: list[Sums]) -> Sums:
+    return _sparse(dense(size, parts))
+
+
+def dense(size: int, parts: list[Sums]) -> Floats:
+    total = np.zeros(size)
+    for cells, values in parts:
+        total[cells] += values
+    return total
 
 
 def with_own_ids(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -81,15 +94,9 @@ def _matrix(chunks: pa.ChunkedArray, width_if_empty: int) -> Floats:
     return np.asarray(values).reshape(len(column), -1 if len(column) else width_if_empty)
 
 
-def _sums(statistic: Statistic, blocks: Iterable[Block]) -> dict[str, Ints | Floats]:
-    """Return the cells that are not 0, of: each class's weight, then the statistic."""
-    total: Floats = np.zeros(0)
-    for block in blocks:
-        weights = tally(block.labels, block.weights, block.width)
-        sums = np.concatenate([weights, statistic(block).ravel()])
-        total = np.add(total, sums, out=sums) if len(total) else sums
+def _sparse(total: Floats) -> Sums:
     cells = np.flatnonzero(total)
-    return {"cell": cells.astype(np.int32), "value": total[cells]}
+    return cells.astype(np.int32), total[cells]
 
 
 def split_bins(
@@ -100,8 +107,8 @@ def split_bins(
     The pieces hold equally many floating-point numbers, so they suit scores piled up at any
     scale, and a few rounds must end at single values. Cell k × width + j has side j of piece k.
     """
-    origins, firsts = _ordinals(low), np.cumsum(pieces) - pieces
-    steps = (_ordinals(high) - origins) // pieces + 1
+    origins, firsts = ordinals(low), np.cumsum(pieces) - pieces
+    steps = (ordinals(high) - origins) // pieces + 1
     size = width * int(pieces.sum())
     lows, highs = np.full(size, np.inf), np.full(size, -np.inf)
     weights, rows = np.zeros(size), np.zeros(size, dtype=np.int64)
@@ -110,7 +117,7 @@ def split_bins(
         bins = np.searchsorted(low, scores, side="right") - 1
         inside = np.flatnonzero((bins >= 0) & (scores <= high[bins]))
         scores, bins = scores[inside], bins[inside]
-        cells = width * (firsts[bins] + (_ordinals(scores) - origins[bins]) // steps[bins])
+        cells = width * (firsts[bins] + (ordinals(scores) - origins[bins]) // steps[bins])
         cells += np.asarray(batch["side"])[inside]
         np.minimum.at(lows, cells, scores)
         np.maximum.at(highs, cells, scores)
@@ -121,11 +128,6 @@ def split_bins(
         [used.astype(np.int32), lows[used], highs[used], weights[used], rows[used]],
         ["cell", "low", "high", "weight", "rows"],
     )
-
-
-def _ordinals(values: Floats) -> Ints:
-    """Return integers in the order of the numbers, with neighbours one apart."""
-    return np.sign(values).astype(np.int64) * np.abs(values).view(np.int64)
 
 
 def _weights(batch: pa.RecordBatch | pa.Table) -> Floats:

@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 # L-BFGS keeps some thirty dense copies of the coefficients, and the JVM needs as much room again.
 _BYTES_A_COEFFICIENT = 500
 _BLOCKS_A_TASK = 50
-_ASSUMED_CORES = 64  # Spark Connect does not tell
 
 
 class SparkEngine:
@@ -51,8 +50,7 @@ class SparkEngine:
 
     @property
     def cores(self) -> int:
-        context = compat.classic_context(self.spark)
-        return context.defaultParallelism if context else _ASSUMED_CORES
+        return compat.cores_of(self.spark)
 
     def location(self, path: str) -> Location:
         return location_of(self.spark, path)
@@ -67,14 +65,16 @@ class SparkEngine:
         """
         cells = [(as_cell(batch)[0].as_py(),) for batch in table.to_batches(10_000)]
         frame = self.spark.createDataFrame(cells, "cell binary")
-        few = frame.coalesce(max(min(len(cells), self.cores), 1))
-        return SparkRows(self, few, table.schema, partial(tasks.unpacked, range(table.num_columns)))
+        count, decode = max(min(len(cells), self.cores), 1), range(table.num_columns)
+        unpack = partial(tasks.unpacked, decode)
+        return SparkRows(self, frame.coalesce(count), table.schema, unpack, partitions=count)
 
     def read_chunks(self, files: Sequence[TextFile]) -> SparkRows:
         # Behind Spark Connect, the workers may be barred from files that the JVM can read.
         if compat.classic_context(self.spark) and (ranges := byte_ranges_of(files, self.cores)):
             numbers = self.spark.range(0, len(ranges), 1, len(ranges))
-            return SparkRows(self, numbers, CHUNKS, partial(tasks.read_ranges, files, ranges))
+            read = partial(tasks.read_ranges, files, ranges)
+            return SparkRows(self, numbers, CHUNKS, read, partitions=len(ranges))
         frame = sources.text_frame(self.spark, files)
         return SparkRows(self, frame, CHUNKS, partial(tasks.chunked, files))
 
@@ -90,7 +90,8 @@ class SparkEngine:
             self.rows_of(each.table()) if isinstance(each, LocalRows) else mllib.on_spark(each)
             for each in parts
         ]
-        return ours[0].of_packed(reduce(lambda a, b: a.union(b), (each.packed() for each in ours)))
+        cells = reduce(lambda a, b: a.union(b), (each.packed() for each in ours))
+        return ours[0].of_packed(cells, sum(each.task_count for each in ours))
 
     def catalogue(self) -> SparkCatalogue:
         return SparkCatalogue(self)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from io import BufferedReader
 from typing import IO, Any
 
@@ -66,6 +66,7 @@ class HadoopLocation(Location):
     system: Any
     path: Any
     text: str
+    status: Any = field(default=None, compare=False)  # from a listing, which spares asking again
 
     @property
     def uri(self) -> str:
@@ -83,10 +84,10 @@ class HadoopLocation(Location):
             return self.system.exists(self.path)
 
     def is_folder(self) -> bool:
-        return self.system.isDirectory(self.path)
+        return self.status.isDirectory() if self.status else self.system.isDirectory(self.path)
 
     def size(self) -> int:
-        return self.system.getFileStatus(self.path).getLen()
+        return (self.status or self.system.getFileStatus(self.path)).getLen()
 
     def children(self) -> list[Location]:
         with _naming(self, "list"):
@@ -139,11 +140,11 @@ class HadoopLocation(Location):
     def _path(self, uri: str) -> Any:
         return compat.jvm(self.spark).org.apache.hadoop.fs.Path(uri)
 
-    def _at(self, path: Any) -> "HadoopLocation":
-        return HadoopLocation(self.spark, self.system, path, path.toString())
+    def _at(self, path: Any, status: Any = None) -> "HadoopLocation":
+        return HadoopLocation(self.spark, self.system, path, path.toString(), status)
 
     def _listed(self, statuses: Any) -> list[Location]:
-        return by_name(self._at(status.getPath()) for status in statuses)
+        return by_name(self._at(status.getPath(), status) for status in statuses)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 
 from sparkcm.core.errors import DataError
 from sparkcm.core.runtime.progress import log
-from sparkcm.engines.spark.compat import classic_context, in_callers_job_group, to_arrow
+from sparkcm.engines.spark.compat import classic_context, in_callers_job_group, is_cheap, to_arrow
 from sparkcm.engines.spark.failures import explained
 
 Item = TypeVar("Item")
@@ -39,6 +39,14 @@ class Passes:
         log.debug("Pass %d: %s", self.count, purpose)
         with described(frame.sparkSession, f"pass {self.count}: {purpose}"), explained():
             return to_arrow(frame if most_rows is None else frame.limit(most_rows))
+
+    def partitions(self, frame: DataFrame) -> int:
+        """Return a number that none of the partitions with rows reaches."""
+        if classic_context(frame.sparkSession) and is_cheap(frame):
+            with explained():
+                return frame.rdd.getNumPartitions()
+        numbers = frame.select(F.spark_partition_id().alias("task")).agg(F.max("task") + 1)
+        return self.fetch(numbers, "count the partitions")[0][0].as_py() or 0
 
     def cache(self, frame: DataFrame) -> DataFrame | None:
         """Return the frame, cached; or None where the session refuses, as serverless ones do."""

@@ -1,10 +1,8 @@
 """Rows on Spark: a DataFrame, and the kernels that Python workers are to run on its batches."""
 
-import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from math import ceil
 from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
@@ -15,13 +13,14 @@ from pyspark.sql.types import StructField, StructType
 from sparkcm.core.runtime.batching import merged
 from sparkcm.engines.local.engine import LocalEngine
 from sparkcm.engines.local.rows import LocalRows
-from sparkcm.engines.spark import tasks
+from sparkcm.engines.spark import ranking, tasks, tree
+from sparkcm.engines.spark.packed_cache import PackedCache, spaced
 from sparkcm.engines.spark.scores import SparkScoredRows
 from sparkcm.engines.spark.sql import column, for_python
 from sparkcm.engines.spark_types import arrow_schema, spark_schema
 from sparkcm.files.locations import Location
 from sparkcm.rows import Rows, ScoredRows
-from sparkcm.table.columns import COPY, KEY, OURS
+from sparkcm.table.columns import COPY, KEY
 from sparkcm.table.kernels import Kernel, Summary, added, chained, no_rows, unchanged
 from sparkcm.table.schema import InputSchema
 from sparkcm.table.survey import Origins
@@ -33,7 +32,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _MOST_DRIVER_BYTES = 256 << 20
-_BYTES_A_TASK = 256 << 20
+_MOST_JOINED_BYTES = 64 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +45,7 @@ class SparkRows:
     copy: LocalRows | None = None  # on the driver, where it answers all that it can
     fields: Mapping[str, StructField] = field(default_factory=dict)  # as Spark first had them
     scalars: "SparkRows | None" = None  # without the vectors, where those are cached apart
+    partitions: int | None = None  # at most, of the source, where that is known
 
     @staticmethod
     def of(engine: "SparkEngine", frame: DataFrame) -> "SparkRows":
@@ -60,6 +60,14 @@ class SparkRows:
     def is_plain(self) -> bool:
         """Whether `frame` needs no Python worker."""
         return self.decode is None and not self.kernels
+
+    @cached_property
+    def task_count(self) -> int:
+        return (
+            self.engine.passes.partitions(self.source)
+            if self.partitions is None
+            else self.partitions
+        )
 
     def frame(self) -> DataFrame:
         if self.is_plain:
@@ -81,7 +89,9 @@ class SparkRows:
         if not self.is_plain:
             return self.map(lambda batch: batch.select(names))
         chosen = SparkRows.of(self.engine, self.source.select(*map(column, names)))
-        return replace(chosen, copy=self.copy and self.copy.select(names))
+        return replace(
+            chosen, copy=self.copy and self.copy.select(names), partitions=self.partitions
+        )
 
     def map(self, kernel: Kernel) -> "SparkRows":
         copy = self.copy and self.copy.map(kernel)
@@ -91,8 +101,8 @@ class SparkRows:
         if self.copy:
             return self.copy.is_empty()
         # A worker that is stopped in mid-stream takes Spark longer to end than a whole pass.
-        first = self.source.limit(1)
-        return not any(x.reduce(added(len)) for x in (replace(self, source=first), self))
+        first = replace(self, source=self.source.limit(1), partitions=1)
+        return not any(each.reduce(added(len)) for each in (first, self))
 
     def reduce(self, summary: Summary[T]) -> T:
         if self.copy:
@@ -109,28 +119,21 @@ class SparkRows:
     ) -> T:
         if self.copy:
             return self.copy.fold(of, merge, finish)
-        fewer = self if tasks is None else replace(self, source=self.source.coalesce(tasks))
-        totals = fewer._totals(of, merge, finish)
+        rows = self
+        if tasks is not None:
+            rows = replace(self, source=self.source.coalesce(tasks), partitions=tasks)
+        totals = rows._totals(of, merge, finish)
         return totals[0] if totals else finish(of(iter([])))
 
     def cache(self) -> "SparkRows":
         """Cache the rows as Arrow's bytes, which Spark stores without looking at the values."""
         if self.copy:
             return replace(self, copy=self.copy.cache())
-        passes, cells = self.engine.passes, self.engine.passes.keep(self.packed())
-        sums = "sum(rows)", "sum(bytes)", "count(DISTINCT task)"
-        sizes = passes.fetch(cells.selectExpr(*sums), "read the rows").to_pylist()[0]
-        rows, size, tasks_used = (each or 0 for each in sizes.values())
-        if rows <= self.engine.driver_rows and size <= _MOST_DRIVER_BYTES:
-            cached = self.of_packed(cells)
-            return replace(cached, copy=self.fetched(cells), scalars=None)
-        # A compressed file is one task, which would leave the other cores idle from then on.
-        wanted = max(min(self.engine.cores, size >> 22), size // _BYTES_A_TASK)
-        if tasks_used * 2 <= wanted:
-            return self.of_packed(passes.keep(cells.repartition(wanted)))
-        # Each task pays for receiving the kernels, among which may be a wide model.
-        waves = max(ceil(wanted / self.engine.cores), 1)
-        return self.of_packed(cells.coalesce(waves * self.engine.cores))
+        packed = PackedCache.of(self.packed(), self.engine.passes)
+        cached = self.of_packed(packed.cells, packed.tasks)
+        if packed.rows <= self.engine.driver_rows and packed.size <= _MOST_DRIVER_BYTES:
+            return replace(cached, copy=self.fetched(packed.cells), scalars=None)
+        return cached
 
     def fetched(self, cells: DataFrame | None = None) -> LocalRows:
         """Fetch all rows to the driver, so their size must be known. `cells` has them packed."""
@@ -142,14 +145,19 @@ class SparkRows:
         return LocalRows.of(LocalEngine(), whole or pa.table(no_rows(self.schema)))
 
     def packed(self) -> DataFrame:
-        return self._run(partial(tasks.packed, *self._halves), tasks.PACKED)
+        return self._run(partial(tasks.packed, self._halves), tasks.PACKED)
 
-    def of_packed(self, cells: DataFrame) -> "SparkRows":
+    def of_packed(self, cells: DataFrame, partitions: int | None = None) -> "SparkRows":
         def rows(positions: list[int], *columns: str) -> SparkRows:
             schema = pa.schema(map(self.schema.field, sorted(positions)))
             decode = partial(tasks.unpacked, positions)
             return SparkRows(
-                self.engine, cells.select(*columns), schema, decode, fields=self.fields
+                self.engine,
+                spaced(cells, *columns),
+                schema,
+                decode,
+                fields=self.fields,
+                partitions=partitions,
             )
 
         scalars, vectors = self._halves
@@ -161,21 +169,18 @@ class SparkRows:
 
     def sort(self, by: Sequence[str], tasks: int = 1) -> "SparkRows":
         ordered = self.through(lambda x: x.repartition(tasks, by[0]).sortWithinPartitions(*by))
-        return replace(ordered, copy=self.copy and self.copy.sort(by))
+        return replace(ordered, copy=self.copy and self.copy.sort(by), partitions=tasks)
 
-    def number_copies(self, order: Sequence[str], keep_order: bool = False) -> "SparkRows":
-        place = [OURS + "position"] if keep_order else []
-        number = F.row_number().over(
-            Window.partitionBy(KEY).orderBy(KEY, *map(column, [*order, *place]))
-        )
+    def number_copies(self, order: Sequence[str]) -> "SparkRows":
+        number = F.row_number().over(Window.partitionBy(KEY).orderBy(KEY, *map(column, order)))
+        numbered = self.through(lambda frame: frame.withColumn(COPY, number))
+        return replace(numbered, copy=self.copy and self.copy.number_copies(order))
 
-        def step(frame: DataFrame) -> DataFrame:
-            if not keep_order:
-                return frame.withColumn(COPY, number)
-            placed = frame.withColumn(place[0], F.monotonically_increasing_id())
-            return placed.withColumn(COPY, number).orderBy(*place).drop(*place)
-
-        return replace(self.through(step), copy=self.copy and self.copy.number_copies(order))
+    def rank(self, order: Sequence[str]) -> "SparkRows":
+        packed = PackedCache.of(self.packed(), self.engine.passes, keep_order=True)
+        cached = self.of_packed(packed.cells, packed.tasks)
+        binned = cached.map(ranking.binning(cached.select([KEY, *order]), order))
+        return binned.through(partial(ranking.ranked_in_bins, order))
 
     def scored(self, schema: InputSchema | None, origins: Origins) -> ScoredRows:
         if self.copy:
@@ -204,15 +209,18 @@ class SparkRows:
             self.frame().write.text(parts.uri, compression="none", lineSep="\n")
         file.write([*start, *parts.files_below().values()])
 
-    def write_parquet(self, folder: Location, one_file: bool) -> None:
-        first = folder.sibling("parts") if one_file else folder
+    def write_parquet(self, folder: Location, join_if_small: bool) -> None:
+        first = folder.sibling("parts") if join_if_small else folder
         with self.engine.writing():
             self.frame().write.parquet(first.uri)
-            if one_file and len(files := list(first.files_below().values())) > 1:
+            if not join_if_small:
+                return
+            files = list(first.files_below().values())
+            if len(files) > 1 and sum(file.size() for file in files) <= _MOST_JOINED_BYTES:
                 written = self.engine.read_columnar(first, files, "parquet").rows
                 assert isinstance(written, SparkRows)
                 written.frame().coalesce(1).write.parquet(folder.uri)
-            elif one_file:
+            else:
                 first.rename(folder)
 
     @property
@@ -227,12 +235,12 @@ class SparkRows:
         merge: Callable[[list[T]], T],
         finish: Callable[[T], T],
     ) -> list[T]:
-        """Merge the tasks' values in one more task, so that the driver gets just the total."""
-        values = self._run(partial(tasks.folded, of), tasks.FOLDED)
-        in_order = values.repartition(1).sortWithinPartitions("task")
-        total = in_order.mapInArrow(partial(tasks.combined, merge, finish), tasks.FOLDED)
-        table = self.engine.passes.fetch(total, "summarise the rows")
-        return [pickle.loads(each.as_buffer()) for each in table["value"]]
+        """Return the merged values of the tasks: one, or none if there was no task."""
+        values = self._run(partial(tasks.folded, of), tree.PIECES)
+        # Even one value is merged on the cluster, so that the driver gets what `finish` leaves.
+        total = tree.narrowed(values, max(self.task_count, 2), merge, finish)
+        pieces = self.engine.passes.fetch(total, "summarise the rows")
+        return tree.merged_values(pieces.to_batches(), merge)
 
     def _run(self, then: tasks.Decode, output: StructType | str) -> DataFrame:
         source, decode = self.source, self.decode

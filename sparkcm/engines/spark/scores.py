@@ -182,15 +182,11 @@ class SparkScores:
         return tally(2 * places + second_wins.to_numpy(int), cells["weight"], 4).reshape(2, 2)
 
     def sample(self, by_group: bool = False) -> Sample | None:
-        rows, limits = (
-            self._counted.drop("i"),
-            (self.source.runner, self.sampling.driver_rows, self.sampling.seed),
-        )
+        rows = self._counted.drop("i")
+        limits = self.source.runner, self.sampling.driver_rows, self.sampling.seed
         if by_group:
             return draw_by_group(rows, self._layout, len(self.groups), *limits)
-        return draw_sample(
-            rows.drop("g") if self.groups else rows, self._layout, self.class_counts, *limits
-        )
+        return draw_sample(rows.drop("g"), self._layout, self.class_counts, *limits)
 
     def with_own_ids(self) -> "SparkScores":
         rows = self._counted.drop("i")
@@ -211,11 +207,13 @@ class SparkScores:
         most = self.sampling.driver_rows
         return self._layout.block(self.source.runner.fetch(rows, "fetch a part of the rows", most))
 
-    def oracle(self, many_passes: bool = False) -> SparkOracle:
-        plain_passes = 0 if many_passes else 5
-        return SparkOracle(
-            self._counted, self._layout, self.class_counts.weights, self.source.runner, plain_passes
-        )
+    def oracle(self) -> SparkOracle:
+        return self._oracle
+
+    @cached_property
+    def _oracle(self) -> SparkOracle:
+        weights = self.class_counts.weights
+        return SparkOracle(self._counted, self._layout, weights, self.source.runner)
 
     @property
     def _layout(self) -> Layout:

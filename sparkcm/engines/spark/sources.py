@@ -64,14 +64,22 @@ def columnar_frame(
     else:
         settings["recursiveFileLookup"] = "true"
     with explained(str(root)):
-        whole = spark.read.load([file.pattern for file in files], format, **settings)
+        is_ordered = 1 < len(files) <= _MOST_ORDERED_FILES
+        places = [root] if len(files) > _MOST_ORDERED_FILES and _are_all(root, files) else files
+        whole = spark.read.load([each.pattern for each in places], format, **settings)
 
         def scan(group: list[Location]) -> DataFrame:
             paths = [file.pattern for file in group]
             return spark.read.load(paths, format, whole.schema, **settings)
 
-        frame = whole if len(files) == 1 else _stacked(files, lambda _: None, scan)
+        frame = _stacked(files, lambda _: None, scan) if is_ordered else whole
         return _in_any_zone(frame, list(partition_keys(root, files[0])), format)
+
+
+def _are_all(root: Location, files: Sequence[Location]) -> bool:
+    """Tell whether Spark may list the folder itself. It asks after each file that it is given."""
+    below = root.files_below().values() if root.is_folder() else ()
+    return {file.uri for file in below} == {file.uri for file in files}
 
 
 def _in_any_zone(frame: DataFrame, keys: list[str], format: str) -> DataFrame:

@@ -1,12 +1,12 @@
 """What a Python worker does with a partition's batches."""
 
-import pickle
 from collections.abc import Callable, Iterator, Sequence
 from io import BufferedReader
 from itertools import groupby
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlparse
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark import Accumulator, AccumulatorParam, TaskContext
@@ -14,6 +14,7 @@ from pyspark import Accumulator, AccumulatorParam, TaskContext
 from sparkcm.core.runtime.batching import merged
 from sparkcm.engines.spark.byte_ranges import ByteRange, lines_between
 from sparkcm.engines.spark.packing import as_cell, from_cell
+from sparkcm.engines.spark.tree import as_pieces
 from sparkcm.files.text import RAW_SEPARATOR, JoinedStream, TextFile
 from sparkcm.table.kernels import Kernel, Summary, chained
 from sparkcm.table.types import with_usual_types
@@ -24,8 +25,7 @@ T = TypeVar("T")
 Batches = Iterator[pa.RecordBatch]
 Decode = Callable[[Batches], Batches]
 
-PACKED = "cell binary, vectors binary, rows long, bytes long, task int"
-FOLDED = "task int, value binary"
+PACKED = "cell binary, vectors binary, rows long, bytes long, task int, is_first boolean"
 
 
 def run(decode: Decode, kernels: Sequence[Kernel], then: Decode, batches: Batches) -> Batches:
@@ -55,18 +55,19 @@ def for_spark(columns: list[pa.Array]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(list(map(typed, columns)), names)
 
 
-def packed(scalars: list[int], vectors: list[int], batches: Batches) -> Batches:
-    """Pack the columns at each of these lists of positions into one cell."""
-    for batch in filter(len, batches):
-        cell, wide = as_cell(batch.select(scalars)), as_cell(batch.select(vectors))
-        size = cell.nbytes + wide.nbytes
-        yield _row(cell=cell, vectors=wide, rows=[len(batch)], bytes=[size], task=_task())
+def packed(halves: tuple[list[int], list[int]] | None, batches: Batches) -> Batches:
+    """Pack each batch as a row of `PACKED`. `halves` are the positions of each cell's columns."""
+    for number, batch in enumerate(filter(len, batches)):
+        cell, wide = (as_cell(batch.select(x)) for x in halves or (batch.schema.names, []))
+        sizes = {"rows": [len(batch)], "bytes": [cell.nbytes + wide.nbytes]}
+        yield _row(cell=cell, vectors=wide, **sizes, task=_task(), is_first=[number == 0])
 
 
 def unpacked(positions: Sequence[int], batches: Batches) -> Batches:
     """Unpack each row's cells into one batch, whose columns then go to these positions."""
     order = sorted(range(len(positions)), key=positions.__getitem__)
-    for cells in (row for batch in batches for row in zip(*batch.columns, strict=True)):
+    filled = ((batch, np.flatnonzero(batch[0].is_valid())) for batch in batches)
+    for cells in ([x[row] for x in batch.columns] for batch, rows in filled for row in rows):
         parts = [from_cell(cell.as_buffer()) for cell in cells]
         columns = [column for part in parts for column in part.columns]
         names = [name for part in parts for name in part.schema.names]
@@ -125,13 +126,7 @@ def summarised(summary: Summary[T], nothing: pa.RecordBatch, batches: Batches) -
 
 
 def folded(of: Callable[[Batches], T], batches: Batches) -> Batches:
-    yield _row(task=_task(), value=[pickle.dumps(of(batches))])
-
-
-def combined(merge: Callable[[list[T]], T], finish: Callable[[T], T], batches: Batches) -> Batches:
-    values = (pickle.loads(each.as_buffer()) for batch in batches for each in batch["value"])
-    for total in merged(values, merge):
-        yield _row(task=_task(), value=[pickle.dumps(finish(total))])
+    yield from as_pieces(of(batches))
 
 
 def watched(

@@ -80,4 +80,4 @@ def survey_in_sql(
         weights = ["sum(w) AS weight", "sum(w * w) AS squares"]
     keys = ["label", f"CASE {cases} ELSE {status} END AS status", *keys]
     sums = ["count(1) AS rows", *weights, *sums]
-    return rows.groupBy(*map(F.expr, keys)).agg(*map(F.expr, sums)).coalesce(1)
+    return rows.groupBy(*map(F.expr, keys)).agg(*map(F.expr, sums))

@@ -18,9 +18,6 @@ from sparkcm.core.rules.sql import SqlWriter
 from sparkcm.engines.spark.sql import is_finite
 from sparkcm.table.columns import OURS
 
-# Within these, the generated code is still compiled.
-QUICK_CLASSES, QUICK_PRODUCTS = 16, 40
-
 
 @dataclass(frozen=True)
 class Unrolled:

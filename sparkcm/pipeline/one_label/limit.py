@@ -64,7 +64,7 @@ class Limit:
     def capped(self, decided: Rows) -> Rows:
         """Return the rows in their order, with `PERIOD` and `TURNED_AWAY`."""
         ranked = decided.map(self._with_periods).map(self._ranked)
-        return ranked.number_copies([_LOSS, _TIE], keep_order=True).map(self._cut)
+        return ranked.rank([_LOSS, _TIE]).map(self._cut)
 
     def _with_periods(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Add periods.
@@ -88,21 +88,17 @@ class Limit:
         return with_columns(kept, {PERIOD: pa.array(names, pa.string()).take(places)})
 
     def _ranked(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Add keys.
-
-        Rows that the rule wants share their period's `KEY`. The others are spread out.
-        """
+        """Give the rows that the rule wants their period's `KEY`, and their order."""
         wanted, gains = self._is_wanted(batch), batch[GAIN].to_numpy()
-        rows, ties = batch.filter(wanted), np.zeros(len(batch), np.int64)
+        rows, (keys, ties) = batch.filter(wanted), np.zeros((2, len(batch)), np.int64)
         content = content_keys(self.columns, self.periods.decimal, rows)
         ties[wanted] = hashed(content, salted(self.seed, LIMIT)).view(np.int64)
-        keys = hashed(gains, salted(0, LIMIT)).view(np.int64) | 1
-        keys[wanted] = hashed_texts(rows[PERIOD]).view(np.int64) & ~1
-        return with_columns(batch, {KEY: keys, _LOSS: -gains, _TIE: ties})
+        keys[wanted] = hashed_texts(rows[PERIOD]).view(np.int64)
+        return with_columns(batch, {KEY: pa.array(keys, mask=~wanted), _LOSS: -gains, _TIE: ties})
 
     def _cut(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         policy, decisions = self.policy, batch[DECISION].to_numpy()
-        is_over = self._is_wanted(batch) & (batch[COPY].to_numpy() > self.most)
+        is_over = batch[COPY].to_numpy() > self.most
         changed: dict[str, Ints | Flags | pa.Array] = {TURNED_AWAY: is_over}
         if policy.reviews:
             changed[REVIEW] = cells.flags(batch[REVIEW]) & ~is_over

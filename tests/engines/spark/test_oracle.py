@@ -13,7 +13,6 @@ from sparkcm.core.scores.blocks import confusions
 from sparkcm.core.scores.sampling import Sampling
 from sparkcm.engines.spark.compat import is_cheap
 from sparkcm.engines.spark.engine import SparkEngine
-from sparkcm.engines.spark.passes import Passes
 from sparkcm.options.spec import Spec
 from sparkcm.pipeline.steps.model import typed_schema
 from sparkcm.pipeline.steps.scores import Surveyed
@@ -34,12 +33,11 @@ def cached_frames(spark):
     return set(spark.sparkContext._jsc.getPersistentRDDs())
 
 
-@pytest.mark.parametrize("packed", [False, True])
-def test_the_oracle_counts_what_numpy_counts(spark, packed):
+def test_the_oracle_counts_what_numpy_counts(spark):
     losses = np.random.default_rng(0).random((3, 4, 4))
     with SparkEngine(spark, 0) as engine:
         scores = spark_scores(scored(spark, P, Y, w=W), engine, weight="w")
-        found = scores.oracle(packed).total(partial(confusions, list(map(plug_in, losses))), "")
+        found = scores.oracle().total(partial(confusions, list(map(plug_in, losses))), "")
     assert found == pytest.approx(
         np.array([count(Y, (P @ L).argmin(axis=1), 4, W) for L in losses])
     )
@@ -58,20 +56,6 @@ def test_a_few_small_rules_are_counted_alike_in_sql(spark):
     assert found == pytest.approx(
         np.array([count(Y, (P @ L).argmin(axis=1), 4, W) for L in losses])
     )
-
-
-def test_the_driver_gets_each_cell_once_however_many_partitions(spark, monkeypatch):
-    sizes, fetch = [], Passes.fetch
-    monkeypatch.setattr(Passes, "fetch", lambda *a: sizes.append(len(t := fetch(*a))) or t)
-    frame = scored(spark, P[:300], Y[:300]).repartition(40, F.col("id") % 25)
-    with SparkEngine(spark, 0) as engine:
-        found = (
-            spark_scores(frame, engine)
-            .oracle()
-            .total(partial(confusions, [plug_in(-np.eye(4))]), "")
-        )
-    assert found.sum() == 300
-    assert max(sizes) <= 4 + 16
 
 
 def test_the_sample_is_bounded_keeps_a_rare_class_and_ignores_partitioning(spark):

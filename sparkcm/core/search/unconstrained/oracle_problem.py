@@ -146,7 +146,7 @@ def build_oracle_problem(
     classes, class_counts = scores.classes, scores.class_counts
     sample = scores.sample(goal.by_group)
     is_sampled = sample is not None and not sample.is_whole
-    exact = rough = AtomLedger(scores.oracle(many_passes=sample is None), len(classes))
+    exact = rough = AtomLedger(scores.oracle(), len(classes))
     if sample is not None:
         rough = AtomLedger(ArrayOracle(resized([sample.block])), len(classes))
     if len(classes) == 2:

@@ -1,0 +1,85 @@
+"""Rank the rows of each key on Spark, even if one key has most of them.
+
+A sample cuts each key's rows into bins, and a merged histogram tells how many come before each
+bin. So a task only has to sort the rows of some bins.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from sparkcm.core.arrays import Flags, Ints, ordinals
+from sparkcm.core.runtime.hashing import hashed, start
+from sparkcm.rows import Rows
+from sparkcm.table import cells
+from sparkcm.table.columns import COPY, KEY, OURS, with_columns
+from sparkcm.table.kernels import Kernel, Summary, added
+
+_BIN, _BEFORE, _POSITION = OURS + "bin", OURS + "before", OURS + "position"
+_BINS = 2**14
+
+Words = NDArray[np.uint64]
+"""For each row with a key, that key and its values, as numbers that sort as those do."""
+
+
+def binning(rows: Rows, order: Sequence[str]) -> Kernel:
+    """Return the kernel that gives each row a bin, and the rows of its key in earlier bins."""
+    sample = rows.reduce(Summary(lambda batch: _thinned([_words(order, batch)]), _thinned))
+    firsts = np.where(np.arange(len(order) + 1) == 0, sample, np.uint64(0))  # of each key
+    starts = np.unique(
+        np.vstack([np.zeros((1, len(order) + 1), np.uint64), firsts, sample]), axis=0
+    )
+    sizes = rows.reduce(added(partial(_sizes, order, starts)))
+    before, keys = np.cumsum(sizes) - sizes, starts[:, 0]
+    return partial(_with_bins, order, starts, before - before[np.searchsorted(keys, keys)])
+
+
+def ranked_in_bins(order: Sequence[str], frame: DataFrame) -> DataFrame:
+    """Add `COPY` to rows that have been through `binning`, and keep them in their order."""
+    spread = F.when(F.col(KEY).isNull(), F.col(_POSITION))
+    within = F.row_number().over(Window.partitionBy(KEY, _BIN, spread).orderBy(*order, _POSITION))
+    placed = frame.withColumn(_POSITION, F.monotonically_increasing_id())
+    ranked = placed.withColumn(COPY, F.when(F.col(KEY).isNotNull(), F.col(_BEFORE) + within))
+    return ranked.fillna(0, [COPY]).orderBy(_POSITION).drop(_BIN, _BEFORE, _POSITION)
+
+
+def _sizes(order: Sequence[str], starts: Words, batch: pa.RecordBatch) -> Ints:
+    bins, is_binned = _bins(starts, _words(order, batch))
+    return np.bincount(bins[is_binned], minlength=len(starts))
+
+
+def _with_bins(
+    order: Sequence[str], starts: Words, before: Ints, batch: pa.RecordBatch
+) -> pa.RecordBatch:
+    bins, is_binned = _bins(starts, _words(order, batch))
+    columns = np.zeros((2, len(batch)), np.int64)
+    columns[:, cells.flags(batch[KEY].is_valid())] = np.where(is_binned, [bins, before[bins]], 0)
+    return with_columns(batch, {_BIN: columns[0], _BEFORE: columns[1]})
+
+
+def _bins(starts: Words, words: Words) -> tuple[Ints, Flags]:
+    """Return each row's bin, and whether it has one. A key that the sample lacks has few rows."""
+    edges, rows = (
+        np.ascontiguousarray(each, ">u8").view(f"S{8 * starts.shape[1]}").ravel()
+        for each in (starts, words)
+    )
+    bins = np.searchsorted(edges, rows, "right") - 1
+    return bins, starts[bins, 0] == words[:, 0]
+
+
+def _words(order: Sequence[str], batch: pa.RecordBatch) -> Words:
+    keyed = batch.select([KEY, *order]).filter(batch[KEY].is_valid())
+    numbers = [x if x.dtype.kind == "i" else ordinals(x) for x in map(np.asarray, keyed.columns)]
+    return np.column_stack(numbers).view(np.uint64) ^ np.uint64(2**63)
+
+
+def _thinned(parts: list[Words]) -> Words:
+    words, draws = np.vstack(parts), start()
+    for column in words.T:
+        draws = hashed(column, draws)
+    return words[np.unique(draws, return_index=True)[1][:_BINS]]
