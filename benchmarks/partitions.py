@@ -67,8 +67,7 @@ _TUNE = "tune {data} --out {out} --json --scores "
 WORKS: dict[str, tuple[Callable[[int], pa.Table], str]] = {
     "train": (
         features,
-        "train {data} --metric f1 --learner linear --holdout 0.3 "
-        "--out {out} --json",
+        "train {data} --metric f1 --learner linear --holdout 0.3 --out {out} --json",
     ),
     "tune-2": (partial(scores, 2), _TUNE + "p --metric f1"),
     "tune-100": (partial(scores, 100), _TUNE + "p --metric gmean"),
