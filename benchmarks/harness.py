@@ -42,18 +42,15 @@ class Timing:
     result: Any
 
 
+def spark_settings() -> dict[str, Any]:
+    """Return the settings in `conf/benchmarks.conf`."""
+    lines = (DOCS.parent / "conf" / "benchmarks.conf").read_text().splitlines()
+    return dict(line.split() for line in lines if line.startswith("spark."))
+
+
 def start_spark(cores: int | str = "*") -> SparkSession:
-    """Spark's defaults, but for the sockets of `conf/local.conf` and the rivals' need of memory."""
     os.environ["PYSPARK_PYTHON"] = sys.executable
-    return (
-        SparkSession.builder.master(f"local[{cores}]")
-        .config("spark.driver.memory", "8g")
-        .config("spark.driver.maxResultSize", "0")
-        .config("spark.python.unix.domain.socket.enabled", "true")
-        .config("spark.ui.showConsoleProgress", "false")
-        .config("spark.log.level", "ERROR")
-        .getOrCreate()
-    )
+    return SparkSession.builder.master(f"local[{cores}]").config(map=spark_settings()).getOrCreate()
 
 
 def read_libsvm(spark: SparkSession, path: str) -> DataFrame:

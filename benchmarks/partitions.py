@@ -17,7 +17,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -29,7 +28,7 @@ from pyspark.sql import SparkSession
 from scipy.special import expit, softmax
 
 from benchmarks.event_log import Traffic, logging_to, measured
-from benchmarks.harness import machine, print_table
+from benchmarks.harness import machine, print_table, spark_settings
 from sparkcm.cli.main import main as sparkcm_main
 
 HEADER = ["work", "partitions", "jobs", "tasks", "largest input, MB", "of a shuffle", "driver MB"]
@@ -117,14 +116,12 @@ def cluster_of(partitions: int, master: str = "local[*]") -> Iterator[Cluster]:
     os.environ.update(home, PYSPARK_PYTHON=sys.executable)
     os.environ["SPARK_SCALA_VERSION"] = "2.12" if pyspark.__version__ < "4" else "2.13"
     with TemporaryDirectory() as name:
-        settings: dict[str, Any] = logging_to(Path(name)) | {
+        settings = spark_settings() | logging_to(Path(name))
+        settings |= {
             "spark.default.parallelism": str(partitions),
             "spark.sql.shuffle.partitions": str(partitions),
-            "spark.driver.memory": "6g",
-            "spark.python.unix.domain.socket.enabled": "true",
             "spark.scheduler.listenerbus.eventqueue.capacity": "1000000",
             "spark.ui.enabled": "false",
-            "spark.ui.showConsoleProgress": "false",
             "spark.log.level": "OFF",
         }
         spark = SparkSession.builder.master(master).config(map=settings).getOrCreate()

@@ -1,6 +1,8 @@
 """The commands on URIs, on a Hadoop file system that is not the local one, and on tables."""
 
 import shutil
+from dataclasses import replace
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -8,6 +10,8 @@ import pytest
 import sparkcm
 from sparkcm.engines.reading import read_table
 from sparkcm.engines.spark.engine import SparkEngine
+from sparkcm.engines.spark.hadoop import location_of
+from sparkcm.files.locations import data_files
 from tests.frames import whole
 from tests.test_saved import SAVED
 
@@ -32,6 +36,17 @@ def test_a_model_is_written_replaced_and_read_by_its_uri(spark_cli, root):
     rule = spark_cli(*command, "--metric", "f1", "--overwrite").report["rule"]
     assert spark_cli("export", f"{root}/model").report == rule
     assert sparkcm.load(f"{root}/model").report.to_dict()["metric"] == "f1"
+
+
+@pytest.mark.parametrize("root", ["viewfs"], indirect=True)
+def test_a_folders_files_and_their_sizes_come_from_one_listing(spark, root, tmp_path):
+    for number in range(30):
+        (tmp_path / f"more-{number}.csv").write_text("x" * number)
+    folder = location_of(spark, root)
+    folder = replace(folder, system=Mock(wraps=folder.system))
+    sizes = sorted(file.size() for file in data_files(folder))
+    assert sizes[:30] == list(range(30))
+    assert len(folder.system.method_calls) <= 3
 
 
 def check_modes(spark_cli, spark, source, target):

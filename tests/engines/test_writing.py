@@ -132,7 +132,16 @@ def test_a_folder_of_the_user_is_never_replaced(engine, tmp_path):
         write(numbers(engine), folder, "overwrite")
 
 
-def test_a_folder_whose_append_an_earlier_release_left_unfinished_is_not_read(engine, tmp_path):
+def test_spark_appends_a_large_output_in_several_parts_and_in_order(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr("sparkcm.engines.spark.rows._MOST_JOINED_BYTES", 0)
+    engine, target = SparkEngine(spark, 0), tmp_path / "out.parquet"
+    for start in (0, 9):
+        write(engine.table_of(spark.range(start, start + 9, 1, 3)).rows, target, "append")
+    assert len(list(target.glob("part-*"))) == 6
+    assert pd.read_parquet(target).id.tolist() == list(range(18))
+
+
+def test_a_folder_whose_append_is_unfinished_is_not_read(engine, tmp_path):
     write(numbers(engine), target := tmp_path / "out.parquet")
     (target / "_SPARKCM_APPENDING").write_text("part-00001.parquet")
     with pytest.raises(FileError, match="cut off"):

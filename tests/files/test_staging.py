@@ -13,7 +13,7 @@ from sparkcm.engines.reading import read_table
 from sparkcm.engines.writing import Output
 from sparkcm.files import locking
 from sparkcm.files.locations import LocalLocation
-from sparkcm.files.staging import is_taken, swap
+from sparkcm.files.staging import add_parts, is_taken, swap
 from tests.engines.test_writing import names, numbers
 from tests.frames import tuples
 from tests.stores import object_store
@@ -50,6 +50,26 @@ def test_a_replacement_that_dies_at_any_request_is_never_read_in_part(tmp_path, 
             assert (ids(target) if is_taken(target) else []) in (old, [3, 4, 5])
     assert refused
     assert (ids(target), names(root)) == ([3, 4, 5], ["out"])
+
+
+def test_an_append_of_several_parts_that_dies_at_any_request_is_never_read_in_part(tmp_path):
+    outcomes, refused = [], 0
+    for lives, more_lives in itertools.product(range(14), (1, 2, 3)):
+        root = tmp_path / f"{lives}-{more_lives}"
+        target, staged = fill(root / "out", [1, 2]), fill(root / ".new", [3, 4, 5])
+        with object_store(lives):
+            add_parts({part.name: part for part in staged.children()}, target)
+        with object_store(more_lives):  # the next writer dies as it takes them out
+            is_taken(target)
+        try:
+            outcomes.append(ids(target))
+        except FileError as error:
+            refused += "was cut off" in str(error)
+        with object_store():
+            assert is_taken(target)
+        outcomes.append(ids(target))
+    assert refused
+    assert set(map(tuple, outcomes)) == {(1, 2), (1, 2, 3, 4, 5)}
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])

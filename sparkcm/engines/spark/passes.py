@@ -14,7 +14,13 @@ from pyspark.sql import functions as F
 
 from sparkcm.core.errors import DataError
 from sparkcm.core.runtime.progress import log
-from sparkcm.engines.spark.compat import classic_context, in_callers_job_group, is_cheap, to_arrow
+from sparkcm.engines.spark.compat import (
+    classic_context,
+    in_callers_job_group,
+    is_cheap,
+    physical_plan,
+    to_arrow,
+)
 from sparkcm.engines.spark.failures import explained
 
 Item = TypeVar("Item")
@@ -42,7 +48,9 @@ class Passes:
 
     def partitions(self, frame: DataFrame) -> int:
         """Return a number that none of the partitions with rows reaches."""
-        if classic_context(frame.sparkSession) and is_cheap(frame):
+        # To plan what follows a shuffle, Spark would first run it, with all its columns.
+        is_planned = is_cheap(frame) or "Exchange" not in physical_plan(frame)
+        if classic_context(frame.sparkSession) and is_planned:
             with explained():
                 return frame.rdd.getNumPartitions()
         numbers = frame.select(F.spark_partition_id().alias("task")).agg(F.max("task") + 1)

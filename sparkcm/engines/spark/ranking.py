@@ -15,6 +15,8 @@ from pyspark.sql import functions as F
 
 from sparkcm.core.arrays import Flags, Ints, ordinals
 from sparkcm.core.runtime.hashing import hashed, start
+from sparkcm.engines.spark.sql import quoted
+from sparkcm.engines.spark.tree import dealt
 from sparkcm.rows import Rows
 from sparkcm.table import cells
 from sparkcm.table.columns import COPY, KEY, OURS, with_columns
@@ -39,13 +41,15 @@ def binning(rows: Rows, order: Sequence[str]) -> Kernel:
     return partial(_with_bins, order, starts, before - before[np.searchsorted(keys, keys)])
 
 
-def ranked_in_bins(order: Sequence[str], frame: DataFrame) -> DataFrame:
+def ranked_in_bins(order: Sequence[str], partitions: int, frame: DataFrame) -> DataFrame:
     """Add `COPY` to rows that have been through `binning`, and keep them in their order."""
     spread = F.when(F.col(KEY).isNull(), F.col(_POSITION))
     within = F.row_number().over(Window.partitionBy(KEY, _BIN, spread).orderBy(*order, _POSITION))
     placed = frame.withColumn(_POSITION, F.monotonically_increasing_id())
     ranked = placed.withColumn(COPY, F.when(F.col(KEY).isNotNull(), F.col(_BEFORE) + within))
-    return ranked.fillna(0, [COPY]).orderBy(_POSITION).drop(_BIN, _BEFORE, _POSITION)
+    # A position begins with its partition. `orderBy` would bring the driver a sample of each.
+    home = dealt(ranked.fillna(0, [COPY]), partitions, f"shiftright({quoted(_POSITION)}, 33)")
+    return home.sortWithinPartitions(_POSITION).drop(_BIN, _BEFORE, _POSITION)
 
 
 def _sizes(order: Sequence[str], starts: Words, batch: pa.RecordBatch) -> Ints:

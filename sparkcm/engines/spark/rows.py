@@ -180,7 +180,7 @@ class SparkRows:
         packed = PackedCache.of(self.packed(), self.engine.passes, keep_order=True)
         cached = self.of_packed(packed.cells, packed.tasks)
         binned = cached.map(ranking.binning(cached.select([KEY, *order]), order))
-        return binned.through(partial(ranking.ranked_in_bins, order))
+        return binned.through(partial(ranking.ranked_in_bins, order, max(packed.tasks, 1)))
 
     def scored(self, schema: InputSchema | None, origins: Origins) -> ScoredRows:
         if self.copy:

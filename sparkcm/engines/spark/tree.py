@@ -55,12 +55,18 @@ def narrowed(
     """
     while tasks > most:
         tasks = ceil(tasks / FAN_IN)
-        group = f"least(task DIV {FAN_IN}, {tasks - 1})"
-        key = F.expr(f"get(array({', '.join(map(str, keys_of_partitions(tasks)))}), int({group}))")
-        dealt = values.repartition(tasks, key).sortWithinPartitions("task", "piece")
+        groups = dealt(values, tasks, f"task DIV {FAN_IN}").sortWithinPartitions("task", "piece")
         last = finish if tasks <= most else unchanged
-        values = dealt.mapInArrow(partial(_merged_pieces, merge, last), PIECES)
+        values = groups.mapInArrow(partial(_merged_pieces, merge, last), PIECES)
     return values
+
+
+def dealt(frame: DataFrame, count: int, number: str) -> DataFrame:
+    """Send each row to the partition that the SQL `number` gives, or to the last of `count`."""
+    keys = ", ".join(map(str, keys_of_partitions(count)))
+    return frame.repartition(
+        count, F.expr(f"get(array({keys}), int(least({number}, {count - 1})))")
+    )
 
 
 def merged_values(batches: Iterable[pa.RecordBatch], merge: Callable[[list[T]], T]) -> list[T]:
