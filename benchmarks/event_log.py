@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -22,6 +22,19 @@ class Traffic:
     largest_input: int = 0  # of any task, from files, the cache and shuffles
     largest_shuffle: int = 0  # the same, from shuffles alone
     to_driver: int = 0  # the tasks' results, beyond their status
+    spans: list[tuple[float, float]] = field(default_factory=list)  # of the tasks, in seconds
+
+    @property
+    def task_seconds(self) -> float:
+        return sum(end - start for start, end in self.spans)
+
+    @property
+    def busy_seconds(self) -> float:
+        """The time in which any task ran."""
+        total = reached = 0.0
+        for start, end in sorted(self.spans):
+            total, reached = total + max(end - max(start, reached), 0), max(reached, end)
+        return total
 
 
 def logging_to(folder: Path) -> dict[str, str]:
@@ -68,6 +81,8 @@ def _count(event: dict[str, Any], name: str, stages: set[int], traffic: Traffic)
             metrics["Shuffle Read Metrics"][f"{x} Bytes Read"] for x in ("Local", "Remote")
         )
         read = shuffled + metrics["Input Metrics"]["Bytes Read"]
+        start, end = (event["Task Info"][f"{x} Time"] / 1e3 for x in ("Launch", "Finish"))
+        traffic.spans.append((start, end))
         traffic.tasks += 1
         traffic.largest_input = max(traffic.largest_input, read)
         traffic.largest_shuffle = max(traffic.largest_shuffle, shuffled)

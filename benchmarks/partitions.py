@@ -94,14 +94,14 @@ class Cluster:
             _write(table := make(rows), places["data"], self.partitions)
             if "{model}" in command:
                 tune = "tune {data} --scores p --metric f1 --engine local --out {model}"
-                _run(tune.format(**places))
+                run_command(tune.format(**places))
             sample = int(max(_SAMPLE_SHARE, 0.5 * (work == "tune-1000")) * len(table))
             with (
                 patch("sparkcm.cli.inputs.DRIVER_ROWS", sample),
                 patch("sparkcm.options.spec.DRIVER_ROWS", sample),
                 measured(self.spark, self.folder) as traffic,
             ):
-                output = _run(command.format(**places) + " --engine spark")
+                output = run_command(command.format(**places) + " --engine spark")
             if work == "limit":
                 decided = pq.read_table(f"{places['out']}.parquet").sort_by("p")
                 return traffic, decided["prediction"].to_pylist()
@@ -168,7 +168,8 @@ def _write(table: pa.Table, folder: Path, files: int) -> None:
         pq.write_table(table[start:end], folder / f"part-{at:05}.parquet")
 
 
-def _run(command: str) -> str:
+def run_command(command: str) -> str:
+    """Run a command of sparkcm on the active session, and return its output."""
     with redirect_stdout(io.StringIO()) as output, redirect_stderr(io.StringIO()) as errors:
         status = sparkcm_main(command.split())
     if status:

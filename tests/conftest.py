@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import sparkcm
 from sparkcm.cli.main import main
+from sparkcm.engines import choice
 from sparkcm.engines.local.engine import LocalEngine
 from sparkcm.engines.spark.engine import SparkEngine
 from tests import sessions
@@ -69,6 +70,13 @@ def spark(request, tmp_path_factory):
     session = sessions.start(kind, tmp_path_factory.mktemp("tables"), ansi == "on")
     yield session
     session.stop()
+
+
+@pytest.fixture(autouse=True)
+def without_another_tests_session(request, monkeypatch):
+    """A running session draws every job to Spark, so the order of the tests would choose."""
+    if not {"spark", "engine_name"} & {*request.fixturenames}:
+        monkeypatch.setattr(choice, "is_on_spark", choice.is_submitted)
 
 
 @pytest.fixture(scope="session")

@@ -151,7 +151,10 @@ class LocalLocation(Location):
         path = re.sub("^file:/*(?=/)", "", name)
         if path != name and not Path(path).exists() and Path(unquote(path)).exists():
             path = unquote(path)
-        return LocalLocation(Path(path).absolute())
+        parts = Path(path).absolute().parts
+        # Hadoop drops the name before a "..", which leads elsewhere if that name is a link.
+        climbs = max((at + 1 for at, part in enumerate(parts) if part == ".."), default=1)
+        return LocalLocation(Path(*parts[:climbs]).resolve().joinpath(*parts[climbs:]))
 
     @property
     def uri(self) -> str:

@@ -62,9 +62,10 @@ def _prepared(
     if training.is_sparse:
         compaction = fit_compaction(between(training.rows, 0, share), limit)
     usual = Settings(reg_param and reg_param * count, judge.favours_balance, "standard")
-    if compaction and compaction.seen > NARROW:
+    is_wide = compaction is not None and compaction.seen > NARROW
+    if compaction and is_wide:
         usual = replace(usual, scaling="none")
-        if reg_param is None and not training.rows.engine.has_own_solver:
+        if reg_param is None and not training.rows.nearest().engine.has_own_solver:
             method = usual_method(count, len(compaction.kept), training.entries, training.classes)
             usual = replace(usual, method=method)
     settings = choose_settings(training, share, judge, usual, additive)
@@ -90,6 +91,8 @@ def _prepared(
     )
 
     def fit(rows: Rows, class_weights: Floats) -> LinearScorer | AdditiveScorer:
+        # A wide fit may stop short of its minimum, and MLlib's would then differ from the folds'.
+        rows = rows.nearest() if is_wide else rows
         rows = weighted(rows.map(features.narrow) if features else rows, class_weights)
         model = rows.engine.fit_logistic(rows, wanted)
         coefficients, intercepts = model.coefficients, model.intercepts

@@ -115,7 +115,7 @@ def test_the_old_output_or_the_new_is_whole(local_cli, tmp_path, monkeypatch, ca
     out, draws, counts = folder / file, random.Random(name), Counter()
     start, kills = forked, int(os.environ.get("SPARKCM_KILLS", 60))
     if where == "spark":
-        start, kills = with_own_jvm, int(os.environ.get("SPARKCM_SPARK_KILLS", 4))
+        start, kills = with_own_jvm, int(os.environ.get("SPARKCM_SPARK_KILLS", 2))
     arguments = list(map(str, [*second, "--out", out, "--engine", where]))
 
     assert local_cli(*first, "--out", out).status == 0

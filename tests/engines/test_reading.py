@@ -147,6 +147,17 @@ def test_a_file_that_proves_no_decimal_mark_takes_the_training_files(read):
     assert read("a;b\n1.234;2.5\n", usual_decimal=",").decimal == "."
 
 
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_a_path_may_climb_even_out_of_a_link(engine, tmp_path, monkeypatch, name):
+    (tmp_path / "real" / "inner").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(tmp_path / "real" / "inner")
+    for folder, word in ((tmp_path / "real", "right"), (tmp_path, "wrong")):
+        (folder / "rows.csv").write_text(f"word\n{word}\n")
+        pd.DataFrame({"word": [word]}).to_parquet(folder / "rows.parquet")
+    monkeypatch.chdir(tmp_path / "real")
+    assert tuples(read_table(engine, f"../link/../{name}").rows) == [("right",)]
+
+
 def test_a_missing_source_is_named(engine, spark, tmp_path):
     with pytest.raises(FileError, match=r"no file or folder '/.*/nothing"):
         read_table(engine, str(tmp_path / "nothing"))

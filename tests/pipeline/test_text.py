@@ -149,7 +149,7 @@ def test_ids_and_names_are_not_taken_for_text_unless_named():
 
 
 @pytest.mark.slow
-def test_banking77(data):
+def test_banking77(data, engine_name):
     files = (data / "text" / f"banking77_{part}.csv.gz" for part in ("train", "test"))
-    model = sparkcm.train(next(files), "macro_f1", test=next(files))
+    model = sparkcm.train(next(files), "macro_f1", test=next(files), engine=engine_name)
     assert model.report.metrics()["test_value"] > 0.905

@@ -95,6 +95,8 @@ class Outcomes:
         weights, squares = (self._by_class(self.weights * x)[..., 0] for x in (1, self.typical))
         is_compared = self.usual is not self.decided
         prior = prior_kinds(self.layout, weights, squares, tails, is_compared)
+        if is_compared and prior.amounts is None:
+            prior = self._like_disputed_rows(prior)
         names = ["group", "true", "decided", "usual", "weights", "typical"]
         names += [] if self.amounts is None or prior.amounts is None else ["amounts"]
         both: dict[str, Any] = {
@@ -102,6 +104,21 @@ class Outcomes:
         }
         kinds = replace(self, **both)
         return (kinds if is_compared else replace(kinds, usual=kinds.decided)).units()
+
+    def _like_disputed_rows(self, prior: "Outcomes") -> "Outcomes":
+        """Give the prior rows on which the two rules differ about the weight of such real rows.
+
+        Those lie near the cut, and may weigh far less than others if weights follow the scores.
+        """
+        seen = self.weights * (self.decided != self.usual)
+        weights, squares = (
+            self._by_class(seen * each)[prior.group, prior.true, 0] for each in (1, self.typical)
+        )
+        added = _PRIOR_ROWS * prior.typical
+        typical = (squares + added * prior.typical) / (weights + added)
+        return replace(
+            prior, typical=np.where(prior.decided != prior.usual, typical, prior.typical)
+        )
 
     def _matrices(self, actions: Actions, acts: Ints, weights: Floats, amounts: Floats) -> Floats:
         stakes = (amounts * actions.money[1:, self.true, acts]).sum(axis=0)

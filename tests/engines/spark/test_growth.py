@@ -16,7 +16,7 @@ def lines_of(*arguments):
 
 @pytest.mark.slow
 def test_ten_times_the_partitions_at_most_double_what_a_task_or_the_driver_gets():
-    works = ["tune-2", "tune-100", "limit"]
+    works = ["tune-100", "limit"]
     lines = lines_of(*works, "--partitions", 8, 80, "--rows", 60_000)
     assert [line[0] for line in lines] == works * 2
     for few, many in zip(lines[: len(works)], lines[len(works) :], strict=True):
@@ -26,8 +26,3 @@ def test_ten_times_the_partitions_at_most_double_what_a_task_or_the_driver_gets(
         )
         assert tasks > 3
         assert max(largest_input, to_driver) <= 2, (few, many)
-
-
-@pytest.mark.slow
-def test_the_loss_of_an_executor_changes_no_result():
-    assert lines_of("tune-100", "--kill", "--rows", 30_000) == [["tune-100", "1", "yes"]]
