@@ -14,7 +14,7 @@ from sparkcm.core.inputs.score_arrays import as_scores, column_names
 from sparkcm.core.inputs.score_form import Layout, ScoreForm
 from sparkcm.core.labels import Classes
 from sparkcm.core.scores.user_arrays import SCORES
-from sparkcm.table.named_scores import NamedScores, layout_of
+from sparkcm.table.named_scores import NamedScores, as_map, layout_of
 from sparkcm.table.types import with_usual_types
 
 
@@ -63,13 +63,15 @@ def _carries_names(values: Any) -> bool:
     first = next((row for row in values if row is not None), None)
     if isinstance(first, list | np.ndarray) and len(first):
         first = first[0]
-    return isinstance(first, Mapping)
+    return isinstance(first, Mapping) or as_map(values) is not None
 
 
 def _as_arrow(values: Any) -> pa.Array:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         whole = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
         return with_usual_types([whole], [""])[0]
+    if (maps := as_map(values)) is not None:
+        return maps
     rows = list(values) if getattr(values, "ndim", 1) > 1 else values
     if all(isinstance(row, Mapping) for row in rows):  # whose keys may be numbers
         frame = pd.DataFrame(list(rows))

@@ -219,3 +219,16 @@ def test_sql_decides_as_python_does(request, layout, other, dialect):
 def test_a_mistake_is_named(scores, options, message):
     with pytest.raises(sparkcm.SparkcmError, match=message):
         sparkcm.tune(scores, routed(40)[1], "accuracy", **options)
+
+
+def test_a_map_that_pandas_has_read_is_still_a_map(local_cli, tmp_path):
+    logits, labels = routed(600)
+    parquet.write_table(table("map", logits, labels), file := tmp_path / "rows.parquet")
+    frame, expected = pd.read_parquet(file), tuned("map", logits, labels)
+    rule = sparkcm.tune(frame["s"], frame["label"], "gmean")
+    decided = expected.predict(in_python("map", logits)[0]).tolist()
+    assert rule.predict(frame["s"]).tolist() == decided
+    flags = "--scores", "s", "--metric", "gmean", "--out", tmp_path / "m"
+    assert local_cli("tune", file, *flags).status == 0
+    model = sparkcm.load(tmp_path / "m")
+    assert model.predict(frame).tolist() == model.predict(parquet.read_table(file)).tolist()

@@ -27,6 +27,7 @@ STREAMED_CATEGORIES, _STREAMED_CATEGORIES_IN_ALL = 1_000, 50_000
 
 FEW = 20  # so few distinct values are categories, whatever else they look like
 _JUDGED_TEXTS = 500
+_MANY_PHRASES = 100  # more than these are free text, however often stock messages repeat
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|key|index))|.*[a-z]I[dD]")
 _ROW_NUMBERS = re.compile(r"_c0|unnamed: 0|index|level_\d", re.IGNORECASE)  # as pandas saves them
@@ -236,7 +237,8 @@ def _judge(
     texts = texts[:: len(texts) // _JUDGED_TEXTS + 1]
     if is_varied and np.mean([bool(_SHORT_DATE.fullmatch(text)) for text in texts]) >= 0.9:
         return _SHORT_YEARS
-    if words.distinct > max(FEW, profile.filled / FEWEST_ROWS) and not may_vary:
+    are_many = words.distinct > _MANY_PHRASES and not is_named_as_thing(name)
+    if (are_many or words.distinct > max(FEW, profile.filled / FEWEST_ROWS)) and not may_vary:
         are_several = pc.match_substring_regex(pa.array(texts, pa.string()), _SEVERAL_WORDS)
         if cells.flags(are_several).mean() >= 0.5:
             return Feature(name, "text")

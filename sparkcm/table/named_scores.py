@@ -1,6 +1,8 @@
 """Scores that carry the names of their classes, in any of the layouts that models give."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +32,17 @@ def layout_of(scores: pa.DataType, labels: pa.DataType | None) -> Layout | None:
     if {"labels", "scores"} <= names:  # a pipeline's whole answer
         return "lists"
     return "label" if names == {"label", "score"} else "struct"
+
+
+def as_map(rows: Any) -> pa.Array | None:
+    """Return a column of maps, which pandas holds as lists of (key, value); None for any other."""
+    is_objects = isinstance(rows, list | tuple) or getattr(rows, "dtype", None) == np.object_
+    match next((row for row in rows if row is not None), None) if is_objects else None:
+        case [tuple((str() | int() as key, float())), *_]:
+            kind = pa.map_(pa.scalar(key).type, pa.float64())
+            with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
+                return pa.array(rows, kind, from_pandas=True)
+    return None
 
 
 @dataclass(frozen=True, eq=False)

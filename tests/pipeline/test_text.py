@@ -116,6 +116,16 @@ def test_several_labels_are_learned_from_text_with_words_for_reasons():
     assert list(decided["reason_1"]) == ["access: text: login", "billing: text: refund"]
 
 
+@pytest.mark.parametrize(("copies", "stock_rows"), [(1, 3_000), (6, 0)])
+def test_messages_that_repeat_are_still_text_and_are_not_saved(tmp_path, copies, stock_rows):
+    rows, later = messages(300), messages(200, 1)
+    rows = pd.concat([rows] * copies + [rows[:6].sample(stock_rows, replace=True, random_state=0)])
+    model = sparkcm.train(rows, "accuracy")
+    assert (model.predict(later) == later["label"]).mean() > 0.95
+    model.save(tmp_path / "m")
+    assert not any(b"courier" in x.read_bytes() for x in (tmp_path / "m").rglob("*.json"))
+
+
 def test_no_word_is_saved(tmp_path):
     rows = messages(300)
     rows.loc[:3, "text"] += " zebulon quill"

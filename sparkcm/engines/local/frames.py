@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from sparkcm.core.errors import DataError
+from sparkcm.table.named_scores import as_map
 from sparkcm.table.types import with_usual_types
 
 
@@ -70,6 +71,8 @@ def _typed(values: Any) -> pa.Array | pa.ChunkedArray:
 
     Values of several types, such as a word among numbers, become text. So do intervals.
     """
+    if (maps := as_map(values)) is not None:
+        return maps
     kind = getattr(values, "dtype", None)
     kind = kind.categories.dtype if isinstance(kind, pd.CategoricalDtype) else kind
     if not isinstance(kind, pd.IntervalDtype | pd.PeriodDtype):
