@@ -47,9 +47,12 @@ class TextFile:
         """Return a batch of `CHUNKS` for each. A raw stream is yet to be decompressed."""
         with reporting(self.name, "read"):
             for chunk in self.cut(decompressed(stream, self.name) if is_raw else stream):
-                buffers = [None, pa.py_buffer(np.array([0, len(chunk)])), pa.py_buffer(chunk)]
-                uncopied = pa.Array.from_buffers(pa.large_binary(), 1, buffers)
-                yield pa.record_batch([[number], uncopied], CHUNKS)
+                yield as_batch(number, chunk)
+
+
+def as_batch(file: int, chunk: bytes | pa.Buffer) -> pa.RecordBatch:
+    buffers = [None, pa.py_buffer(np.array([0, len(chunk)])), pa.py_buffer(chunk)]
+    return pa.record_batch([[file], pa.Array.from_buffers(pa.large_binary(), 1, buffers)], CHUNKS)
 
 
 class JoinedStream(io.RawIOBase):

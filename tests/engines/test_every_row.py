@@ -1,6 +1,7 @@
 """Files that a careless reader takes with too few rows, too many, or other values."""
 
 import datetime
+import gzip
 import json
 import lzma
 
@@ -11,6 +12,7 @@ from pyarrow import orc, parquet
 
 from sparkcm.core.errors import DataError, FileError
 from sparkcm.engines.reading import read_table
+from sparkcm.engines.spark.engine import SparkEngine
 from sparkcm.files.formats import ReadOptions
 from sparkcm.files.locations import LocalLocation
 from sparkcm.files.table_logs import require_followable
@@ -142,6 +144,23 @@ def test_a_file_too_large_for_one_cell_comes_in_pieces(engine, spark, tmp_path, 
     finally:
         for key in limits:
             spark.conf.unset(f"spark.sql.{key}")
+
+
+@pytest.mark.parametrize("name", ["notes.csv", "notes.csv.gz"])
+def test_a_file_that_one_task_must_read_is_parsed_by_many(spark, tmp_path, monkeypatch, name):
+    note = "line\n" * 20 if name.endswith("csv") else "word " * 20
+    content = "".join(["n,note\n", *(f'{n},"{note}"\n' for n in range(60_000))]).encode()
+    (tmp_path / name).write_bytes(gzip.compress(content, 0) if name.endswith("gz") else content)
+    monkeypatch.setattr("sparkcm.engines.spark.sources._WHOLE_BYTES", 1_000)
+    monkeypatch.setattr("sparkcm.engines.spark.sources._BYTES_A_TASK", 2 << 20)
+    monkeypatch.setattr("sparkcm.engines.spark.sources._MOST_COMPRESSION", 2)
+    rows = read_table(SparkEngine(spark, 0), str(tmp_path / name)).rows
+    by_task = rows.fold(
+        lambda batches: [[int(n) for batch in batches for n in batch["n"].to_pylist()]],
+        lambda parts: [task for part in parts for task in part if task],
+    )
+    assert [n for task in by_task for n in task] == list(range(60_000))
+    assert len(by_task) >= 3
 
 
 def test_a_cluster_that_ignores_missing_files_drops_no_row(engine, spark, tmp_path):

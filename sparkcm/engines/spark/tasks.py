@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from io import BufferedReader
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlparse
 
@@ -15,7 +15,7 @@ from sparkcm.core.runtime.batching import merged
 from sparkcm.engines.spark.byte_ranges import ByteRange, lines_between
 from sparkcm.engines.spark.packing import as_cell, from_cell
 from sparkcm.engines.spark.tree import as_pieces
-from sparkcm.files.text import RAW_SEPARATOR, JoinedStream, TextFile
+from sparkcm.files.text import RAW_SEPARATOR, JoinedStream, TextFile, as_batch
 from sparkcm.table.kernels import Kernel, Summary, chained
 from sparkcm.table.types import with_usual_types
 from sparkcm.table.vectors import DENSE, is_ml_vector
@@ -26,6 +26,8 @@ Batches = Iterator[pa.RecordBatch]
 Decode = Callable[[Batches], Batches]
 
 PACKED = "cell binary, vectors binary, rows long, bytes long, task int, is_first boolean"
+CUT = "path string, start long, content binary"
+FILE, LINE, CHUNK = range(3)  # what a row of text holds
 
 
 def run(decode: Decode, kernels: Sequence[Kernel], then: Decode, batches: Batches) -> Batches:
@@ -79,25 +81,42 @@ def generated(make: Callable[[int], pa.RecordBatch], batches: Batches) -> Batche
 
 
 def chunked(files: Sequence[TextFile], batches: Batches) -> Batches:
-    """Make chunks from columns `path`, `is_whole` and `content`, a whole file or one line."""
+    """Make chunks from the columns `path`, `form` and `content`."""
     numbers = {_path(file.uri): number for number, file in enumerate(files)}
 
-    def pieces() -> Iterator[tuple[tuple[int, bool], bytes]]:
+    def pieces() -> Iterator[tuple[tuple[int, int], bytes]]:
         for batch in filter(len, batches):
             runs, start = pc.run_end_encode(batch["path"]), 0
             for path, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
-                number, is_whole = numbers[unquote(urlparse(path).path)], batch[1][start].as_py()
-                contents = pa.ListArray.from_arrays([start, end], batch["content"])
-                line_end = b"" if is_whole else (files[number].line_end or RAW_SEPARATOR).encode()
-                joined = pc.binary_join(contents, pa.scalar(line_end, batch["content"].type))
-                yield (number, is_whole), joined[0].as_py() + line_end
+                number, form = numbers[unquote(urlparse(path).path)], batch["form"][start].as_py()
+                if form == LINE:
+                    lines = pa.ListArray.from_arrays([start, end], batch["content"])
+                    line_end = (files[number].line_end or RAW_SEPARATOR).encode()
+                    joined = pc.binary_join(lines, pa.scalar(line_end, batch["content"].type))
+                    yield (number, form), joined[0].as_py() + line_end
+                else:
+                    yield from (((number, form), x.as_py()) for x in batch["content"][start:end])
                 start = end
 
-    for (number, is_whole), group in groupby(pieces(), lambda piece: piece[0]):
+    for (number, form), group in groupby(pieces(), lambda piece: piece[0]):
         file, contents = files[number], (content for _, content in group)
-        is_cut_raw = not is_whole and file.line_end is None
+        if form == CHUNK:
+            yield from (as_batch(number, chunk) for chunk in contents)
+            continue
+        is_cut_raw = form == LINE and file.line_end is None
         stream = JoinedStream(_first(file.size, contents) if is_cut_raw else contents)
-        yield from file.chunks(number, BufferedReader(stream), is_raw=is_whole or is_cut_raw)
+        yield from file.chunks(number, BufferedReader(stream), is_raw=form == FILE or is_cut_raw)
+
+
+def cut(file: TextFile, batches: Batches) -> Batches:
+    """Turn all the lines of one file into rows of `CUT`, which hold whole records."""
+    if (first := next(filter(len, batches), None)) is None:
+        return
+    start = 0
+    for batch in chunked([file], chain([first], batches)):
+        content = batch["chunk"].cast(pa.binary())
+        yield _row(path=first["path"][:1].cast(pa.string()), start=[start], content=content)
+        start += content.nbytes
 
 
 def _first(size: int, pieces: Iterator[bytes]) -> Iterator[bytes]:
