@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from sparkcm.core.errors import OptionError
-from sparkcm.core.inputs.amounts import Costs
+from sparkcm.core.inputs.amounts import Costs, Spend
 from sparkcm.core.inputs.priors import Priors
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.notices import warn
@@ -42,7 +41,9 @@ def train(
     classes: Sequence[object] | None = None,
     positive: object = None,
     positive_label: object = None,
+    actions: Sequence[str] | None = None,
     costs: Costs | str | PathLike[str] | None = None,
+    spend: Spend | None = None,
     review_cost: float | str | None = None,
     review_accuracy: float | None = None,
     priors: Priors | None = None,
@@ -95,8 +96,8 @@ def train(
         customer; and the groups for the report and for group constraints, of one column or several.
     constraints, confidence, group_rule, review_cost, review_accuracy, priors, solver, randomized
         As in `sparkcm.tune`.
-    other : label
-        Likewise: the class that means "none of the above".
+    actions, spend, other
+        Likewise.
     classes : list
         All the labels, in the order wanted. A very rare one is then not taken for a slip.
     positive : label
@@ -146,17 +147,10 @@ def train(
     """
     keywords = dict(locals())
     from sparkcm.ml.saved_model import SavedModel
-    from sparkcm.ml.sources import source_name, train_on
+    from sparkcm.ml.sources import source_name, train_on, with_aliases
     from sparkcm.pipeline.steps.job import Job
 
-    if positive is not None and positive_label is not None:
-        raise OptionError("positive and positive_label are one option. Give one of them.")
-    costs_file = str(costs) if isinstance(costs, str | PathLike) else None
-    keywords |= {
-        "positive_label": positive_label if positive is None else positive,
-        "handle_invalid": "skip" if skip_invalid else handle_invalid,
-        "costs": {} if costs_file else costs,
-    }
+    keywords, costs_file = with_aliases(keywords)
     spec = Spec.of_keywords(Entry.TRAIN, keywords, learns=True)
     test_source = None if test is None else source_name(test)
     job = Job(spec, test is not None, source=source_name(data), test_source=test_source)
@@ -177,7 +171,9 @@ def tune(
     randomized: bool | None = None,
     classes: Sequence[object] | None = None,
     positive_label: object = None,
+    actions: Sequence[str] | None = None,
     costs: Costs | None = None,
+    spend: Spend | None = None,
     weights: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     group_rule: str | None = None,
@@ -224,9 +220,13 @@ def tune(
         unless a frame's column names end in them.
     positive_label : label
         Of two classes. By default it is 1, true or yes.
+    actions : list of str
+        The decisions, such as approve, small and refuse, where they are not the classes.
     costs : dict
-        `{true label: {predicted label: amount}}`, for "cost" and "utility". An amount is a
-        number, or text such as "0.75 * credit_line + 20" that names `columns`.
+        `{true label: {decision: amount}}`, for "cost" and "utility". An amount is a number, or
+        text such as "0.75 * credit_line + 20" that names `columns`.
+    spend : dict
+        `{decision: amount}`: what each uses of a budget. "spend <= 2" then bounds the mean.
     weights : array
         How many rows each row stands for.
     groups : array or frame
@@ -248,7 +248,7 @@ def tune(
         The class that means "none of the above". It needs no score of its own, and is decided
         where no class is likely enough.
     columns : frame or dict of arrays
-        The amounts that `costs` and `review_cost` name.
+        The amounts that `costs`, `spend` and `review_cost` name.
     review_cost : number or text
         Of sending a row to a person. Setting it turns review on, as naming `review_rate` does.
     review_accuracy : float
@@ -291,8 +291,8 @@ def load(path: str | PathLike[str]) -> "SavedModel":
     Returns
     -------
     SavedModel
-        With `predict`, `predict_proba`, `decide`, `evaluate`, `monitor`, `transform`, `rule`
-        and `report`.
+        With `predict`, `predict_proba`, `decide`, `evaluate`, `monitor`, `retune`, `transform`,
+        `rule` and `report`.
 
     Raises
     ------

@@ -59,7 +59,7 @@ def tune_arrays(arrays: Arrays, spec: Spec, score_labels: Any = None) -> tuple[P
 def evaluate_arrays(policy: Policy, arrays: Arrays, spec: Spec) -> Report:
     """Judge a rule on these rows, beside the most probable class."""
     clock, spec = Clock(), replace(spec, has_sets=policy.has_sets)
-    goal = spec.judging(policy.reviews)
+    goal = spec.judging_rule(policy)
     if arrays.groups is None and (policy.groups or goal.by_group):
         raise OptionError("This rule or its constraints need each row's group. Pass groups=.")
     if policy.has_sets:

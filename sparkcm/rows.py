@@ -72,10 +72,11 @@ class Rows(Mappable, Protocol):
     def number_copies(self, order: Sequence[str]) -> "Rows":
         """Add `COPY`, which counts the few rows of each `KEY` in the order of these columns."""
 
-    def rank(self, order: Sequence[str]) -> "Rows":
+    def rank(self, order: Sequence[str], sizes: str | None = None) -> "Rows":
         """Do the same by columns of numbers, for keys with any number of rows.
 
         The rows stay in their own order, which also settles ties. One without a key gets 0.
+        With a column of `sizes`, `COPY` is the sum of those of the key's earlier rows.
         """
 
     def scored(self, schema: InputSchema | None, origins: Origins) -> "ScoredRows":

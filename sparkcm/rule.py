@@ -38,7 +38,7 @@ from sparkcm.report import Report
 from sparkcm.user_scores import GivenScores
 
 if TYPE_CHECKING:
-    from sparkcm.core.inputs.amounts import Costs
+    from sparkcm.core.inputs.amounts import Costs, Spend
     from sparkcm.core.metrics.base import Metric
 
 
@@ -101,6 +101,11 @@ class Rule:
         return list(self._policy.classes.labels)
 
     @property
+    def actions(self) -> list[Label] | None:
+        """The names of its decisions; None if it decides classes."""
+        return list(named.labels) if (named := self._policy.named) else None
+
+    @property
     def threshold(self) -> float | None:
         """The cut on the positive class's score; None unless the rule is one threshold."""
         return self._policy.threshold
@@ -139,7 +144,7 @@ class Rule:
         columns: Columns | None = None,
         score_labels: Any = None,
     ) -> Any:
-        """Return an array of the label for each row; or, for one number, its label.
+        """Return an array of each row's label or action; or, for one number, just that.
 
         With review, it is the best automatic decision; `decide` says which rows to review. With
         several labels a row, it is a matrix of 0 and 1, which is sparse if the scores are.
@@ -174,7 +179,7 @@ class Rule:
             return as_indicators(given, len(policy.classes), probabilities)
         inputs = _inputs(policy, probabilities, score_labels, draw, groups, columns)
         decisions = policy.automatic.decide(*inputs)
-        return np.array(policy.classes.labels)[
+        return np.array(policy.decisions.labels)[
             decisions[0] if _is_one(probabilities) else decisions
         ]
 
@@ -216,8 +221,8 @@ class Rule:
         inputs = _inputs(policy, probabilities, score_labels, draw, groups, columns)
         scores, _, places, amounts = inputs
         decided = {
-            "prediction": np.array(policy.classes.labels)[policy.automatic.decide(*inputs)],
-            "review": policy.decide(*inputs) == len(policy.classes),
+            "prediction": np.array(policy.decisions.labels)[policy.automatic.decide(*inputs)],
+            "review": policy.decide(*inputs) == len(policy.decisions),
             "gain": policy.gains(scores, places, amounts),
         }
         return pd.DataFrame(decided, index)
@@ -235,7 +240,9 @@ class Rule:
         randomized: bool | None = None,
         classes: Sequence[object] | None = None,
         positive_label: object = None,
+        actions: Sequence[str] | None = None,
         costs: "Costs | None" = None,
+        spend: "Spend | None" = None,
         weights: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         group_rule: str | None = None,
@@ -254,8 +261,8 @@ class Rule:
 
         The parameters are those of `sparkcm.tune`, so one dict of options serves both.
         `confidence`, `solver`, `randomized` and `group_rule` only steer a search, and have no
-        effect here. `classes`, `positive_label`, `logits` and `other`, if given, must be
-        the rule's own.
+        effect here. `classes`, `positive_label`, `actions`, `logits` and `other`, if given, must
+        be the rule's own.
 
         Returns
         -------
@@ -306,7 +313,8 @@ class Rule:
         draw : for a mixture, the column of uniform numbers in [0, 1)
         group : for a rule for each group, the column of groups, or those that they combine
         dialect : standard, spark, duckdb or sqlite
-        output : prediction, review or gain, as in `decide`; amounts are read from their own columns
+        output : prediction, review or gain, as in `decide`; or decision, which is 'review' or else
+            the prediction as text. Amounts are read from their own columns.
         score_labels : the column of the scores' classes, if the rule was tuned with one
 
         Raises

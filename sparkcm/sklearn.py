@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.errors import DataError, OptionError, SparkcmError
-from sparkcm.core.inputs.amounts import Costs
+from sparkcm.core.inputs.amounts import Costs, Spend
 from sparkcm.core.inputs.label_arrays import is_matrix
 from sparkcm.core.inputs.priors import Priors, prior_factors
 from sparkcm.core.inputs.score_arrays import as_columns, as_scores, column_names
@@ -68,7 +68,7 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         to it. To keep it fitted through `clone`, wrap it in scikit-learn's `FrozenEstimator`.
     confidence, solver, randomized, costs, review_cost, review_accuracy, priors, other, top
         As in `sparkcm.tune`.
-    group_rule, seed
+    actions, spend, group_rule, seed
         As in `sparkcm.tune`.
     positive_label : label
         Of two classes. By default it is 1, true or yes; failing those, the second of `classes_`.
@@ -106,7 +106,9 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         solver: str = "auto",
         randomized: bool | None = None,
         positive_label: object = None,
+        actions: Sequence[str] | None = None,
         costs: Costs | None = None,
+        spend: Spend | None = None,
         review_cost: float | str | None = None,
         review_accuracy: float | None = None,
         priors: Priors | None = None,
@@ -126,7 +128,9 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         self.solver = solver
         self.randomized = randomized
         self.positive_label = positive_label
+        self.actions = actions
         self.costs = costs
+        self.spend = spend
         self.review_cost = review_cost
         self.review_accuracy = review_accuracy
         self.priors = priors
@@ -210,9 +214,10 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         With review, this is the best automatic decision; `decide` says which rows to review.
         """
         scores = self._scores(X)
-        return self.rule_.predict(
+        decided = self.rule_.predict(
             scores, self._draws(scores), groups, columns=self._columns(X, columns)
-        ).astype(self.classes_.dtype)
+        )
+        return np.asarray(decided, None if self.rule_.actions else self.classes_.dtype)
 
     def decide(
         self, X: Any, groups: ArrayLike | None = None, columns: Columns | None = None
@@ -226,7 +231,7 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         decided = self.rule_.decide(
             scores, self._draws(scores), groups, columns=self._columns(X, columns)
         )
-        if not policy_of(self.rule_).has_sets:
+        if not (policy_of(self.rule_).has_sets or self.rule_.actions):
             decided["prediction"] = decided["prediction"].to_numpy().astype(self.classes_.dtype)
         return decided.set_axis(X.index) if isinstance(X, pd.DataFrame) else decided
 
@@ -242,7 +247,7 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         columns = as_columns(scores, policy.classes.scored)
         amounts = read_amounts(self._columns(X, None), policy.columns, len(columns))
         gains = policy.preferences(columns, None, amounts)
-        if len(self.classes_) > 2:
+        if len(policy.decisions) > 2:
             return gains
         signs = (
             2 * policy.automatic.decide(columns, np.zeros(len(columns)), None, amounts) - 1
@@ -280,7 +285,7 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         decided, classes, goal = (
             self.decide(X, groups, columns),
             policy.classes,
-            self._spec.judging(policy.reviews),
+            self._spec.judging_rule(policy),
         )
         count, index = len(self.classes_), pd.Index(self.classes_)
         true = index.get_indexer(column_or_1d(y))
@@ -290,7 +295,8 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         weights = (
             np.ones(len(true)) if sample_weight is None else _as_weights(sample_weight, len(true))
         )
-        acts = np.where(decided["review"], count, index.get_indexer(decided["prediction"]))
+        names = pd.Index(self.rule_.actions or self.classes_)
+        acts = np.where(decided["review"], len(names), names.get_indexer(decided["prediction"]))
         if goal.priors:
             weights = (
                 weights * prior_factors(goal.priors, classes, tally(true, weights, count))[true]

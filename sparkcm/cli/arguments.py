@@ -25,6 +25,7 @@ _ALTERNATIVES = [
 _REQUIRED = {
     "train": ("data", "metric", "out"),
     "tune": ("data", "scores", "metric", "out"),
+    "retune": ("data", "out"),
     "stream": ("metric",),
 }
 
@@ -46,10 +47,11 @@ def parse(argv: Sequence[str]) -> Namespace:
         raise OptionError(f"`{name}` does not take {shlex.join(unknown)}. See `{name} --help`.")
     if args.command in _REQUIRED:
         if vars(args).get("config"):
-            known = sorted(set(vars(args)) - {"command", "config"})
+            known = sorted(set(vars(args)) - {"command", "config", "model"})
             switches = {name for name in known if isinstance(getattr(args, name), bool)}
             flags = read_job_file(args.config, known, switches)
-            _fill(args, parser.parse_args(_with_signed_amounts([args.command, *flags])))
+            start = [args.command, *([args.model] if "model" in args else [])]
+            _fill(args, parser.parse_args(_with_signed_amounts([*start, *flags])))
         _complete(args)
     args.line = shlex.join(["sparkcm", *argv])
     return args
@@ -124,6 +126,17 @@ def _parser() -> ArgumentParser:
         )
     )
 
+    retune = command(
+        "retune",
+        "tune a saved model's rule again, and keep its learner",
+        "model next-quarter.csv --cost 0 1 '1.2 * margin' --out model-2",
+    )
+    retune.add_argument("model", metavar="DIR", help=_MODEL)
+    _fit_flags(retune)
+    retune.add_argument(
+        "--threshold", type=float, metavar="T", help="adopt this threshold, with no search"
+    )
+
     predict = command(
         "predict", "add a prediction to each row", "model today.csv --out decided.csv", False
     )
@@ -176,7 +189,7 @@ def _parser() -> ArgumentParser:
     export.add_argument(
         "--output",
         default="prediction",
-        choices=("prediction", "review", "gain"),
+        choices=("prediction", "review", "gain", "decision"),
         help="of the SQL",
     )
     export.add_argument(
@@ -216,7 +229,7 @@ def _option_flags(parser: ArgumentParser, options: Sequence[Option]) -> None:
                 "--cost",
                 action="append",
                 nargs=3,
-                metavar=("TRUE", "PREDICTED", "AMOUNT"),
+                metavar=("TRUE", "DECISION", "AMOUNT"),
                 help="one entry, such as 1 0 '0.75 * credit_line + 20'; repeatable",
             )
 

@@ -24,7 +24,7 @@ def run(args: Namespace, terminal: Terminal) -> None:
             other = other or saving.load(args.against)
             baseline = Baseline.of_model(table, other, f"the model '{args.against}'", model)
         elif args.baseline:
-            baseline = Baseline.of_column(table, args.baseline, model.schema, model.spec.skip)
+            baseline = Baseline.of_column(table, args.baseline, model.schema, model.spec)
         report = evaluate(table, model, args.data, baseline)
         if page:
             page.write(Report(report).to_html())

@@ -36,6 +36,10 @@ def read_job_file(path: str, known: Sequence[str], switches: set[str]) -> list[s
             )
         if name == "priors" and isinstance(value, dict):
             value = [f"{label}={share}" for label, share in value.items()]
+        if name == "spend":
+            pairs = list(value.items()) if isinstance(value, dict) else value
+            flags += _entries(path, key, pairs, ["action", "amount"])
+            continue
         if isinstance(value, dict) or (name in switches and not isinstance(value, bool)):
             wanted = "true or false" if name in switches else "a value, and not a table"
             raise OptionError(f"In the job file '{path}', {key} must be {wanted}.")
@@ -44,18 +48,24 @@ def read_job_file(path: str, known: Sequence[str], switches: set[str]) -> list[s
         elif name == "constraint" and isinstance(value, list):
             flags += [f"{flag}={each}" for each in value]
         elif name == "cost":
-            if not (
-                isinstance(value, list) and all(isinstance(x, list) and len(x) == 3 for x in value)
-            ):
-                raise OptionError(
-                    f"In the job file '{path}', cost must be a list of [true, predicted, amount]."
-                )
-            flags += [word for entry in value for word in (flag, *map(str, entry))]
+            flags += _entries(path, key, value, ["true", "predicted", "amount"])
         elif name == "data":
             data = ["--", str(value)]
         else:
             flags.append(f"{flag}={_joined(value) if isinstance(value, list) else value}")
     return flags + data
+
+
+def _entries(path: str, key: str, value: object, parts: list[str]) -> list[str]:
+    """Return a flag of several words, once for each entry."""
+    if not (
+        isinstance(value, list)
+        and all(isinstance(x, list | tuple) and len(x) == len(parts) for x in value)
+    ):
+        raise OptionError(
+            f"In the job file '{path}', {key} must be a list of [{', '.join(parts)}]."
+        )
+    return [word for entry in value for word in (f"--{key}", *map(str, entry))]
 
 
 def _joined(values: Sequence[object]) -> str:

@@ -8,12 +8,13 @@ from typing import Any
 from sparkcm.cli.inputs import open_engine, options_in, read
 from sparkcm.cli.terminal import Terminal
 from sparkcm.core.runtime.progress import log
-from sparkcm.files.locations import TABLE_PREFIX
+from sparkcm.files.locations import TABLE_PREFIX, Location
 from sparkcm.files.model_folder import check_target
 from sparkcm.options.spec import Spec
 from sparkcm.pipeline import saving
 from sparkcm.pipeline.costs import read_costs, with_entries
 from sparkcm.pipeline.steps.job import Job
+from sparkcm.pipeline.steps.model import Model
 from sparkcm.pipeline.train import train
 from sparkcm.rows import Engine
 
@@ -25,13 +26,23 @@ def run(args: Namespace, terminal: Terminal) -> None:
 
 
 def run_job(job: Job, engine: Engine, args: Namespace, terminal: Terminal) -> None:
-    target = engine.location(args.out)
-    sources = filter(None, (args.data, args.test, args.costs, args.config))
-    files = [engine.location(each) for each in sources if not each.startswith(TABLE_PREFIX)]
-    check_target(target, args.overwrite, files)
+    target = model_target(engine, args)
     job = replace(job, spec=with_costs(job.spec, engine, args))
     test = partial(read, engine, args.test, job.spec) if args.test else None
     model = train(job, partial(read, engine, args.data, job.spec), test, terminal.warn)
+    save_and_report(model, target, args, terminal)
+
+
+def model_target(engine: Engine, args: Namespace) -> Location:
+    """Return where the model goes, if nothing is in the way and no input is there."""
+    target = engine.location(args.out)
+    sources = filter(None, (args.data, args.test, args.costs, args.config, vars(args).get("model")))
+    files = [engine.location(each) for each in sources if not each.startswith(TABLE_PREFIX)]
+    check_target(target, args.overwrite, files)
+    return target
+
+
+def save_and_report(model: Model, target: Location, args: Namespace, terminal: Terminal) -> None:
     log.info("Saving to %s", args.out)
     saving.save(model, target, args.overwrite)
     assert model.report is not None

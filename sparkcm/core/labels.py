@@ -84,6 +84,7 @@ class Classes:
     positive: int | None = None
 
     noun: ClassVar[str] = "class"
+    plural: ClassVar[str] = "classes"
 
     def __post_init__(self) -> None:
         if len(self.labels) > MAX_CLASSES:
@@ -121,8 +122,7 @@ class Classes:
         if index is None:
             names = [spelt(each) for each in self.shown]
             raise OptionError(
-                f"{role} names '{spelt(label)}', which is not one of the "
-                f"{'labels' if isinstance(self, Labels) else 'classes'} "
+                f"{role} names '{spelt(label)}', which is not one of the {self.plural} "
                 f"({listing(names)}).{suggestion(spelt(label), names)}"
             )
         return index
@@ -161,7 +161,7 @@ class Classes:
 class Labels(Classes):
     """The labels of rows that each have a set of them, in the order of the probabilities."""
 
-    noun = "label"
+    noun, plural = "label", "labels"
 
     def __post_init__(self) -> None:
         if not 2 <= len(self) <= MAX_LABELS:
@@ -173,6 +173,13 @@ class Labels(Classes):
             raise OptionError(f"The labels ({listing(self.labels)}) hold one twice.")
         if len({isinstance(each, str) for each in self.labels}) > 1:
             raise OptionError(f"The labels ({listing(self.labels)}) mix numbers and text. Use one.")
+
+
+@dataclass(frozen=True)
+class NamedActions(Classes):
+    """The decisions of a rule that does not decide classes."""
+
+    noun, plural = "action", "actions"
 
 
 def refuse_commas(labels: Sequence[Label], way_out: str) -> None:

@@ -18,9 +18,9 @@ from sparkcm.files.locations import Location
 from sparkcm.files.locking import exclusive
 from sparkcm.files.staging import is_taken, protect, replace_file, swap, workspace_for
 
-VERSION = 4
+VERSION = 5
 INPUT, RULE, REPORT, PAGE = "input.json", "rule.json", "report.json", "report.html"
-MANIFEST, STAGE = "manifest.json", "spark"
+MANIFEST, STAGE, KEYS = "manifest.json", "spark", "training_keys.parquet"
 
 _ATTEMPTS = 5
 
@@ -149,6 +149,8 @@ def _read_once(read: ReadFiles, folder: str, known: dict[str, bytes]) -> ModelFi
     if MANIFEST in known:
         with reading(files.what(MANIFEST)):
             checksums = dict(files.json(MANIFEST)["sha256"])
+    if KEYS in checksums:
+        contents |= read(folder, KEYS)
     required = [RULE, REPORT] if saved["version"] == 1 else [RULE, REPORT, MANIFEST]
     for name in [*required, *(name for name in checksums if name.startswith(STAGE))]:
         if name not in contents:

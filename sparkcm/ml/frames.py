@@ -18,7 +18,7 @@ from sparkcm.engines.spark.rows import SparkRows
 from sparkcm.engines.spark.sql import pick
 from sparkcm.engines.spark_types import arrow_schema, spark_schema
 from sparkcm.options.spec import Spec
-from sparkcm.pipeline.one_label.limit import Limit
+from sparkcm.pipeline.one_label.limit import cap_of
 from sparkcm.pipeline.steps.deciding import Decider, Outputs, decided
 from sparkcm.pipeline.steps.model import Model
 from sparkcm.pipeline.task import task_of
@@ -62,9 +62,9 @@ def transformed(frame: DataFrame, model: Model, probability_col: str | None = No
     outputs.require_free(frame.columns)
     typed = decider.read(no_rows(schema))  # a missing or mistyped column shows now
     needs_kernel = model.scorer or decider.schema.needs_parsing(schema, labelled=False)
-    if model.spec.limit is not None or model.spec.per_col:
-        result = _under_limit(
-            require_batch(frame, "transform with a limit"), model, decider, outputs
+    if model.spec.is_capped or model.spec.per_col:
+        result = _under_cap(
+            require_batch(frame, "transform with a limit or a budget"), model, decider, outputs
         )
     elif needs_kernel or not rule_column.is_small(model.policy):
         inputs = (frame.columns[at] for at in positions(frame.columns, model.input_columns, "id"))
@@ -81,14 +81,14 @@ def transformed(frame: DataFrame, model: Model, probability_col: str | None = No
     return _with_class_names(result, model.spec.prediction_col, model)
 
 
-def _under_limit(frame: DataFrame, model: Model, decider: Decider, outputs: Outputs) -> DataFrame:
-    """Decide under a limit. Rows are ranked together, so all their columns go through kernels."""
+def _under_cap(frame: DataFrame, model: Model, decider: Decider, outputs: Outputs) -> DataFrame:
+    """Decide under a cap. Rows are ranked together, so all their columns go through kernels."""
     table = SparkEngine(frame.sparkSession, 0).table_of(frame)
-    limit = Limit.of(table, model)
-    assert limit is not None
+    cap = cap_of(table, model)
+    assert cap is not None
     rows = decided(table.rows, model, decider)
     rows = rows if model.spec.skip else rows.map(decider.refuse_invalid)
-    capped = limit.capped(rows).map(partial(outputs.add, decider))
+    capped = cap.capped(rows).map(partial(outputs.add, decider))
     assert isinstance(capped, SparkRows)
     return capped.frame()
 
@@ -106,7 +106,7 @@ def _in_sql(
 
 def _with_class_names(frame: DataFrame, name: str, model: Model) -> DataFrame:
     """Add the classes' names as metadata, so that `IndexToString` works on the predictions."""
-    classes = model.policy.classes
+    classes = model.policy.decisions
     if not classes.names:
         return frame
     by_index = [each for _, each in sorted(zip(classes.labels, classes.names, strict=True))]

@@ -1,5 +1,6 @@
 """A model of raw columns, as users hold it: `sparkcm.load` and `sparkcm.train` give one."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from os import PathLike
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from pyspark.ml import Transformer
 from pyspark.sql import DataFrame
 
-from sparkcm.core.errors import DataError, OptionError
+from sparkcm.core.errors import DataError, OptionError, suggestion
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.notices import warn
 from sparkcm.engines.choice import is_on_spark
@@ -24,23 +25,30 @@ from sparkcm.engines.spark.mllib_scorer import MllibScorer
 from sparkcm.engines.spark.session import start_session
 from sparkcm.files.locations import LocalLocation, is_local
 from sparkcm.ml.frames import spark_table, transformed
-from sparkcm.ml.sources import source_name
+from sparkcm.ml.sources import retune_on, source_name, with_aliases
+from sparkcm.options.option import Entry
+from sparkcm.options.spec import options_of
+from sparkcm.options.values import GROUP_COLUMNS
 from sparkcm.pipeline import saving
 from sparkcm.pipeline.baseline import Baseline
 from sparkcm.pipeline.evaluate import evaluate
 from sparkcm.pipeline.monitor import monitor
 from sparkcm.pipeline.predict import watched
+from sparkcm.pipeline.retune import retuning
 from sparkcm.pipeline.steps.deciding import Decider, Outputs
 from sparkcm.pipeline.steps.drift import Usual
+from sparkcm.pipeline.steps.job import Job
 from sparkcm.pipeline.steps.model import Model
 from sparkcm.pipeline.steps.reasons import Reasons
 from sparkcm.pipeline.task import task_of
 from sparkcm.render.monitoring import Monitoring
-from sparkcm.report import Report
+from sparkcm.report import Report, notices_of
 from sparkcm.rows import Table
 from sparkcm.rule import Rule
 from sparkcm.table.columns import FEATURES, OURS
 from sparkcm.table.kernels import no_rows
+
+Per = str | Sequence[str] | None
 
 
 class SavedModel(Transformer):
@@ -83,9 +91,13 @@ class SavedModel(Transformer):
         """Choose 'error', or 'skip' to give an invalid row a null prediction."""
         return self._with(handle_invalid=value)
 
-    def setLimit(self, value: int | None, per: str | None = None) -> "SavedModel":
+    def setLimit(self, value: int | None, per: Per = None) -> "SavedModel":
         """Give `transform` the hard cap that `decide` describes."""
-        return self._with(limit=value, per_col=per)
+        return self._with(limit=value, per_col=_joined(per))
+
+    def setBudget(self, value: float | None, per: Per = None) -> "SavedModel":
+        """Give `transform` the hard cap on the spend that `decide` describes."""
+        return self._with(budget=value, per_col=_joined(per))
 
     def setMetric(self, value: str | Metric) -> "SavedModel":
         """Choose what `evaluate` measures. A saved model keeps only a custom metric's name."""
@@ -123,7 +135,8 @@ class SavedModel(Transformer):
         probabilities: bool = False,
         reasons: int = 0,
         limit: int | None = None,
-        per: str | None = None,
+        budget: float | None = None,
+        per: Per = None,
     ) -> pd.DataFrame:
         """Return the columns that the `predict` command would add, under the index of a pandas
         frame.
@@ -134,11 +147,11 @@ class SavedModel(Transformer):
 
         A rule with review adds `review`. With `limit=K`, only the K of these rows that have most
         `gain` are reviewed, or called positive: in all, or for each value or day of column `per`.
+        With `budget=X`, the rows that gain least get cheaper actions, until their spend fits.
         """
-        if (limit, per) not in ((None, None), (self._model.spec.limit, self._model.spec.per_col)):
-            return self._limited(limit, per).decide(
-                rows, probabilities=probabilities, reasons=reasons
-            )
+        if (limit, budget, per) != (None, None, None):
+            capped = self._capped(limit, budget, per)
+            return capped.decide(rows, probabilities=probabilities, reasons=reasons)
         explainer = task_of(self._model.spec).reasons(self._model, reasons)
         decider, batches = self._decided(rows, probabilities, explainer)
         outputs = Outputs.of(self._model, decider, probabilities)
@@ -155,7 +168,8 @@ class SavedModel(Transformer):
         baseline: str | None = None,
         against: "SavedModel | str | PathLike[str] | None" = None,
         limit: int | None = None,
-        per: str | None = None,
+        budget: float | None = None,
+        per: Per = None,
     ) -> Report:
         """Return the metric on labelled rows, beside the most probable class's.
 
@@ -166,7 +180,7 @@ class SavedModel(Transformer):
         dataset : rows with the label
         baseline : a column of decisions to compare with instead, such as today's policy's
         against : or another model, or its folder
-        limit, per : as in `decide`; each period's figures are then under `periods`
+        limit, budget, per : as in `decide`; each period's figures are then under `periods`
 
         Returns
         -------
@@ -175,10 +189,8 @@ class SavedModel(Transformer):
         """
         if baseline is not None and against is not None:
             raise OptionError("Give baseline or against, not both.")
-        model, other = (
-            (self if limit is None and per is None else self._limited(limit, per))._model,
-            None,
-        )
+        caps, other = (limit, budget, per), None
+        model = (self if caps == (None, None, None) else self._capped(*caps))._model
         with self._table(dataset, "evaluate") as table:
             if isinstance(against, SavedModel):
                 other = Baseline.of_model(table, against._model, "the other model", model)
@@ -186,7 +198,7 @@ class SavedModel(Transformer):
                 name = f"the model '{against}'"
                 other = Baseline.of_model(table, saving.load(against), name, model)
             elif baseline is not None:
-                other = Baseline.of_column(table, baseline, model.schema, model.spec.skip)
+                other = Baseline.of_column(table, baseline, model.schema, model.spec)
             return Report(evaluate(table, model, source_name(dataset), other))
 
     def monitor(self, rows: Any, by: str | None = None, every: str | None = None) -> Monitoring:
@@ -215,6 +227,58 @@ class SavedModel(Transformer):
         with self._table(rows, "monitor") as table:
             return Monitoring(monitor(table, self._model, by, every, source_name(rows)))
 
+    def retune(
+        self,
+        rows: Any,
+        metric: str | Metric | None = None,
+        *,
+        threshold: float | None = None,
+        test: Any = None,
+        **options: Any,
+    ) -> "SavedModel":
+        """Return a model with the same learner, and a rule that is tuned again on these rows.
+
+        Parameters
+        ----------
+        rows : labelled rows, as `sparkcm.train` takes them. Any that the learner was trained on
+            are left out.
+        metric, options : as in `sparkcm.train`, but for those of the learner. Those that are left
+            out stay as they were.
+        threshold : adopt this one, with no search
+        test : like `rows`; by default a fifth of them, or all for a `threshold`
+
+        Returns
+        -------
+        SavedModel
+            Its `report` compares the new rule with this one on the test rows.
+
+        Raises
+        ------
+        InfeasibleError
+            If no rule meets the constraints.
+        SparkcmError
+            If an option or a row is invalid, or the rows are those of the training.
+
+        Examples
+        --------
+        >>> sparkcm.load("model").retune(frame, constraints=["recall >= 0.9"])  # doctest: +SKIP
+        """
+        keywords, costs_file = with_aliases(options | {"metric": metric})
+        known = {each.keyword: each for each in options_of(Entry.RETUNE)}
+        for name in keywords.keys() - known:
+            raise OptionError(f"retune has no option '{name}'.{suggestion(name, known)}")
+        given = {
+            known[key].name: known[key].type.from_keyword(value)
+            for key, value in keywords.items()
+            if value is not None
+        }
+        spec = retuning(self._model, given, threshold, test is not None)
+        sources = source_name(rows), None if test is None else source_name(test)
+        job = Job(spec, test is not None, None, *sources)
+        model = retune_on(job, self._model, rows, test, costs_file)
+        warn(notices_of(model.report) if model.report else ())
+        return SavedModel(model)
+
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write the folder that `sparkcm.load` and the commands open.
 
@@ -236,8 +300,8 @@ class SavedModel(Transformer):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         return transformed(dataset, self._model)
 
-    def _limited(self, limit: int | None, per: str | None) -> "SavedModel":
-        return SavedModel(self._model).setLimit(limit, per)
+    def _capped(self, limit: int | None, budget: float | None, per: Per) -> "SavedModel":
+        return SavedModel(self._model).setLimit(limit).setBudget(budget, per)
 
     def _table(self, rows: Any, verb: str) -> AbstractContextManager[Table]:
         if is_spark_frame(rows):
@@ -253,7 +317,7 @@ class SavedModel(Transformer):
         model = self._model
         if isinstance(rows, list | tuple) and not rows:
             rows = {name: [] for name in model.input_columns}
-        cells = as_arrow(rows, model.input_columns if model.spec.limit is None else None)
+        cells = as_arrow(rows, None if model.spec.is_capped else model.input_columns)
         features = model.schema.encoder.features if model.schema.encoder else ()
         table = LocalEngine().table_of(cells, [x.column for x in features if x.kind == "date"])
         decider = task_of(model.spec).decider(model, table) if table.date_orders else self._decider
@@ -272,6 +336,10 @@ class SavedModel(Transformer):
     def _hold(self, model: Model) -> None:
         self._model, self._usual = model, Usual.of(model)
         self._decider = task_of(model.spec).decider(model, None)
+
+
+def _joined(per: Per) -> str | None:
+    return None if per is None else str(GROUP_COLUMNS.from_keyword(per))
 
 
 def _only_decided(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -23,6 +23,7 @@ class Entry(Flag):
     TUNER = auto()  # the stage `DecisionTuner`
     EVALUATOR = auto()  # the stage `ConfusionEvaluator`
     STREAMED_STAGE = auto()  # a stage that is given to `sparkcm.stream`
+    RETUNE = TUNE
 
 
 @dataclass(frozen=True)

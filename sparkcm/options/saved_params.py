@@ -22,6 +22,8 @@ def param_to_json(name: str, value: Any) -> Any:
             [as_label(true), as_label(to), x if isinstance(x, str) else float(x)]
             for true, to, x in cells
         ]
+    if name == "spend" and value is not None:
+        return [[as_label(to), x if isinstance(x, str) else float(x)] for to, x in value.items()]
     if name == "priors" and value is not None:
         return [[as_label(label), float(share)] for label, share in value.items()]
     if isinstance(value, Integral | Real) and not isinstance(value, bool):
@@ -45,4 +47,4 @@ def param_from_json(name: str, value: Any) -> Any:
         for true, predicted, amount in value:
             costs.setdefault(true, {})[predicted] = amount
         return costs
-    return dict(value) if name == "priors" and value is not None else value
+    return dict(value) if name in ("priors", "spend") and value is not None else value

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
-from sparkcm.core.errors import OptionError
+from sparkcm.core.errors import OptionError, listing
 from sparkcm.core.runtime.extras import require_extra
 from sparkcm.core.runtime.limits import DRIVER_ROWS
 from sparkcm.learners.catalogue import LEARNER_NAMES, Learner, learners_for
@@ -14,11 +14,12 @@ from sparkcm.options.option import Entry, Option, option
 from sparkcm.options.values import COLUMN, COLUMNS, SWITCH, number, one_of, whole
 
 if TYPE_CHECKING:
-    from sparkcm.core.inputs.amounts import Costs
+    from sparkcm.core.inputs.amounts import Costs, Spend
     from sparkcm.core.inputs.priors import Priors
     from sparkcm.core.labels import Label
     from sparkcm.core.metrics.base import Metric
     from sparkcm.core.problem.goal import Goal
+    from sparkcm.core.rules.policy import Policy
 
 STAGES = Entry.CLASSIFIER | Entry.TUNER
 
@@ -57,6 +58,7 @@ class Spec:
 
     learns: bool  # from features; or else it is given scores
     has_sets: bool = False  # each row has a set of labels
+    adopted: float | None = None  # a threshold that `retune` takes with no search
 
     metric: "str | Metric | None" = option(
         values.METRIC,
@@ -112,11 +114,25 @@ class Spec:
         flag="positive",
         for_sets=False,
     )
+    actions: Sequence[str] | None = option(
+        values.NAMES,
+        _TUNING,
+        _GOAL,
+        "the decisions are these, such as approve,small,refuse, and not the classes",
+        for_sets=False,
+    )
     costs: "Costs | None" = option(
         values.COSTS,
         _JUDGING,
         _GOAL,
-        "the amount for each true and predicted class; a file has columns true,predicted,cost",
+        "the amount for each true class and decision; a file has columns true,predicted,cost",
+    )
+    spend: "Spend | None" = option(
+        values.SPEND,
+        _TUNING,
+        _GOAL,
+        "what an action or a predicted class uses of a budget; there may be several",
+        for_sets=False,
     )
     review_cost: float | str | None = option(
         values.AMOUNT,
@@ -143,11 +159,18 @@ class Spec:
         "review, or call positive, only so many rows: those of most gain",
         for_sets=False,
     )
-    per_col: str | None = option(
-        COLUMN,
+    budget: float | None = option(
+        number("a number of at least 0", lambda x: 0 <= x < 1e300, "X"),
         _LIMITED,
         _DECISIONS,
-        "the limit holds for each value of this column, or each day of a time",
+        "spend no more than this in all, on the rows that gain most by it",
+        for_sets=False,
+    )
+    per_col: str | None = option(
+        values.GROUP_COLUMNS,
+        _LIMITED,
+        _DECISIONS,
+        "the cap holds for each value or day of this column; A,B means their combinations",
         keyword="per",
         for_sets=False,
     )
@@ -421,6 +444,11 @@ class Spec:
         return self.handle_invalid == "skip"
 
     @property
+    def is_capped(self) -> bool:
+        """Whether there is a limit or a budget."""
+        return self.limit is not None or self.budget is not None
+
+    @property
     def score_cols(self) -> tuple[str, ...]:
         """The columns that hold the scores."""
         self._refuse_both("probability_col", "probability_cols")
@@ -454,15 +482,38 @@ class Spec:
             check_solver_name(self.solver, OF_LABEL_SETS, " for several labels a row")
         else:
             check_solver_name(self.solver, UNCONSTRAINED)
-        return goal.check(has_groups, has_learner=self.learns)
+        return replace(goal.without_idle_spend, adopted=self.adopted).check(has_groups, self.learns)
 
     def judging(self, reviews: bool) -> "Goal":
         """Return as much of the goal as it takes to judge a rule, which perhaps `reviews`."""
         from sparkcm.core.problem.goal import Goal
 
         review = self.review_cost, self.review_accuracy, reviews
-        goal = Goal.of(self.metric, self.costs, self.constraints, *review, self.has_sets)
+        goal = Goal.of(
+            self.metric,
+            self.costs,
+            self.constraints,
+            *review,
+            self.has_sets,
+            self.actions,
+            self.spend,
+        )
         return replace(goal, priors=self.priors, seed=self.seed, top=self.top)
+
+    def judging_rule(self, policy: "Policy") -> "Goal":
+        """Return the same for this rule, whose actions need not be named again."""
+        own = list(map(str, policy.named.labels)) if policy.named else None
+        if self.actions not in (None, own):
+            raise OptionError(
+                f"The rule decides among {listing(policy.decisions.shown)}, and not among these "
+                "actions. Unset actions, or tune again."
+            )
+        return replace(self, actions=own).judging(policy.reviews)
+
+    @property
+    def amount_columns(self) -> tuple[str, ...]:
+        """The columns that costs and spend name."""
+        return self.judging(reviews=False).columns()
 
     def driver_rows(self, classes: int = 2) -> int:
         """Return the most rows of scores that may reach the driver."""

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from argparse import ArgumentTypeError
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -116,6 +116,23 @@ def _as_label(value: object) -> Any:
     return as_label(value)
 
 
+def _as_name(value: object) -> str:
+    from sparkcm.core.labels import spelt
+
+    return spelt(_as_label(value))
+
+
+class _Pairs(Action):
+    """Each use of the flag adds a key and its value to a dict."""
+
+    def __call__(
+        self, parser: ArgumentParser, args: Namespace, pair: Any, flag: Any = None
+    ) -> None:
+        if pair[0] in (known := getattr(args, self.dest) or {}):
+            parser.error(f"{flag} {pair[0]} is given twice")
+        setattr(args, self.dest, known | {pair[0]: pair[1].strip()})
+
+
 def _is_list(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | set | Mapping)
 
@@ -165,6 +182,20 @@ COSTS = ValueType(
     lambda x: isinstance(x, Mapping) and all(isinstance(row, Mapping) for row in x.values()),
     lambda costs: {true: dict(row) for true, row in costs.items()},
     {"metavar": "FILE.csv"},  # which the command reads once it has an engine
+)
+NAMES = ValueType(
+    "a list of names",
+    _is_list,
+    lambda x: list(map(_as_name, x)),
+    {"type": parse_names, "metavar": "A,B,…"},
+)
+SPEND = ValueType(
+    "of the form {action: amount}",
+    lambda x: (
+        isinstance(x, Mapping) and bool(x) and all(isinstance(y, Real | str) for y in x.values())
+    ),
+    dict,
+    {"action": _Pairs, "nargs": 2, "metavar": ("ACTION", "AMOUNT")},
 )
 AMOUNT = ValueType(
     "a number, or text such as '0.01 * amount + 2'",

@@ -1,12 +1,13 @@
 """Costs as users give them: a file with a row for each pair of classes, and single entries."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite
+from typing import Any
 
 from sparkcm.core.errors import DataError, OptionError
-from sparkcm.core.inputs.amounts import parse_amount
-from sparkcm.core.labels import MAX_CLASSES
+from sparkcm.core.inputs.amounts import Costs, parse_amount
+from sparkcm.core.labels import MAX_CLASSES, as_label, find
 from sparkcm.engines.reading import read_table
 from sparkcm.files.formats import ReadOptions
 from sparkcm.rows import Engine, collect
@@ -49,7 +50,7 @@ def read_costs(engine: Engine, path: str, decimal: str | None = None) -> Entries
     return costs
 
 
-def with_entries(costs: Entries, entries: Iterable[Sequence[str]]) -> Entries:
+def with_entries(costs: Costs, entries: Iterable[Sequence[str]]) -> Entries:
     """Add entries of a true class, a predicted class and an amount. They win over the file's."""
     added: Entries = {}
     for true, predicted, written in entries:
@@ -57,4 +58,14 @@ def with_entries(costs: Entries, entries: Iterable[Sequence[str]]) -> Entries:
             raise OptionError(f"--cost {true} {predicted} is given twice. Keep one.")
         amount = parse_amount(written, f"The amount of --cost {true} {predicted}")
         added[true][predicted] = written if amount.factors else amount.constant
-    return {true: costs.get(true, {}) | added.get(true, {}) for true in costs | added}
+    merged = {true: dict(row) for true, row in costs.items()}
+    for true, row in added.items():
+        own = merged.setdefault(_as_in(merged, true), {})
+        own |= {_as_in(own, decided): amount for decided, amount in row.items()}
+    return merged
+
+
+def _as_in(entries: Mapping[Any, object], label: str) -> Any:
+    """Return the key that means this label, such as 1 for "1"; or else the label."""
+    at = find(label, list(map(as_label, entries)))
+    return label if at is None else list(entries)[at]

@@ -42,7 +42,7 @@ def judged_on(table: Table, model: Model, clock: Clock, baseline: Baseline | Non
     """Count the model's decisions, and those of any `baseline` of the same table."""
     spec, policy, task = model.spec, model.policy, task_of(model.spec)
     table = task.labelled(table)
-    names, goal = table.rows.schema.names, spec.judging(policy.reviews)
+    names, goal = table.rows.schema.names, model.goal
     model, rival = (
         replace(model, schema=model.schema.for_columns(names)),
         baseline.rival if baseline else None,
@@ -55,7 +55,7 @@ def judged_on(table: Table, model: Model, clock: Clock, baseline: Baseline | Non
     notices, skipped = list(table.notices), 0
     with clock.stage("test", "Evaluating the rule"):
         if baseline:
-            table, skipped = baseline.indexed(policy.classes), baseline.skipped
+            table, skipped = baseline.indexed(policy, goal), baseline.skipped
             notices = [*table.notices, *baseline.notices]
         tested = task.evaluate(
             Testing(table, model, schema, goal, rival, bool(baseline and baseline.is_drawn))

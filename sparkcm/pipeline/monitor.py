@@ -55,7 +55,7 @@ def monitor(
     )
     assert report is not None
     table = task.labelled(table)
-    names, goal = table.rows.schema.names, spec.judging(model.policy.reviews)
+    names, goal = table.rows.schema.names, model.goal
     model = replace(model, schema=model.schema.for_columns(names))
     decider, usual = task.decider(model, table), Usual.of(model)
     present, schema = {name.casefold() for name in names}, decider.schema
@@ -96,11 +96,12 @@ def monitor(
     is_calibrated = report.get("reference") or (
         not goal.has_sets and saved_calibration(report, classes)
     )
-    is_binary = len(classes) == 2 and not goal.has_sets
+    is_binary = len(classes) == 2 and not (goal.has_sets or goal.named)
     return {
         "metric": metric.name,
         "greater_is_better": metric.greater_is_better,
         "classes": list(classes.shown),
+        **({"actions": list(goal.named.labels)} if goal.named else {}),
         "positive_label": classes.shown[classes.scored] if is_binary else None,
         "by": periods.column,
         "every": periods.every,
@@ -242,9 +243,13 @@ def _entries(
     for (period, what, name), size in totals.odd.items():
         odd[period][what, name] = Found(size, counts.get((what, name), Found()).example)
     periods = np.array([period for period, _ in totals.keys], object)
+    groups, places = np.unique(
+        np.array([group for _, group in totals.keys], object), return_inverse=True
+    )
     for name, shown in in_order(odd):
-        sums = totals.sums[np.flatnonzero(periods == name)]
-        figures, notices = counter.figures(sums)
+        own = np.flatnonzero(periods == name)
+        sums = totals.sums[own].gathered(places[own], len(groups))
+        figures, notices = counter.figures(sums, groups.tolist())
         drift = usual.of_cells(odd[name] | {ROWS: Found(figures["rows"])})
         notices = [*drift, *notices]
         yield {"period": shown, **figures, "warnings": [each.saved for each in notices]}

@@ -11,7 +11,7 @@ from sparkcm.core.labels import refuse_commas
 from sparkcm.core.notices import Notice
 from sparkcm.engines.writing import Output
 from sparkcm.files.locations import TABLE_PREFIX
-from sparkcm.pipeline.one_label.limit import Limit
+from sparkcm.pipeline.one_label.limit import cap_of
 from sparkcm.pipeline.steps.deciding import BAD_AMOUNT, Decider, Outputs, decided
 from sparkcm.pipeline.steps.drift import Usual
 from sparkcm.pipeline.steps.model import Model
@@ -60,13 +60,13 @@ def watched(
     table: Table, model: Model, decider: Decider, usual: Usual, reasons: Reasons | None = None
 ) -> tuple[Rows, Callable[[], Outcome]]:
     """Return the decided rows, and a function to call once they are read, which may refuse them."""
-    policy, limit = model.policy, Limit.of(table, model)
+    policy, cap = model.policy, cap_of(table, model)
     checks = decider.schema.cell_counts(False, bool(policy.groups), usual.ranges)
     counting = added(decider.action_counts)
     rows, result = decided(table.rows, model, decider).watch(together(checks, counting))
     rows = rows.map(reasons.add) if reasons else rows
-    if limit:
-        rows, capped = limit.capped(rows).watch(counting)
+    if cap:
+        rows, capped = cap.capped(rows).watch(counting)
 
     def outcome() -> Outcome:
         cells, counts = result()
@@ -76,7 +76,7 @@ def watched(
         if bad.any():
             faults = dict(zip(decider.faults, bad[::-1].tolist(), strict=True))
             undecided = settle_faults(faults, model.spec.skip)
-        if limit:
+        if cap:
             bad, sizes = np.split(capped(), [-BAD_AMOUNT])
             undecided = int(bad.sum())
         return Outcome(decider.named_counts(sizes), undecided, notices)

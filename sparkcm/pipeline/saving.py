@@ -19,7 +19,7 @@ from sparkcm.core.runtime.versioning import check_version, missing_model, parse_
 from sparkcm.engines.choice import is_on_spark
 from sparkcm.files import model_folder
 from sparkcm.files.locations import LocalLocation, Location, is_local
-from sparkcm.files.model_folder import INPUT, PAGE, REPORT, RULE, STAGE, ModelFiles, as_json
+from sparkcm.files.model_folder import INPUT, KEYS, PAGE, REPORT, RULE, STAGE, ModelFiles, as_json
 from sparkcm.learners.linear import LinearScorer
 from sparkcm.learners.marginals import MarginalScorer
 from sparkcm.learners.scorer import PlainScorer, Scorer
@@ -68,6 +68,7 @@ def write_model(model: Model, folder: Location) -> None:
         REPORT: as_json(model.report),
         PAGE: Report(model.report).to_html().encode(),
     }
+    files |= {KEYS: model.trained_on} if model.trained_on else {}
     for name, content in files.items():
         (folder / name).write([content])
     model_folder.write_manifest(folder)
@@ -107,7 +108,9 @@ def load(path: str | PathLike[str]) -> Model:
             _OTHER_RULE.saved,
             *report["warnings"],
         ]
-    return replace(model, schema=schema, policy=policy, report=report)
+    return replace(
+        model, schema=schema, policy=policy, report=report, trained_on=files.contents.get(KEYS)
+    )
 
 
 def deciding_rule(files: ModelFiles, fitted: Policy | None = None) -> Policy:

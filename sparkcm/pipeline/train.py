@@ -36,10 +36,11 @@ from sparkcm.pipeline.steps.model import Model
 from sparkcm.pipeline.steps.screening import screen
 from sparkcm.pipeline.steps.split import RowSplitter
 from sparkcm.pipeline.steps.times import settle_missing_times, split_at, timed_for
+from sparkcm.pipeline.steps.trained_rows import sketched, with_first_keys
 from sparkcm.pipeline.task import for_table, task_of
 from sparkcm.rows import Table
 from sparkcm.table.cells import is_scalar
-from sparkcm.table.columns import BASELINE, CLASS, ID, input_columns, spelt_as_in
+from sparkcm.table.columns import BASELINE, BASELINE_REVIEW, CLASS, ID, input_columns, spelt_as_in
 from sparkcm.table.inference import Declared
 from sparkcm.table.kernels import added
 from sparkcm.table.keys import with_keys
@@ -74,11 +75,21 @@ def _train(
     try:
         with clock.stage("read", "Reading the rows"):
             job, parts = _screened(job, _read(job, table, test, notices), notices)
+            if job.spec.learns:
+                keyed = replace(parts.training, rows=parts.training.rows.map(with_first_keys))
+                parts = replace(parts, training=keyed)
             parts = _with_baseline(job, _with_test(job, parts, notices))
         model, account = _fit(job, parts, clock, notices)
     except SparkcmError:
         warn(notices)
         raise
+    if job.spec.learns:
+        with clock.stage("read", "Sketching the training rows"):
+            model = replace(model, trained_on=sketched(parts.training, parts.inputs, model))
+    if job.against:
+        rows = parts.test or parts.training
+        earlier = Baseline.of_model(rows, job.against, "the earlier rule", model)
+        parts = replace(parts, baseline=earlier, test=earlier.table if parts.test else None)
     notices, skipped = [*account.notices, *notices], account.skipped + parts.timeless
     if parts.test is not None:
         tested = judged_on(parts.test, model, clock, parts.baseline)
@@ -88,6 +99,8 @@ def _train(
         account = _compared(account, parts.baseline, model, clock)
         if parts.test is None:
             notices, skipped = notices + parts.baseline.notices, skipped + parts.baseline.skipped
+    if job.spec.adopted is not None:  # nothing was tuned
+        account = replace(account, tuning=None)
     account = replace(account, source=job.source, test_source=job.test_source)
     report = replace(
         account, notices=tuple(notices), skipped=skipped, command=job.command, seconds=clock.seconds
@@ -120,7 +133,7 @@ def _read(job: Job, table: Table, test: ReadTable | None, notices: list[Notice])
     other = test and task.labelled(test(table.decimal or "."))
     if other:  # a fault in the test file shows before the training
         spelt_as_in(other.rows.schema.names, inputs, "input")
-        spelt_as_in(other.rows.schema.names, job.spec.goal.columns(), "cost")
+        spelt_as_in(other.rows.schema.names, job.spec.amount_columns, "cost")
     schema, classes = task.read_labels(job, table, other, inputs, notices)
     return _Parts(schema, inputs, classes, table, other)
 
@@ -137,7 +150,7 @@ def _screened(job: Job, parts: _Parts, notices: list[Notice]) -> tuple[Job, _Par
         replace(table, rows=rows),
         parts.inputs,
         _declared(spec, parts.inputs),
-        _among(parts.inputs, spec.goal.columns()),
+        _among(parts.inputs, spec.amount_columns),
         len(parts.classes),
         task.label_column,
     )
@@ -169,7 +182,7 @@ def _with_test(job: Job, parts: _Parts, notices: list[Notice]) -> _Parts:
         sides = split_at(rows, cut, spec.time_col, spec.test_after)
         before, after = (replace(table, rows=side) for side in sides)
         return replace(parts, training=before, test=after, timeless=timeless)
-    return parts
+    return replace(parts, test=parts.test or table) if spec.adopted is not None else parts
 
 
 def _with_baseline(job: Job, parts: _Parts) -> _Parts:
@@ -177,11 +190,14 @@ def _with_baseline(job: Job, parts: _Parts) -> _Parts:
     if job.spec.baseline is None:
         return parts
     table = parts.test or parts.training
-    baseline = Baseline.of_column(table, job.spec.baseline, parts.schema, job.spec.skip)
+    baseline = Baseline.of_column(table, job.spec.baseline, parts.schema, job.spec)
     if job.spec.learns and parts.classes:
-        baseline.require_among(parts.classes)
+        baseline.require_among(parts.classes, job.spec.goal)
     if parts.test is None:
-        rows = baseline.table.rows.map(lambda batch: batch.drop_columns([BASELINE]))
+        names = baseline.table.rows.schema.names
+        rows = baseline.table.rows.select(
+            [x for x in names if x not in (BASELINE, BASELINE_REVIEW)]
+        )
         return replace(parts, training=replace(table, rows=rows), baseline=baseline)
     return replace(parts, test=baseline.table, baseline=baseline)
 
@@ -214,7 +230,8 @@ def _with_keys(job: Job, table: Table) -> tuple[Table, list[str]]:
     others += [field_of(table, name, role).name for role, name in roles.items() if name]
     if spec.group_col:
         others += spelt_as_in(names, LabelType(spec.group_col).among(names).columns, "group")
-    amounts = spelt_as_in(names, spec.goal.columns(), "cost")
+    amounts = spelt_as_in(names, spec.amount_columns, "cost")
+    others += spelt_as_in(names, job.against.input_columns if job.against else (), "input")
     if spec.learns:
         inputs = input_columns(names, spec.features, "feature", [*others, *(spec.ignore or ())])
     else:

@@ -49,6 +49,7 @@ def render_fragment(report: ReportData) -> str:
         verdicts=[
             sections.summary(report),
             *money.totals(report),
+            *money.review(report),
             *sections.constraints(report),
             *sections.changes(report, _MOST_RANKED),
         ],
@@ -80,12 +81,13 @@ def _plots(report: ReportData) -> list[Any]:
 def _matrices(report: ReportData) -> list[Grid]:
     name, part = sections.main_part(report)
     classes = short_names([spelt(label) for label in report["classes"]], _LONGEST_NAME_IN_A_MATRIX)
+    decisions = short_names(sections.decisions_of(report), _LONGEST_NAME_IN_A_MATRIX)
     if len(classes) > _MOST_CLASSES_IN_A_MATRIX:
         return []
     return [
         Grid(
             f"Confusion matrix of {whose} on the {name} rows",
-            ["true ↓ predicted →", *classes, "review"][: 1 + len(counts[0])],
+            ["true ↓ predicted →", *decisions][: 1 + len(counts[0])],
             [
                 [label, *map(sections.count, row)]
                 for label, row in zip(classes, counts, strict=True)

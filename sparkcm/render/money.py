@@ -1,4 +1,4 @@
-"""What a report says of money, of review and of a limit."""
+"""What a report says of money, of review and of a cap."""
 
 from collections.abc import Iterator
 
@@ -40,7 +40,37 @@ def totals(report: ReportData) -> Iterator[Grid]:
             f"Savings are against the best constant decision, {spelt(constant)} for every row.",
             note,
         )
+    if (spend := part.get("spend")) is not None:
+        note = sentences(note, f"The spend on the {main_part(report)[0]} rows is {spend:,.2f}.")
     yield Grid("Money", header, [row[: len(header)] for row in rows], note)
+
+
+def review(report: ReportData) -> Iterator[Grid]:
+    """Return how much of the result rests on the reviewers."""
+    name, part = main_part(report)
+    if (found := part.get("review")) is None:
+        return
+    columns = [(report["metric"], figure(found["value_without"]), figure(part["value"]))]
+    if found["total_without"] is not None:
+        columns.append(("total", f"{found['total_without']:,.2f}", f"{part['total']:,.2f}"))
+    if found["savings_without"] is not None:
+        columns.append(("savings", figure(found["savings_without"]), figure(part["savings"])))
+    names = "", "without review", f"with reviewers {found['accuracy'] * 100:g}% right"
+    header, *rows = map(list, zip(names, *columns, strict=True))
+    least, more = found["break_even_accuracy"], found["one_more"]
+    pays = "These reviews would not pay even if reviewers were always right."
+    if least is not None:
+        pays = f"Review stops paying below an accuracy of {least:.1%}."
+        pays = pays if least else "Review pays at any accuracy."
+    note = sentences(
+        "Reviewers are taken to be always right; --review-accuracy says otherwise."
+        * (found["accuracy"] == 1),
+        pays,
+        ""
+        if more is None
+        else f"One more review is expected to save {max(more, 0):,.2f}, after its own cost.",
+    )
+    yield Grid(f"What review is worth, on the {name} rows", header, rows, note)
 
 
 def capacity(report: ReportData) -> Iterator[Grid]:
@@ -73,7 +103,9 @@ def periods(report: ReportData, most: int) -> Iterator[Grid]:
     part = main_part(report)[1]
     if not (entries := part.get("periods")):
         return
-    keys = [key for key in ("total", "precision", "recall") if entries[0].get(key) is not None]
+    keys = [
+        key for key in ("total", "spend", "precision", "recall") if entries[0].get(key) is not None
+    ]
     rows = [
         [
             "all rows" if each["period"] in (None, "") else spelt(each["period"]),
@@ -88,7 +120,8 @@ def periods(report: ReportData, most: int) -> Iterator[Grid]:
         * (len(entries) > most),
     )
     header = ["period", "rows", "kept", "turned away", report["metric"], *keys]
-    yield Grid(f"Each period, at a limit of {report['params']['limit']:,}", header, rows, note)
+    cap = "limit" if report["params"].get("budget") is None else "budget"
+    yield Grid(f"Each period, at a {cap} of {report['params'][cap]:,.12g}", header, rows, note)
 
 
 def review_rate(part: Part) -> float:

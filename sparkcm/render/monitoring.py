@@ -105,7 +105,7 @@ def shown_classes(data: Monitored) -> list[str]:
     """Return the positive one of two classes; or those that are decided most."""
     if data["positive_label"] is not None:
         return [spelt(data["positive_label"])]
-    names = list(map(spelt, data["classes"]))
+    names = list(map(spelt, data.get("actions") or data["classes"]))
     rows = {x: sum(p["rows"] * p["predicted_rate"][x] for p in data["periods"]) for x in names}
     most = set(sorted(names, key=lambda name: -rows[name])[:_MOST_RATES])
     return [name for name in names if name in most]
@@ -156,7 +156,9 @@ def _grids(data: Monitored, most: int) -> Iterator[Grid]:
     yield Grid(title, header, rows, sentences(note, marks))
     if not is_inline:
         rows = [[spelt(each["period"]), *own] for each, own in zip(periods, rates, strict=True)]
-        cut = "Of the commonest decisions." if len(names) < len(data["classes"]) else ""
+        cut = (
+            "Of the commonest decisions." if len(names) < len(periods[0]["predicted_rate"]) else ""
+        )
         header = [first, *(clipped(name, 12) for name in names)]
         yield Grid("Decision rates", header, rows, sentences(cut, note))
     for at, constraint in enumerate(periods[0]["constraints"]):

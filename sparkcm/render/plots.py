@@ -21,6 +21,7 @@ from sparkcm.render.money import review_rate
 from sparkcm.render.sections import (
     baseline_name,
     baseline_title,
+    decisions_of,
     main_part,
     parts,
     rule_of,
@@ -52,6 +53,7 @@ def plots(report: ReportData) -> Iterator[Plot]:
     name, part = main_part(report)
     classes = short_names([spelt(label) for label in report["classes"]], _LONGEST_NAME)
     names = [printable(each) for each in classes]
+    decisions = list(map(printable, short_names(decisions_of(report), _LONGEST_NAME)))
     weighted = "weighted " if weighting(report, part) else ""
     rows, tuning = f"the {weighted}{name} rows", f"the {weighted}tuning rows"
     for counts, whose in (
@@ -61,12 +63,12 @@ def plots(report: ReportData) -> Iterator[Plot]:
         if counts:
             title = f"{whose[0].upper()}{whose[1:]}, on {rows}."
             caption = f"{title} The shade is the share of the true class."
-            yield plot(caption, _heat_map, np.array(counts, float), names)
+            yield plot(caption, _heat_map, np.array(counts, float), names, decisions)
     if part.get("capacity"):
         yield plot(f"The metric by the share that is reviewed, on {rows}.", _capacity, report)
     if curve := part.get("decision_curve"):
         yield plot(f"The decision curve, on {rows}.", _decision_curve, curve)
-    for rate in ("recall", "precision"):
+    for rate in () if "actions" in report else ("recall", "precision"):
         yield plot(
             f"Each class's {rate} on {rows}.", _rates, part, rate, names, baseline_title(report)
         )
@@ -102,15 +104,14 @@ def plot(caption: str, draw: Callable[..., None], *data: object) -> Plot:
     return Plot(caption, "data:image/svg+xml;base64," + b64encode(image.getvalue()).decode())
 
 
-def _heat_map(axes: Axes, counts: Floats, names: list[str]) -> None:
+def _heat_map(axes: Axes, counts: Floats, names: list[str], decisions: list[str]) -> None:
     shares = divide(counts, counts.sum(axis=1, keepdims=True))
     shades = shares if len(names) <= _MOST_NAMED else shares**0.35  # or tiny cells would not show
     axes.imshow(shades, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
     axes.set(xlabel="predicted", ylabel="true")
     if len(names) <= _MOST_NAMED:
-        slant = 45 if sum(map(len, names)) > 24 else 0
-        size = 9 if len(names) <= 12 else 7
-        actions = [*names, "review"][: counts.shape[1]]
+        actions, size = decisions[: counts.shape[1]], 9 if len(names) <= 12 else 7
+        slant = 45 if sum(map(len, actions)) > 24 else 0
         axes.set_xticks(
             range(len(actions)),
             actions,

@@ -12,6 +12,7 @@ from sparkcm.core.rules import saved_form
 from sparkcm.core.rules.policy import Policy
 
 _TRADE_OFF_STEPS = (-24, -12, -5, -2, -1, 0, 1, 4, 11, 23)
+_MOST_ACTIONS = 5
 _SIDES, _CLOSE = {True: "met", False: "not met", None: ""}, "close, "
 
 
@@ -51,7 +52,13 @@ def headline(report: ReportData) -> str:
 
 def baseline_name(report: ReportData) -> str:
     comparison = report.get("comparison")
-    return comparison["with"] if comparison else "the most probable class"
+    usual = "the most probable class" + "'s action" * ("actions" in report)
+    return comparison["with"] if comparison else usual
+
+
+def decisions_of(report: ReportData) -> list[str]:
+    """Name the columns of a confusion matrix, of which the last may be review."""
+    return [*map(spelt, report.get("actions") or report["classes"]), "review"]
 
 
 def baseline_title(report: ReportData) -> str:
@@ -83,10 +90,10 @@ def count(value: float) -> str:
     return f"{value:,.0f}" if value == round(value) else f"{value:,.1f}"
 
 
-def with_reviewed(part: Part) -> Matrix:
+def with_reviewed(part: Mapping[str, Any]) -> Matrix:
     """Return the confusion matrix; and if there is review, a last column for it."""
     if (reviewed := part.get("reviewed")) is None:
-        return part["confusion"]
+        return list(part["confusion"])
     return [[*row, last] for row, last in zip(part["confusion"], reviewed, strict=True)]
 
 
@@ -173,9 +180,12 @@ def per_group(report: ReportData, most: int) -> Iterator[Grid]:
         entries = sorted(entries, key=lambda entry: -entry["rows"])[:most]
     classes, title, rates = report["classes"], f"Each group on the {name} rows", []
     scored = rule_of(report).classes.scored
-    if len(part["confusion"]) == 2:
+    if len(part["confusion"]) == 2 and "actions" not in report:
         rates = ["predicted_rate", "recall", "precision", "fpr"]
         title += f" (rates of class {spelt(classes[scored])})"
+    shown = decisions_of(report)[:-1][:_MOST_ACTIONS] if "actions" in report else []
+    shown = shown if len(shown) == len(part["confusion"][0]) else []
+    shown += ["review"] if entries and "reviewed" in entries[0] else []
     rows = [
         [
             spelt(e["group"]),
@@ -183,12 +193,32 @@ def per_group(report: ReportData, most: int) -> Iterator[Grid]:
             figure(e["baseline"]),
             figure(e["value"]),
             *(figure(e[r][scored]) for r in rates),
+            *(figure(share) for share in _shares(e)[-len(shown) :] if shown),
+            *([f"{e['changed_rows']:,}"] if "changed_rows" in e else []),
         ]
         for e in entries
     ]
     if rows:
-        header = ["group", "rows", baseline_title(report), "tuned", *rates]
+        header = ["group", "rows", baseline_title(report), "tuned", *rates, *shown]
+        header += ["changed"] if "changed_rows" in entries[0] else []
         yield Grid(title, header, rows, sentences(note, weighting(report, part)))
+
+
+def _shares(entry: Mapping[str, Any]) -> list[float]:
+    """Return the share of a part's or a group's rows that gets each decision."""
+    totals = [sum(column) for column in zip(*with_reviewed(entry), strict=True)]
+    return [each / (sum(totals) or 1) for each in totals]
+
+
+def per_action(report: ReportData) -> Grid:
+    name, part = main_part(report)
+    classes, rows = list(map(spelt, report["classes"]))[:_MOST_ACTIONS], []
+    columns = zip(*with_reviewed(part), strict=True)
+    for action, rate, column in zip(decisions_of(report), _shares(part), columns, strict=False):
+        shares = (figure(x / sum(column) if sum(column) else None) for x in column[: len(classes)])
+        rows.append([action, count(sum(column)), figure(rate), *shares])
+    header = ["action", "rows", "rate", *(f"share of {each}" for each in classes)]
+    return Grid(f"Each action on the {name} rows", header, rows, weighting(report, part))
 
 
 def trade_off(report: ReportData) -> Iterator[Grid]:
@@ -209,6 +239,8 @@ def trade_off(report: ReportData) -> Iterator[Grid]:
 
 
 def per_class(report: ReportData, most: int) -> Grid:
+    if "actions" in report:
+        return per_action(report)
     name, part = main_part(report)
     entries, note = part["per_class"], ""
     if len(entries) > most:
@@ -231,18 +263,21 @@ def changes(report: ReportData, most: int) -> Iterator[Grid]:
     if not (comparison := report.get("comparison")):
         return
     (name, part), changed = main_part(report), comparison["changed_rows"]
-    keys = "rows", "right_before", "right_now"
-    rows = [
-        [f"{spelt(each['from'])} → {spelt(each['to'])}", *(f"{each[key]:,}" for key in keys)]
-        for each in comparison["changes"][:most]
-    ]
+    titles = ["right before", "right now"]
+    if "actions" in report:
+        titles = [f"of class {spelt(each)}" for each in report["classes"][:_MOST_ACTIONS]]
+    rows = []
+    for each in comparison["changes"][:most]:
+        sizes = each["rows"], *each.get("by_class", [each["right_before"], each["right_now"]])
+        change = f"{spelt(each['from'])} → {spelt(each['to'])}"
+        rows.append([change, *(f"{size:,}" for size in sizes[: 1 + len(titles)])])
     note = sentences(
         f"The decision changes in {changed:,} of the {part['rows']:,} {name} rows "
         f"({changed / part['rows']:.1%}).",
         "These counts are of rows, whatever their weights." if weighting(report, part) else "",
         f"These are the {most} commonest changes." if len(comparison["changes"]) > most else "",
     )
-    header = ["baseline → tuned", "rows", "right before", "right now"]
+    header = ["baseline → tuned", "rows", *titles]
     yield Grid(f"Decisions that differ from {comparison['with']}", header, rows, note)
 
 

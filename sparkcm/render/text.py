@@ -37,7 +37,7 @@ def as_text(parts: Iterable[RenderableType], styled: bool) -> str:
 def _parts(report: ReportData, with_warnings: bool) -> Iterator[RenderableType]:
     yield literal_text(sections.headline(report) + "\n", "bold")
     yield from table_parts(sections.summary(report))
-    verdicts = [*money.totals(report), *sections.constraints(report)]
+    verdicts = [*money.totals(report), *money.review(report), *sections.constraints(report)]
     verdicts += [*money.periods(report, _MOST_ROWS), *sections.changes(report, _MOST_ROWS)]
     for grid in verdicts:
         yield from table_parts(grid)

@@ -9,8 +9,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from sparkcm.core.arrays import Ints
+from sparkcm.core.arrays import Floats, Ints
 from sparkcm.core.errors import DataError
 from sparkcm.table.vectors import VECTOR, vectors_at
 
@@ -70,6 +71,14 @@ def rows_at(rows: Batch, positions: Ints) -> Batch:
 
 def order_of(table: pa.Table, by: Sequence[str]) -> Ints:
     return pc.sort_indices(table, [(name, "ascending") for name in by]).to_numpy().astype(np.intp)
+
+
+def sums_before(keys: NDArray[Any], sizes: Floats) -> Floats:
+    """Return, for sorted keys, the sum of the sizes of each key's earlier entries."""
+    import pandas as pd
+
+    earlier = np.where(np.r_[True, keys[1:] != keys[:-1]][: len(keys)], 0, np.roll(sizes, 1))
+    return np.asarray(pd.Series(earlier, dtype=float).groupby(keys, sort=False).cumsum())
 
 
 def chained(kernels: Iterable[Kernel], batch: pa.RecordBatch) -> pa.RecordBatch:

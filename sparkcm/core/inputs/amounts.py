@@ -10,6 +10,7 @@ from sparkcm.core.errors import OptionError
 from sparkcm.core.wording import clipped
 
 Costs = Mapping[Any, Mapping[Any, float | str]]
+Spend = Mapping[Any, float | str]
 
 MAX_COLUMNS = 64
 _LONGEST = 2_000
@@ -60,6 +61,10 @@ def parse_amount(written: object, role: str) -> Amount:
 def amounts_in(costs: Costs | None) -> list[Amount]:
     cells = (cell for row in (costs or {}).values() for cell in row.values())
     return [parse_amount(cell, "Each amount in `costs`") for cell in cells]
+
+
+def amounts_spent(spend: Spend | None) -> list[Amount]:
+    return [parse_amount(each, "Each amount in `spend`") for each in (spend or {}).values()]
 
 
 def columns_in(amounts: Iterable[Amount], first: Iterable[str] = ()) -> tuple[str, ...]:

@@ -10,8 +10,9 @@ import numpy as np
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import OptionError, listing, suggestion
-from sparkcm.core.inputs.actions import MONEY, REVIEWED, Actions, cost_table
+from sparkcm.core.inputs.actions import MONEY, REVIEWED, SPEND, Actions, outcome_of
 from sparkcm.core.inputs.amounts import Costs, amounts_in, columns_in
+from sparkcm.core.inputs.cost_tables import action_index, cost_table
 from sparkcm.core.labels import Classes, meaning
 from sparkcm.core.metrics import fairness, ratios, recalls
 from sparkcm.core.metrics.base import Metric
@@ -54,19 +55,42 @@ class _Request:
 
     def money(self) -> Fraction:
         if self.actions and self.actions.is_wide and not self.is_automatic:
-            return ratios.of_column(self.count, MONEY)
+            return ratios.of_column(self.actions, MONEY)
         if columns := columns_in(amounts_in(self.costs)):
             raise OptionError(
                 f"The costs name the column '{columns[0]}', and {self.text} takes only numbers "
                 "here. Amounts from columns need a rule's `tune`, `train` or `evaluate`, and no "
                 "automatic=true."
             )
-        return ratios.mean_of(cost_table(self.costs, self.classes, ())[0])
+        return ratios.per_row(cost_table(self.costs, self.classes, ())[0])
 
     def review_rate(self) -> Fraction:
         if not (self.actions and self.actions.reviews):
             raise OptionError("review_rate needs a rule's own `tune`, `train` or `evaluate`.")
-        return ratios.of_column(self.count, REVIEWED)
+        return ratios.of_column(self.actions, REVIEWED)
+
+    def spend(self) -> Fraction:
+        if self.actions is None or self.actions.spend is None:
+            raise OptionError(
+                "The metric spend needs to know what each action uses. Set spend={action: amount} "
+                "(--spend ACTION AMOUNT)."
+            )
+        if self.actions.is_wide:
+            return ratios.of_column(self.actions, SPEND)
+        return ratios.per_row(np.array(self.actions.prices[SPEND][0]))
+
+    def rate(self) -> Fraction:
+        actions, role = self.actions or Actions.plain(self.count), f"The metric {self.text}"
+        wanted, decisions = self.arguments["action"], actions.named or self.classes
+        return ratios.per_row(
+            actions.cells_of(action_index(wanted, decisions, actions.reviews, role))
+        )
+
+    def share(self) -> Callable[..., Metric]:
+        bottom, _ = self.rate()
+        top = bottom * (np.arange(self.count) == self.chosen())[:, None]
+        leaves_out = bool(self.actions and self.actions.reviews and outcome_of(bottom).any())
+        return partial(RatioMetric, numerator=top, denominator=bottom, is_automatic=leaves_out)
 
     def distances(self) -> Floats:
         """Return how many ranks apart the classes are: numbers by value, and text in the order
@@ -90,15 +114,17 @@ class _Entry:
     greater_is_better: bool = True
     # Alone, its optimum is useless: one row predicted, or all of them.
     one_sided: bool = False
+    needs_classes: bool = True  # as the decisions, so that it is not for named actions
 
 
-def _ratio(fraction: Callable[[_Request], Fraction], **traits: Any) -> _Entry:
+def _ratio(
+    fraction: Callable[[_Request], Fraction], is_spend: bool = False, **traits: Any
+) -> _Entry:
     def build(request: _Request) -> Callable[..., Metric]:
         top, bottom = fraction(request)
-        reviewer = request.actions.reviewer if request.actions else None
-        if not request.is_automatic or reviewer is None:
-            return partial(RatioMetric, numerator=top, denominator=bottom)
-        top, bottom = (ratios.without_reviewed(each, reviewer) for each in (top, bottom))
+        if not (request.is_automatic and request.actions and request.actions.reviews):
+            return partial(RatioMetric, numerator=top, denominator=bottom, is_spend=is_spend)
+        top, bottom = (ratios.without_reviewed(each, request.actions) for each in (top, bottom))
         return partial(RatioMetric, numerator=top, denominator=bottom, is_automatic=True)
 
     return _Entry(build, **{"optional": ("automatic",), **traits})
@@ -122,18 +148,22 @@ def _fbeta(tp: Floats, fn: Floats, fp: Floats, tn: Floats, beta: float = 1.0) ->
 
 def _net_benefit(tp: Floats, fn: Floats, fp: Floats, tn: Floats, threshold: float) -> Fraction:
     """Build the net benefit of decision-curve analysis (Vickers and Elkin 2006)."""
-    return ratios.mean_of(tp - fp * threshold / (1 - threshold))
+    return ratios.per_row(tp - fp * threshold / (1 - threshold))
 
 
 _RANGES = {"beta": (1e6, "above 0"), "threshold": (1, "between 0 and 1")}
-_ONE_SIDED = {"one_sided": True}
-_ONE_SIDED_ERROR = {"one_sided": True, "greater_is_better": False}
+_ONE_SIDED: dict[str, Any] = {"one_sided": True}
+_ONE_SIDED_ERROR: dict[str, Any] = {"one_sided": True, "greater_is_better": False}
+_OF_ACTIONS: dict[str, Any] = {"needs_classes": False, "one_sided": True, "optional": ()}
 
 _CATALOGUE: dict[str, _Entry] = {
-    "accuracy": _ratio(lambda r: ratios.mean_of(np.eye(r.count))),
-    "cost": _ratio(_Request.money, greater_is_better=False),
-    "utility": _ratio(_Request.money),
-    "review_rate": _ratio(_Request.review_rate, optional=(), **_ONE_SIDED_ERROR),
+    "accuracy": _ratio(lambda r: ratios.per_row(np.eye(r.count))),
+    "cost": _ratio(_Request.money, greater_is_better=False, needs_classes=False),
+    "utility": _ratio(_Request.money, needs_classes=False),
+    "review_rate": _ratio(_Request.review_rate, greater_is_better=False, **_OF_ACTIONS),
+    "spend": _ratio(_Request.spend, is_spend=True, greater_is_better=False, **_OF_ACTIONS),
+    "rate": _ratio(_Request.rate, required=("action",), **_OF_ACTIONS),
+    "share": _Entry(_Request.share, required=("class", "action"), **_OF_ACTIONS),
     "net_benefit": _of_one_class(_net_benefit, required=("threshold",)),
     "balanced_accuracy": _of_recalls(recalls.ARITHMETIC),
     "gmean": _of_recalls(recalls.GEOMETRIC),
@@ -154,7 +184,7 @@ _CATALOGUE: dict[str, _Entry] = {
     "npv": _of_one_class(lambda tp, fn, fp, tn: (tn, tn + fn), **_ONE_SIDED),
     "fpr": _of_one_class(lambda tp, fn, fp, tn: (fp, tn + fp), **_ONE_SIDED_ERROR),
     "fnr": _of_one_class(lambda tp, fn, fp, tn: (fn, tp + fn), **_ONE_SIDED_ERROR),
-    "predicted_rate": _of_one_class(lambda tp, fn, fp, tn: ratios.mean_of(tp + fp), **_ONE_SIDED),
+    "predicted_rate": _of_one_class(lambda tp, fn, fp, tn: ratios.per_row(tp + fp), **_ONE_SIDED),
     "macro_f1": _Entry(lambda _: partial(MeanF1, by_prior=False)),
     "weighted_f1": _Entry(lambda _: partial(MeanF1, by_prior=True)),
     "mcc": _Entry(lambda _: Matthews),
@@ -168,7 +198,13 @@ _OF_SCORES = {
     *("roc_auc", "auc", "auroc", "areaunderroc", "pr_auc", "auprc", "areaunderpr"),
     *("average_precision", "log_loss", "logloss", "brier", "brier_score"),
 }
-_EXAMPLES = {"default": "default=other", "beta": "beta=2", "threshold": "threshold=0.1"}
+_EXAMPLES = {
+    "default": "default=other",
+    "beta": "beta=2",
+    "threshold": "threshold=0.1",
+    "action": "action=refuse",
+    "class": "class=1, action=approve",
+}
 
 
 class _Bind(Protocol):
@@ -209,16 +245,10 @@ def choose_metric(metric: str | Metric | None, costs: Costs | None = None) -> Me
     return MetricChoice(text, entry.greater_is_better, bind, entry.one_sided)
 
 
-def require_costs_for_all(costs: Costs, classes: Classes, are_gains: bool) -> None:
-    """Refuse costs that never name a class, since deciding that class would be free."""
-    table = cost_table(costs, classes, columns_in(amounts_in(costs)))
-    named = {classes.index(x, "`costs`") for true, row in costs.items() for x in (true, *row)}
-    unnamed = [repr(classes.name(index)) for index in range(len(classes)) if index not in named]
-    if unnamed and (table < 0 if are_gains else table > 0).any():
-        raise OptionError(
-            f"The costs never name class {listing(unnamed)}, so deciding it would be free, and "
-            "rows would get it for that reason alone. Give it costs, or fix those labels."
-        )
+def needs_classes(metric: str) -> bool:
+    """Tell whether it is about decided classes, and so means nothing for named actions."""
+    name, arguments = parse_call(metric)
+    return name not in _CATALOGUE or _CATALOGUE[name].needs_classes or "automatic" in arguments
 
 
 def takes_costs(metric: object) -> bool:
@@ -226,7 +256,7 @@ def takes_costs(metric: object) -> bool:
 
 
 def _entry(name: str) -> _Entry:
-    if name in fairness.NAMES:
+    if name in (*fairness.NAMES, "gap"):
         raise OptionError(
             f"{name} compares groups, and is at its best when everyone gets the same decision. "
             "Make it a constraint, and tune for a metric such as accuracy."
@@ -247,6 +277,8 @@ def _entry(name: str) -> _Entry:
 def _check_arguments(name: str, entry: _Entry, arguments: Mapping[str, str]) -> None:
     known = entry.required + entry.optional
     for key in arguments:
+        if key == "group":
+            raise OptionError("Only a constraint can name a group. Tune for a metric of all rows.")
         if key not in known:
             raise OptionError(
                 f"The metric {name} has no argument '{key}'.{suggestion(key, known)} "

@@ -1,6 +1,7 @@
 """Parse a metric such as `fbeta(beta=2, class='Billing, EU')`. Nothing is evaluated as code."""
 
 import re
+from collections.abc import Mapping
 
 from sparkcm.core.errors import OptionError
 
@@ -59,6 +60,17 @@ def parse_call(text: str) -> tuple[str, dict[str, str]]:
         rest = rest[argument.end() :]
     name = call["name"].lower().replace("-", "_")
     return _ALIASES.get(name, name), arguments
+
+
+def as_argument(value: str) -> str:
+    """Write a value so that `parse_call` reads it back."""
+    return value if re.fullmatch(r"[\w.-]+", value) else "'" + value.replace("'", "''") + "'"
+
+
+def as_call(name: str, arguments: Mapping[str, str]) -> str:
+    """Undo `parse_call`."""
+    written = ", ".join(f"{key}={as_argument(value)}" for key, value in arguments.items())
+    return f"{name}({written})" if written else name
 
 
 def _value(argument: re.Match[str]) -> str:

@@ -13,7 +13,7 @@ from sparkcm.core.labels import Classes, as_label, spelt
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.catalogue import MetricChoice, check_costs, choose_metric, takes_costs
 from sparkcm.core.metrics.expression import parse_call
-from sparkcm.core.metrics.ratios import RatioMetric, mean_of
+from sparkcm.core.metrics.ratios import RatioMetric, per_row
 
 NO_AND_YES = Classes((0, 1), positive=1)
 ROW_F1, EXACT_MATCH, SENT_TO_REVIEW = range(3)  # the sums over whole rows
@@ -62,7 +62,7 @@ class SetMetric:
 
 def mean_amount(amounts: Floats, greater_is_better: bool) -> RatioMetric:
     """Return the metric ⟨amounts, C⟩ / ΣC."""
-    top, bottom = mean_of(amounts)
+    top, bottom = per_row(amounts)
     return RatioMetric(
         name="", greater_is_better=greater_is_better, numerator=top, denominator=bottom
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparkcm.core.arrays import Flags, Floats, divide
-from sparkcm.core.inputs.actions import MONEY, outcome_of
+from sparkcm.core.inputs.actions import MONEY, REVIEWED, Actions, outcome_of, padded
 from sparkcm.core.metrics.base import Metric, inner
 
 Fraction = tuple[Floats, Floats]
@@ -17,6 +17,7 @@ class RatioMetric(Metric):
     denominator: Floats
     is_automatic: bool = False  # it leaves reviewed rows out
     if_empty: float = 0.0  # its value then, where no row is left
+    is_spend: bool = False
 
     @property
     def is_wide(self) -> bool:
@@ -28,12 +29,15 @@ class RatioMetric(Metric):
 
     @property
     def is_review_rate(self) -> bool:
-        return self.is_wide and not (self.is_automatic or self.is_money)
+        cells = self.numerator
+        is_all = self.is_wide and bool(cells[:, REVIEWED].all())
+        return is_all and self.is_linear and np.count_nonzero(cells) == len(cells)
 
     @property
     def is_linear(self) -> bool:
         bottom = outcome_of(self.denominator)
-        return not self.is_automatic and bool((bottom == bottom[:, :1]).all())
+        is_of_actions = self.is_automatic or self.denominator[:, len(bottom) :].any()
+        return not is_of_actions and bool((bottom == bottom[:, :1]).all())
 
     @property
     def is_rate(self) -> bool:
@@ -41,7 +45,7 @@ class RatioMetric(Metric):
         if self.is_review_rate:
             return True
         top, bottom = outcome_of(self.numerator), outcome_of(self.denominator)
-        return not self.is_money and bool(((top >= 0) & (top <= bottom)).all())
+        return not (self.is_money or self.is_spend) and bool(((top >= 0) & (top <= bottom)).all())
 
     def is_defined(self, counts: Floats) -> bool:
         return not self._is_empty(counts, inner(self.denominator, counts))
@@ -75,21 +79,26 @@ def one_against_rest(count: int, chosen: int) -> tuple[Floats, Floats, Floats, F
     return np.outer(yes, yes), np.outer(yes, no), np.outer(no, yes), np.outer(no, no)
 
 
-def mean_of(amounts: Floats) -> Fraction:
-    """Return the mean amount per row."""
-    return amounts, np.ones_like(amounts)
+def per_row(cells: Floats) -> Fraction:
+    """Return the mean per row of some cells of a matrix that may be wide."""
+    bottom = np.zeros(cells.shape)
+    bottom[:, : len(cells)] = 1
+    return cells, bottom
 
 
-def of_column(count: int, column: int) -> Fraction:
+def of_column(actions: Actions, column: int) -> Fraction:
     """Return the mean per row of one of a wide matrix's last columns."""
-    top, bottom = np.zeros((2, count, count + 2))
-    top[:, column] = bottom[:, :count] = 1
-    return top, bottom
+    cells = np.zeros((actions.classes, actions.width))
+    cells[:, column] = 1
+    return per_row(cells)
 
 
-def without_reviewed(cells: Floats, reviewer: Floats) -> Floats:
+def without_reviewed(cells: Floats, actions: Actions) -> Floats:
     """Return weights for a wide matrix that count only the rows that were not reviewed."""
-    return np.c_[cells, -(cells * reviewer).sum(axis=1), np.zeros(len(cells))]
+    assert actions.reviewer is not None
+    wide = padded(cells, actions.width)
+    wide[:, REVIEWED] = -(cells * actions.reviewer).sum(axis=1)
+    return wide
 
 
 def micro_f1(count: int, default: int) -> Fraction:

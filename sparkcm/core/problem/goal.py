@@ -1,19 +1,29 @@
 """What the user asked for, and the checks that it hangs together."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from sparkcm.core.errors import OptionError
-from sparkcm.core.inputs.actions import Actions, Review, cost_table
-from sparkcm.core.inputs.amounts import Amount, Costs, amounts_in, columns_in, parse_amount
+from sparkcm.core.errors import OptionError, listing
+from sparkcm.core.inputs import cost_tables
+from sparkcm.core.inputs.actions import Actions, Review
+from sparkcm.core.inputs.amounts import (
+    Amount,
+    Costs,
+    Spend,
+    amounts_in,
+    amounts_spent,
+    columns_in,
+    parse_amount,
+)
 from sparkcm.core.inputs.priors import Priors
-from sparkcm.core.labels import Classes, Label
+from sparkcm.core.labels import Classes, Label, spelt
 from sparkcm.core.metrics.base import Metric
+from sparkcm.core.metrics.by_group import InGroup, MetricGap, pooled_form
 from sparkcm.core.metrics.catalogue import (
     MetricChoice,
     choose_metric,
-    require_costs_for_all,
+    needs_classes,
     takes_costs,
 )
 from sparkcm.core.metrics.label_sets import SetMetric, bind_set_metric, choose_set_metric
@@ -41,6 +51,9 @@ class Goal:
     top: int | None = None
     other: Label | None = None  # the class that means "none of the above"
     has_sets: bool = False  # each row has a set of labels
+    named: Classes | None = None  # the actions, where those are not the classes
+    spend: Spend | None = None
+    adopted: float | None = None  # a threshold that is taken with no search
 
     @staticmethod
     def of(
@@ -51,15 +64,22 @@ class Goal:
         review_accuracy: float | None = None,
         reviews: bool = False,
         has_sets: bool = False,
+        actions: Sequence[str] | None = None,
+        spend: Spend | None = None,
     ) -> "Goal":
         """Parse the metric and the constraints. Set `reviews` to judge a rule that does review."""
         chosen = tuple(choose_constraints(constraints, costs))
         if has_sets:
             choice, chosen = choose_set_metric(metric, costs), tuple(map(require_covered, chosen))
         else:
-            is_only_bounded = any(x.costs is not None for x in chosen) and not takes_costs(metric)
-            choice = choose_metric(metric, None if is_only_bounded else costs)
-        goal = Goal(choice, chosen, costs=costs, has_sets=has_sets)
+            has_other_use = actions is not None or any(x.costs is not None for x in chosen)
+            choice = choose_metric(
+                metric, costs if takes_costs(metric) or not has_other_use else None
+            )
+        named = cost_tables.named_actions(actions)
+        goal = Goal(choice, chosen, costs=costs, has_sets=has_sets, named=named, spend=spend)
+        if named:
+            goal._check_named()
         if not (reviews or review_cost is not None or goal.names("review_rate")):
             if review_accuracy is not None:
                 raise OptionError(
@@ -89,12 +109,18 @@ class Goal:
     def columns(self, first: Iterable[str] = ()) -> tuple[str, ...]:
         """List the columns of amounts, after the `first`, which are a rule's own."""
         fee = [self.review.cost] if self.review and self.costs is not None else []
-        return columns_in([*amounts_in(self.costs), *fee], first)
+        return columns_in([*amounts_in(self.costs), *fee, *amounts_spent(self.spend)], first)
 
     @property
     def is_wide(self) -> bool:
-        """Whether it has review, or amounts from columns."""
-        return self.review is not None or bool(self.columns())
+        """Whether it has review, named actions, or amounts from columns."""
+        return self.review is not None or bool(self.named or self.columns())
+
+    @property
+    def without_idle_spend(self) -> "Goal":
+        """The goal without a spend that nothing bounds, where that lets an exact search apply."""
+        bare = replace(self, spend=None)
+        return self if bare.is_wide or not self.is_wide or self.names("spend") else bare
 
     @property
     def are_gains(self) -> bool:
@@ -106,7 +132,7 @@ class Goal:
 
     @property
     def _texts(self) -> list[str]:
-        return [self.metric.text, *(each.name for each in self.constraints)]
+        return [self.metric.text, *(each.metric for each in self.constraints)]
 
     @property
     def per_group(self) -> bool:
@@ -150,42 +176,60 @@ class Goal:
         return self
 
     def actions(self, classes: Classes, first: Iterable[str] = ()) -> Actions:
-        columns = self.columns(first)
-        if self.costs is None and self.review is None and not columns:
-            return Actions.plain(len(classes))
-        review = self.review
+        columns, review = self.columns(first), self.review
         if review and self.costs is None:
             review = Review(accuracy=review.accuracy)
-        return Actions.of(cost_table(self.costs, classes, columns), columns, review, self.are_gains)
+        actions = Actions.plain(len(classes))
+        if self.costs is not None or review or columns:
+            table = cost_tables.cost_table(self.costs, classes, columns, self.named)
+            actions = Actions.of(table, columns, review, self.are_gains, self.named)
+        if self.spend is None:
+            return actions
+        spend = cost_tables.spend_table(self.spend, self.named or classes, bool(review), columns)
+        return replace(actions, spend=spend)
 
-    def bind(self, classes: Classes, actions: Actions) -> tuple[Metric, list[Constraint]]:
-        choices = (one for each in self.constraints for one in each.for_each_class(classes))
-        return self.metric.bind(classes, actions), [x.bind(classes, actions) for x in choices]
+    def choices(self, classes: Classes, groups: Sequence[Label]) -> list[ConstraintChoice]:
+        """List the constraints, with one for each class or group where they say *."""
+        return [one for each in self.constraints for one in each.expanded(classes, groups)]
+
+    def bind(
+        self, classes: Classes, actions: Actions, groups: Sequence[Label] = ()
+    ) -> tuple[Metric, list[Constraint]]:
+        constraints = [x.bind(classes, actions, groups) for x in self.choices(classes, groups)]
+        return self.metric.bind(classes, actions), constraints
 
     def plain_metric(self, classes: Classes) -> Metric:
         """Return the nearest metric that needs neither review nor amounts, for choices made on the
         way.
         """
         if not self.is_wide:
-            return self.metric.bind(classes)
+            return self.metric.bind(classes, self.actions(classes) if self.spend else None)
+        if self.named:
+            return choose_metric("balanced_accuracy").bind(classes)
         if self.metric.one_sided:
             return choose_metric("accuracy").bind(classes)
         if self.costs and self._is_for_money and columns_in(amounts_in(self.costs)):
             return choose_metric("balanced_accuracy").bind(classes)
         return self.metric.bind(classes)
 
-    def resolve(self, classes: Classes) -> tuple[Metric, list[Constraint]]:
-        """Bind the metric and the constraints for tuning, and check what needs the classes."""
+    def resolve(
+        self, classes: Classes, groups: Sequence[Label] = ()
+    ) -> tuple[Metric, list[Constraint]]:
+        """Bind the metric and the constraints for tuning, and check what needs the rows."""
         actions = self.actions(classes)
-        metric, constraints = self.bind(classes, actions)
-        if self.costs:
-            require_costs_for_all(self.costs, classes, self.are_gains)
-        for each in constraints if self.confidence is not None and actions.columns else ():
-            if isinstance(each.metric, RatioMetric) and each.metric.is_money:
+        metric, constraints = self.bind(classes, actions, groups)
+        if self.costs and self.named:
+            cost_tables.require_costs_for_actions(self.costs, classes, self.named)
+        elif self.costs:
+            cost_tables.require_costs_for_classes(self.costs, classes, self.are_gains)
+        for each in constraints:
+            if groups and isinstance(each.metric, InGroup) and each.metric.group is None:
                 raise OptionError(
-                    f"confidence cannot cover '{each.text}', since amounts from columns have no "
-                    "bound. Unset it, and read the report's interval."
+                    f"'{each.text}' names a group that no tuning row has. The groups are: "
+                    f"{listing(map(spelt, groups))}."
                 )
+            if self.confidence is not None:
+                _require_coverable(each, bool(actions.columns))
         return metric, constraints
 
     def bind_sets(self, labels: Classes) -> tuple[SetMetric, list[LabelBound]]:
@@ -226,10 +270,23 @@ class Goal:
                 "for a rule in each group, which is unlawful in some uses."
             )
 
+    def _check_named(self) -> None:
+        if not self.costs:
+            raise OptionError(
+                "actions needs costs, to say what each is worth for each class: "
+                "{true label: {action: amount}}, or --cost TRUE ACTION AMOUNT."
+            )
+        for text in filter(needs_classes, self._texts):
+            raise OptionError(
+                f"{text} is about the classes that are decided, and these decisions are actions. "
+                "Use cost, utility, spend, rate(action=…) or share(class=…, action=…)."
+            )
+
     def _check_actions(self) -> None:
         if self.solver != "auto":
             raise OptionError(
-                f"The solver {self.solver} takes no review and no amounts from columns. Use 'auto'."
+                f"The solver {self.solver} takes no review, no named actions and no amounts from "
+                "columns. Use 'auto'."
             )
         if self.review is None or re.match("review.rate", self.metric.text.lower()):
             return
@@ -241,3 +298,17 @@ class Goal:
                 "Nothing limits review, so every row would be sent to it. Add a constraint such as "
                 "'review_rate <= 3%'; or tune for cost, with a review_cost above 0."
             )
+
+
+def _require_coverable(constraint: Constraint, has_amounts: bool) -> None:
+    metric, cause = pooled_form(constraint.metric), None
+    if isinstance(metric, RatioMetric) and has_amounts and (metric.is_money or metric.is_spend):
+        cause = "amounts from columns have no bound"
+    elif isinstance(constraint.metric, MetricGap):
+        is_share = isinstance(metric, RatioMetric) and metric.is_rate
+        cause = None if is_share else "the metric is not a share of some rows"
+    if cause:
+        raise OptionError(
+            f"confidence cannot cover '{constraint.text}', since {cause}. Unset it, and read the "
+            "report's interval."
+        )

@@ -9,7 +9,6 @@ from sparkcm.core.errors import OptionError
 from sparkcm.core.inputs.actions import Actions, Review
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.base import inner
-from sparkcm.core.metrics.expression import parse_call
 from sparkcm.core.metrics.label_sets import NO_AND_YES
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.problem.constraint import Constraint
@@ -71,21 +70,22 @@ class LabelBound:
 
 def require_covered(choice: ConstraintChoice) -> ConstraintChoice:
     """Refuse a constraint that has no form for label sets."""
-    name, arguments = parse_call(choice.name)
-    is_covered = choice.across_groups or name == "predicted_rate" or choice.is_review_cap
-    if not (is_covered or (name in _FLOORED and choice.at_least)) or set(arguments) - {"class"}:
+    name, arguments = choice.call
+    is_covered = choice.is_disparity or name == "predicted_rate" or choice.is_review_cap
+    is_covered |= name in _FLOORED and choice.at_least
+    if not is_covered or choice.is_gap or set(arguments) - {"class"}:
         raise OptionError(
             f"The constraint '{choice.text}' does not cover several labels a row. Those that do "
-            "are a cap on review_rate, a gap between groups, a floor on precision or recall, and "
-            "a bound on predicted_rate: overall, for one label as in recall(class=3), or for each "
-            f"as in recall(class={EVERY})."
+            "are a cap on review_rate, a gap such as demographic_parity, a floor on precision or "
+            "recall, and a bound on predicted_rate: overall, for one label as in recall(class=3), "
+            f"or for each as in recall(class={EVERY})."
         )
     return choice
 
 
 def label_bound(choice: ConstraintChoice, labels: Classes) -> LabelBound:
     """Bind a constraint to the labels. A gap that names no label is bounded for each."""
-    name, arguments = parse_call(choice.name)
+    name, arguments = choice.call
     binary = replace(choice, name=name if choice.is_review_cap else f"{name}(class=1)")
     reviewing = Actions.of(np.zeros((1, 2, 2)), (), Review()) if choice.is_review_cap else None
     constraint = replace(binary.bind(NO_AND_YES, reviewing), name=choice.name)

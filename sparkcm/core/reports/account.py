@@ -12,9 +12,7 @@ from sparkcm.core.reports.part import part_of, thresholds
 from sparkcm.core.reports.set_evaluation import SetEvaluation
 from sparkcm.core.rules import saved_form
 from sparkcm.core.rules.policy import Policy
-from sparkcm.core.search.findings import Findings
-
-_NO_SEARCH = Findings(mixture_value=None, unconstrained_value=None, trade_off=None, progress=None)
+from sparkcm.core.search.findings import NO_FINDINGS, Findings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,9 +50,9 @@ class Account:
             stops, comparison = None, main.comparison
         else:
             stops = thresholds(main)
-            comparison = main.comparison.figures(self.policy.classes) if main.comparison else None
-        classes, findings = self.policy.classes, self.findings or _NO_SEARCH
-        return {
+            comparison = main.comparison.figures(self.policy.decisions) if main.comparison else None
+        classes, findings = self.policy.classes, self.findings or NO_FINDINGS
+        report: ReportData = {
             "schema_version": SCHEMA_VERSION,
             "metric": metric,
             "greater_is_better": greater_is_better,
@@ -88,6 +86,9 @@ class Account:
                 "seconds": {stage: round(time, 3) for stage, time in self.seconds.items()},
             },
         }
+        if named := self.policy.named:
+            report["actions"] = list(named.labels)
+        return report
 
     def _data(self, tuning: Part | None, test: Part | None) -> list[dict[str, Any]]:
         """Return the valid rows by their use."""

@@ -15,16 +15,17 @@ _MOST_CHANGES = 200
 class Comparison:
     name: str  # of the others, as a sentence has it
     changes: Floats  # from `sums.changes`
+    by_group: Floats | None = None  # the changed rows
 
     @property
     def is_same(self) -> bool:
         """Whether every row gets the same action from both."""
         return not self._changed.any()
 
-    def figures(self, classes: Classes) -> dict[str, Any]:
+    def figures(self, decisions: Classes) -> dict[str, Any]:
         """List the changes, the commonest first. Rows are counted whatever their weights."""
-        (rows, was_right, is_right), width = self._changed.reshape(3, -1), self.changes.shape[2]
-        actions = (*classes.shown, "review")
+        rows, was_right, is_right, *of_class = self._changed.reshape(len(self.changes), -1)
+        actions, width = (*decisions.shown, "review"), self.changes.shape[2]
         return {
             "with": self.name,
             "changed_rows": int(rows.sum()),
@@ -35,6 +36,7 @@ class Comparison:
                     "rows": int(rows[cell]),
                     "right_before": int(was_right[cell]),
                     "right_now": int(is_right[cell]),
+                    **({"by_class": [int(each[cell]) for each in of_class]} if of_class else {}),
                 }
                 for cell in np.argsort(-rows, kind="stable")[:_MOST_CHANGES]
                 if rows[cell]

@@ -7,12 +7,13 @@ import numpy as np
 from sparkcm.core.arrays import Flags, Floats, divide
 from sparkcm.core.inputs.actions import Actions, outcome_of, padded
 from sparkcm.core.metrics.base import Metric
+from sparkcm.core.metrics.by_group import InGroup, MetricGap, pooled_form
 from sparkcm.core.metrics.expression import parse_call
-from sparkcm.core.metrics.fairness import Disparity
+from sparkcm.core.metrics.fairness import Disparity, OfGroups, Spread
 from sparkcm.core.metrics.general import MeanF1
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.metrics.recalls import RecallMetric, is_minimum
-from sparkcm.core.reports.figure import Extreme, Figure, GainInLeast, Gap
+from sparkcm.core.reports.figure import Extreme, Figure, GainInLeast, Gap, OfRates
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,9 @@ class Counts:
             self.rule + other.rule, self.baseline + other.baseline, self.volumes + other.volumes
         )
 
+    def of_group(self, group: int) -> "Counts":
+        return Counts(*(x[..., [group], :, :] for x in (self.rule, self.baseline, self.volumes)))
+
     def with_class_weights_of(self, other: "Counts") -> "Counts":
         """Scale each class to the weight that it has in `other`, as known priors require."""
         wanted, own = (x.volumes[..., :1].sum(axis=-3, keepdims=True) for x in (other, self))
@@ -35,16 +39,15 @@ class Counts:
         return Counts(self.rule * factors, self.baseline * factors, self.volumes * factors)
 
 
-def figure_of(metric: Metric | Disparity, seen: Counts) -> Figure[Counts]:
+def figure_of(metric: Metric | OfGroups, seen: Counts) -> Figure[Counts]:
     """Return the metric as a figure, over the classes and groups that the `seen` rows have."""
-    if isinstance(metric, Disparity):
-        exists = metric.sizes(seen.volumes[..., 0]) > 0
-        return Gap(
-            value=lambda counts: metric(counts.rule),
-            rates=lambda counts: np.where(exists, metric.rates(counts.rule), np.nan),
-            is_defined=metric.is_defined(seen.rule),
-            is_ratio=metric.is_ratio,
+    if isinstance(metric, InGroup):
+        return _in_group(metric, seen)
+    if isinstance(metric, Spread):
+        return _gap(
+            metric.over_groups_of(seen.rule) if isinstance(metric, MetricGap) else metric, seen
         )
+    assert isinstance(metric, Metric)
     fixed = metric.over_classes_of(_pooled(seen.rule))
     figure = Figure[Counts](
         value=lambda counts: fixed(_pooled(counts.rule)),
@@ -61,6 +64,27 @@ def figure_of(metric: Metric | Disparity, seen: Counts) -> Figure[Counts]:
             is_of_one_class=True,
         )
     return replace(figure, is_rate=True, is_curved=True) if _is_mean(fixed) else figure
+
+
+def _in_group(metric: InGroup, seen: Counts) -> Figure[Counts]:
+    if (group := metric.group) is None or not metric.is_defined(seen.rule):
+        return Figure(value=lambda counts: counts.rule, is_defined=False)
+    own = figure_of(metric.metric, seen.of_group(group))
+    figure = replace(own, value=lambda counts: own.value(counts.of_group(group)))
+    if isinstance(own, OfRates) and isinstance(figure, OfRates):
+        return replace(figure, rates=lambda counts: own.rates(counts.of_group(group)))
+    return figure
+
+
+def _gap(metric: Spread, seen: Counts) -> Figure[Counts]:
+    exists, own = metric.sizes(seen.volumes[..., 0]) > 0, pooled_form(metric)
+    return Gap(
+        value=lambda counts: metric(counts.rule),
+        rates=lambda counts: np.where(exists, metric.rates(counts.rule), np.nan),
+        is_defined=metric.is_defined(seen.rule),
+        is_ratio=metric.is_ratio,
+        is_rate=isinstance(own, Disparity) or figure_of(own, seen).is_rate,
+    )
 
 
 def gain_of(metric: Metric, of_baseline: Metric, seen: Counts) -> Figure[Counts]:
@@ -83,9 +107,9 @@ def gain_of(metric: Metric, of_baseline: Metric, seen: Counts) -> Figure[Counts]
     return GainInLeast(value=gain, rates=recalls, is_defined=is_defined, is_of_one_class=True)
 
 
-def needs_labels(metric: Metric | Disparity, actions: Actions) -> bool:
+def needs_labels(metric: Metric | OfGroups, actions: Actions) -> bool:
     """Tell whether the figure needs labels. One of the decisions, such as review_rate, does not."""
-    if isinstance(metric, Disparity):
+    if isinstance(metric := pooled_form(metric), Disparity):
         return actions.reviews or not metric.among.all()
     if not isinstance(metric, RatioMetric):
         return True
@@ -93,12 +117,12 @@ def needs_labels(metric: Metric | Disparity, actions: Actions) -> bool:
     return not np.allclose(worths, worths[..., :1, :])
 
 
-def actions_behind(metric: Metric | Disparity, actions: Actions) -> Flags:
+def actions_behind(metric: Metric | OfGroups, actions: Actions) -> Flags:
     """Return the actions whose rows the figure is about.
 
     For npv, that is the negative decision alone.
     """
-    if not isinstance(metric, RatioMetric):
+    if not isinstance(metric := pooled_form(metric), RatioMetric):
         return np.full(len(actions), True)
     return np.asarray((np.abs(_by_action(metric, actions)) > 1e-12).any(axis=(0, 1, 2)))
 

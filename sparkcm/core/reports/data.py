@@ -24,7 +24,21 @@ class Verdict(_ByClass):
     verdict: Literal["met", "missed", "close", "unknown"]
 
 
-class Part(TypedDict):
+class ReviewFigures(TypedDict):
+    accuracy: float
+    value_without: float
+    total_without: float | None
+    savings_without: float | None
+    break_even_accuracy: float | None
+    one_more: float | None
+
+
+class _OfActions(TypedDict, total=False):
+    spend: float
+    review: ReviewFigures
+
+
+class Part(_OfActions):
     """The figures of the tuning rows, or of the test rows."""
 
     rows: int
@@ -63,11 +77,12 @@ class Diagnostics(TypedDict):
     seconds: dict[str, float]
 
 
-class _OfStreams(TypedDict, total=False):
+class _Occasional(TypedDict, total=False):
+    actions: list[Label]
     batches: int
 
 
-class ReportData(Findings, _OfStreams):
+class ReportData(Findings, _Occasional):
     """A report that an earlier release saved may lack keys that have been added since."""
 
     schema_version: int

@@ -29,8 +29,8 @@ class Sums:
     rows: Floats
     squares: Floats  # of the weights
     variance: Floats  # of the realised counts about the expected, added over the true classes
-    expected: Floats  # further axes: the true class, the stake's size, and weight or money
-    realised: Floats  # further axes: the true class, the stake's size, and weight, money or Σw²
+    expected: Floats  # further axes: the true class, the stake's size, and weight, money or spend
+    realised: Floats  # further axes: the true class, the stake's size, and those three or Σw²
     by_range: Floats  # the expected weight; further axes: the probability's range, the true class
     moments: Floats  # of weight × probability²; last axis: the true class
 
@@ -53,18 +53,21 @@ class Sums:
         def summed(places: Ints, values: Floats | None, *further: int) -> Floats:
             return tally(places, values, int(np.prod(shape + further))).reshape(shape + further)
 
-        stakes = np.broadcast_to(0.0, probabilities.shape)  # the money that columns add, by class
+        # What the columns add to the money and to the spend, by class.
+        stakes = np.broadcast_to(0.0, (2, *probabilities.shape))
         if amounts is not None:
-            stakes = np.einsum("rt,tir->ri", amounts, actions.money[1:, :, decided])
-        expected = np.zeros((*shape, 2, classes, bins, 2))
-        for true, (stake, probability) in enumerate(zip(stakes.T, probabilities.T, strict=True)):
-            places = sides if amounts is None else sides * bins + tails.size_bins(stake)
-            expected[..., true, :, 0] = summed(places, weights * probability, 2, bins)
-            if amounts is not None:
-                expected[..., true, :, 1] = summed(places, weights * probability * stake, 2, bins)
-        stake, weight = stakes[known, labels[known]], weights[known]
-        kinds = (cells[known] * classes + labels[known]) * bins + tails.size_bins(stake)
-        realised = [summed(kinds, weight * each, classes, bins) for each in (1, stake, weight)]
+            stakes = np.zeros(stakes.shape)
+            for stake, prices in zip(stakes, actions.prices.values(), strict=False):
+                stake += np.einsum("rt,tir->ri", amounts, prices[1:, :, decided])
+        expected = np.zeros((*shape, 2, classes, bins, 3))
+        for true, probability in enumerate(probabilities.T):
+            own, likely = stakes[..., true], weights * probability
+            places = sides if amounts is None else sides * bins + tails.size_bins(own.sum(axis=0))
+            for at, each in enumerate([1] if amounts is None else [1, *own[: len(actions.prices)]]):
+                expected[..., true, :, at] = summed(places, likely * each, 2, bins)
+        own, weight = stakes[:, known, labels[known]], weights[known]
+        kinds = (cells[known] * classes + labels[known]) * bins + tails.size_bins(own.sum(axis=0))
+        realised = [summed(kinds, weight * each, classes, bins) for each in (1, *own, weight)]
 
         own = probabilities[np.arange(len(decided)), np.minimum(decided, classes - 1)]
         place = (np.sqrt(own) - np.sqrt(1 - own) + 1) / 2  # finer towards 0 and 1
@@ -84,7 +87,7 @@ class Sums:
     def numbers_a_set(actions: Actions) -> int:
         """Return about how many the arrays hold."""
         cells = len(actions) * actions.classes
-        return cells * (_ranges_for(actions.classes) + 1 + 7 * _bins_for(actions))
+        return cells * (_ranges_for(actions.classes) + 1 + 10 * _bins_for(actions))
 
     @staticmethod
     def stacked(parts: list["Sums"]) -> "Sums":
@@ -107,22 +110,29 @@ class Sums:
 
     def of_decisions(self, actions: Actions) -> Units[Counts]:
         """Return all rows as if of the first class, for figures that need no label."""
-        counts = np.zeros((len(self.rows), actions.classes, len(actions)))
-        counts[:, 0] = self.weights
-        typical = divide(self.squares.sum(axis=-1), self.weights)[:, None]
-        return Outcomes.of_cells(actions, counts, typical).with_prior()
+        sums = np.zeros((*self.weights.shape, *self.expected.shape[3:]))
+        sums[:, :, 0] = self.expected.sum(axis=(2, 3))
+        if actions.spend is None:  # no such figure is of amounts, so their sizes need no kinds
+            sums = sums.sum(axis=3, keepdims=True)
+        typical = divide(self.squares.sum(axis=-1), self.weights)[..., None, None]
+        return self._with_prior(actions, _kinds(actions, sums, typical), slice(None))
 
     def of_labels(self, actions: Actions) -> Units[Counts]:
         """Return the rows that have a label."""
-        weights, money, squares = np.moveaxis(self.realised, -1, 0)
-        kinds = _kinds(actions, weights, money, divide(squares, weights))
+        typical = divide(self.realised[..., -1], self.realised[..., 0])
+        kinds = _kinds(actions, self.realised[..., :-1], typical)
+        return self._with_prior(actions, kinds, slice(LABELLED, None))
+
+    def _with_prior(self, actions: Actions, kinds: Outcomes, sides: slice) -> Units[Counts]:
+        """Give a prior row the largest stakes of which the probabilities expect one row."""
         if not actions.columns:
             return kinds.with_prior()
-        # A prior row has the largest stake of which the probabilities expect one row.
-        expected, at_stake = np.moveaxis(self.expected[:, :, LABELLED].sum(axis=0), -1, 0)
-        one_row = float(squares.sum() / weights.sum())
-        largest = tails.mean_of_largest(expected, at_stake, one_row)
-        return kinds.with_prior(one_row * largest.T[..., None])
+        expected, *stakes = np.moveaxis(self.expected[:, :, sides].sum(axis=(0, 2)), -1, 0)
+        one_row = float(kinds.weights @ kinds.typical / kinds.weights.sum())
+        largest = np.stack(
+            [tails.mean_of_largest(expected, each, one_row).T for each in stakes], -1
+        )
+        return kinds.with_prior(one_row * largest)
 
     def of_estimate(
         self, actions: Actions, evidence: Floats, of_these_rows: bool, only_pending: bool = False
@@ -137,11 +147,11 @@ class Sums:
         expected, squares, variance = (
             each[:, :, sides].sum(axis=2) for each in (self.expected, self.squares, self.variance)
         )
-        weights, money = np.moveaxis(expected, -1, 0)
+        weights = expected[..., 0]
         totals = weights.sum(axis=(2, 3))
         spread = totals**2 - (weights.sum(axis=3) ** 2).sum(axis=2)
         strength = np.maximum(1 / (divide(variance, spread) + 1 / (evidence + 1)) - 1, 0.05)
-        kinds = _kinds(actions, weights, money, (totals / strength)[..., None, None])
+        kinds = _kinds(actions, expected, (totals / strength)[..., None, None])
         decisions, places = np.unique(
             kinds.group * len(actions) + kinds.decided, return_inverse=True
         )
@@ -163,14 +173,18 @@ class Sums:
         return [getattr(self, each.name) for each in fields(self)]
 
 
-def _kinds(actions: Actions, weights: Floats, money: Floats, typical: Floats) -> Outcomes:
-    """Make kinds of row from sums of shape (sets, action, true, size). A stake is one amount."""
+def _kinds(actions: Actions, sums: Floats, typical: Floats) -> Outcomes:
+    """Make kinds of row from sums of shape (sets, action, true, size, weight or stake)."""
+    weights = sums[..., 0]
     group, decided, true, _ = cells = np.nonzero(weights)
     stakes = None
-    if actions.columns:
-        prices = np.stack([actions.money[0], np.ones(actions.money[0].shape)])
-        actions = replace(actions, money=prices, columns=("stake",))
-        stakes = (money[cells] / weights[cells])[:, None]
+    if actions.columns:  # the two stakes take their place
+        money, spend = np.zeros((3, *actions.money.shape[1:])), None
+        money[0], money[1] = actions.money[0], 1
+        if actions.spend is not None:
+            spend = np.stack([actions.spend[0], np.zeros(len(actions)), np.ones(len(actions))])
+        actions = replace(actions, money=money, spend=spend, columns=("money", "spend"))
+        stakes = sums[cells][:, 1:] / weights[cells][:, None]
     layout, sizes = Layout.of(actions, len(weights)), np.broadcast_to(typical, weights.shape)
     return Outcomes(layout, group, true, decided, decided, weights[cells], sizes[cells], stakes)
 

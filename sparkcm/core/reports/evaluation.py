@@ -9,14 +9,15 @@ import numpy as np
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import DataError
-from sparkcm.core.inputs.actions import REVIEWED, Actions, Review
-from sparkcm.core.labels import Classes
+from sparkcm.core.inputs.actions import Actions, Review
+from sparkcm.core.labels import Classes, find
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.metrics.fairness import Disparity
+from sparkcm.core.metrics.by_group import InGroup
+from sparkcm.core.metrics.fairness import Disparity, OfGroups
 from sparkcm.core.notices import Notice
 from sparkcm.core.problem.constraint import Constraint
 from sparkcm.core.problem.goal import Goal
-from sparkcm.core.reports import sums
+from sparkcm.core.reports import review, sums
 from sparkcm.core.reports.buckets import bucket_count, bucket_units
 from sparkcm.core.reports.comparison import Comparison
 from sparkcm.core.reports.counts import Counts, figure_of, needs_labels
@@ -71,7 +72,8 @@ class Evaluation:
     comparison: Comparison | None = None
     rival_metric: Metric | None = None  # the same metric, for a baseline with its own review
     buckets: Units[Counts] | None = None  # where ids repeat, or amounts come from columns
-    by_gain: Floats | None = None  # for a rule with review
+    by_gain: Floats | None = None  # for a rule with review, as is the next
+    of_review: review.ReviewSums | None = None
     periods: list[dict[str, Any]] | None = None  # under a limit
     all_rows: "Evaluation | None" = None  # if some lack a label: for the figures that need none
 
@@ -81,16 +83,14 @@ class Evaluation:
 
         A plain rule on rows without groups or ids takes no further pass.
         """
-        scores, actions, counts = tuned.scores, tuned.actions, tuned.counts
-        if actions.reviews:
-            counts = np.c_[actions.automatic(counts), counts[:, REVIEWED]]
+        scores, actions = tuned.scores, tuned.actions
         typical = scores.class_counts.typical_weights[:, None]
         known = Evaluation(
             scores.classes,
             scores.class_counts,
             tuned.metric,
             tuned.constraints,
-            Outcomes.of_cells(actions, counts[None, :, : len(actions)], typical),
+            Outcomes.of_cells(actions, actions.by_action(tuned.counts)[None], typical),
             tuned.counts,
             tuned.baseline,
             tuned.calibration,
@@ -119,7 +119,7 @@ class Evaluation:
         bare = Evaluation(
             classes,
             scores.class_counts,
-            *goal.bind(classes, layout.actions),
+            *goal.bind(classes, layout.actions, scores.groups),
             Outcomes.of_cells(layout.actions, nothing, nothing),
             nothing[0],
             baseline=None,
@@ -132,6 +132,8 @@ class Evaluation:
         )
         parts: dict[str, sums.Sum] = {"compare": sums.compare, "by_score": sums.by_score}
         parts |= {"changes": sums.changes} if rival else {}
+        if rival and scores.groups:
+            parts["changed"] = partial(sums.changed_by_group, len(scores.groups))
         judged = sums.Judged(policy, layout)
         return bare._completed(scores, judged, parts, rival)
 
@@ -150,6 +152,20 @@ class Evaluation:
             return self
         return replace(self, all_rows=Evaluation.of_rule(scores, policy, goal, rival))
 
+    def on_its_rows(self, metric: Metric | OfGroups) -> tuple["Evaluation", Metric | OfGroups]:
+        """Return the rows to measure it on, and the metric for the groups that those have.
+
+        They are all rows, labelled or not, if it needs no label.
+        """
+        if self.all_rows is None or needs_labels(metric, self.actions):
+            return self, metric
+        if isinstance(metric, InGroup) and metric.group is not None:
+            assert self.groups is not None
+            assert self.all_rows.groups is not None
+            place = find(self.groups.groups[metric.group], self.all_rows.groups.groups)
+            return self.all_rows, replace(metric, group=place)
+        return self.all_rows, metric
+
     def without_baseline(self) -> "Evaluation":
         """Return the same figures, with none of a baseline."""
         return replace(self, baseline=None)
@@ -163,23 +179,17 @@ class Evaluation:
         """What the resampler draws from, for a figure of all groups together."""
         return self._under_priors(self.buckets or self.outcomes.with_prior())
 
-    def rows_for(self, metric: Metric | Disparity) -> "Evaluation":
-        """Return these rows; or all rows, labelled or not, if the metric needs no label."""
-        return (
-            self if self.all_rows is None or needs_labels(metric, self.actions) else self.all_rows
-        )
-
-    def figure(self, metric: Metric | Disparity) -> tuple[Units[Counts], Figure[Counts]]:
+    def figure(self, metric: Metric | OfGroups) -> tuple[Units[Counts], Figure[Counts]]:
         """Return the metric as a figure, with the units that it is measured on."""
-        rows = self.rows_for(metric)
-        units = rows._by_group if isinstance(metric, Disparity) else rows.units
+        rows, metric = self.on_its_rows(metric)
+        units = rows._by_group if isinstance(metric, OfGroups) else rows.units
         return units, figure_of(metric, units.seen)
 
     @cached_property
     def _by_group(self) -> Units[Counts]:
         if self.buckets or self.groups is None:
             return self.units
-        return self._under_priors(self.groups.outcomes.with_prior())
+        return self._under_priors(self.groups.outcomes(self.actions).with_prior())
 
     def _under_priors(self, units: Units[Counts]) -> Units[Counts]:
         """Hold the classes' shares fixed in every draw, if they are known."""
@@ -209,6 +219,8 @@ class Evaluation:
             parts["groups"] = partial(sums.by_group, max(len(scores.groups), 1))
         if judged.policy.reviews:
             parts["by_gain"] = partial(sums.by_gain, GainGrid.fitting(actions, _GAIN_BINS))
+            parts["waiting"] = partial(review.waiting, GainGrid(4 * _GAIN_BINS))
+            parts["by_accuracy"] = review.by_accuracy
         found = judged.sums(scores.oracle(), parts)
 
         outcomes, by_group, buckets = self.outcomes, None, None
@@ -239,15 +251,21 @@ class Evaluation:
             optimism=Optimism if ids_repeat else self.optimism,  # it takes rows as independent
             bins=bins,
             are_probabilities=scores.are_probabilities,
-            comparison=Comparison(rival.name, found["changes"]) if rival else None,
+            comparison=Comparison(rival.name, found["changes"], found.get("changed"))
+            if rival
+            else None,
             buckets=buckets,
             by_gain=found.get("by_gain"),
+            of_review=review.ReviewSums(found["by_accuracy"], found["waiting"])
+            if judged.policy.reviews
+            else None,
         )
 
     def _buckets(self, layout: Layout, found: dict[str, Floats]) -> Units[Counts]:
         units = bucket_units(layout, found["buckets"])
         weights = units.seen.volumes[..., 0]
-        tails = tails_of(found["sizes"], len(self.classes)) if "sizes" in found else None
+        right = self.actions.right_for(np.arange(len(self.classes)))
+        tails = tails_of(found["sizes"], right) if "sizes" in found else None
         squares = weights * self.class_counts.typical_weights
         return units.joined(prior_kinds(layout, weights, squares, tails, is_compared=True).units())
 
@@ -261,7 +279,7 @@ class Evaluation:
                 f"'{each.text}' cannot be judged on them.",
             )
             for each in self.constraints
-            if not self.rows_for(each.metric)._can_tell(each.metric)
+            if not self._can_tell(each.metric)
         ]
         small = self.groups.notices(self.constraints, part) if self.groups else ()
         assumed = [
@@ -271,10 +289,11 @@ class Evaluation:
         ]
         return [*self.class_counts.notices(self.classes, part), *unjudged, *small, *assumed]
 
-    def _can_tell(self, metric: Metric | Disparity) -> bool:
-        if not isinstance(metric, Disparity):
-            return metric.is_defined(self.counts)
-        return self.groups is not None and metric.is_defined(self.groups.counts)
+    def _can_tell(self, metric: Metric | OfGroups) -> bool:
+        rows, metric = self.on_its_rows(metric)
+        if not isinstance(metric, OfGroups):
+            return metric.is_defined(rows.counts)
+        return rows.groups is not None and metric.is_defined(rows.groups.counts)
 
     def _assumed_class(self, constraint: Constraint) -> Notice:
         yes, no = (self.classes.name(at) for at in (self.classes.scored, 1 - self.classes.scored))

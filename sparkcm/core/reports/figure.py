@@ -38,6 +38,10 @@ class Draws:
         rows = np.maximum(divide(mean * (1 - mean), variance) - 1, 0.1)
         return np.where(variance > 1e-24, betaincinv(mean * rows, (1 - mean) * rows, level), mean)
 
+    def of_numbers(self, level: float) -> Floats:
+        """Return the quantiles of the normal laws that have the draws' means and variances."""
+        return self.values.mean(axis=0) + _z(level) * self.widening * self.values.std(axis=0)
+
     def of_number(self, level: float) -> float:
         """Return an end of the middle 95% of the draws, moved outwards in proportion for other
         levels.
@@ -132,7 +136,9 @@ class Gap(OfRates[C]):
         pairs = int((groups * (groups - 1) // 2).sum())
         if not self.is_ratio:
             low = self._largest(draws, _shared(below, pairs))
-            return max(low, 0.0), min(self._largest(draws, 1 - above), 1.0)
+            return max(low, 0.0), min(
+                self._largest(draws, 1 - above), 1.0 if self.is_rate else np.inf
+            )
         least, most = self._largest(draws, _shared(above, pairs)), self._largest(draws, 1 - below)
         return float(np.exp(-most)), float(np.exp(-max(least, 0.0)))
 
@@ -140,7 +146,8 @@ class Gap(OfRates[C]):
         """Return the largest of the pairs' bounds, each from its rates' own (Zou and
         Donner 2008).
         """
-        bounds = np.stack([draws.of_rates(each) for each in (0.5, level, 1 - level)])
+        quantile = draws.of_rates if self.is_rate else draws.of_numbers
+        bounds = np.stack([quantile(each) for each in (0.5, level, 1 - level)])
         bounds = np.log(np.maximum(bounds, 1e-300)) if self.is_ratio else bounds
         largest, sign = -np.inf, 1 if level > 0.5 else -1
         for rate, exists in zip(bounds.T, np.isfinite(draws.values[0]).T, strict=True):

@@ -7,9 +7,9 @@ import numpy as np
 
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.errors import counted, listing
-from sparkcm.core.inputs.actions import Actions, outcome_of
+from sparkcm.core.inputs.actions import Actions
 from sparkcm.core.labels import Label, spelt
-from sparkcm.core.metrics.fairness import Disparity
+from sparkcm.core.metrics.fairness import OfGroups
 from sparkcm.core.notices import Notice
 from sparkcm.core.problem.constraint import Constraint
 from sparkcm.core.reports.outcomes import Outcomes
@@ -33,16 +33,15 @@ class GroupFigures:
         counts, baseline = np.split(sums[..., :-2], [width], axis=-1)
         return GroupFigures(groups, counts, baseline, sums[..., -2], sums[..., -1])
 
-    @property
-    def outcomes(self) -> Outcomes:
-        """The final outcomes in each group, which a gap is about."""
-        counts = outcome_of(self.counts)
+    def outcomes(self, actions: Actions) -> Outcomes:
+        """Return the kinds of row in each group."""
+        counts = actions.by_action(self.counts)
         typical = divide(self.squares, counts.sum(axis=-1))[..., None]
-        return Outcomes.of_cells(Actions.plain(counts.shape[-1]), counts, typical)
+        return Outcomes.of_cells(actions, counts, typical)
 
     def notices(self, constraints: Sequence[Constraint], part: str) -> Iterator[Notice]:
         totals = self.rows.sum(axis=1)
-        gaps = (each.metric for each in constraints if isinstance(each.metric, Disparity))
+        gaps = (each.metric for each in constraints if isinstance(each.metric, OfGroups))
         fewest = np.column_stack([totals, *(gap.sizes(self.rows) for gap in gaps)]).min(axis=1)
         if len(small := np.flatnonzero((totals > 0) & (fewest < _SMALL))):
             sizes = (f"{spelt(self.groups[g])} ({counted(int(fewest[g]), 'row')})" for g in small)

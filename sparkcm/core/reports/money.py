@@ -23,13 +23,15 @@ class Savings:
     cost: RatioMetric
     decision: int
     prices: Floats  # of that decision: (true, terms)
+    constant: float  # its total
 
     @staticmethod
     def of(cost: RatioMetric, actions: Actions, volumes: Floats) -> "Savings | None":
         """Build it from `volumes` of shape (true, terms); None if the best constant is free."""
-        totals = np.einsum("it,tij->j", volumes, actions.money[..., : actions.classes])
+        totals = np.einsum("it,tij->j", volumes, actions.money[..., : actions.choices])
         best = int(totals.argmin())
-        return Savings(cost, best, actions.money[..., best].T) if totals[best] > 0 else None
+        total = float(totals[best])
+        return Savings(cost, best, actions.money[..., best].T, total) if total > 0 else None
 
     def __call__(self, rows: Counts) -> Floats:
         counts = rows.rule.sum(axis=-3)

@@ -59,7 +59,8 @@ class Outcomes:
         """Build them from the result of `sums.compare`."""
         weights, squares = sums
         kind, true, column = cells = np.nonzero(weights[:3])
-        decided, usual = np.where(kind == 2, true, column), np.where(kind == 1, true, column)
+        right = layout.actions.right_for(true)
+        decided, usual = np.where(kind == 2, right, column), np.where(kind == 1, right, column)
         parts: list[tuple[Any, ...]] = [
             (true, decided, usual, weights[cells], squares[cells] / weights[cells])
         ]
@@ -121,9 +122,9 @@ class Outcomes:
         )
 
     def _matrices(self, actions: Actions, acts: Ints, weights: Floats, amounts: Floats) -> Floats:
-        stakes = (amounts * actions.money[1:, self.true, acts]).sum(axis=0)
-        extra = self._by_class(weights * stakes)[..., 0] if len(amounts) else 0.0
-        return actions.matrices(self._by_class(weights, acts, len(actions)), extra)
+        stakes = ((amounts * x[1:, self.true, acts]).sum(axis=0) for x in actions.prices.values())
+        extras = [self._by_class(weights * each)[..., 0] for each in stakes] if len(amounts) else []
+        return actions.matrices(self._by_class(weights, acts, len(actions)), extras)
 
     def _by_class(self, values: Floats, columns: Ints | int = 0, width: int = 1) -> Floats:
         """Return sums of shape (..., groups, true, width)."""
@@ -143,13 +144,16 @@ def prior_kinds(
     `weights` and `squares` are Σw and Σw² by group and class. `tails` has shape (true, action,
     columns), and gives the amounts of such a row; see `tails.py`.
     """
-    count, in_all = layout.actions.classes, divide(squares.sum(axis=1), weights.sum(axis=1))
+    in_all = divide(squares.sum(axis=1), weights.sum(axis=1))
     group, true = np.nonzero(np.broadcast_to(in_all[:, None], weights.shape))
     typical = np.where(weights > 0, divide(squares, weights), in_all[:, None])[group, true]
-    wrong, review = (true + 1) % count, np.full(len(true), count)
-    pairs = [(true, true), (true, wrong), (wrong, true), (wrong, wrong)]
+    choices, right = layout.actions.choices, layout.actions.right_for(true)
+    wrong, review = (right + 1) % choices, np.full(len(true), choices)
+    pairs = [(right, right), (right, wrong), (wrong, right), (wrong, wrong)]
+    for step in range(2, choices if layout.actions.named else 0):
+        pairs += [((right + step) % choices, each) for each in (right, (right + step) % choices)]
     if layout.actions.reviews:
-        pairs.append((review, review if layout.of_baseline.reviews else true))
+        pairs.append((review, review if layout.of_baseline.reviews else right))
     decided, usual = map(np.concatenate, zip(*pairs, strict=True))
     group, true, typical = (np.tile(each, len(pairs)) for each in (group, true, typical))
     amounts = None if tails is None else tails[true, decided] / typical[:, None]

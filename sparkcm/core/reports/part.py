@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparkcm.core.arrays import Floats, divide
-from sparkcm.core.inputs.actions import REVIEWED, outcome_of
+from sparkcm.core.inputs.actions import REVIEWED, SPEND, Actions, outcome_of
 from sparkcm.core.metrics.base import Metric, hits
 from sparkcm.core.metrics.expression import parse_call
 from sparkcm.core.metrics.fairness import Disparity
@@ -33,7 +33,7 @@ def part_of(found: Evaluation) -> Part:
         baseline = None  # a custom metric has no value there
     money, savings = _named(found, "cost", "utility"), _savings(found)
     metrics = [metric, *(each.metric for each in found.constraints)]
-    main, has_gain = found.rows_for(metric), found.is_test or found.comparison is not None
+    main, has_gain = found.on_its_rows(metric)[0], found.is_test or found.comparison is not None
     of_gain = gain_of(metric, found.rival_metric or metric, main.units.seen)
     of_gain = of_gain if has_gain and baseline is not None else _NO_FIGURE
     of_savings = Figure(value=savings) if savings else _NO_FIGURE
@@ -47,7 +47,7 @@ def part_of(found: Evaluation) -> Part:
     corrected = None
     if own.value is not None and optimism.merit is not None:
         corrected = own.value - sign * optimism.merit
-    return {
+    part: Part = {
         "rows": found.class_counts.valid_rows,
         "value": own.value,
         "corrected_value": corrected,
@@ -58,7 +58,7 @@ def part_of(found: Evaluation) -> Part:
         "roc_auc": auc,
         "gini": None if auc is None else round(2 * auc - 1, 4),
         "confusion": plain(actions.automatic(counts)),
-        "baseline_confusion": None if baseline is None else plain(outcome_of(baseline)),
+        "baseline_confusion": None if baseline is None else plain(_decided(found, baseline)),
         "per_class": _per_class(found),
         "calibration": None if found.calibration is None else calibration.points(found.calibration),
         "groups": list(_per_group(found, found.groups)) if found.groups else [],
@@ -67,13 +67,28 @@ def part_of(found: Evaluation) -> Part:
         "total_interval": [x * weight for x in measured[money].interval() or ()] if money else None,
         "savings": saved.value,
         "savings_interval": saved.interval(),
-        "best_constant": found.classes.shown[savings.decision] if savings else None,
+        "best_constant": (actions.named or found.classes).shown[savings.decision]
+        if savings
+        else None,
         "reviewed": plain(counts[:, REVIEWED]) if actions.reviews else None,
         "review_rate": _review_rate(found.all_rows or found) if actions.reviews else None,
         "capacity": _capacity(found),
         "decision_curve": _decision_curve(found),
         "periods": found.periods,
     }
+    if actions.spend is not None:
+        part["spend"] = spend_in(actions, (found.all_rows or found).counts)
+    if found.of_review is not None and actions.reviewer is not None:
+        accuracy = float(actions.reviewer[0, 0])
+        part["review"] = found.of_review.figures(metric, accuracy, money, savings)
+    return part
+
+
+def spend_in(actions: Actions, counts: Floats) -> float:
+    """Return the total spend of one matrix."""
+    if actions.is_wide:
+        return float(counts[:, SPEND].sum())
+    return float((counts * actions.prices[SPEND][0]).sum())
 
 
 def thresholds(found: Evaluation) -> list[dict[str, Any]] | None:
@@ -86,6 +101,12 @@ def plain(counts: Floats) -> list[Any]:
     """Return the counts as lists, with whole ones as integers."""
     whole = (counts == np.round(counts)).all() and counts.max() < 2**53
     return list((counts.astype(np.int64) if whole else counts).tolist())
+
+
+def _decided(found: Evaluation, baseline: Floats) -> Floats:
+    """Return the baseline's final outcome; or its named actions, with any review beside them."""
+    actions = found.outcomes.layout.of_baseline
+    return actions.by_action(baseline) if actions.named else outcome_of(baseline)
 
 
 def _of_baseline(found: Evaluation, counts: Floats) -> Metric:
@@ -140,7 +161,8 @@ def _decision_curve(found: Evaluation) -> list[dict[str, float | None]] | None:
 
 def _verdict(found: Evaluation, constraint: Constraint, measured: Measured) -> Verdict:
     verdict, gap = judge(constraint, measured), constraint.metric
-    if isinstance(gap, Disparity) and gap.assumes_class and (groups := found.rows_for(gap).groups):
+    groups = found.on_its_rows(gap)[0].groups
+    if isinstance(gap, Disparity) and gap.assumes_class and groups:
         verdict["by_class"] = [
             {"class": found.classes.shown[each.decided[0]], "value": float(each(groups.counts))}
             for each in (gap, gap.of_other_class())
@@ -157,6 +179,7 @@ def _per_group(found: Evaluation, groups: GroupFigures) -> Iterator[dict[str, An
         if (everyone := _unreviewed(found).groups) and groups.groups[index] in everyone.groups:
             own = everyone.counts[everyone.groups.index(groups.groups[index])]
             rates["predicted_rate"] = _rates(outcome_of(own))["predicted_rate"]
+        changed = found.comparison.by_group if found.comparison else None
         yield {
             "group": groups.groups[index],
             "rows": int(groups.rows[index].sum()),
@@ -164,7 +187,8 @@ def _per_group(found: Evaluation, groups: GroupFigures) -> Iterator[dict[str, An
             "baseline": None if found.baseline is None else float(of_baseline(usual)),
             "confusion": plain(found.actions.automatic(counts)),
             **({"reviewed": plain(counts[:, REVIEWED])} if found.actions.reviews else {}),
-            **{name: values.tolist() for name, values in rates.items()},
+            **{name: values.tolist() for name, values in rates.items() if not found.actions.named},
+            **({} if changed is None else {"changed_rows": round(changed[index])}),
         }
 
 
@@ -182,7 +206,7 @@ def _per_class(found: Evaluation) -> list[dict[str, Any]]:
         rates = _rates(outcome_of(found.counts if counts is None else counts))
         if of_all is not None:
             rates["predicted_rate"] = _rates(outcome_of(of_all))["predicted_rate"]
-        for name, values in rates.items():
+        for name, values in () if found.actions.named else rates.items():
             columns[prefix + name] = [None] * len(values) if counts is None else values.tolist()
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 

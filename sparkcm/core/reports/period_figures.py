@@ -15,7 +15,8 @@ from sparkcm.core.errors import listing
 from sparkcm.core.inputs.actions import Actions
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.metrics.fairness import Disparity
+from sparkcm.core.metrics.by_group import InGroup
+from sparkcm.core.metrics.fairness import OfGroups
 from sparkcm.core.notices import Notice
 from sparkcm.core.problem.constraint import Constraint
 from sparkcm.core.reports.counts import Counts, actions_behind, figure_of, needs_labels
@@ -47,34 +48,42 @@ class PeriodJudge:
         `sums` has a set for each group that constraints tell apart.
         """
         (own,) = self._known(sums, [self.metric], of_these_rows=True)
-        rates, count = (sums.weights.sum(axis=0) / sums.weights.sum()).tolist(), len(self.classes)
+        rates, count = (sums.weights.sum(axis=0) / sums.weights.sum()).tolist(), len(self._names)
         known = self._known(sums, [each.metric for each in self.constraints], of_these_rows=False)
         labelled = int(sums.rows[..., LABELLED].sum())
         figures = {
             "rows": int(sums.rows.sum()),
-            "predicted_rate": {self.classes.name(at): rates[at] for at in range(count)},
+            "predicted_rate": dict(zip(self._names, rates, strict=False)),
             "review_rate": rates[count] if self.actions.reviews else None,
             **own.figures(labelled),
             "constraints": list(period_verdicts(self.constraints, known, labelled > 0)),
         }
         return figures, [*self._moved_priors(sums), *self._uneven_labels(sums), *own.notices()]
 
+    @property
+    def _names(self) -> list[str]:
+        decisions = self.actions.named or self.classes
+        return list(map(decisions.name, range(len(decisions))))
+
     def _known(
-        self, sums: Sums, metrics: Sequence[Metric | Disparity], of_these_rows: bool
+        self, sums: Sums, metrics: Sequence[Metric | OfGroups], of_these_rows: bool
     ) -> list[Known]:
         """Return what is known of each figure.
 
         The estimates are for the labels of these very rows, or else for rows like them.
         """
-        actions, rows, evidence = self.actions, sums.rows.sum(axis=0), self.reference.sum(axis=0)
+        actions, evidence = self.actions, self.reference.sum(axis=0)
         behind = {each: np.flatnonzero(actions_behind(each, actions)) for each in metrics}
         free = [each for each in metrics if not needs_labels(each, actions)]
-        shares = {x: divide(rows[at, LABELLED].sum(), rows[at].sum()) for x, at in behind.items()}
+        own = {x: _rows_of(x, sums.rows) for x in metrics}
+        shares = {
+            x: divide(own[x][at, LABELLED].sum(), own[x][at].sum()) for x, at in behind.items()
+        }
         labelled = [each for each in metrics if shares[each] > 0 and each not in free]
-        uneven = [each for each in labelled if _extremes(rows, behind[each])]
+        uneven = [each for each in labelled if _extremes(own[each], behind[each])]
         even = [each for each in labelled if each not in uneven]
 
-        def measured(units: Units[Counts], chosen: Sequence[Metric | Disparity]) -> dict[Any, Any]:
+        def measured(units: Units[Counts], chosen: Sequence[Metric | OfGroups]) -> dict[Any, Any]:
             wanted = [(units, figure_of(each, units.seen)) for each in chosen]
             return dict(zip(chosen, measure(wanted, self.seed, _DRAWS), strict=True))
 
@@ -98,8 +107,8 @@ class PeriodJudge:
         before, now = moved.before, moved.now
         shown = [self.classes.scored] if len(before) == 2 else moved.classes.tolist()
         changes = (f"{self.classes.name(i)} from {before[i]:.1%} to {now[i]:.1%}" for i in shown)
-        weights, money = sums.expected.sum(axis=(0, 2, 4)).T
-        extra = (moved.counts * divide(money, weights)).sum(axis=-1)
+        weights, *stakes = sums.expected.sum(axis=(0, 2, 4)).T
+        extra = [(moved.counts * divide(each, weights)).sum(axis=-1) for each in stakes]
         value = float(self.metric(self.actions.matrices(moved.counts, extra))) + 0.0
         outcome = f"If only they did, {self.metric.name} is about {value:.4g}."
         if (now < before * _VANISHED)[moved.classes].any():
@@ -112,14 +121,18 @@ class PeriodJudge:
         rows = sums.rows.sum(axis=0)
         if extremes := _extremes(rows, np.arange(len(rows))):
             (least, most), shares = extremes, divide(rows[:, LABELLED], rows.sum(axis=1))
-            names = [f"decided {self.classes.name(at)}" for at in range(len(self.classes))]
-            names.append("sent to review")
+            names = [*(f"decided {name}" for name in self._names), "sent to review"]
             yield Notice(
                 "uneven_labels",
                 f"Labels have come for {shares[most]:.0%} of the rows {names[most]}, but "
                 f"{shares[least]:.0%} of those {names[least]}. So a figure that is about both "
                 "decisions is an estimate, in which a row without a label counts by its score.",
             )
+
+
+def _rows_of(metric: Metric | OfGroups, by_group: Floats) -> Floats:
+    group = metric.group if isinstance(metric, InGroup) else None
+    return by_group.sum(axis=0) if group is None else by_group[group]
 
 
 def _extremes(rows: Floats, chosen: Ints) -> tuple[int, int] | None:

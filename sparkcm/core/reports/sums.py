@@ -60,11 +60,18 @@ class Decided:
         if self.block.rival is not None:
             return self.block.rival.astype(np.intp)
         scores = self.block.scores
-        return (
-            (scores[:, 1] > scores[:, 0]).astype(np.intp)
-            if scores.shape[1] == 2
-            else scores.argmax(axis=1)
-        )
+        if scores.shape[1] == 2:
+            return self.judged.actions.right_for((scores[:, 1] > scores[:, 0]).astype(np.intp))
+        return self.judged.actions.right_for(scores.argmax(axis=1))
+
+    @cached_property
+    def right(self) -> Ints:
+        """The action that suits each row's true class."""
+        return self.judged.actions.right_for(self.block.labels.astype(np.intp))
+
+    @cached_property
+    def gains(self) -> Floats:
+        return self.judged.policy.gains(self.block.scores, self.block.groups, self.block.amounts)
 
     def matrices(self, places: Ints, size: int) -> tuple[Floats, Floats]:
         """Return the rule's matrices and the baseline's, each of shape (places, true,
@@ -104,7 +111,9 @@ def compare(rows: Decided) -> Floats:
     height, width = block.width, max(len(layout.actions), len(layout.of_baseline))
     sums = np.zeros((2, 5 * height * width))
     for share, decided in rows.acts:
-        kinds = np.select([decided == usual, usual == labels, decided == labels], [0, 1, 2], 3)
+        kinds = np.select(
+            [decided == usual, usual == rows.right, decided == rows.right], [0, 1, 2], 3
+        )
         cells = (kinds * height + labels) * width + np.where(kinds == 2, usual, decided)
         both_wrong = np.flatnonzero(kinds == 3)
         others = (4 * height + labels[both_wrong]) * width + usual[both_wrong]
@@ -118,15 +127,25 @@ def compare(rows: Decided) -> Floats:
 
 
 def changes(rows: Decided) -> Floats:
-    """Return, by the baseline's action and the rule's, all rows, and those that each gets right."""
-    labels, usual, width = rows.block.labels, rows.usual, len(rows.judged.actions)
-    sums = np.zeros((3, len(rows.judged.layout.of_baseline) * width))
+    """Return, by the baseline's action and the rule's, all rows, and those that each gets right.
+
+    With named actions, the rows of each class follow.
+    """
+    usual, actions = rows.usual, rows.judged.actions
+    of_class = [
+        rows.block.labels == each for each in range(actions.classes if actions.named else 0)
+    ]
+    sums = np.zeros((3 + len(of_class), len(rows.judged.layout.of_baseline) * len(actions)))
     for share, decided in rows.acts:
-        for total, chosen in zip(
-            sums, (usual >= 0, usual == labels, decided == labels), strict=True
-        ):
-            total += tally(usual * width + decided, share * chosen, len(total))
-    return sums.reshape(3, -1, width)
+        kinds = usual >= 0, usual == rows.right, decided == rows.right, *of_class
+        for total, chosen in zip(sums, kinds, strict=True):
+            total += tally(usual * len(actions) + decided, share * chosen, len(total))
+    return sums.reshape(len(sums), -1, len(actions))
+
+
+def changed_by_group(groups: int, rows: Decided) -> Floats:
+    changed = sum(share * (decided != rows.usual) for share, decided in rows.acts)
+    return tally(rows.places(groups), np.asarray(changed, float), groups)
 
 
 def by_score(rows: Decided) -> Floats:
@@ -173,7 +192,7 @@ def by_size(rows: Decided) -> Floats:
         amounts = block.amounts[:, at] * block.weights
         bins = tails.size_bins(amounts)
         for share, decided in rows.acts:
-            values = np.ones(len(block)), amounts, decided == block.labels
+            values = np.ones(len(block)), amounts, decided == rows.right
             for total, each in zip(sums[:, at], values, strict=True):
                 total += tally(decided * tails.BINS + bins, share * each, len(total))
     return sums.reshape(3, -1, len(actions), tails.BINS).swapaxes(1, 2)
@@ -181,10 +200,8 @@ def by_size(rows: Decided) -> Floats:
 
 def by_gain(grid: GainGrid, rows: Decided) -> Floats:
     policy, block = rows.judged.policy, rows.block
-    inputs = block.scores, block.groups, block.amounts
-    return grid.sums(
-        rows.judged.actions, block, policy.automatic.acts(*inputs), policy.gains(*inputs)
-    )
+    automatic = policy.automatic.acts(block.scores, block.groups, block.amounts)
+    return grid.sums(rows.judged.actions, block, automatic, rows.gains)
 
 
 def _end_to_end(judged: Judged, parts: list[Sum], block: Block) -> Floats:

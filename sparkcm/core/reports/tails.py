@@ -26,13 +26,14 @@ def mean_of_largest(rows: Floats, sums: Floats, wanted: Floats | float) -> Float
     return divide((taken * divide(sums, rows)).sum(axis=-1), taken.sum(axis=-1))
 
 
-def tails_of(sums: Floats, classes: int) -> Floats:
-    """Return, from `sums.by_size`, the weighted amounts of a prior row: shape (true, action,
-    columns).
+def tails_of(sums: Floats, right: Ints) -> Floats:
+    """Return, from `sums.by_size`, the weighted amounts of a prior row: (true, action, columns).
+
+    `right` has the right action for each class.
     """
-    rows, amounts, right = sums
-    total, hits = rows.sum(axis=-1), right.sum(axis=-1)
+    rows, amounts, decided_right = sums
+    total, hits = rows.sum(axis=-1), decided_right.sum(axis=-1)
     of_right, of_wrong = (
         mean_of_largest(rows, amounts, total / (alike + 0.5)) for alike in (hits, total - hits)
     )
-    return np.where(np.eye(classes, len(rows), dtype=bool)[..., None], of_right, of_wrong)
+    return np.where(np.eye(len(rows), dtype=bool)[right, :, None], of_right, of_wrong)

@@ -30,7 +30,7 @@ def kept_on_all_rows(
     """
     if goal.priors or not (missed := _missed(tuned, all_rows)):
         return tuned
-    choices = [one for each in goal.constraints for one in each.for_each_class(all_rows.classes)]
+    choices = goal.choices(all_rows.classes, tuned.scores.groups)
     best, low, high = tuned, 0.0, 1.0
     for _ in range(_BISECTIONS):
         share = (low + high) / 2  # of the way from each bound to its safe end, 0 or 1
@@ -55,4 +55,9 @@ def _missed(tuned: Tuned, all_rows: Scores) -> set[int]:
     by_group = {"groups": partial(sums.by_group, max(len(all_rows.groups), 1))}
     found = sums.Judged(tuned.policy, Layout.of(actions)).sums(all_rows.oracle(), by_group)
     counts = GroupFigures.of(all_rows.groups, found["groups"], actions.width).counts
+    if (
+        tuned.scores.groups and all_rows.groups != tuned.scores.groups
+    ):  # the tuning rows' come first
+        own = [all_rows.groups.index(each) for each in tuned.scores.groups]
+        counts = counts[[*own, *(at for at in range(len(counts)) if at not in own)]]
     return {at for at in free if not constraints[at].met(counts)}

@@ -11,7 +11,7 @@ from sparkcm.core.arrays import Flags, Floats, Ints
 from sparkcm.core.inputs.score_form import PLAIN, ScoreForm
 from sparkcm.core.inputs.sparse_rows import SparseRows, rows_of, stacked
 from sparkcm.core.labels import Classes, Label, Labels
-from sparkcm.core.rules.kinds.base import Atom, RuleContext, gains_of
+from sparkcm.core.rules.kinds.base import Atom, RuleContext, expected_losses, gains_of
 from sparkcm.core.rules.kinds.class_weights import most_probable
 from sparkcm.core.rules.kinds.label_thresholds import LabelThresholds
 from sparkcm.core.rules.kinds.set_atom import SetAtom
@@ -28,7 +28,7 @@ class Policy:
     classes: Classes
     mixtures: tuple[Mixture, ...]  # one for each of `groups`, or just one
     groups: tuple[Label, ...] = ()
-    pricing: Pricing | None = None  # for a rule with amounts or review
+    pricing: Pricing | None = None  # for a rule with amounts, review or named actions
     form: ScoreForm = PLAIN  # its methods take probabilities even so
 
     @staticmethod
@@ -68,7 +68,20 @@ class Policy:
         if (pricing := self.pricing) is None:
             return RuleContext(self.classes)
         method = pricing.calibration.method if pricing.calibration else None
-        return RuleContext(self.classes, pricing.columns, pricing.stakes.loss, method)
+        is_long = self.randomized or self.groups
+        typical = [each[1:2] if is_long else each for each in pricing.typical]
+        stakes = pricing.stakes.loss
+        return RuleContext(self.classes, pricing.columns, stakes, method, pricing.named, typical)
+
+    @property
+    def named(self) -> Classes | None:
+        """Its actions, where those are not the classes."""
+        return self.pricing.named if self.pricing else None
+
+    @property
+    def decisions(self) -> Classes:
+        """What it decides among, beside any review."""
+        return self.named or self.classes
 
     @property
     def reviews(self) -> bool:
@@ -89,7 +102,7 @@ class Policy:
     def automatic(self) -> "Policy":
         """The same rule for when nobody can review."""
         mixtures = (
-            replace(each, atoms=tuple(x.without_review(len(self.classes)) for x in each.atoms))
+            replace(each, atoms=tuple(x.without_review(len(self.decisions)) for x in each.atoms))
             for each in self.mixtures
         )
         return replace(self, mixtures=tuple(mixtures)) if self.reviews else self
@@ -110,7 +123,7 @@ class Policy:
         groups: Ints | None = None,
         amounts: Floats | None = None,
     ) -> Ints:
-        """Return each row's action: a class's index, or one more for review."""
+        """Return each row's action: a decision's index, or one more for review."""
         inputs, actions = self._inputs(scores, amounts), np.empty(len(scores), dtype=np.intp)
         for mixture, rows in self._by_group(groups):
             actions[rows] = mixture.decide(inputs[rows], draws[rows])
@@ -158,19 +171,30 @@ class Policy:
 
         Without `pricing`, the atoms imply the losses.
         """
-        count, scored, scores = len(self.classes), self.classes.scored, self.form.with_other(scores)
+        count, scored = len(self.decisions), self.decisions.scored
         if self.pricing:
-            inputs = self.pricing.products(scores, amounts)
-            return gains_of(self.pricing.stakes.exactly_expected(inputs), count, scored)
-        gains = np.zeros(len(scores))
+            return gains_of(self.losses(scores, groups, amounts), count, scored)
+        gains, scores = np.zeros(len(scores)), self.form.with_other(scores)
         for mixture, rows in self._by_group(groups):
             for share, atom in zip(mixture.shares, mixture.atoms, strict=True):
                 gains[rows] += share * atom.margins(scores[rows], scored)
         return gains
 
+    def losses(self, scores: Floats, groups: Ints | None, amounts: Floats | None) -> Floats:
+        """Return each action's expected loss, of shape (actions, rows), as `gains` takes it."""
+        scores = self.form.with_other(scores)
+        if self.pricing:
+            return self.pricing.stakes.exactly_expected(self.pricing.products(scores, amounts))
+        losses = np.zeros(scores.T.shape)
+        for mixture, rows in self._by_group(groups):
+            for share, atom in zip(mixture.shares, mixture.atoms, strict=True):
+                loss = atom.as_loss().clip(-1e100, 1e100)
+                losses[:, rows] += share * expected_losses(loss, scores[rows])
+        return losses
+
     def preferences(self, scores: Floats, groups: Ints | None, amounts: Floats | None) -> Floats:
-        """Return what each class is worth to each row, by the atom that has the largest share."""
-        inputs, worth = self._inputs(scores, amounts), np.empty(scores.shape)
+        """Return what each decision is worth to each row, by the atom of the largest share."""
+        inputs, worth = self._inputs(scores, amounts), np.empty((len(scores), len(self.decisions)))
         for mixture, rows in self.automatic._by_group(groups):
             atom = mixture.atoms[int(np.argmax(mixture.shares))]
             worth[rows] = atom.preferences(inputs[rows])

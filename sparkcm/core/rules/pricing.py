@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparkcm.core.arrays import Floats, divide
+from sparkcm.core.labels import Classes
 from sparkcm.core.rules.kinds.loss_matrix import LossMatrix
 
 
@@ -45,6 +46,8 @@ class Pricing:
     columns: tuple[str, ...]  # of amounts
     calibration: Calibration | None
     stakes: LossMatrix  # each action's loss, from which a row's gain is worked out
+    named: Classes | None = None  # the actions, where those are not the classes
+    typical: tuple[tuple[float, ...], ...] = ()  # a low, a middle and a high value of each column
 
     @property
     def classes(self) -> int:
@@ -52,7 +55,7 @@ class Pricing:
 
     @property
     def reviews(self) -> bool:
-        return len(self.stakes.loss[0]) > self.classes
+        return len(self.stakes.loss[0]) > (len(self.named) if self.named else self.classes)
 
     def products(self, scores: Floats, amounts: Floats | None) -> Floats:
         """Return the inputs of the atoms.

@@ -9,7 +9,7 @@ from sparkcm.core.errors import FileError
 from sparkcm.core.inputs.amounts import MAX_COLUMNS
 from sparkcm.core.inputs.groups import MAX_GROUPS
 from sparkcm.core.inputs.score_form import LAYOUTS, PLAIN, ScoreForm
-from sparkcm.core.labels import Classes, Labels, as_label
+from sparkcm.core.labels import Classes, Labels, NamedActions, as_label
 from sparkcm.core.rules.catalogue import KINDS
 from sparkcm.core.rules.kinds.base import Atom, require_fit, saved_numbers, saved_rising
 from sparkcm.core.rules.kinds.loss_matrix import LossMatrix
@@ -19,7 +19,7 @@ from sparkcm.core.rules.policy import Policy
 from sparkcm.core.rules.pricing import Calibration, Interpolated, Pricing, Tempered
 from sparkcm.core.runtime.versioning import check_version, parse_json, reading
 
-VERSION = 3  # a rule that an earlier version can hold is still written as that
+VERSION = 4  # a rule that an earlier version can hold is still written as that
 VERSION_OF_SETS = 2  # likewise
 OF_SETS = "sparkcm.label_rule"  # the format of a rule for several labels a row
 MAX_CHARACTERS = 2**30  # a loss matrix of 2,000 classes takes an eighth of this
@@ -49,8 +49,10 @@ def encode(policy: Policy) -> dict[str, Any]:
 
 
 def _earliest_version(policy: Policy) -> int:
-    if not policy.form.is_plain:
+    if policy.named:
         return VERSION
+    if not policy.form.is_plain:
+        return 3
     return 2 if policy.pricing or policy.is_ordered else 1
 
 
@@ -134,7 +136,7 @@ def _of_one_kind(policy: Policy) -> Policy:
     inputs = {
         (x.cuts_one_score, bool(policy.pricing) and x.reads_amounts, x.reviews) for x in atoms
     }
-    if len(inputs) > 1:
+    if len(inputs) > 1 or (policy.named and not policy.first_atom.reads_amounts):
         raise ValueError("its atoms are of kinds that do not go together")
     return policy
 
@@ -164,7 +166,13 @@ def encode_calibration(given: Calibration | None) -> dict[str, Any] | None:
 def _encode_pricing(pricing: Pricing) -> dict[str, Any]:
     calibration = encode_calibration(pricing.calibration)
     stakes = pricing.stakes.loss.tolist()
-    return {"columns": list(pricing.columns), "calibration": calibration, "stakes": stakes}
+    saved: dict[str, Any] = {
+        "columns": list(pricing.columns),
+        "calibration": calibration,
+        "stakes": stakes,
+    }
+    saved |= {"actions": list(pricing.named.labels)} if pricing.named else {}
+    return saved | ({"typical": list(map(list, pricing.typical))} if pricing.typical else {})
 
 
 def _decode_pricing(saved: Mapping[str, Any], classes: Classes) -> Pricing:
@@ -172,10 +180,15 @@ def _decode_pricing(saved: Mapping[str, Any], classes: Classes) -> Pricing:
     are_names = isinstance(columns, list) and all(isinstance(each, str) for each in columns)
     if not are_names or len(columns) > MAX_COLUMNS:
         raise ValueError(f"its columns are not a list of at most {MAX_COLUMNS} names")
-    actions = count + (len(saved["stakes"][0]) > count)
+    named = NamedActions(tuple(map(str, saved["actions"]))) if "actions" in saved else None
+    choices = len(named or classes)
+    actions = choices + (len(saved["stakes"][0]) > choices)
+    typical = tuple(saved_numbers(each, 3) for each in saved.get("typical", ()))
+    if choices < 2 or len(typical) not in (0, len(columns)):
+        raise ValueError("its actions or its typical amounts do not fit")
     stakes = _losses(saved["stakes"], (1 + len(columns)) * count, actions)
     calibration = saved["calibration"] and decode_calibration(saved["calibration"], classes)
-    return Pricing(tuple(columns), calibration or None, stakes)
+    return Pricing(tuple(columns), calibration or None, stakes, named, typical)
 
 
 def decode_calibration(saved: Mapping[str, Any], classes: Classes) -> Calibration:

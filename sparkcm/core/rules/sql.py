@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from sparkcm.core.errors import OptionError, counted, listing
+from sparkcm.core.inputs.cost_tables import REVIEW_NAME
 from sparkcm.core.inputs.groups import parts_of
 from sparkcm.core.labels import Label, refuse_commas, spelt
 from sparkcm.core.rules.kinds.base import Atom
@@ -15,7 +16,7 @@ from sparkcm.core.rules.policy import Policy
 from sparkcm.core.rules.pricing import Calibration, Interpolated
 from sparkcm.core.rules.score_sql import MOST_CHARACTERS, ScoresInSql, is_finite, is_named, too_long
 
-OUTPUTS = ("prediction", "review", "gain")
+OUTPUTS = ("prediction", "review", "gain", "decision")
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,10 @@ class SqlWriter:
             checks += [f"{drawn} >= 0 AND {drawn} < 1"] if policy.randomized else []
             if output == "prediction":
                 value = self._rule(policy.automatic, self._labels(), drawn, group)
+            elif output == "decision":
+                value = self._decision(drawn, group)
             elif policy.reviews:
-                value = self._rule(policy, ["FALSE"] * len(policy.classes) + ["TRUE"], drawn, group)
+                value = self._is_reviewed(drawn, group)
             else:
                 value = "FALSE"
         if len(value) > MOST_CHARACTERS:
@@ -77,8 +80,22 @@ class SqlWriter:
         inputs = [*known, *(f"{x} * {amount}" for amount in self._amounts for x in known)]
         return SqlTerms(self.dialect, self._scores, inputs, results, pricing is not None)
 
+    def _is_reviewed(self, draw: str, group: str | Sequence[str] | None) -> str:
+        results = ["FALSE"] * len(self.policy.decisions) + ["TRUE"]
+        return self._rule(self.policy, results, draw, group)
+
+    def _decision(self, draw: str, group: str | Sequence[str] | None) -> str:
+        policy, review = self.policy, self.dialect.label(REVIEW_NAME)
+        if policy.has_sets:
+            labels = self._rule(policy.automatic, self._labels(), draw, group)
+            return first_of(
+                [self._is_reviewed(draw, group)] if policy.reviews else [], [review, labels]
+            )
+        names = map(policy.decisions.name, range(len(policy.decisions)))
+        return self._rule(policy, [*map(self.dialect.label, names), review], draw, group)
+
     def _labels(self) -> list[str]:
-        labels = self.policy.classes.labels
+        labels = self.policy.decisions.labels
         if not self.policy.has_sets:
             return list(map(self.dialect.label, labels))
         refuse_commas(labels, "Use JSON, predict or transform.")
@@ -104,7 +121,7 @@ class SqlWriter:
         return self._by_group(names, policy.groups, decisions)
 
     def _gain(self) -> str:
-        pricing, classes, terms = self.policy.pricing, self.policy.classes, self.terms([])
+        pricing, classes, terms = self.policy.pricing, self.policy.decisions, self.terms([])
         if pricing is None or not (pricing.reviews or len(classes) == 2):
             raise OptionError(
                 "Only a rule with review, or one for two classes with amounts, has a gain in SQL. "

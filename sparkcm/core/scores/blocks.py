@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparkcm.core.arrays import Floats, Ints, tally
+from sparkcm.core.inputs.actions import Actions
 from sparkcm.core.rules.kinds.base import Atom
 from sparkcm.core.rules.kinds.class_weights import quick_order
 from sparkcm.core.rules.mixture import Plan
@@ -144,6 +145,11 @@ def confusions(atoms: Sequence[Atom], block: Block) -> Floats:
         for index, decided in enumerate(_decisions(batch, block), first):
             counts[index] = np.bincount(row_starts + decided, block.weights, width * width)
     return counts.reshape(-1, width, width)
+
+
+def counts_of(actions: Actions, atom: Atom, block: Block) -> Floats:
+    """Return the matrix, which may be wide, of an atom that reads the scores alone."""
+    return actions.tally(block.labels, atom.decide(block.scores), block.weights, block.amounts)
 
 
 def _decisions(atoms: Sequence[Atom], block: Block) -> Ints:

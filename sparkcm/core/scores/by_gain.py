@@ -37,16 +37,16 @@ class GainGrid:
         """Return matrices of shape (2, bins, true, wide): with a bin's rows decided, and
         reviewed.
         """
-        rest = block.amounts, self._places(gains), self.size + 2
+        rest = block.amounts, self.places(gains), self.size + 2
         decided = [actions.tally(block.labels, x, block.weights * s, *rest) for s, x in automatic]
-        reviewed = actions.tally(block.labels, actions.classes, block.weights, *rest)
+        reviewed = actions.tally(block.labels, actions.choices, block.weights, *rest)
         return np.stack([np.sum(decided, axis=0), reviewed])
 
     @property
     def _step(self) -> int:
         return -(-(_bits(self.high) - _bits(self.low)) // self.size)
 
-    def _places(self, gains: Floats) -> Ints:
+    def places(self, gains: Floats) -> Ints:
         bits = np.maximum(
             gains.view(np.int64), 0
         )  # positive doubles are in the order of their bits

@@ -78,7 +78,8 @@ def _is_priced(problem: Problem) -> bool:
 
 
 def _suits_band(problem: Problem) -> bool:
-    return _is_priced(problem) and _has_two_classes(problem) and not problem.goal.columns()
+    goal = problem.goal
+    return _is_priced(problem) and _has_two_classes(problem) and not (goal.columns() or goal.named)
 
 
 def _suits_least_cost(problem: Problem) -> bool:

@@ -4,9 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Protocol, runtime_checkable
 
+import numpy as np
+
 from sparkcm.core.errors import InfeasibleError, listing
 from sparkcm.core.metrics.base import Metric
-from sparkcm.core.metrics.fairness import Disparity
+from sparkcm.core.metrics.by_group import InGroup, pooled_form
+from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.problem.constraint import Constraint
 from sparkcm.core.search.problem import Problem
 from sparkcm.core.search.solution import Solution
@@ -38,7 +41,7 @@ def last_resort(problem: Problem) -> Solution:
         lambda rest: problem.best(metric, rest, may_mix) is None,
         _TRIALS_IF_SLOW if is_slow else _MOST_TRIALS,
     )
-    conflict.sort(key=lambda each: not each.across_groups)
+    conflict.sort(key=lambda each: (not each.is_gap, isinstance(each.metric, InGroup)))
     *others, last = conflict
     texts = [each.text for each in conflict]
     message = f"{'No rule meets' if is_exact else 'No rule was found that meets'} "
@@ -47,12 +50,9 @@ def last_resort(problem: Problem) -> Solution:
 
     closest, mixes = None, False
     if not (is_slow and len(conflict) > _MANY_CONSTRAINTS):
-        if not isinstance(last.metric, Disparity):
-            pushed = replace(last.metric, greater_is_better=last.at_least)
-            if (nearest := problem.best(pushed, others, may_mix)) is not None:
-                closest = float(pushed(nearest.counts))
-                holding = " while the rest hold" if others else ""
-                message += f" The closest attainable {last.name} is {closest:.6g}{holding}."
+        if (closest := _closest(problem, conflict)) is not None:
+            holding = " while the rest hold" if others else ""
+            message += f" The closest attainable {last.name} is {closest:.6g}{holding}."
         mixes = not (may_mix or is_slow) and problem.best(metric, constraints, True) is not None
     if not is_exact and (found := problem.best(metric, constraints, may_mix)) is not None:
         return found
@@ -61,6 +61,20 @@ def last_resort(problem: Problem) -> Solution:
     else:
         message += " Loosen a bound, or improve the scores."
     raise InfeasibleError(message, texts, closest, mixes)
+
+
+def _closest(problem: Problem, conflict: Sequence[Constraint]) -> float | None:
+    """Return how near the last of them can come to its bound while the others hold."""
+    *others, last = conflict
+    if isinstance(last.metric, Metric):
+        pushed = replace(last.metric, greater_is_better=last.at_least)
+        nearest = problem.best(pushed, others, problem.may_mix)
+        return None if nearest is None else float(pushed(nearest.counts))
+
+    def can_meet(bounds: list[Constraint]) -> bool:
+        return problem.best(problem.metric, bounds, problem.may_mix) is not None
+
+    return _loosened(conflict, can_meet, _HALVINGS + 4 * problem.is_exact)
 
 
 def not_guaranteed(
@@ -83,12 +97,21 @@ def not_guaranteed(
 
 
 def _loosened(
-    constraints: Sequence[Constraint], can_meet: Callable[[list[Constraint]], bool]
+    constraints: Sequence[Constraint],
+    can_meet: Callable[[list[Constraint]], bool],
+    halvings: int = _HALVINGS,
 ) -> float | None:
     """Return the tightest bound for the last of them with which all can be met, by halving."""
     *others, last = constraints
     fails, holds, closest = last.bound, float(not last.at_least), None
-    for _ in range(_HALVINGS):
+    if isinstance(own := pooled_form(last.metric), RatioMetric) and not own.is_rate:
+        steps = max(abs(fails), 1) * (-1 if last.at_least else 1) * 4.0 ** np.arange(-1, 8)
+        looser = (float(fails + step) for step in steps)
+        closest = next((x for x in looser if can_meet([*others, replace(last, bound=x)])), None)
+        if closest is None:
+            return None
+        holds = closest
+    for _ in range(halvings):
         middle = round((fails + holds) / 2, 4)
         if can_meet([*others, replace(last, bound=middle)]):
             holds = closest = middle

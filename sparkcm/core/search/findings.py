@@ -15,6 +15,9 @@ class Findings(TypedDict):
     progress: list[dict[str, float]] | None
 
 
+NO_FINDINGS = Findings(mixture_value=None, unconstrained_value=None, trade_off=None, progress=None)
+
+
 def findings_of(problem: Problem) -> Findings:
     """Collect what the search without constraints has found."""
     rows, goal, bins = problem.rows, problem.goal, problem.rows.bins

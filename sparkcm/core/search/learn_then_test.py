@@ -49,7 +49,7 @@ def learn_then_test(
     scores = (
         problem.rows.scores if problem.rows.scores.has_ids else problem.rows.scores.with_own_ids()
     )
-    has_gap = any(each.across_groups for each in problem.constraints)
+    has_gap = any(each.is_gap for each in problem.constraints)
     for attempt, share in enumerate(_RISK_SHARES if has_gap else (1.0,)):
         chosen = _first_part(scores, problem.goal.seed, attempt)
         if best := _best_passing(
@@ -157,7 +157,7 @@ def _chain(problem: Problem, count: Callable[[Policy], Floats]) -> Iterator[Poli
     drawn = resample(
         _units(count(problem.policy(near))), values, problem.goal.seed, most_draws=_DRAWS
     )
-    errors = [float(each.std()) for each in drawn]
+    errors = [float(np.nan_to_num(each.std())) for each in drawn]
     anchors = []
     for size in _TIGHTENINGS:
         bounds = [

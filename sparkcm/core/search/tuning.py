@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from sparkcm.core.arrays import Floats
-from sparkcm.core.errors import listing
+from sparkcm.core.errors import OptionError, listing
 from sparkcm.core.inputs.actions import Actions
 from sparkcm.core.inputs.score_form import ScoreForm, other_among
 from sparkcm.core.labels import Classes
@@ -16,18 +16,21 @@ from sparkcm.core.notices import Notice
 from sparkcm.core.problem.constraint import Constraint
 from sparkcm.core.problem.goal import Goal
 from sparkcm.core.rules.kinds.base import Atom
+from sparkcm.core.rules.kinds.threshold import Threshold
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.scores.array_scores import ArrayScores
-from sparkcm.core.scores.blocks import Block
+from sparkcm.core.scores.blocks import Block, counts_of
+from sparkcm.core.scores.diagnosis import diagnose_curve
 from sparkcm.core.scores.oracle import ArrayOracle
 from sparkcm.core.scores.reweighted import under_priors, with_other
 from sparkcm.core.scores.source import Scores
 from sparkcm.core.scores.tempering import Tempering
 from sparkcm.core.search.catalogue import CONSTRAINED, UNCONSTRAINED
-from sparkcm.core.search.findings import Findings, findings_of
+from sparkcm.core.search.findings import NO_FINDINGS, Findings, findings_of
 from sparkcm.core.search.optimism import Optimism, of_search, of_threshold
 from sparkcm.core.search.problem import Problem, TuningRows
 from sparkcm.core.search.unconstrained.oracle_problem import OracleProblem
+from sparkcm.core.search.with_prices import Prices, is_for_money
 
 # A rule is nearly constant if it gives the other classes under this share of the rows, and under
 # this part of their true share.
@@ -58,6 +61,8 @@ def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = F
     """Find the best rule. `trusted` scores are our own learner's, so their order is sure."""
     classes, form = scores.classes, ScoreForm(other=other_among(scores.classes, goal.other))
     scores = with_other(under_priors(scores, goal.priors), form)
+    if goal.adopted is not None:
+        return _adopted(scores, goal, goal.adopted, order_given, trusted)
     problem = build_problem(goal, order_given, trusted, scores)
     rows, free = problem.rows, problem.rows.unconstrained
     findings = findings_of(problem)
@@ -86,12 +91,33 @@ def tune_scores(scores: Scores, goal: Goal, order_given: bool, trusted: bool = F
         findings,
         (
             *scores.class_counts.notices(classes, "tuning"),
-            *_advice(goal, classes, rows.actions.automatic(counts)),
+            *_advice(goal, policy.decisions, rows.actions.automatic(counts)),
             *dict.fromkeys(rows.notices),
         ),
         partial(_optimism, problem, policy),
         rows.tempering,
     )
+
+
+def _adopted(scores: Scores, goal: Goal, cut: float, order_given: bool, trusted: bool) -> Tuned:
+    """Take a threshold as it is. The constraints are only judged."""
+    classes = scores.classes
+    if len(classes) > 2 or goal.named:
+        raise OptionError(
+            f"A threshold parts two classes, and this rule has {len(goal.named or classes)} "
+            f"{(goal.named or classes).plural}. Retune it with other costs or constraints."
+        )
+    metric, constraints = goal.resolve(classes, scores.groups)
+    rows = TuningRows(scores, goal, metric, order_given, trusted, UNCONSTRAINED)
+    rows.apply_diagnosis(diagnose_curve(scores.curve().coarse, classes))
+    atom = Threshold(cut, classes.scored)
+    policy = Policy.of_atom(classes, atom)
+    if is_for_money(metric):  # a cap then ranks the rows by what is at stake
+        pricing = rows.once(Prices).pricing()
+        policy = replace(policy, pricing=replace(pricing, stakes=pricing.stakes.without_review(2)))
+    (counts,) = scores.oracle().total(partial(counts_of, rows.actions, atom), "count the rule")
+    found = policy, rows.actions, metric, constraints, "adopted", counts
+    return Tuned(scores, *found, None, None, NO_FINDINGS, tuple(rows.notices), Optimism)
 
 
 def unconstrained_problem(goal: Goal, classes: Classes) -> Problem:
@@ -110,7 +136,7 @@ def check_goal(goal: Goal, classes: Classes) -> str:
 def build_problem(goal: Goal, order_given: bool, trusted: bool, scores: Scores) -> Problem:
     """Pose the goal on these rows. Where it only decides classes, solve it without constraints."""
     classes = scores.classes
-    metric, constraints = goal.resolve(classes)
+    metric, constraints = goal.resolve(classes, scores.groups)
     rows = TuningRows(scores, goal, metric, order_given, trusted, UNCONSTRAINED)
     problem = Problem(goal, classes, metric, constraints, goal.may_mix, CONSTRAINED, "auto", rows)
     if scores.one_score and len(classes) == 2:
@@ -153,24 +179,30 @@ def _is_small(asking: OracleProblem) -> bool:
     return bool(is_here and is_few and sizes[sizes > 0].min() >= 2)
 
 
-def _advice(goal: Goal, classes: Classes, counts: Floats) -> Iterator[Notice]:
+def _advice(goal: Goal, decisions: Classes, counts: Floats) -> Iterator[Notice]:
     """Warn of a rule that is of little use. `counts` leave out the reviewed rows."""
     decided = np.flatnonzero(counts.any(axis=0))
-    if goal.review is not None and len(decided) < len(classes):
-        never = (classes.name(at) for at in range(len(classes)) if at not in decided)
+    never = [decisions.name(at) for at in range(len(decisions)) if at not in decided]
+    if goal.named and never and len(decided) > 1:
+        yield Notice(
+            "unused_action",
+            f"No tuning row gets the action {listing(never)}, since at these costs and bounds "
+            "another is always as good. If some should, check its costs.",
+        )
+    elif goal.review is not None and never:
         yield Notice(
             "never_automatic",
-            f"No tuning row gets class {listing(never)} without review. If some should, add rows, "
-            "loosen a bound, or improve the scores.",
+            f"No tuning row gets {decisions.noun} {listing(never)} without review. If some "
+            "should, add rows, loosen a bound, or improve the scores.",
         )
     elif len(decided) == 1:
         way_out = "Loosen a bound" if goal.constraints else "Check the metric and any costs"
         yield Notice(
             "constant_rule",
             f"The best rule found gives every tuning row the same decision, "
-            f"{classes.name(decided[0])}. {way_out}, or improve the scores.",
+            f"{decisions.name(decided[0])}. {way_out}, or improve the scores.",
         )
-    elif any(each.across_groups for each in goal.constraints):
+    elif not goal.named and any(x.is_disparity or x.is_gap for x in goal.constraints):
         shares, usual = counts.sum(axis=0) / counts.sum(), int(counts.sum(axis=0).argmax())
         others = 1 - counts[usual].sum() / counts.sum()
         if 1 - shares[usual] < min(_NEARLY_NONE, others * _FAR_FEWER):
@@ -180,7 +212,7 @@ def _advice(goal: Goal, classes: Classes, counts: Floats) -> Iterator[Notice]:
             yield Notice(
                 "constant_rule",
                 f"The best rule found is nearly constant: it gives {shares[usual]:.1%} of the "
-                f"tuning rows the same decision, {classes.name(usual)}. That meets any bound on "
+                f"tuning rows the same decision, {decisions.name(usual)}. That meets any bound on "
                 f"a gap, and is of little use. Loosen the bound{way_out}.",
             )
     if goal.metric.one_sided and not goal.constraints:

@@ -1,11 +1,12 @@
 """From the unconstrained optimum to the best rule that keeps the constraints."""
 
+from sparkcm.core.search.with_prices import is_for_money
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.errors import DataError
-from sparkcm.core.metrics.fairness import Disparity
+from sparkcm.core.metrics.base import Metric
 from sparkcm.core.notices import Notice
 from sparkcm.core.problem.constraint import Constraint
 from sparkcm.core.rules.policy import Policy
@@ -49,7 +50,7 @@ def constrain(problem: Problem, on_other_rows: Callable[[Scores], Problem]) -> C
         )
     if goal.confidence is not None:
         return _guaranteed(problem, on_other_rows, goal.confidence)
-    free = rows.unconstrained
+    free = rows.unconstrained or _least_cost(problem)
     is_best = not (goal.by_group or (goal.may_mix and problem.is_exact))
     if free and is_best and all(each.met(free.counts[None]) for each in constraints):
         return Constrained(problem.policy(free), free.counts, free.solver, free)
@@ -67,12 +68,21 @@ def constrain(problem: Problem, on_other_rows: Callable[[Scores], Problem]) -> C
     return Constrained(problem.policy(found), found.counts, found.solver, free, mixed)
 
 
+def _least_cost(problem: Problem) -> Solution | None:
+    """Return the rule for money without the constraints, where nothing then goes to review."""
+    goal = problem.goal
+    is_plain = goal.is_wide and goal.review is None and not goal.per_group
+    if not (is_plain and problem.constraints and is_for_money(problem.metric)):
+        return None
+    return None if problem.is_ordered else problem.best(problem.metric, [], may_mix=False)
+
+
 def _feasible(problem: Problem) -> Solution:
     found, method = problem.solve(), problem.method
     may_push = len(problem.constraints) <= _MOST_PUSHES and not problem.goal.is_wide
     if found is None and may_push and isinstance(method, LossSearch):
         for each in problem.constraints:
-            if not isinstance(each.metric, Disparity):
+            if isinstance(each.metric, Metric):
                 own = replace(each.metric, greater_is_better=each.at_least)
                 free = replace(
                     problem, metric=own, constraints=(), searches=problem.rows.plain_searches

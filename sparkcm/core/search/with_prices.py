@@ -1,4 +1,4 @@
-"""Searches with review, or with amounts from columns."""
+"""Searches with review, named actions, or amounts from columns."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from sparkcm.core.arrays import Floats, divide, tally
-from sparkcm.core.inputs.actions import MONEY
+from sparkcm.core.inputs.actions import MONEY, padded
 from sparkcm.core.inputs.amounts import Amount
 from sparkcm.core.metrics.base import Metric
 from sparkcm.core.metrics.ratios import RatioMetric
@@ -24,6 +24,7 @@ from sparkcm.core.scores.blocks import Block
 from sparkcm.core.scores.calibrating import FINE_ROWS, calibration_of
 from sparkcm.core.scores.curve import Bins, fine_bins
 from sparkcm.core.scores.diagnosis import diagnose_curve
+from sparkcm.core.scores.typical_amounts import typical_amounts
 from sparkcm.core.search.constrained.families import PricedRules
 from sparkcm.core.search.constrained.least_cost import LeastCost
 from sparkcm.core.search.constrained.on_cutoffs import CutoffSearch
@@ -69,8 +70,11 @@ def priced_loss_method(rows: TuningRows) -> Method:
 
 
 def pricing_of(rows: TuningRows, found: Solution) -> Pricing:
-    """Return what a solution needs beside its atoms: the calibration, and the stakes."""
-    return rows.once(Prices).pricing(found.mixtures[0].atoms[0])
+    """Return what a solution needs beside its atoms: the calibration, stakes and usual amounts."""
+    pricing = rows.once(Prices).pricing(found.mixtures[0].atoms[0])
+    if len(rows.scores.classes) > 2 or not (pricing.columns and found.plans[0][0].reads_amounts):
+        return pricing
+    return replace(pricing, typical=typical_amounts(rows.scores.oracle()))
 
 
 class Prices:
@@ -86,10 +90,14 @@ class Prices:
 
     def pricing(self, atom: Atom | None = None) -> Pricing:
         """Price by money; or where that is not the metric, by the atom's own losses."""
-        stakes = self._money
-        if atom is not None and not is_for_money(self.rows.metric):
+        stakes, actions = self._money, self.rows.actions
+        if atom is not None and not self._goes_by_money:
             stakes = self._stakes_of(atom)
-        return Pricing(self.rows.actions.columns, self._calibration, LossMatrix.of(stakes))
+        return Pricing(actions.columns, self._calibration, LossMatrix.of(stakes), actions.named)
+
+    @property
+    def _goes_by_money(self) -> bool:
+        return bool(self.rows.actions.named) or is_for_money(self.rows.metric)
 
     def best(self, metric: Metric, constraints: Sequence[Constraint], may_mix: bool) -> Solution:
         """Find the least cost, given only caps on review."""
@@ -98,7 +106,7 @@ class Prices:
         if rows.actions.reviews:
             found = solver.with_review(min((each.bound for each in constraints), default=1.0))
         else:
-            if len(scores.classes) == 2:
+            if len(scores.classes) == 2 and not rows.actions.named:
                 is_fine = self._bins.rows.sum() <= FINE_ROWS
                 bins = self._bins if is_fine else self._bins.merged(self._bins.starts(_MOST_CUTS))
             found = solver.without_review(metric, bins, scores.classes.scored, rows.trusted)
@@ -119,10 +127,8 @@ class Prices:
         count = len(self.rows.scores.classes)
         if self.rows.goal.costs is not None:
             yield family.atom(self._money)
-        loss = (
-            self._money if is_for_money(self.rows.metric) else self._of_mistakes(self._mistakes())
-        )
-        regrets = loss[:, :count].max(axis=1) - loss[:, :count].min(axis=1)
+        loss = self._money if self._goes_by_money else self._of_mistakes(self._mistakes())
+        regrets = np.ptp(loss[:, : self.rows.actions.choices], axis=1)
         at_stake = (regrets * family.sizes).reshape(-1, count).sum(axis=0)
         for fee in _FEES if self.rows.actions.reviews else (0.0,):
             priced = loss.copy()
@@ -168,9 +174,9 @@ class Prices:
         return np.array([level, 1 - level][:: 1 if cut.scored else -1]) / max(level, 1 - level)
 
     def _of_mistakes(self, mistakes: Floats) -> Floats:
-        count = len(mistakes)
-        return self.rows.actions.losses(
-            np.c_[mistakes[:, None] * (1 - np.eye(count)), np.zeros((count, 2))]
+        actions = self.rows.actions
+        return actions.losses(
+            padded(mistakes[:, None] * (1 - np.eye(len(mistakes))), actions.width)
         )
 
     def _stakes_of(self, atom: Atom) -> Floats:

@@ -26,6 +26,7 @@ from sparkcm.table.kernels import (
     no_rows,
     order_of,
     rows_at,
+    sums_before,
     unchanged,
 )
 from sparkcm.table.schema import InputSchema
@@ -113,16 +114,22 @@ class LocalRows:
         return LocalRows.of(self.engine, table.take(order_of(table, by)))
 
     def number_copies(self, order: Sequence[str]) -> "LocalRows":
+        return self.rank(order)
+
+    def rank(self, order: Sequence[str], sizes: str | None = None) -> "LocalRows":
         table = self.table()
         keyed = np.flatnonzero(table[KEY].is_valid())
         ranked = rows_at(table.select([KEY, *order]), keyed)
         rows = order_of(ranked, [KEY, *order])
-        keys, copies = np.asarray(ranked[KEY])[rows], np.zeros(len(table), np.int32)
-        copies[keyed[rows]] = np.arange(len(keys)) - np.searchsorted(keys, keys) + 1
+        keys, copies = (
+            np.asarray(ranked[KEY])[rows],
+            np.zeros(len(table), float if sizes else np.int32),
+        )
+        if sizes:
+            copies[keyed[rows]] = sums_before(keys, np.asarray(table[sizes])[keyed[rows]])
+        else:
+            copies[keyed[rows]] = np.arange(len(keys)) - np.searchsorted(keys, keys) + 1
         return LocalRows.of(self.engine, table.append_column(COPY, pa.array(copies)))
-
-    def rank(self, order: Sequence[str]) -> "LocalRows":
-        return self.number_copies(order)
 
     def scored(self, schema: InputSchema | None, origins: Origins) -> LocalScoredRows:
         typed = self.map(schema.read_labelled) if schema else self

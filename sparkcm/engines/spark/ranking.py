@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from sparkcm.core.arrays import Flags, Ints, ordinals
+from sparkcm.core.arrays import Flags, Floats, Ints, ordinals, tally
 from sparkcm.core.runtime.hashing import hashed, start
 from sparkcm.engines.spark.sql import quoted
 from sparkcm.engines.spark.tree import dealt
 from sparkcm.rows import Rows
 from sparkcm.table import cells
 from sparkcm.table.columns import COPY, KEY, OURS, with_columns
-from sparkcm.table.kernels import Kernel, Summary, added
+from sparkcm.table.kernels import Kernel, Summary, added, sums_before
 
 _BIN, _BEFORE, _POSITION = OURS + "bin", OURS + "before", OURS + "position"
 _BINS = 2**14
@@ -29,41 +29,47 @@ Words = NDArray[np.uint64]
 """For each row with a key, that key and its values, as numbers that sort as those do."""
 
 
-def binning(rows: Rows, order: Sequence[str]) -> Kernel:
-    """Return the kernel that gives each row a bin, and the rows of its key in earlier bins."""
+def binning(rows: Rows, order: Sequence[str], sizes: str | None) -> Kernel:
+    """Return the kernel that gives each row a bin, and the size of its key's earlier bins."""
     sample = rows.reduce(Summary(lambda batch: _thinned([_words(order, batch)]), _thinned))
     firsts = np.where(np.arange(len(order) + 1) == 0, sample, np.uint64(0))  # of each key
     starts = np.unique(
         np.vstack([np.zeros((1, len(order) + 1), np.uint64), firsts, sample]), axis=0
     )
-    sizes = rows.reduce(added(partial(_sizes, order, starts)))
-    before, keys = np.cumsum(sizes) - sizes, starts[:, 0]
-    return partial(_with_bins, order, starts, before - before[np.searchsorted(keys, keys)])
+    totals = rows.reduce(added(partial(_sizes, order, sizes, starts)))
+    return partial(_with_bins, order, starts, sums_before(starts[:, 0], totals))
 
 
-def ranked_in_bins(order: Sequence[str], partitions: int, frame: DataFrame) -> DataFrame:
+def ranked_in_bins(
+    order: Sequence[str], sizes: str | None, partitions: int, frame: DataFrame
+) -> DataFrame:
     """Add `COPY` to rows that have been through `binning`, and keep them in their order."""
     spread = F.when(F.col(KEY).isNull(), F.col(_POSITION))
-    within = F.row_number().over(Window.partitionBy(KEY, _BIN, spread).orderBy(*order, _POSITION))
+    window = Window.partitionBy(KEY, _BIN, spread).orderBy(*order, _POSITION)
+    total = F.col(_BEFORE).cast("long") + F.row_number().over(window)
+    if sizes:
+        within = F.sum(sizes).over(window.rowsBetween(Window.unboundedPreceding, -1))
+        total = F.col(_BEFORE) + F.coalesce(within, F.lit(0.0))
     placed = frame.withColumn(_POSITION, F.monotonically_increasing_id())
-    ranked = placed.withColumn(COPY, F.when(F.col(KEY).isNotNull(), F.col(_BEFORE) + within))
+    ranked = placed.withColumn(COPY, F.when(F.col(KEY).isNotNull(), total))
     # A position begins with its partition. `orderBy` would bring the driver a sample of each.
     home = dealt(ranked.fillna(0, [COPY]), partitions, f"shiftright({quoted(_POSITION)}, 33)")
     return home.sortWithinPartitions(_POSITION).drop(_BIN, _BEFORE, _POSITION)
 
 
-def _sizes(order: Sequence[str], starts: Words, batch: pa.RecordBatch) -> Ints:
+def _sizes(order: Sequence[str], sizes: str | None, starts: Words, batch: pa.RecordBatch) -> Floats:
     bins, is_binned = _bins(starts, _words(order, batch))
-    return np.bincount(bins[is_binned], minlength=len(starts))
+    weights = np.asarray(batch[sizes].filter(batch[KEY].is_valid()))[is_binned] if sizes else None
+    return tally(bins[is_binned], weights, len(starts))
 
 
 def _with_bins(
-    order: Sequence[str], starts: Words, before: Ints, batch: pa.RecordBatch
+    order: Sequence[str], starts: Words, before: Floats, batch: pa.RecordBatch
 ) -> pa.RecordBatch:
     bins, is_binned = _bins(starts, _words(order, batch))
-    columns = np.zeros((2, len(batch)), np.int64)
+    columns = np.zeros((2, len(batch)))
     columns[:, cells.flags(batch[KEY].is_valid())] = np.where(is_binned, [bins, before[bins]], 0)
-    return with_columns(batch, {_BIN: columns[0], _BEFORE: columns[1]})
+    return with_columns(batch, {_BIN: columns[0].astype(np.int64), _BEFORE: columns[1]})
 
 
 def _bins(starts: Words, words: Words) -> tuple[Ints, Flags]:

@@ -176,11 +176,13 @@ class SparkRows:
         numbered = self.through(lambda frame: frame.withColumn(COPY, number))
         return replace(numbered, copy=self.copy and self.copy.number_copies(order))
 
-    def rank(self, order: Sequence[str]) -> "SparkRows":
+    def rank(self, order: Sequence[str], sizes: str | None = None) -> "SparkRows":
         packed = PackedCache.of(self.packed(), self.engine.passes, keep_order=True)
-        cached = self.of_packed(packed.cells, packed.tasks)
-        binned = cached.map(ranking.binning(cached.select([KEY, *order]), order))
-        return binned.through(partial(ranking.ranked_in_bins, order, max(packed.tasks, 1)))
+        cached, count = self.of_packed(packed.cells, packed.tasks), max(packed.tasks, 1)
+        narrow = cached.select([KEY, *order, *filter(None, [sizes])])
+        binned = cached.map(ranking.binning(narrow, order, sizes))
+        ranked = binned.through(partial(ranking.ranked_in_bins, order, sizes, count))
+        return replace(ranked, partitions=count)
 
     def scored(self, schema: InputSchema | None, origins: Origins) -> ScoredRows:
         if self.copy:

@@ -1,5 +1,6 @@
 """The sums and figures of a monitored period, for rows that each have a set of labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from sparkcm.core.arrays import Flags, Floats, Ints
 from sparkcm.core.errors import listing
 from sparkcm.core.inputs.sparse_rows import rows_with
-from sparkcm.core.labels import spelt
+from sparkcm.core.labels import Label, spelt
 from sparkcm.core.notices import Notice
 from sparkcm.core.reports.set_periods import SetPeriodJudge, SetSums
 from sparkcm.pipeline.label_sets.blocks import SetReader
@@ -63,7 +64,9 @@ class SetPeriods:
             parts.append(self.judge.sums(block, ~is_blank[rows], sets[rows], count))
         return SetSums.stacked(parts).gathered(np.tile(np.arange(count), len(parts)), count)
 
-    def figures(self, sums: SetSums) -> tuple[dict[str, Any], list[Notice]]:
+    def figures(
+        self, sums: SetSums, groups: Sequence[Label]
+    ) -> tuple[dict[str, Any], list[Notice]]:
         return self.judge.figures(sums)
 
     def _labels(self, batch: pa.RecordBatch) -> tuple[pa.ListArray, Flags]:

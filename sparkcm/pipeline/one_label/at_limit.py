@@ -1,4 +1,4 @@
-"""A model under a limit, on labelled rows: its actions, and its figures in each period."""
+"""A model under a cap, on labelled rows: its actions, and its figures in each period."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparkcm.core.arrays import Floats, divide, tally
+from sparkcm.core.arrays import Floats, Ints, divide, tally
 from sparkcm.core.errors import DataError
 from sparkcm.core.inputs.actions import REVIEWED, Actions, outcome_of
 from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.catalogue import takes_costs
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.reports.evaluation import Evaluation
-from sparkcm.core.reports.part import plain
-from sparkcm.pipeline.one_label.limit import PERIOD, TURNED_AWAY, Limit
+from sparkcm.core.reports.part import plain, spend_in
+from sparkcm.pipeline.one_label.cap import PERIOD, TURNED_AWAY, Cap
 from sparkcm.pipeline.steps.deciding import Decider, actions_of, decided
 from sparkcm.pipeline.steps.model import Model
 from sparkcm.pipeline.steps.periods import in_order
@@ -45,9 +45,9 @@ _Sums = dict[str, Floats]
 """For each period and true class: its matrix, and the rows, those kept and those turned away."""
 
 
-def with_actions(table: Table, model: Model, limit: Limit | None) -> Table:
-    """Return the table with `ACTION`; and under a limit, with `PERIOD` and `TURNED_AWAY`."""
-    count = len(model.policy.classes)
+def with_actions(table: Table, model: Model, cap: Cap | None) -> Table:
+    """Return the table with `ACTION`; and under a cap, with `PERIOD` and `TURNED_AWAY`."""
+    count = len(model.policy.decisions)
 
     def kernel(batch: pa.RecordBatch) -> pa.RecordBatch:
         actions = actions_of(batch, count)
@@ -55,14 +55,16 @@ def with_actions(table: Table, model: Model, limit: Limit | None) -> Table:
         return with_columns(kept, {ACTION: pa.array(actions, mask=actions < 0)})
 
     rows = decided(table.rows, model, Decider.of(model, table))
-    rows = limit.capped(rows) if limit else rows
+    rows = cap.capped(rows) if cap else rows
     return replace(table, rows=rows.map(kernel).cache())
 
 
-def period_figures(table: Table, schema: InputSchema, found: Evaluation) -> list[dict[str, Any]]:
+def period_figures(
+    table: Table, schema: InputSchema, found: Evaluation, model: Model
+) -> list[dict[str, Any]]:
     """Return each period's figures. `table` is from `with_actions`, and `found` is of its rows."""
     actions, classes = found.actions, found.classes
-    counting = _Counting(replace(schema, id=None), classes, actions)
+    counting = _Counting(replace(schema, id=None), classes, actions, _capped(actions, model))
     sums, entries = table.rows.reduce(Summary(counting.of, counting.merge)), []
     factors = 1 if found.class_counts.factors is None else found.class_counts.factors[:, None]
     is_money = isinstance(found.metric, RatioMetric) and takes_costs(found.metric.name)
@@ -72,7 +74,9 @@ def period_figures(table: Table, schema: InputSchema, found: Evaluation) -> list
         entry: dict[str, Any] = {"period": period, "rows": int(rows.sum()), "kept": int(kept.sum())}
         entry |= {"turned_away": int(turned_away.sum()), "value": value}
         entry["total"] = value * weight if is_money else None
-        if len(classes) == 2:  # of the rows that were kept
+        if model.spec.budget is not None:
+            entry["spend"] = spend_in(actions, counts)
+        elif len(classes) == 2:  # of the rows that were kept
             chosen, scored = (
                 counts[:, REVIEWED if actions.reviews else classes.scored],
                 classes.scored,
@@ -85,11 +89,19 @@ def period_figures(table: Table, schema: InputSchema, found: Evaluation) -> list
     return entries
 
 
+def _capped(actions: Actions, model: Model) -> Ints:
+    """Return the actions that the cap is about."""
+    if model.spec.budget is not None and actions.spend is not None:
+        return np.flatnonzero(actions.spend.any(axis=0))
+    return np.array([actions.choices if actions.reviews else model.policy.classes.scored])
+
+
 @dataclass(frozen=True, eq=False)
 class _Counting:
     schema: InputSchema
     classes: Classes
     actions: Actions
+    capped: Ints
 
     def of(self, batch: pa.RecordBatch) -> _Sums:
         count, ours = len(self.classes), {x: batch[x] for x in (PERIOD, TURNED_AWAY)}
@@ -105,7 +117,7 @@ class _Counting:
         counts = self.actions.tally(
             labels, acted, rows[WEIGHT].to_numpy(), amounts_of(rows), places, size
         )
-        is_kept = acted == (count if self.actions.reviews else self.classes.scored)
+        is_kept = np.isin(acted, self.capped)
         sizes = [
             tally(places * count + labels, x, size * count).reshape(size, count, 1)
             for x in (None, is_kept, cells.flags(rows[TURNED_AWAY]))

@@ -10,7 +10,7 @@ from sparkcm.core.reports.evaluation import Evaluation
 from sparkcm.core.scores.sampling import Sampling
 from sparkcm.pipeline.one_label.all_rows import scores_of_all
 from sparkcm.pipeline.one_label.at_limit import period_figures, with_actions
-from sparkcm.pipeline.one_label.limit import Limit
+from sparkcm.pipeline.one_label.limit import cap_of
 from sparkcm.pipeline.steps.deciding import Decider, without_features
 from sparkcm.pipeline.steps.inputs import checked, indexed_by, narrowed
 from sparkcm.pipeline.steps.job import Tested, Testing
@@ -21,7 +21,7 @@ from sparkcm.table.vectors import with_nulls
 
 
 def evaluate_classes(testing: Testing) -> Tested:
-    """Judge the model, under any limit."""
+    """Judge the model, under any cap."""
     table, model, schema, goal, rival = (
         testing.table,
         testing.model,
@@ -29,10 +29,10 @@ def evaluate_classes(testing: Testing) -> Tested:
         testing.goal,
         testing.rival,
     )
-    policy, origins, limit = model.policy, schema.origins, Limit.of(table, model)
+    policy, origins, cap = model.policy, schema.origins, cap_of(table, model)
     # Beside another mixture's draws, a mixture is judged by its own, and not by what it expects.
-    if limit or (testing.is_rival_drawn and policy.randomized):
-        table = with_actions(table, model, limit)
+    if cap or (testing.is_rival_drawn and policy.randomized):
+        table = with_actions(table, model, cap)
     table = narrowed(table, schema)
     _require_same_indices(indexed_by(table, schema.label.column), policy.classes, origins.label)
     table = replace(table, rows=table.rows.cache()) if table.is_text else table
@@ -53,8 +53,8 @@ def evaluate_classes(testing: Testing) -> Tested:
         evaluation = evaluation.with_all_rows(
             scores_of_all([(rows, 1)], policy, origins), policy, goal, rival
         )
-    if limit:
-        evaluation = replace(evaluation, periods=period_figures(table, schema, evaluation))
+    if cap:
+        evaluation = replace(evaluation, periods=period_figures(table, schema, evaluation, model))
     notices += evaluation.notices
     return Tested(evaluation, tuple(notices), scored.passes, evaluation.class_counts.skipped)
 

@@ -1,6 +1,7 @@
 """The sums and figures of a monitored period, for rows that each have one class."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ import pyarrow as pa
 from sparkcm.core.arrays import Flags, Floats, Ints
 from sparkcm.core.errors import DataError, OptionError, listing
 from sparkcm.core.inputs.score_arrays import MAX_PROBABILITY, as_columns
+from sparkcm.core.labels import Label
 from sparkcm.core.notices import Notice
+from sparkcm.core.problem.goal import Goal
 from sparkcm.core.reports.estimates import Sums
 from sparkcm.core.reports.period_figures import PeriodJudge
 from sparkcm.pipeline.one_label.reference import Calibrate, saved_calibration
@@ -34,6 +37,7 @@ class ClassPeriods:
     calibration: Calibrate | None
     usual: Usual
     is_labelled: bool
+    goal: Goal
 
     @staticmethod
     def of(watching: Watching) -> "ClassPeriods":
@@ -69,7 +73,7 @@ class ClassPeriods:
             goal.seed,
         )
         return ClassPeriods(
-            watching.decider, judge, calibration, Usual.of(model), watching.is_labelled
+            watching.decider, judge, calibration, Usual.of(model), watching.is_labelled, goal
         )
 
     @property
@@ -83,11 +87,17 @@ class ClassPeriods:
     def sums(self, batch: pa.RecordBatch, weights: Floats, sets: Ints, count: int) -> Sums:
         classes = len(self.decider.policy.classes)
         probabilities = self._probabilities(score_matrix(batch[SCORES], classes))
-        rows = actions_of(batch, classes), probabilities, weights, self._labels(batch)
+        rows = (
+            actions_of(batch, self.judge.actions.choices),
+            probabilities,
+            weights,
+            self._labels(batch),
+        )
         return Sums.of(self.judge.actions, sets, count, *rows, amounts_of(batch))
 
-    def figures(self, sums: Sums) -> tuple[dict[str, Any], list[Notice]]:
-        figures, notices = self.judge.figures(sums)
+    def figures(self, sums: Sums, groups: Sequence[Label]) -> tuple[dict[str, Any], list[Notice]]:
+        _, constraints = self.goal.bind(self.judge.classes, self.judge.actions, groups)
+        figures, notices = replace(self.judge, constraints=constraints).figures(sums)
         return figures, [*self.usual.of_decisions(sums.rows.sum(axis=(0, 2))), *notices]
 
     def _probabilities(self, scores: Floats) -> Floats:

@@ -65,7 +65,7 @@ class Decider:
     def of(model: Model, table: Table | None = None) -> "Decider":
         """Return the model's decider, for the way that this table writes numbers and dates."""
         spec, width = model.spec, model.scorer.width if model.scorer else None
-        schema = replace(model.schema_for(table), amounts=model.policy.columns)
+        schema = replace(model.schema_for(table), amounts=model.amount_columns)
         is_limited = spec.limit is not None
         return Decider(
             schema, model.policy, width, spec.id_col, spec.seed, model.label_type, is_limited
@@ -101,8 +101,8 @@ class Decider:
 
     @cached_property
     def labels(self) -> pa.Array:
-        labels = pa.array(self.policy.classes.labels)
-        if self.label_type is None:
+        labels = pa.array(self.policy.decisions.labels)
+        if self.label_type is None or self.policy.named:
             return labels
         wanted = named_type(self.label_type)
         return (labels.cast(pa.string()) if pa.types.is_decimal(wanted) else labels).cast(wanted)
@@ -144,7 +144,9 @@ class Decider:
             rest = _at(groups, valid), _at(amounts, valid)
             decisions[valid] = policy.automatic.decide(columns, drawn[valid], *rest)
             if policy.reviews:
-                added[REVIEW][valid] = policy.decide(columns, drawn[valid], *rest) == count
+                added[REVIEW][valid] = policy.decide(columns, drawn[valid], *rest) == len(
+                    policy.decisions
+                )
             if self.with_gains:
                 added[GAIN][valid] = policy.gains(columns, *rest)
         return with_columns(batch, added)
@@ -156,13 +158,14 @@ class Decider:
 
     def action_counts(self, batch: pa.RecordBatch) -> Ints:
         """Count the rows with each fault, and then those with each action."""
-        size = len(self.policy.classes) + self.policy.reviews - BAD_AMOUNT
-        return np.bincount(actions_of(batch, len(self.policy.classes)) - BAD_AMOUNT, minlength=size)
+        count = len(self.policy.decisions)
+        size = count + self.policy.reviews - BAD_AMOUNT
+        return np.bincount(actions_of(batch, count) - BAD_AMOUNT, minlength=size)
 
     def named_counts(self, sizes: Ints) -> dict[str, int]:
         """Name the counts of valid rows that `action_counts` gave."""
-        classes = self.policy.classes
-        names = [*map(classes.name, range(len(classes))), TO_REVIEW]
+        decisions = self.policy.decisions
+        names = [*map(decisions.name, range(len(decisions))), TO_REVIEW]
         return dict(zip(names, sizes.tolist(), strict=False))
 
     def prediction_names(self, name: str) -> tuple[str, ...]:
@@ -260,12 +263,12 @@ def without_features(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch.drop_columns([FEATURES])
 
 
-def actions_of(batch: pa.RecordBatch, classes: int) -> Ints:
-    """Return `DECISION`, with one more than the last class for review."""
+def actions_of(batch: pa.RecordBatch, choices: int) -> Ints:
+    """Return `DECISION`, with the index after the automatic `choices` for review."""
     decisions = batch[DECISION].to_numpy()
     if REVIEW not in batch.schema.names:
         return decisions
-    return np.where(cells.flags(batch[REVIEW]) & (decisions >= 0), classes, decisions)
+    return np.where(cells.flags(batch[REVIEW]) & (decisions >= 0), choices, decisions)
 
 
 def _at(values: np.ndarray | None, rows: slice | np.ndarray) -> np.ndarray | None:

@@ -27,7 +27,7 @@ _MOST_NOTICES = 20
 class Usual:
     """What the model saved of its own rows. One from an earlier release saved less."""
 
-    classes: Classes
+    decisions: Classes
     inputs: Mapping[str, Mapping[str, float]]  # by column: `missing`, `unseen`, `outside`, …
     sample_rows: int
     decided: list[tuple[str, Floats, float]]  # the part, each decision's share, and its rows
@@ -35,7 +35,7 @@ class Usual:
     @staticmethod
     def of(model: Model) -> "Usual":
         if (report := model.report) is None:
-            return Usual(model.policy.classes, {}, 0, [])
+            return Usual(model.policy.decisions, {}, 0, [])
         reference = report.get("reference") or {}
         inputs = {each["column"]: dict(each) for each in reference.get("inputs", ())}
         rows = reference.get("rows") or sum(part["rows"] for _, part in _parts(report))
@@ -46,7 +46,7 @@ class Usual:
                 usual = inputs.setdefault(feature.column, {"unseen": 0.0})
                 usual["novel"] = len(feature.categories) / max(rows, 1)
         sample_rows = reference.get("sample_rows", rows)
-        return Usual(model.policy.classes, inputs, sample_rows, list(_decided(report, reference)))
+        return Usual(model.policy.decisions, inputs, sample_rows, list(_decided(report, reference)))
 
     @property
     def ranges(self) -> Ranges:
@@ -90,9 +90,9 @@ class Usual:
             if all(_is_far(share, rows, x[at], n, _RATE_FACTOR) for _, x, n in self.decided)
         ]
         part, usual, _ = self.decided[0]
-        names = [*map(self.classes.name, range(len(self.classes))), "review"]
+        names = [*map(self.decisions.name, range(len(self.decisions))), "review"]
         if len(shares) == 2:
-            far = [self.classes.scored] if far else []
+            far = [self.decisions.scored] if far else []
         shown = listing(
             (
                 f"{names[at]} in {percent(shares[at])}, against {percent(usual[at])}"

@@ -32,6 +32,7 @@ class Job:
     command: str | None = None
     source: str | None = None  # of the rows
     test_source: str | None = None
+    against: Model | None = None  # an earlier model to compare with
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "spec", spec := self.spec.checked())
@@ -40,6 +41,7 @@ class Job:
         if bool(spec.time_col) != bool(spec.test_after):
             raise OptionError("--time COL and --test-after T go together. Give both, or neither.")
         is_tested = self.has_test_table or spec.test_after or self.test_share
+        is_tested = is_tested or spec.adopted is not None
         if spec.baseline and spec.learns and not is_tested:
             raise OptionError(
                 "--baseline is compared on test rows, and there are none. Raise --test-fraction."

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from sparkcm.core.notices import Notice
+from sparkcm.core.problem.goal import Goal
 from sparkcm.core.reports.data import ReportData
 from sparkcm.core.rules.policy import Policy
 from sparkcm.learners.scorer import PlainScorer, Scorer
@@ -29,6 +30,7 @@ class Model:
     scorer: Scorer | None = None  # None: it is given scores
     label_type: str | None = None  # as Spark names it; predictions are of this type
     report: ReportData | None = None
+    trained_on: bytes | None = None  # the saved sketches of its training rows
 
     def __post_init__(self) -> None:
         """Take from the rule whether rows have sets of labels, and how their scores are read."""
@@ -51,6 +53,17 @@ class Model:
         """The part of it that the local engine lacks, if any."""
         is_plain = self.scorer is None or isinstance(self.scorer, PlainScorer)
         return None if is_plain else "A model of the learner gbt"
+
+    @property
+    def goal(self) -> Goal:
+        """What it is judged by."""
+        return self.spec.judging_rule(self.policy)
+
+    @property
+    def amount_columns(self) -> tuple[str, ...]:
+        """The rule's columns of amounts; and under a budget, all others after them."""
+        own = self.policy.columns
+        return own if self.spec.budget is None else self.goal.columns(own)
 
     @property
     def input_columns(self) -> list[str]:

@@ -1,7 +1,7 @@
 """The periods that `monitor` sums by: a column's values, or its days, weeks or months."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -121,8 +121,8 @@ class PeriodCounter(Protocol):
     ) -> Sums | SetSums:
         """Sum valid and decided rows, each of which is in one of `count` sets."""
 
-    def figures(self, sums: Any) -> tuple[dict[str, Any], list[Notice]]:
-        """Return one period's figures and warnings, from the sums of its groups."""
+    def figures(self, sums: Any, groups: Sequence[Label]) -> tuple[dict[str, Any], list[Notice]]:
+        """Return one period's figures and warnings, from the sums of these groups."""
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,8 @@ class Reasons:
         if len(valid):
             rows = rows_at(batch, valid)
             towards, away = rows[DECISION].to_numpy(), self._next_best(rows)
+            if self.policy.named:
+                towards, away = self._classes_behind(rows, towards, away)
             found[valid] = strongest_names(self.contributions, rows, towards, away, self.count)
         texts = (pa.array(each, pa.string()) for each in found.T)
         return with_columns(batch, {OURS + x: y for x, y in zip(self.names, texts, strict=True)})
@@ -70,13 +72,23 @@ class Reasons:
         A mixture's largest part speaks for it.
         """
         policy, decisions = self.policy, rows[DECISION].to_numpy()
-        if len(policy.classes) == 2:
+        if len(policy.decisions) == 2:
             return 1 - decisions
         scores = score_matrix(rows[SCORES], len(policy.classes))
         groups = indices_among(rows[GROUP], policy.groups) if policy.groups else None
         gains = policy.preferences(scores, groups, amounts_of(rows))
         gains[np.arange(len(gains)), decisions] = -np.inf
         return gains.argmax(axis=1)
+
+    def _classes_behind(self, rows: pa.RecordBatch, taken: Ints, other: Ints) -> tuple[Ints, Ints]:
+        """Return the classes for which the action taken beats the other by most, and by least."""
+        pricing, amounts = self.policy.pricing, amounts_of(rows)
+        assert pricing is not None
+        stakes = pricing.stakes.loss.reshape(1 + len(pricing.columns), pricing.classes, -1)
+        sizes = np.ones((len(stakes), 1, len(rows)))
+        sizes[1:, 0] = 1 if amounts is None else amounts.T[: len(pricing.columns)]
+        lead = (sizes * (stakes[..., other] - stakes[..., taken])).sum(axis=0)
+        return lead.argmax(axis=0), lead.argmin(axis=0)
 
 
 def contributions_for(model: Model, count: int) -> Contributions | None:

@@ -32,24 +32,30 @@ class RuleContext:
     columns: tuple[str, ...] = ()  # of the amounts
     stakes: Floats | None = None  # each action's loss, in a rule with amounts or review
     calibration: str | None = None  # the name of its method
+    named: Classes | None = None  # the actions, where those are not the classes
+    typical: Sequence[Sequence[float]] = ()  # some values of each column, to print the rule at
+
+    @property
+    def decisions(self) -> Classes:
+        return self.named or self.classes
 
     @property
     def reviews(self) -> bool:
         """Whether the last action is review."""
-        return self.stakes is not None and self.stakes.shape[1] > len(self.classes)
+        return self.stakes is not None and self.stakes.shape[1] > len(self.decisions)
 
     @cached_property
     def names(self) -> list[str]:
-        """The classes as a person would write them."""
-        return [self.classes.name(index) for index in range(len(self.classes))]
+        """The decisions as a person would write them."""
+        return [self.decisions.name(index) for index in range(len(self.decisions))]
 
     def table(self, cells: Iterable[str], longest: int = _LONGEST_NAME) -> Iterator[str]:
-        """Yield a line for each of the first classes, with its name and its cell."""
+        """Yield a line for each of the first decisions, with its name and its cell."""
         shown = short_names(self.names[:MOST_LINES], longest)
         for name, cell in zip(shown, cells, strict=False):
             yield f"  {name:<{max(map(len, shown))}}  {cell}".rstrip()
         if rest := len(self.names) - len(shown):
-            yield f"  … and {counted(rest, f'more {self.classes.noun}')}"
+            yield f"  … and {counted(rest, f'more {self.decisions.noun}')}"
 
 
 class Atom(ABC):

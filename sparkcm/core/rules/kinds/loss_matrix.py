@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparkcm.core.arrays import Floats, Ints
+from sparkcm.core.rules.kinds import priced_text
 from sparkcm.core.rules.kinds.base import (
     Atom,
     RuleContext,
@@ -19,7 +20,6 @@ from sparkcm.core.rules.kinds.base import (
 )
 from sparkcm.core.rules.kinds.class_weights import SHORT_ROW
 from sparkcm.core.rules.kinds.sql_terms import SqlTerms, number
-from sparkcm.core.wording import clipped
 
 _ROOM, _NAME = 94, 24  # for a name and its row of losses, in a line of 100 characters
 
@@ -98,9 +98,9 @@ class LossMatrix(Atom):
 
     @staticmethod
     def from_dict(saved: Mapping[str, Any], rule: RuleContext) -> "LossMatrix":
-        count = len(rule.classes)
+        count, width = len(rule.classes), len(rule.decisions) + rule.reviews
         require_fit(len(saved["loss"]) == (1 + len(rule.columns)) * count, saved, rule)
-        return LossMatrix.of([saved_numbers(row, count + rule.reviews) for row in saved["loss"]])
+        return LossMatrix.of([saved_numbers(row, width) for row in saved["loss"]])
 
     def describe(self, rule: RuleContext) -> Iterator[str]:
         names = rule.names
@@ -110,12 +110,7 @@ class LossMatrix(Atom):
             rows = ("".join(f"{x + 0.0:>10.4g}" for x in row[:columns]) for row in self.loss)
             yield from rule.table(row + " …" if len(names) > columns else row for row in rows)
             return
-        after = f", after {rule.calibration} calibration" if rule.calibration else ""
-        yield f"Predict the class with the least expected loss{after}:"
-        loss = np.reshape(self.loss, (1 + len(rule.columns), len(names), -1))
-        yield from rule.table(_expected(loss[..., at], rule) for at in range(len(names)))
-        if loss.shape[2] > len(names):
-            yield _review(loss, np.reshape(rule.stakes, loss.shape), rule)
+        yield from priced_text.describe(self.loss, rule.stakes, rule)
 
     def to_sql(self, terms: SqlTerms) -> str:
         return terms.best_of([f"-({each})" for each in self.losses_in_sql(terms)])
@@ -150,34 +145,3 @@ def separated(loss: Floats) -> tuple[Floats, Floats, Floats, float]:
     diagonal = rest.diagonal().copy()
     np.fill_diagonal(rest, 0)
     return rows, columns, diagonal, float(np.abs(rest).max())
-
-
-def _review(loss: Floats, stakes: Floats, rule: RuleContext) -> str:
-    """Describe review. Where the rule only adds a price to its real cost, say that price."""
-    added = loss - stakes
-    price, added[0, :, -1] = added[0, 0, -1], added[0, :, -1] - added[0, 0, -1]
-    if np.abs(added).max() > 1e-9 * np.abs(loss).max():
-        return f"Review if that loss is above {_expected(loss[..., -1], rule)}."
-    saves = f"more than {price:.6g}" if price > 1e-6 else "anything"
-    return f"Review, at a loss of {_expected(stakes[..., -1], rule)}, if that saves {saves}."
-
-
-def _expected(terms: Floats, rule: RuleContext) -> str:
-    """Write an expected loss, given a factor for each term and true class."""
-    amounts = [_amount(each, rule.columns) for each in terms.T]
-    if len(set(amounts)) == 1:
-        return amounts[0]
-    parts = (
-        f"p({name}) × {f'({amount})' if ' + ' in amount or ' − ' in amount else amount}"
-        for name, amount in zip(rule.names, amounts, strict=True)
-        if amount != "0"
-    )
-    return clipped(" + ".join(parts), _ROOM - _NAME // 2)
-
-
-def _amount(factors: Floats, columns: tuple[str, ...]) -> str:
-    terms = [
-        x if y == 1 else f"{y:.4g} × {x}" for x, y in zip(columns, factors[1:], strict=True) if y
-    ]
-    terms += [f"{factors[0] + 0.0:.4g}"] if factors[0] or not terms else []
-    return " + ".join(terms).replace("+ -", "− ")

@@ -120,6 +120,7 @@ def _decided_class(constraint: Constraint) -> int | None:
     if len(columns) != 1 or not np.isin([top, bottom], (0, 1)).all():
         return None
     is_precision = constraint.at_least and not bottom[:, 1 - columns[0]].any()
+    is_precision = is_precision and top[columns[0], columns[0]] == 1
     return int(columns[0]) if metric.is_linear or is_precision else None
 
 

@@ -7,13 +7,14 @@ the design effect (Korn and Graubard 1998). Gaps and means combine the rates' ow
 root of a sum of squares (Zou and Donner 2008).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import betaincinv
 
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.inputs.actions import Actions, padded
+from sparkcm.core.metrics.by_group import InGroup, MetricGap
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.metrics.recalls import RecallMetric, is_minimum
@@ -35,6 +36,12 @@ class Evidence:
     def margin(self, constraint: Constraint) -> float:
         """Return how far inside the bound it is, in lengths of its interval. From 1, it holds."""
         metric, bound = constraint.metric, constraint.bound
+        if isinstance(metric, InGroup):
+            if metric.group is None or not metric.sizes(self.sums[0].sum(axis=(0, 3))).all():
+                return 0.0
+            assert isinstance(metric.metric, RatioMetric | RecallMetric)
+            own = replace(self, sums=self.sums[:, :, [metric.group]])
+            return own.margin(replace(constraint, metric=metric.metric))
         if isinstance(metric, RatioMetric):
             excess = (metric.numerator - bound * metric.denominator) * (
                 1 if constraint.at_least else -1
@@ -44,25 +51,37 @@ class Evidence:
                 return np.inf
             share, low, _ = self._rates(np.maximum(worth, 0), np.maximum(-worth, 0), pooled=True)
             return _least(share - 0.5, share - low)
-        if isinstance(metric, Disparity):
+        if isinstance(metric, Disparity | MetricGap):
             return self._of_gap(metric, bound)
+        assert isinstance(metric, RecallMetric)
         return self._of_mean(metric, bound)
 
-    def _of_gap(self, gap: Disparity, bound: float) -> float:
+    def _of_gap(self, gap: Disparity | MetricGap, bound: float) -> float:
         """Return the margin of a gap.
 
         Every pair of groups must pass, so the risk need not be divided.
         """
         exists = gap.sizes(self.sums[0].sum(axis=(0, 3))) > 0
         factor, margins = bound if gap.is_ratio else 1, [np.inf]
-        for among, decided, present in zip(gap.among, gap.decided, exists.T, strict=True):
-            is_decided = np.eye(self.actions.classes)[decided]
-            share, low, high = self._outcome_rates(among[:, None], is_decided, pooled=False)[..., 0]
+        for rates, present in zip(self._rates_of(gap), exists.T, strict=True):
+            share, low, high = rates[..., 0]
             slack = share[:, None] - factor * share + (0 if gap.is_ratio else bound)
             error = np.hypot((share - low)[:, None], factor * (high - share))
             pairs = np.outer(present, present) & ~np.eye(len(share), dtype=bool)
             margins.append(_least(slack[pairs], error[pairs]))
         return min(margins)
+
+    def _rates_of(self, gap: Disparity | MetricGap) -> list[Floats]:
+        if isinstance(gap, MetricGap):
+            ratio = gap.metric
+            assert isinstance(ratio, RatioMetric)
+            sides = ratio.numerator, ratio.denominator - ratio.numerator
+            return [self._rates(self._by_action(sides[0]), self._by_action(sides[1]), pooled=False)]
+        units = np.eye(self.actions.classes)[gap.decided]
+        return [
+            self._outcome_rates(among[:, None], is_decided, pooled=False)
+            for among, is_decided in zip(gap.among, units, strict=True)
+        ]
 
     def _of_mean(self, metric: RecallMetric, bound: float) -> float:
         recalls = self._outcome_rates(1.0, np.eye(self.actions.classes), pooled=True, by_class=True)

@@ -57,11 +57,13 @@ class PricedRules(PlugIns):
 
     @cached_property
     def baseline(self) -> Atom:
-        classes = self.actions.classes
-        return self._of_classes(np.c_[1 - np.eye(classes), np.full(classes, 2.0)])
+        actions = self.actions
+        loss = np.full((actions.classes, actions.choices + 1), 2.0)
+        loss[:, :-1] = 1 - np.eye(actions.choices)[actions.right_for(np.arange(actions.classes))]
+        return self._of_classes(loss)
 
     def constant(self, action: int) -> Atom:
-        return self._of_classes(np.arange(self.actions.classes + 1)[None] != action)
+        return self._of_classes(np.arange(len(self.actions))[None] != action)
 
     def atom(self, loss: Floats) -> Atom:
         return LossMatrix.of(loss)

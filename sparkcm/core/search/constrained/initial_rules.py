@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from sparkcm.core.inputs.actions import outcome_of
+from sparkcm.core.metrics.by_group import pooled_form
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.rules.kinds.base import Atom
 from sparkcm.core.rules.plug_in import plug_in
@@ -47,7 +48,7 @@ def _subjects(programme: Programme) -> Iterator[int | None]:
     """Return, for the metric and each constraint, the one class whose decisions it
     counts, if any.
     """
-    for metric in (programme.metric, *(each.metric for each in programme.constraints)):
+    for metric in (programme.metric, *(pooled_form(each.metric) for each in programme.constraints)):
         is_decided = (
             outcome_of(metric.numerator).any(axis=0) if isinstance(metric, RatioMetric) else None
         )

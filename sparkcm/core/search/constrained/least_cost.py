@@ -71,8 +71,8 @@ class LeastCost:
         """
         family = PricedRules(self.actions, np.zeros(0), self.pricing.calibration)
         atoms: list[Atom] = [self.pricing.stakes]
-        if bins is None and self.actions.classes <= _FEW_CLASSES:
-            atoms += map(family.constant, range(self.actions.classes))
+        if bins is None and len(self.actions) <= _FEW_CLASSES:
+            atoms += map(family.constant, range(len(self.actions)))
         if bins is not None:
             statistic = partial(_by_score, self.actions, bins.low, scored)
             counts, _ = reviewing_from(self.oracle.total(statistic, "price each cut"))
@@ -86,7 +86,7 @@ class LeastCost:
 
 
 def _by_gain(actions: Actions, pricing: Pricing, grid: GainGrid, block: Block) -> Floats:
-    inputs, count = pricing.products(block.scores, block.amounts), actions.classes
+    inputs, count = pricing.products(block.scores, block.amounts), actions.choices
     automatic = pricing.stakes.without_review(count).decide(inputs)
     gains = gains_of(pricing.stakes.expected(inputs), count, 1)
     return grid.sums(actions, block, [(1.0, automatic)], gains)

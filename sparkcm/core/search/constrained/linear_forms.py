@@ -7,6 +7,7 @@ from scipy import sparse
 
 from sparkcm.core.arrays import Floats
 from sparkcm.core.inputs.actions import padded
+from sparkcm.core.metrics.by_group import InGroup
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.metrics.recalls import RecallMetric
@@ -35,10 +36,13 @@ def constraint_rows(
     The matrices have `width` columns.
     """
     metric, bound = constraint.metric, constraint.tightened(margin)
+    if isinstance(metric, InGroup):
+        return _in_group(constraint, metric, totals, width, unit, margin)
     if isinstance(metric, RatioMetric):
         return _ratio(metric, constraint.at_least, bound, totals, width, unit)
     if isinstance(metric, Disparity):
         return _disparity(metric, bound, totals, width, unit)
+    assert isinstance(metric, RecallMetric)
     rows = mean_rows(metric, totals, width, near=bound)
     floor = bound
     if (term := metric.mean.term) is not None:
@@ -76,6 +80,27 @@ def mean_rows(metric: RecallMetric, totals: Floats, width: int, near: float) -> 
     return Rows(recalls, np.zeros(size), pieces, np.tile(widths, size), np.tile(slopes, size))
 
 
+def _in_group(
+    constraint: Constraint, own: InGroup, totals: Floats, width: int, unit: float, margin: float
+) -> Rows:
+    if own.group is None or not own.sizes(totals).all():
+        return no_rows(totals.size * width)
+    assert isinstance(own.metric, RatioMetric | RecallMetric)
+    alone = replace(constraint, metric=own.metric)
+    rows, size = (
+        constraint_rows(alone, totals[[own.group]], width, unit, margin),
+        totals.shape[1] * width,
+    )
+    cells, shape = rows.cells.tocsr(), (len(rows.floors), totals.size * width)
+    moved = cells.data, cells.indices + own.group * size, cells.indptr
+    return replace(rows, cells=sparse.csr_array(moved, shape))
+
+
+def no_rows(cells: int) -> Rows:
+    """Return one row that always holds."""
+    return Rows(sparse.csr_array((1, cells)), np.zeros(1), sparse.csr_array((1, 0)))
+
+
 def _slope(metric: RecallMetric, near: float) -> float:
     assert metric.mean.term is not None
     below, above = metric.mean.term(np.clip(near, 0.02, 0.98) + np.array([-0.01, 0.01]))
@@ -85,7 +110,9 @@ def _slope(metric: RecallMetric, near: float) -> float:
 def _ratio(
     metric: RatioMetric, at_least: bool, bound: float, totals: Floats, width: int, unit: float
 ) -> Rows:
-    size = max(float(totals.sum(axis=0) @ metric.denominator.diagonal()), unit)
+    by_class = metric.denominator.diagonal()
+    by_class = by_class if by_class.any() else metric.denominator.max(axis=1)
+    size = max(float(totals.sum(axis=0) @ by_class), unit)
     excess = (metric.numerator - bound * metric.denominator) * (1 if at_least else -1)
     forms, floors = [excess / size / max(abs(bound), 1)], [0.0]
     if (
@@ -94,7 +121,8 @@ def _ratio(
         forms.append(metric.denominator / size)
         floors.append(unit / size / 2)
     flat = padded(np.array(forms), width).reshape(len(forms), -1)
-    cells = sparse.hstack([sparse.csr_array(flat)] * len(totals))
+    cells = sparse.csr_array(flat)
+    cells = sparse.hstack([cells] * len(totals)) if len(totals) > 1 else cells
     return Rows(cells, np.array(floors), sparse.csr_array((len(forms), 0)))
 
 

@@ -110,7 +110,7 @@ class BandSearch:
                 at = merits.argmax()
                 best, top = np.array([lows.flat[at], highs.flat[at]]), float(merits.max())
 
-            pairs = np.stack([np.stack([a[:, 0], b[:, 1]], 1) for a, b in product(pooled, pooled)])
+            pairs = _paired(pooled)
             bounds = merit(pairs).max(axis=0)
             for each in constraints:
                 bounds[~_may_be_met(each, by_group, pairs)] = -np.inf
@@ -137,7 +137,8 @@ class BandSearch:
         lows, highs = (grid[each] for each in np.triu_indices(len(grid)))
         counts = self._counts(cuts, lows, highs)
         totals = outcome_of(counts[0]).sum(axis=-1)
-        programme = Programme(metric, constraints, totals, self.unit, self.per_group, 0, True)
+        width = self.actions.width
+        programme = Programme(metric, constraints, totals, self.unit, self.per_group, 0, width)
         options = Candidates(counts, lambda at, _: self._band(bins, int(lows[at]), int(highs[at])))
         return options.pick(programme, may_mix, generate(programme, options)[0])
 
@@ -156,8 +157,15 @@ class BandSearch:
 
 def _may_be_met(constraint: Constraint, corners: Floats, pairs: Floats) -> Flags:
     if isinstance(constraint.metric, Disparity):  # its rates fall as either cut rises
-        return constraint.shortfall_at(constraint.metric.best_between(corners[0], corners[3])) == 0
-    return np.asarray((constraint.shortfall_at(constraint.metric(pairs)) == 0).any(axis=0))
+        return constraint.may_be_met_among(corners[[0, 3]])
+    extremes = _paired(corners) if constraint.across_groups else pairs[..., None, :, :]
+    return constraint.may_be_met_among(extremes)
+
+
+def _paired(corners: Floats) -> Floats:
+    """Return the first class's counts at each corner, beside the second's at each."""
+    pairs = product(corners, corners)
+    return np.stack([np.stack([a[..., 0, :], b[..., 1, :]], axis=-2) for a, b in pairs])
 
 
 def _halves(boxes: Ints, side: int) -> Ints:

@@ -13,7 +13,7 @@ from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.problem.constraint import Constraint
 from sparkcm.core.rules.kinds.cutoffs import Cutoffs
 from sparkcm.core.rules.mixture import Mixture
-from sparkcm.core.scores.blocks import Block
+from sparkcm.core.scores.blocks import Block, counts_of
 from sparkcm.core.scores.curve import Bins
 from sparkcm.core.scores.oracle import Oracle
 from sparkcm.core.search.constrained.confidence import are_within, certified_alerts
@@ -90,7 +90,7 @@ class CutoffSearch:
 
     def _counted(self, cutoffs: Floats) -> Solution:
         atom = Cutoffs(tuple(cutoffs.tolist()))
-        counts = self.oracle.total(partial(_counts, self.actions, atom), "count the rule")
+        counts = self.oracle.total(partial(counts_of, self.actions, atom), "count the rule")
         return Solution((Mixture((atom,)),), counts[0])
 
 
@@ -113,7 +113,3 @@ def _by_sureness(edges: Floats, block: Block) -> Floats:
     places = np.searchsorted(edges, block.scores[np.arange(len(block)), usual], side="right") - 1
     cells = (usual * len(edges) + places) * 2 + (usual == block.labels)
     return tally(cells, block.weights, block.width * len(edges) * 2).reshape(block.width, -1, 2)
-
-
-def _counts(actions: Actions, atom: Cutoffs, block: Block) -> Floats:
-    return actions.tally(block.labels, atom.decide(block.scores), block.weights, block.amounts)

@@ -71,7 +71,7 @@ class LossSearch:
         self._shift: Floats | float = 0.0
         # They meet every bound on a gap.
         decisions: Iterable[int] = range(len(actions))
-        if not actions.is_wide or actions.classes > _FEW_CLASSES:
+        if not (actions.is_wide and (actions.named or actions.classes <= _FEW_CLASSES)):
             decisions = constant_decisions(problem.metric, problem.class_counts.weights)
             decisions = [*decisions, *range(actions.classes, len(actions))]
         self._constants = [(family.constant(action),) * owners for action in decisions]
@@ -80,8 +80,8 @@ class LossSearch:
         self, metric: Metric, constraints: Sequence[Constraint], may_mix: bool
     ) -> Solution | None:
         problem, self._shift, is_wide = self._problem, 0.0, self._family.actions.is_wide
-        unit = problem.class_counts.unit
-        programme = Programme(metric, constraints, self._totals, unit, self._per_group, 0, is_wide)
+        unit, width = problem.class_counts.unit, self._family.actions.width
+        programme = Programme(metric, constraints, self._totals, unit, self._per_group, 0, width)
         best, wanted = None, None if is_wide else demands(constraints, self._totals.sum(axis=0), 0)
         can_bid = wanted and len(self._totals) == 1 and not problem.rough.oracle.is_remote
         is_long = can_bid and len(wanted or ()) > _MOST_DEMANDS_TO_WALK

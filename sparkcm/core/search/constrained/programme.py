@@ -11,10 +11,12 @@ from scipy.optimize import linprog
 from sparkcm.core.arrays import Floats, Ints
 from sparkcm.core.inputs.actions import REVIEWED, without_negatives
 from sparkcm.core.metrics.base import Metric, inner
+from sparkcm.core.metrics.by_group import MetricGap
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.metrics.recalls import RecallMetric
 from sparkcm.core.problem.constraint import Constraint
-from sparkcm.core.search.constrained.linear_forms import Rows, constraint_rows, mean_rows
+from sparkcm.core.search.constrained.gap_bands import within_bands
+from sparkcm.core.search.constrained.linear_forms import Rows, constraint_rows, mean_rows, no_rows
 
 _MOST_LINEARISATIONS = 12
 _NEGLIGIBLE = 1e-10
@@ -46,7 +48,7 @@ class Programme:
     unit: float  # the weight of one row
     per_group: bool
     margin: float = 0.0
-    is_wide: bool = False
+    wide: int = 0  # the number of columns, if the matrices are wide
 
     @property
     def owners(self) -> int:
@@ -54,7 +56,11 @@ class Programme:
 
     @property
     def width(self) -> int:
-        return self.totals.shape[1] + 2 * self.is_wide
+        return self.wide or self.totals.shape[1]
+
+    @property
+    def is_wide(self) -> bool:
+        return self.width > self.totals.shape[1]
 
     @cached_property
     def preference(self) -> Floats:
@@ -96,6 +102,8 @@ class Programme:
         A mean of recalls takes one linear programme. Any other metric is linearised again and
         again, which for a ratio is Dinkelbach's method and exact, and otherwise Frank-Wolfe.
         """
+        if any(isinstance(each.metric, MetricGap) for each in self.constraints):
+            return within_bands(self, lambda x: replace(self, constraints=x).solve(options, lots))
         lots = np.zeros(len(options), int) if lots is None else lots
         linear = _Linear.of(self, options, lots)
         if isinstance(self.metric, RecallMetric):
@@ -131,8 +139,7 @@ class Programme:
         ]
         if isinstance(self.metric, RecallMetric):
             parts.append(mean_rows(self.metric, shares, self.width, near=0.6))
-        width = self.totals.size * self.width
-        parts.append(Rows(sparse.csr_array((1, width)), np.zeros(1), sparse.csr_array((1, 0))))
+        parts.append(no_rows(self.totals.size * self.width))
         return Rows(
             sparse.vstack([part.cells for part in parts], format="csr"),
             np.concatenate([part.floors for part in parts]),

@@ -6,7 +6,7 @@ from itertools import combinations, islice, product
 import numpy as np
 
 from sparkcm.core.arrays import Floats, Ints
-from sparkcm.core.metrics.fairness import Disparity
+from sparkcm.core.metrics.fairness import Spread
 from sparkcm.core.search.constrained.programme import Programme
 
 _PAIRED_GROUPS = 6
@@ -85,7 +85,7 @@ def _within_windows(programme: Programme, options: Floats, gains: Floats) -> Int
     Inside a window the groups are free of each other, so each takes its option of most gain.
     A mixture reaches matrices that no option has, so the best single options may lie far from it.
     """
-    gaps = [(x.metric, x.bound) for x in programme.constraints if isinstance(x.metric, Disparity)]
+    gaps = [(x.metric, x.bound) for x in programme.constraints if isinstance(x.metric, Spread)]
     if not gaps:
         return np.zeros(0, int)
     has_rate = np.concatenate([gap.sizes(programme.totals) > 0 for gap, _ in gaps], axis=-1)
@@ -94,7 +94,7 @@ def _within_windows(programme: Programme, options: Floats, gains: Floats) -> Int
     worth = programme.prices(options[::stride], gains)
     worth = worth / (np.ptp(worth) or 1)
     anchors = np.unique(rates.reshape(-1, rates.shape[-1]), axis=0)
-    sizes = [len(gap.decided) for gap, _ in gaps]
+    sizes = [gap.sizes(programme.totals).shape[-1] for gap, _ in gaps]
     bounds = np.repeat([bound for _, bound in gaps], sizes)
     are_ratios = np.repeat([gap.is_ratio for gap, _ in gaps], sizes)
     # An anchor lies at its window's lower or upper end; with several rates, at some corner.

@@ -40,7 +40,9 @@ class Candidates:
                 candidates.append(
                     (among, np.where(mixed.shares > _NEGLIGIBLE_SHARE, mixed.shares, 0))
                 )
-            elif mixed.is_feasible:
+            # A gap of a metric that is no ratio was only approximated, so it may still be missed.
+            is_missed = not may_mix or programme.shortfall(mixed.counts) > 0
+            if programme.per_group and mixed.is_feasible and is_missed:
                 rounded = roundings(programme, self.counts, mixed.counts)
                 candidates += [(each[None], candidates[0][1]) for each in rounded]
         candidates = [(chosen, shares / shares.sum(axis=0)) for chosen, shares in candidates]

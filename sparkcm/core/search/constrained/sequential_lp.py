@@ -7,6 +7,7 @@ import numpy as np
 
 from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.inputs.actions import padded
+from sparkcm.core.metrics.by_group import pooled_form
 from sparkcm.core.metrics.fairness import Disparity
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.rules.mixture import Plan
@@ -92,11 +93,10 @@ def _levers(programme: Programme) -> Floats:
     count = programme.totals.shape[1]
     levers: list[Floats] = [np.zeros((count, count))]
     weighed, offset = set[int](), set[int]()
-    for metric in (programme.metric, *(each.metric for each in programme.constraints)):
-        if isinstance(metric, RatioMetric):
-            levers += (
-                [metric.numerator] if metric.is_linear else [metric.numerator, metric.denominator]
-            )
+    for whole in (programme.metric, *(each.metric for each in programme.constraints)):
+        if isinstance(metric := pooled_form(whole), RatioMetric):
+            parts = [metric.numerator, metric.denominator][: 1 if metric.is_linear else 2]
+            levers += [x for x in parts if not any(np.array_equal(x, known) for known in levers)]
         elif isinstance(metric, Disparity):
             offset.update(metric.decided.tolist())
             weighed.update(metric.decided[~metric.among.all(axis=1)].tolist())

@@ -1,0 +1,89 @@
+"""The rows that a learner was trained on: sketched in training, and recognised by `retune`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from math import sqrt
+
+import numpy as np
+import pyarrow as pa
+
+from sparkcm.core.arrays import Ints
+from sparkcm.core.errors import DataError, counted
+from sparkcm.core.notices import Notice
+from sparkcm.pipeline.steps.model import Model
+from sparkcm.rows import Table
+from sparkcm.table import key_sketch
+from sparkcm.table.columns import ID, KEY, OURS, with_columns
+from sparkcm.table.kernels import Summary, added, together
+from sparkcm.table.key_sketch import KeySketch
+from sparkcm.table.keys import content_keys, with_keys
+
+_FIRST_KEY = OURS + "first_key"  # as it was before any split told copies apart
+_RARE_REPEATS, _NEGLIGIBLE, _ERRORS = 0.05, 0.01, 4
+_FLATTERY = "would flatter it, since it scores them better than new rows"
+
+
+def with_first_keys(batch: pa.RecordBatch) -> pa.RecordBatch:
+    return with_columns(batch, {_FIRST_KEY: batch[KEY]})
+
+
+def sketched(table: Table, keyed: Sequence[str], model: Model) -> bytes:
+    """Sketch the training rows by their inputs and by any id. Their keys are of these columns."""
+    inputs, has_ids, decimal = model.schema.inputs, bool(model.spec.id_col), table.decimal or "."
+
+    def of_keys(batch: pa.RecordBatch) -> KeySketch:
+        return KeySketch.of(batch[_FIRST_KEY].to_numpy())
+
+    def of_inputs(batch: pa.RecordBatch) -> KeySketch:
+        return KeySketch.of(content_keys(inputs, decimal, batch))
+
+    kinds = {"ids": of_keys} if has_ids else {}
+    kinds["inputs"] = of_inputs if has_ids or set(keyed) != set(inputs) else of_keys
+    found = table.rows.reduce(together(*(Summary(of, KeySketch.merged) for of in kinds.values())))
+    sketches = {name: KeySketch.merged([each]) for name, each in zip(kinds, found, strict=True)}
+    if ID in table.rows.schema.names:  # its repeats are copies, which fresh rows are not
+        sketches = {name: replace(x, copies=np.ones_like(x.copies)) for name, x in sketches.items()}
+    return key_sketch.saved(sketches)
+
+
+def without_trained(table: Table, model: Model) -> Table:
+    """Leave out the rows that the learner was trained on; or refuse, if they cannot be told."""
+    if model.trained_on is None:
+        message = (
+            f"This model keeps no sketch of its training rows, so any that are here {_FLATTERY}. "
+            "Make sure that all rows are new."
+        )
+        return replace(table, notices=(*table.notices, Notice("unchecked_rows", message)))
+    sketches, id_col = key_sketch.restored(model.trained_on), model.spec.id_col or ""
+    by_id = "ids" in sketches and id_col.casefold() in map(str.casefold, table.rows.schema.names)
+    sketch, how = sketches["ids" if by_id else "inputs"], "by their features"
+    keys = partial(_keys, model.schema.inputs, id_col if by_id else None, table.decimal or ".")
+    if by_id:
+        how = f"by column '{id_col}' (if its values are used again for others, drop that column)"
+
+    def counts(batch: pa.RecordBatch) -> Ints:
+        own = keys(batch)
+        return np.array([sketch.covers(own).sum(), sketch.holds(own).sum()])
+
+    checked, known = table.rows.reduce(added(counts)).tolist()
+    usual = 0 if by_id else sketch.repeated_share
+    if sketch.is_whole and usual < _RARE_REPEATS and known < checked:
+        message = (
+            f"Left out {known:,} of the {counted(checked, 'row')}, which the learner was trained "
+            f"on and which {_FLATTERY}. They were recognised {how}."
+        )
+        rows = table.rows.map(lambda batch: batch.filter(~sketch.holds(keys(batch))))
+        notices = (*table.notices, Notice("trained_rows", message))
+        return replace(table, rows=rows, notices=notices) if known else table
+    noise = _ERRORS * sqrt(usual * (1 - usual) * (1 / max(checked, 1) + 1 / len(sketch.hashes)))
+    if known > checked * (usual + _NEGLIGIBLE + noise):
+        raise DataError(
+            f"The learner was trained on about {(known / checked - usual) / (1 - usual):.0%} of "
+            f"these rows, which {_FLATTERY}. They were recognised {how}. Retune on later rows."
+        )
+    return table
+
+
+def _keys(inputs: Sequence[str], id_col: str | None, decimal: str, batch: pa.RecordBatch) -> Ints:
+    return with_keys(inputs, id_col, decimal, batch)[KEY].to_numpy()
