@@ -5,7 +5,7 @@ Everyone reads the same Parquet files, warm, with nothing cached beforehand.
 
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 from unittest.mock import patch
@@ -195,6 +195,35 @@ def money(bench: Bench) -> Lines:
     )
 
 
+def actions(bench: Bench) -> Lines:
+    """Five sizes of a loan beside two classes, without a bound and with one, on each engine."""
+    rows = bench.rows(10 * MILLION)
+    path, sizes = (
+        scores.with_amounts(rows),
+        dict(zip("abcde", (0, 0.25, 0.5, 0.75, 1), strict=True)),
+    )
+    two: dict[str, Any] = {"costs": {1: {0: "amount"}, 0: {1: 15}}}
+    lost = {name: 15 * (1 - size) ** 2 for name, size in sizes.items()}
+    costs = {1: {name: f"{size} * amount" for name, size in sizes.items()}, 0: lost}
+    five: dict[str, Any] = {"actions": list(sizes), "costs": costs}
+    frame = pq.read_table(path).to_pandas()
+
+    def in_memory(**options: Any) -> Timing:
+        tune = partial(sparkcm.tune, frame["p"], frame["label"], "cost", columns=frame, **options)
+        timing = measure(tune)
+        return replace(timing, result=timing.result.report.metrics()["tuning_value"])
+
+    for work, of_five, of_two in (
+        (f"Five actions, {rows:,}", [], []),
+        ("With a bound", ["rate(action=a) <= 3%"], ["predicted_rate <= 10%"]),
+    ):
+        others: Rivals = {"two classes with amounts": tuner("cost", constraints=of_two, **two)}
+        yield from bench.race(work, path, tuner("cost", constraints=of_five, **five), others)
+        ours = in_memory(constraints=of_five, **five)
+        yield line("", "`sparkcm.tune`", ours, ours)
+        yield line("", "the same, two classes", in_memory(constraints=of_two, **two), ours)
+
+
 def transform(bench: Bench) -> Lines:
     one, many = bench.rows(100 * MILLION), bench.rows(4 * MILLION)
     for work, path, metric in (
@@ -258,6 +287,7 @@ CASES = {
         macro_f1,
         constraints,
         money,
+        actions,
         transform,
         in_memory,
         billion,

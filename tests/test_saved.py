@@ -88,6 +88,17 @@ def test_a_saved_rule_for_label_sets_with_groups_and_review_decides_as_it_did(cl
     pd.testing.assert_frame_equal(pd.read_csv(out)[expected.columns], expected)
 
 
+def test_a_saved_rule_with_actions_keeps_its_budget_and_knows_its_training_rows(cli, tmp_path):
+    folder, out = SAVED / "actions-5", tmp_path / "out.csv"
+    flags = "--budget", 9_000, "--per", "day", "--out", out
+    assert cli("predict", folder / "model", folder / "rows.csv", *flags).status == 0
+    expected = pd.read_csv(folder / "decided.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(out)[expected.columns], expected)
+    for rows in (seen := pd.read_csv(folder / "rows.csv"), seen.drop(columns="id")):
+        with pytest.raises(sparkcm.SparkcmError, match="trained on about 100%"):
+            sparkcm.load(folder / "model").retune(rows)
+
+
 def test_an_older_xgboost_is_refused(local_cli, monkeypatch):
     monkeypatch.setattr("xgboost.__version__", "2.1.0")
     assert "'xgboost>=3.2'" in local_cli("evaluate", SAVED / "xgboost-1", SAVED / "rows.csv").err

@@ -44,7 +44,9 @@ def retuning(
         options |= dict.fromkeys(set(pair) & set(options) if given.keys() & pair else ())
     if given.get("actions", model.spec.actions) != model.spec.actions:
         options |= {"costs": None, "spend": None}
-    options |= {"classes": model.policy.classes.labels, "probability_cols": model.schema.scores}
+    options["probability_cols"] = model.schema.scores
+    if len(model.spec.label_cols or ()) < 2:  # such columns name the labels themselves
+        options["classes"] = model.policy.classes.labels
     if model.scorer:
         for name in given.keys() & _OF_SCORES:
             raise OptionError(f"This model makes its own scores, so {OPTIONS[name].flag} is fixed.")
@@ -76,6 +78,8 @@ def retune(
         message = f"There is no id column '{spec.id_col}', so each row counts as independent."
         table = replace(table, notices=(*table.notices, Notice("missing_ids", message)))
         spec = replace(spec, id_col=None)
+    if any(each.code == "trained_rows" for each in table.notices):
+        spec = replace(spec, seed=spec.seed + 1)  # by the same seed, the rest are all test rows
     job = replace(job, spec=spec, against=earlier if is_comparable and not spec.baseline else None)
     tuned = train(job, lambda _: table, test and (lambda x: _scored(test(x), model, spec)), warn)
     if model.scorer is None:

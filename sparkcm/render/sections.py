@@ -183,8 +183,8 @@ def per_group(report: ReportData, most: int) -> Iterator[Grid]:
     if len(part["confusion"]) == 2 and "actions" not in report:
         rates = ["predicted_rate", "recall", "precision", "fpr"]
         title += f" (rates of class {spelt(classes[scored])})"
-    shown = decisions_of(report)[:-1][:_MOST_ACTIONS] if "actions" in report else []
-    shown = shown if len(shown) == len(part["confusion"][0]) else []
+    shown = list(map(spelt, report.get("actions", ())))
+    shown = shown if len(shown) <= _MOST_ACTIONS else []
     shown += ["review"] if entries and "reviewed" in entries[0] else []
     rows = [
         [
@@ -193,7 +193,7 @@ def per_group(report: ReportData, most: int) -> Iterator[Grid]:
             figure(e["baseline"]),
             figure(e["value"]),
             *(figure(e[r][scored]) for r in rates),
-            *(figure(share) for share in _shares(e)[-len(shown) :] if shown),
+            *map(figure, _shares(e)[-len(shown) :] if shown else ()),
             *([f"{e['changed_rows']:,}"] if "changed_rows" in e else []),
         ]
         for e in entries

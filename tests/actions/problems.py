@@ -10,8 +10,16 @@ from scipy.optimize import linprog
 import sparkcm
 
 ACTIONS = ["approve", "small", "refuse"]
-COSTS = {0: {"refuse": "margin", "small": "0.4 * margin"}, 1: {"approve": "loss", "small": "0.4 * loss"}}
+COSTS = {
+    0: {"refuse": "margin", "small": "0.4 * margin"},
+    1: {"approve": "loss", "small": "0.4 * loss"},
+}
 SPEND = {"approve": "loss", "small": "0.4 * loss"}
+FLAGS = [
+    *("--metric", "cost", "--actions", ",".join(ACTIONS)),
+    *(x for true, row in COSTS.items() for each in row.items() for x in ("--cost", true, *each)),
+    *(x for each in SPEND.items() for x in ("--spend", *each)),
+]
 
 
 def loans(seed, rows):
@@ -69,3 +77,13 @@ class Exact:
             b_eq=np.ones(rows),
         )
         return found.fun / rows if found.success else None
+
+
+def recount(frame, decisions, fee=0):
+    """Return each row's cost and spend. A reviewer is right, and spends nothing."""
+    costs, spends = prices(frame)
+    chosen = np.asarray(decisions)[:, None] == np.array(ACTIONS)
+    of_class = costs[np.arange(len(frame)), frame["label"]]
+    return (of_class * chosen).sum(axis=1) + fee * ~chosen.any(axis=1), (spends * chosen).sum(
+        axis=1
+    )

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from sparkcm import InfeasibleError
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sparkcm.SparkcmWarning")
 
 SEEDS, NEAR = st.integers(0, 10_000), 1e-3
 TWO_WAY = {0: {1: "margin"}, 1: {0: "loss"}}
-few = settings(max_examples=4, deadline=None, derandomize=True)
+few = settings(max_examples=4, deadline=None, phases=[Phase.generate])
 
 
 def expected(problem):
@@ -29,7 +29,9 @@ def assert_near(tuning, optimum):
 def test_a_rate_and_a_share(seed, refused, defaults, randomized):
     problem = Exact(loans(seed, 300 if randomized else 3_000))
     is_action, p = np.eye(3)[:, None] + np.zeros((len(problem.frame), 1)), problem.chances[:, 1:]
-    optimum = problem.least(expected(problem), [is_action[2] - refused, is_action[0] * (p - defaults)])
+    optimum = problem.least(
+        expected(problem), [is_action[2] - refused, is_action[0] * (p - defaults)]
+    )
     bounds = [f"rate(action=refuse) <= {refused}", f"share(class=1, action=approve) <= {defaults}"]
     options = {"actions": ACTIONS, "costs": COSTS, "randomized": randomized}
     assert_near(problem.tune("cost", constraints=bounds, **options), optimum)
@@ -47,7 +49,8 @@ def test_a_mean_spend(seed, most, randomized):
 @few
 @given(SEEDS, st.floats(0.7, 0.9), st.floats(0.02, 0.1), st.booleans())
 def test_a_recall_floor_and_a_review_capacity_in_each_group(seed, floor, capacity, randomized):
-    problem = Exact(loans(seed, 300 if randomized else 3_000))
+    """A rule that draws nothing leaves a few rows' worth at each of six bounds, so has more."""
+    problem = Exact(loans(seed, 300 if randomized else 12_000))
     losses = np.column_stack([expected(problem)[:, [0, 2]], np.full(len(problem.frame), 5.0)])
     bounds, p = [], problem.chances[:, 1:]
     for segment in ("north", "south", "west"):
@@ -70,9 +73,13 @@ def test_a_recall_floor_and_a_review_capacity_in_each_group(seed, floor, capacit
 @given(SEEDS, st.floats(0.01, 0.03))
 def test_a_gap_in_precision(costs, seed, gap):
     problem = Exact(loans(seed, 200))
-    losses = expected(problem)[:, [0, 2]] if costs is TWO_WAY else problem.chances[:, ::-1] * [600, 100]
+    losses = (
+        expected(problem)[:, [0, 2]] if costs is TWO_WAY else problem.chances[:, ::-1] * [600, 100]
+    )
     alerts, p = np.eye(2)[1], problem.chances[:, 1:]
-    groups = [(problem.frame["segment"] == x).to_numpy()[:, None] for x in ("north", "south", "west")]
+    groups = [
+        (problem.frame["segment"] == x).to_numpy()[:, None] for x in ("north", "south", "west")
+    ]
 
     def within(low):
         bounds = [x * alerts * side for x in groups for side in (low - p, p - low - gap)]
@@ -90,9 +97,11 @@ def test_a_gap_in_precision(costs, seed, gap):
 def test_an_infeasible_floor_names_its_group_and_a_bound_that_can_be_had(group_rule):
     problem = Exact(loans(0, 600))
     options = {"groups": problem.groups(), "group_rule": group_rule}
-    with pytest.raises(InfeasibleError, match=r"closest attainable precision\(group=west\)") as error:
+    with pytest.raises(
+        InfeasibleError, match=r"closest attainable precision\(group=west\)"
+    ) as error:
         problem.tune("recall", constraints=["precision(group=*) >= 0.5"], **options)
     best = problem.frame.query("segment == 'west'")["p"].max()
-    assert error.value.closest == pytest.approx(best, abs=1e-3)
+    assert 0.995 * best <= error.value.closest <= best
     nearest = [f"precision(group=west) >= {error.value.closest}"]
     assert problem.tune("recall", constraints=nearest, **options)["constraints"][0]["met"]

@@ -34,11 +34,14 @@ CELLS = {
     "randomized": {"randomized": True},
     "classes": {"classes": [0, 1]},
     "positive_label": {"positive_label": 1},
+    "actions": {"actions": ["0", "1"], "costs": {1: {"0": 3}, 0: {"1": 1}}, "metric": "cost"},
     "costs": {"costs": {1: {0: 3}, 0: {1: 1}}, "metric": "cost"},
+    "spend": {"spend": {1: 2}},
     "review_cost": {"review_cost": 0.1, **CAP},
     "review_accuracy": {"review_accuracy": 0.9, **CAP},
     "priors": {"priors": {1: 0.2}},
     "limit": {"limit": 5},
+    "budget": {"budget": 5, "spend": {1: 2}},
     "per_col": {"per_col": "g", "limit": 5},
     "label_col": {"label_col": "LABEL"},
     "label_cols": {"label_cols": ["a", "b", "c"]},
@@ -106,7 +109,7 @@ def walk(entry, has_sets, run, spelling):
         chosen = {x: y for x, y in chosen.items() if x == name or OPTIONS[x].is_taken_by(entry)}
         chosen = chosen | ({"classes": [0, 1, 2]} if has_sets and name == "classes" else {})
         chosen = {"metric": "micro_f1" if has_sets else "f1"} | chosen
-        if has_sets and name == "costs" and entry in (Entry.TRAIN, Entry.TUNE):
+        if has_sets and name in ("costs", "actions") and entry in (Entry.TRAIN, Entry.TUNE):
             chosen["label_cols"] = ["label"]  # nothing else says that the text is sets
         if name == "score_labels" and entry == Entry.ARRAYS:  # there it is an array
             continue
@@ -134,6 +137,8 @@ def flags(chosen):
     for name, value in chosen.items():
         if name == "costs":
             yield from ("--cost", 1, 0, 3, "--cost", 0, 1, 1)
+        elif name == "spend":
+            yield from ("--spend", 1, 2)
         elif value is True or value == "skip":
             yield flag_of(OPTIONS[name])
         else:
@@ -181,7 +186,8 @@ def test_the_commands_that_fit(local_cli, file, tmp_path, has_sets, command):
 @pytest.mark.parametrize("command", ["predict", "evaluate", "monitor"])
 def test_the_commands_that_apply_a_model(local_cli, file, tmp_path, has_sets, command):
     metric = "micro_f1" if has_sets else "f1"
-    sparkcm.train(file, metric, features=["x", "y", "z"], **FLOOR).save(tmp_path / "model")
+    options = FLOOR | ({} if has_sets else CELLS["spend"])
+    sparkcm.train(file, metric, features=["x", "y", "z"], **options).save(tmp_path / "model")
     target = ("--out", tmp_path / "out.csv", "--mode", "overwrite") if command == "predict" else ()
 
     def run(chosen):

@@ -271,7 +271,7 @@ class Goal:
             )
 
     def _check_named(self) -> None:
-        if not self.costs:
+        if self.costs is None:
             raise OptionError(
                 "actions needs costs, to say what each is worth for each class: "
                 "{true label: {action: amount}}, or --cost TRUE ACTION AMOUNT."

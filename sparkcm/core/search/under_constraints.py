@@ -1,6 +1,5 @@
 """From the unconstrained optimum to the best rule that keeps the constraints."""
 
-from sparkcm.core.search.with_prices import is_for_money
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -20,6 +19,7 @@ from sparkcm.core.search.learn_then_test import learn_then_test
 from sparkcm.core.search.on_classes import default_solver
 from sparkcm.core.search.problem import Problem
 from sparkcm.core.search.solution import Solution
+from sparkcm.core.search.with_prices import is_for_money
 
 _WORTH_A_WORD, _WORTH_A_WARNING = 1e-4, 0.02  # what a mixture would add
 _MOST_PUSHES = 4

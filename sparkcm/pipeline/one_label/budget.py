@@ -27,7 +27,7 @@ from sparkcm.table.text_hashing import hashed_texts
 
 _SIZE, _MOST_PERIODS = OURS + "size", 100_000
 _UNIT_BITS = 48  # the budget is about 2⁴⁸ units, so that doubles add up whole units exactly
-_STEP_BITS = 12
+_STEP_BITS, _TINY = 12, 1e-100
 
 
 class _Steps(NamedTuple):
@@ -65,7 +65,7 @@ class Budget(Cap):
 
     @property
     def _unit(self) -> float:
-        return 2.0 ** (frexp(self.most)[1] - _UNIT_BITS)
+        return 2.0 ** (frexp(max(self.most, _TINY))[1] - _UNIT_BITS)
 
     @property
     def _room(self) -> float:
@@ -80,6 +80,8 @@ class Budget(Cap):
         scores = as_columns(score_matrix(rows[SCORES], count), policy.classes.scored, count)
         groups = indices_among(rows[GROUP], policy.groups) if policy.groups else None
         amounts, action = amounts_of(rows), actions_of(rows, len(policy.decisions)).astype(np.intp)
+        if amounts is not None and not len(rows):
+            amounts = np.empty((0, len(policy.columns)))
         spent, losses = self._spent(len(rows), amounts), policy.losses(scores, groups, amounts)
         steps, worth = list[tuple[Ints, Floats, Floats]](), np.full(len(rows), -np.inf)
         choices, is_dear = len(policy.decisions), spent > self._room
@@ -95,7 +97,8 @@ class Budget(Cap):
             steps.append((lower, spent[action, each] - spent[lower, each], -worth))
             action = lower
         steps.append((action, spent[action, each], np.full(len(rows), -np.inf)))
-        own = hashed(rows[COPY].to_numpy(), rows[KEY].to_numpy().view(np.uint64)).view(np.int64)
+        copies = rows[COPY].to_numpy().astype(np.int64)
+        own = hashed(copies, rows[KEY].to_numpy().view(np.uint64)).view(np.int64)
         ties = (own >> _STEP_BITS << _STEP_BITS) + (2**_STEP_BITS - 1 - np.arange(len(steps)))[
             :, None
         ]
@@ -109,7 +112,7 @@ class Budget(Cap):
             self.spend[1:], () if amounts is None else amounts.T, strict=False
         ):
             spent += np.outer(factors, column)
-        return np.ceil(spent.clip(0, 4 * self.most + 1) / self._unit)
+        return np.ceil(spent.clip(0, 4 * max(self.most, _TINY)) / self._unit)
 
     def _as_steps(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         rows = batch.filter(batch[KEY].is_valid())

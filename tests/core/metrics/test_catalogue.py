@@ -59,6 +59,8 @@ REFERENCES = {
     "fpr(class=2)": lambda *rows: 1 - one(reference.recall_score, pos_label=False)(*rows),
     "fnr(class=2)": lambda *rows: 1 - one(reference.recall_score)(*rows),
     "predicted_rate(class=2)": lambda y, d, w: np.average(d == 2, weights=w),
+    "rate(action=2)": lambda y, d, w: np.average(d == 2, weights=w),
+    "share(class=1, action=2)": lambda y, d, w: np.average(y == 1, weights=w * (d == 2)),
     "net_benefit(threshold=0.2, class=2)": lambda y, d, w: np.average(
         (d == 2) * np.where(y == 2, 1, -0.2 / 0.8), weights=w
     ),
@@ -75,9 +77,8 @@ def metric_of(name):
 
 
 def test_every_metric_has_a_reference():
-    assert {parse_call(text)[0] for text in REFERENCES} == set(NAMES) - {
-        "review_rate"
-    }  # see test_review
+    elsewhere = {"review_rate", "spend"}  # test_review and test_actions recount them
+    assert {parse_call(text)[0] for text in REFERENCES} == set(NAMES) - elsewhere
 
 
 @pytest.mark.parametrize("name", REFERENCES)
