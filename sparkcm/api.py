@@ -16,6 +16,7 @@ from sparkcm.options.option import Entry
 from sparkcm.options.spec import Spec
 from sparkcm.report import notices_of
 from sparkcm.rule import Rule
+from sparkcm.table.arrow_streams import in_pandas
 
 if TYPE_CHECKING:
     from sparkcm.ml.saved_model import SavedModel
@@ -277,6 +278,7 @@ def tune(
     0.25
     """
     spec = Spec.of_keywords(Entry.ARRAYS, locals())
+    probabilities, labels, columns = map(in_pandas, (probabilities, labels, columns))
     arrays = Arrays(probabilities, labels, weights, groups, spec.skip, ids, columns)
     return Rule(*tune_arrays(arrays, spec, score_labels))
 

@@ -6,19 +6,26 @@ from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from warnings import catch_warnings, simplefilter
 
 import pandas as pd
 from mlflow import pyfunc
+from mlflow.models import ModelSignature
 from mlflow.models.model import ModelInfo
+from mlflow.types.schema import AnyType, ColSpec, Schema
 
-from sparkcm._version import __version__
 from sparkcm.api import load
 from sparkcm.core.errors import OptionError
+from sparkcm.core.notices import SparkcmWarning
+from sparkcm.files.wheel import write_wheel
 from sparkcm.learners.catalogue import extras_of
 from sparkcm.learners.scorer import PlainScorer, Scorer
 from sparkcm.ml.saved_model import SavedModel, model_of
+from sparkcm.pipeline.steps.example import example_row
 
 __all__ = ["log_model"]
+
+_TYPES = {"b": "boolean", "i": "long", "f": "double"}
 
 
 def log_model(
@@ -36,7 +43,9 @@ def log_model(
     model : one from `sparkcm.train` or `sparkcm.load`, or its folder
     name : of the logged model
     probabilities, reasons : as in `decide`; `model_config` overrides them when it is loaded
-    options : for `mlflow.pyfunc.log_model`, such as `registered_model_name` or `pip_requirements`
+    options : for `mlflow.pyfunc.log_model`, such as `registered_model_name`. By default the model
+        has a signature, an input example that holds no real row, and a wheel of this very build
+        as its requirement.
 
     Returns
     -------
@@ -58,16 +67,38 @@ def log_model(
         raise OptionError(f"{spark_only} needs Spark, so it is no pyfunc. Train with xgboost.")
     config = {"probabilities": probabilities, "reasons": reasons}
     _Served(saved, config).predict([])  # a mistake shows now, and not at the first request
-    if not {"pip_requirements", "conda_env"} & set(options):
-        extras = ",".join(sorted(_extras_of(model_of(saved).scorer)))
-        extra = f"[{extras}]" if extras else ""
-        others = options.pop("extra_pip_requirements", None) or ()
-        options["pip_requirements"] = [f"sparkcm{extra}=={__version__}", *others]
+    options = _described(saved, config) | options
     with TemporaryDirectory() as scratch:
         saved.save(folder := Path(scratch) / "model")
+        if not {"pip_requirements", "conda_env"} & set(options):
+            wheel = f"data/model/{write_wheel(folder).name}"  # MLflow installs from its own folder
+            extras = ",".join(sorted(_extras_of(model_of(saved).scorer)))
+            others = options.pop("extra_pip_requirements", None) or ()
+            options["pip_requirements"] = [f"{wheel}[{extras}]" if extras else wheel, *others]
         return pyfunc.log_model(
             name=name, loader_module=__name__, data_path=str(folder), model_config=config, **options
         )
+
+
+def _described(model: SavedModel, config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the signature and the input example.
+
+    Inputs have any type, since MLflow would refuse integers for doubles, and numbers as text.
+    """
+    example = pd.DataFrame([example_row(model_of(model))])
+    with catch_warnings():
+        simplefilter("ignore", SparkcmWarning)
+        decided = model.decide(example, **config)
+    outputs = [
+        ColSpec(_TYPES.get(column.dtype.kind) or _type_of(column.iloc[0]), str(name))
+        for name, column in decided.items()
+    ]
+    inputs = Schema([ColSpec(AnyType(), name) for name in example])
+    return {"signature": ModelSignature(inputs, Schema([*outputs])), "input_example": example}
+
+
+def _type_of(cell: object) -> Any:
+    return "string" if cell is None or isinstance(cell, str) else AnyType()
 
 
 def _extras_of(scorer: Scorer | None) -> set[str]:

@@ -35,6 +35,7 @@ from sparkcm.core.scores.user_arrays import Arrays, Columns, read_amounts
 from sparkcm.options.option import Entry
 from sparkcm.options.spec import Spec
 from sparkcm.report import Report
+from sparkcm.table.arrow_streams import in_pandas
 from sparkcm.user_scores import GivenScores
 
 if TYPE_CHECKING:
@@ -171,7 +172,7 @@ class Rule:
         >>> print(Rule.from_threshold(0.25, ["no", "yes"]).predict(0.3))
         yes
         """
-        policy = self._policy
+        policy, probabilities, columns = self._policy, in_pandas(probabilities), in_pandas(columns)
         if policy.has_sets:
             from sparkcm.core.scores.set_arrays import as_indicators  # SciPy is slow to import
 
@@ -206,7 +207,7 @@ class Rule:
         >>> Rule.from_threshold(0.25).decide([0.75]).to_dict("records")
         [{'prediction': 1, 'review': False, 'gain': 0.5}]
         """
-        policy = self._policy
+        policy, probabilities, columns = self._policy, in_pandas(probabilities), in_pandas(columns)
         frames = (x for x in (probabilities, columns) if isinstance(x, pd.DataFrame))
         index = (
             probabilities.index
@@ -288,6 +289,7 @@ class Rule:
         )
         if is_another or logits > policy.form.logits:
             raise OptionError("This rule was not tuned with that `logits` or `other`. Unset it.")
+        probabilities, labels, columns = map(in_pandas, (probabilities, labels, columns))
         if not policy.has_sets:
             probabilities = _as_probabilities(policy, probabilities, score_labels)
         arrays = Arrays(probabilities, labels, weights, groups, spec.skip, ids, columns)

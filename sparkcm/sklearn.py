@@ -9,14 +9,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn import get_config
+from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    has_fit_parameter,
+)
 
 from sparkcm.core.arrays import Floats, tally
 from sparkcm.core.errors import DataError, OptionError, SparkcmError
@@ -33,6 +38,7 @@ from sparkcm.options.option import Entry
 from sparkcm.options.spec import Spec
 from sparkcm.rule import Rule, policy_of
 from sparkcm.table import draws
+from sparkcm.table.arrow_streams import in_pandas, is_arrow_frame
 from sparkcm.table.folds import folds_of
 
 __all__ = ["TunedDecisionClassifier"]
@@ -158,7 +164,7 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         sample_weight : how many rows each row stands for, both in fitting and in tuning
         groups : each row's group, for constraints across groups and for the report
         ids : rows that share one, such as a customer's, are not independent, and share a fold
-        columns : the amounts that the costs name; by default the columns of a pandas `X`
+        columns : the amounts that the costs name; by default those of `X`, if it is a frame
 
         Raises
         ------
@@ -371,15 +377,20 @@ class TunedDecisionClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
     ) -> Any:
         counts = np.full(len(labels), True) if weights is None else weights > 0
         folds = folds_of(X, labels, counts, ids, self._spec.folds or 5, self.seed)
-        return cross_val_predict(
-            self.estimator,
-            X,
-            labels,
-            cv=folds,
-            method=_method(self.estimator),
-            params=_weighing(self.estimator, weights),
-            n_jobs=self.n_jobs,
+        # A plain classifier gets the weights here as it does in the last fit, without asking.
+        routes = get_config()["enable_metadata_routing"] and not has_fit_parameter(
+            self.estimator, "sample_weight"
         )
+        with config_context(enable_metadata_routing=routes):
+            return cross_val_predict(
+                self.estimator,
+                X,
+                labels,
+                cv=folds,
+                method=_method(self.estimator),
+                params=_weighing(self.estimator, weights),
+                n_jobs=self.n_jobs,
+            )
 
 
 def _method(estimator: Any) -> str:
@@ -417,7 +428,8 @@ def _as_indicators(y: Any) -> NDArray[Any]:
 
 
 def _amounts(X: Any, columns: Columns | None) -> Columns | None:
-    return X if columns is None and isinstance(X, pd.DataFrame) else columns
+    is_frame = isinstance(X, pd.DataFrame) or is_arrow_frame(X)
+    return in_pandas(X if columns is None and is_frame else columns)
 
 
 def _weighing(estimator: Any, weights: Floats | None) -> dict[str, Floats]:

@@ -2,6 +2,7 @@ import json
 import os
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from sparkcm.cli.main import main
 from sparkcm.engines import choice
 from sparkcm.engines.local.engine import LocalEngine
 from sparkcm.engines.spark.engine import SparkEngine
-from tests import sessions
+from tests import databases, sessions
 from tests.loans import OPTIONS, loans
 
 # Two workers and their JVMs fill the cores, and threads that spin for one only slow them down.
@@ -70,6 +71,17 @@ def spark(request, tmp_path_factory):
     session = sessions.start(kind, tmp_path_factory.mktemp("tables"), ansi == "on")
     yield session
     session.stop()
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    yield from databases.server()
+
+
+@pytest.fixture
+def in_sql(request):
+    """Runs an expression over a pandas frame, in the database that is named."""
+    return partial(databases.select, request.getfixturevalue)
 
 
 @pytest.fixture(autouse=True)

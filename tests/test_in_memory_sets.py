@@ -1,9 +1,7 @@
 import json
 import pickle
-import sqlite3
 import tracemalloc
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +9,7 @@ from scipy import sparse
 from sklearn.metrics import multilabel_confusion_matrix
 
 import sparkcm
+from tests.databases import DIALECTS
 from tests.label_sets import NAMES, as_lists, reference, scored
 
 SCORES, TRUTH = scored(kept=3)
@@ -51,16 +50,13 @@ def test_a_damaged_rule_is_refused(change):
         sparkcm.Rule.from_json(json.dumps(saved | change))
 
 
-@pytest.mark.parametrize("dialect", ["standard", "duckdb", "sqlite"])
-def test_sql_gives_the_same_labels(dialect):
+@pytest.mark.parametrize(("database", "dialect"), DIALECTS)
+def test_sql_gives_the_same_labels(in_sql, database, dialect):
     names = ["it's", 'a "b"', "x; DROP TABLE t", "é", "select"]
     rule = sparkcm.tune(SCORES, TRUTH, "macro_f1", classes=names)
     frame = pd.DataFrame(np.vstack([SCORES, [np.nan, 1, 1, 1, 1]]), columns=names)
-    query = f"SELECT {rule.to_sql(names, dialect=dialect)} FROM frame"
-    if dialect == "sqlite":
-        frame.to_sql("frame", database := sqlite3.connect(":memory:"))
-    found = (database if dialect == "sqlite" else duckdb).execute(query).fetchall()
-    assert [x for (x,) in found] == [*map(",".join, as_lists(rule.predict(SCORES), names)), None]
+    found = in_sql(database, frame, rule.to_sql(names, dialect=dialect))
+    assert found == [*map(",".join, as_lists(rule.predict(SCORES), names)), None]
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, f1_score, recall_score, roc_auc_score
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -18,6 +18,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import sparkcm
+from tests import priced_loans
 from tests.loans import AXES, loans, teams
 
 pytest.importorskip("sklearn", "1.6")
@@ -127,6 +128,34 @@ def test_weights_and_groups_reach_it_through_pipelines(routing):
     assert np.ptp(rates) < 0.05
     with pytest.raises(sparkcm.SparkcmError, match="needs groups="):
         model.predict(X)
+
+
+def test_a_grid_search_routes_weights_groups_and_amounts_through_a_pipeline():
+    rows = priced_loans.loans(1_200, 0)
+    X, y, weights = rows[["debt"]], rows["label"], 1.0 + rows["id"].to_numpy() % 3
+    given = {
+        "sample_weight": weights,
+        "groups": rows["region"],
+        "columns": rows[["line", "margin"]],
+    }
+    options = {"constraints": ["recall(group=*) >= 0.6"], "group_rule": "per_group"}
+    asked, folds = dict.fromkeys(given, True), KFold(2)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = TunedDecisionClassifier(
+            LogisticRegression(), metric="cost", costs=priced_loans.COSTS, **options
+        )
+        model.set_fit_request(**asked).set_score_request(**asked)
+        model.set_predict_request(groups=True, columns=True)
+        pipeline = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model)
+        grid = {"tuneddecisionclassifier__estimator__C": [1.0]}
+        search = GridSearchCV(pipeline, grid, cv=folds, error_score="raise").fit(X, y, **given)
+        first, second = rows[:600], rows[600:]
+        pipeline.fit(X[600:], y[600:], **{name: x[600:] for name, x in given.items()})
+        refused = pipeline.predict(X[:600], groups=first["region"], columns=first)
+    spent = np.average(priced_loans.row_costs(first, refused), weights=weights[:600])
+    assert search.cv_results_["split0_test_score"] == pytest.approx([-spent])
+    assert len(second) == model.report_.to_dict()["tuning"]["rows"]
+    assert search.best_estimator_[-1].rule_.groups == ["north", "south"]
 
 
 def test_margins_serve_for_two_classes_whichever_is_positive():

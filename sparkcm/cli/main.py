@@ -10,6 +10,7 @@ from importlib import import_module
 from sparkcm.cli.arguments import parse
 from sparkcm.cli.terminal import Terminal
 from sparkcm.core.errors import InfeasibleError, MissedConstraintError, SparkcmError
+from sparkcm.core.runtime import machine
 
 USER_ERROR, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 _STATUSES = {InfeasibleError: 3, MissedConstraintError: 4}
@@ -21,6 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     with Terminal() as terminal, warnings.catch_warnings():
         terminal.show_warnings()
         try:
+            _limit_threads()
             args = parse(sys.argv[1:] if argv is None else argv)
             # Imported only now, so that help and mistakes in flags come back at once.
             module = "train" if args.command == "tune" else args.command
@@ -37,3 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return PIPE_CLOSED
     return 0
+
+
+def _limit_threads() -> None:
+    """Tell BLAS, OpenMP and Arrow of a container's quota. They would count the host's cores."""
+    if (cores := machine.cores()) < (os.cpu_count() or 1):
+        os.environ.setdefault("OMP_NUM_THREADS", str(cores))

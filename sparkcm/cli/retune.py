@@ -18,7 +18,7 @@ def run(args: Namespace, terminal: Terminal) -> None:
     model = saving.load(args.model) if Path(args.model).is_dir() else None
     data, others = [args.data, args.test], [args.model, args.out, args.costs]
     with open_engine(args, terminal, data, others, model.spark_only if model else None) as engine:
-        if engine.location(args.out).resolved() == engine.location(args.model).resolved():
+        if engine.location(args.model).resolved().holds(engine.location(args.out).resolved()):
             raise FileError("retune leaves the earlier model as it is. Choose another --out.")
         model, target = model or saving.load(args.model), model_target(engine, args)
         costs = read_costs(engine, args.costs, args.decimal) if args.costs else None

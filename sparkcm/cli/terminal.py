@@ -74,6 +74,8 @@ class Terminal(logging.Handler):
                 show_others(message, category, *rest, **more)
 
         warnings.simplefilter("always", SparkcmWarning)
+        # The commands are tested with pandas 3, so PySpark's doubt about it would only alarm.
+        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
         warnings.showwarning = show
 
     def note(self, message: str, style: str = "") -> None:

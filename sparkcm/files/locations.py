@@ -6,10 +6,11 @@ import gzip
 import lzma
 import re
 import shutil
+import time
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from errno import EDQUOT, ENOSPC
 from functools import partial
@@ -31,6 +32,7 @@ _DECOMPRESSORS: dict[str, Callable[..., Any]] = {"gz": gzip.open, "bz2": bz2.ope
 
 
 _LARGEST_UNPACKED = 32 << 20
+_WAITS = 0.01, 0.05, 0.2, 0.5
 
 
 class Location(ABC):
@@ -148,7 +150,7 @@ class LocalLocation(Location):
 
     @staticmethod
     def of(name: str) -> "LocalLocation":
-        path = re.sub("^file:/*(?=/)", "", name)
+        path = re.sub("^file:(/+(?=[A-Za-z]:/)|/*(?=/))", "", name)
         if path != name and not Path(path).exists() and Path(unquote(path)).exists():
             path = unquote(path)
         parts = Path(path).absolute().parts
@@ -158,7 +160,10 @@ class LocalLocation(Location):
 
     @property
     def uri(self) -> str:
-        return f"file:{self.path}"
+        return f"file:{'/' if self.path.drive else ''}{self.path.as_posix()}"
+
+    def __str__(self) -> str:
+        return self.path.as_posix()
 
     def __truediv__(self, name: str) -> "LocalLocation":
         return LocalLocation(self.path / name)
@@ -218,14 +223,24 @@ class LocalLocation(Location):
     def rename(self, target: Location) -> None:
         """Rename it in one step, even if the target is a file that exists."""
         with reporting(target, "write"):
-            self.path.replace(str(target))
+            _patiently(partial(self.path.replace, str(target)))
 
     def delete(self) -> None:
         with reporting(self, "delete"):
             if self.path.is_dir():
-                shutil.rmtree(self.path)
+                _patiently(partial(shutil.rmtree, self.path))
             else:
-                self.path.unlink(missing_ok=True)
+                _patiently(partial(self.path.unlink, missing_ok=True))
+
+
+def _patiently(change: Callable[[], object]) -> None:
+    """Wait for a reader to finish. Windows cannot move or delete a file that is open."""
+    for seconds in _WAITS:
+        with suppress(PermissionError):
+            change()
+            return
+        time.sleep(seconds)
+    change()
 
 
 def is_local(name: str) -> bool:

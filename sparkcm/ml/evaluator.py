@@ -14,7 +14,7 @@ from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.catalogue import choose_metric
 from sparkcm.core.metrics.label_sets import choose_set_metric
 from sparkcm.engines.local.engine import LocalEngine
-from sparkcm.engines.local.frames import as_arrow, is_spark_frame
+from sparkcm.engines.local.frames import as_arrow
 from sparkcm.engines.spark.passes import Passes
 from sparkcm.engines.spark.typed_sql import label_values, survey_in_sql, weight_values
 from sparkcm.ml.frames import spark_table
@@ -27,6 +27,7 @@ from sparkcm.pipeline.one_label.confusion import MOST_PAIRS, confusion, with_pre
 from sparkcm.pipeline.steps.inputs import indexed_by
 from sparkcm.pipeline.task import holds_sets
 from sparkcm.rows import Table
+from sparkcm.table.arrow_streams import is_spark_frame
 from sparkcm.table.columns import DECISION, LABEL
 from sparkcm.table.kernels import no_rows
 from sparkcm.table.survey import survey_cells

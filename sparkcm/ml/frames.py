@@ -10,7 +10,6 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkcm.core.errors import DataError
-from sparkcm.engines.local.frames import is_spark_frame
 from sparkcm.engines.spark import rule_column, typed_sql
 from sparkcm.engines.spark.engine import SparkEngine
 from sparkcm.engines.spark.extension import Extension
@@ -23,6 +22,7 @@ from sparkcm.pipeline.steps.deciding import Decider, Outputs, decided
 from sparkcm.pipeline.steps.model import Model
 from sparkcm.pipeline.task import task_of
 from sparkcm.rows import Table
+from sparkcm.table.arrow_streams import is_spark_frame
 from sparkcm.table.columns import DECISION, GROUP, OURS, SCORES, positions
 from sparkcm.table.kernels import no_rows
 from sparkcm.table.scores import is_one_score

@@ -18,7 +18,7 @@ from sparkcm.core.metrics.base import Metric
 from sparkcm.core.notices import warn
 from sparkcm.engines.choice import is_on_spark
 from sparkcm.engines.local.engine import LocalEngine
-from sparkcm.engines.local.frames import as_arrow, is_spark_frame
+from sparkcm.engines.local.frames import as_arrow
 from sparkcm.engines.local.rows import LocalRows
 from sparkcm.engines.spark.hadoop import location_of
 from sparkcm.engines.spark.mllib_scorer import MllibScorer
@@ -45,6 +45,7 @@ from sparkcm.render.monitoring import Monitoring
 from sparkcm.report import Report, notices_of
 from sparkcm.rows import Table
 from sparkcm.rule import Rule
+from sparkcm.table.arrow_streams import is_spark_frame
 from sparkcm.table.columns import FEATURES, OURS
 from sparkcm.table.kernels import no_rows
 
@@ -141,7 +142,8 @@ class SavedModel(Transformer):
         """Return the columns that the `predict` command would add, under the index of a pandas
         frame.
 
-        With `probabilities`, there is also a column `p_LABEL` for each class. With `reasons=N`,
+        With `probabilities`, there is also a column `p_LABEL` for each class; and if the rule
+        calibrates them, `calibrated_p_LABEL`, which its cut-offs are for. With `reasons=N`,
         `reason_1` to `reason_N` name the input columns that pushed most towards the decision and
         away from the next best; they are None once no further column pushed that way.
 
@@ -244,7 +246,7 @@ class SavedModel(Transformer):
             are left out.
         metric, options : as in `sparkcm.train`, but for those of the learner. Those that are left
             out stay as they were.
-        threshold : adopt this one, with no search
+        threshold : adopt this cut on the positive class's `predict_proba`, with no search
         test : like `rows`; by default a fifth of them, or all for a `threshold`
 
         Returns

@@ -14,7 +14,7 @@ from sparkcm.core.runtime.limits import DRIVER_ROWS
 from sparkcm.core.runtime.progress import log
 from sparkcm.engines.choice import choose_engine
 from sparkcm.engines.local.engine import LocalEngine
-from sparkcm.engines.local.frames import as_arrow, is_spark_frame
+from sparkcm.engines.local.frames import as_arrow
 from sparkcm.engines.reading import read_table
 from sparkcm.engines.spark.engine import SparkEngine
 from sparkcm.engines.spark.session import start_session
@@ -27,6 +27,7 @@ from sparkcm.pipeline.steps.job import Job, ReadTable, read_options
 from sparkcm.pipeline.steps.model import Model
 from sparkcm.pipeline.train import train
 from sparkcm.rows import Table
+from sparkcm.table.arrow_streams import is_arrow_frame, is_spark_frame
 from sparkcm.table.dates import date_orders
 
 
@@ -51,6 +52,7 @@ def _opened(
     with _engine_for(spec.engine, spark_only, sources, costs_file) as engine:
 
         def reader(source: Any) -> ReadTable:
+            source = as_arrow(source) if is_arrow_frame(source) else source  # it may read only once
             return lambda mark: _table(engine, source, read_options(spec, mark))
 
         if costs_file:

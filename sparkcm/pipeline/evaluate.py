@@ -8,6 +8,7 @@ from sparkcm.core.reports.account import Account
 from sparkcm.core.reports.data import ReportData, Verdict
 from sparkcm.core.reports.evaluation import amount_columns
 from sparkcm.core.reports.verdicts import with_digits
+from sparkcm.core.rules import saved_form
 from sparkcm.core.runtime.progress import Clock
 from sparkcm.pipeline.baseline import Baseline
 from sparkcm.pipeline.steps.job import Tested, Testing
@@ -22,7 +23,7 @@ def evaluate(
     """Report on a model. `source` says where the rows are from; a `baseline` is of those rows."""
     clock, fitted = Clock(), model.report
     tested = judged_on(table, model, clock, baseline)
-    return Account(
+    report = Account(
         policy=model.policy,
         engine=table.rows.engine.name,
         params=model.spec.params(),
@@ -36,6 +37,9 @@ def evaluate(
         seconds=clock.seconds,
         source=source,
     ).report()
+    if fitted and saved_form.decode(fitted["rule"]) != model.policy:
+        report["rule_edited"] = True
+    return report
 
 
 def judged_on(table: Table, model: Model, clock: Clock, baseline: Baseline | None = None) -> Tested:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from sparkcm.core.errors import OptionError
 from sparkcm.core.inputs.invalid_rows import settle_faults
+from sparkcm.core.labels import as_label, spelt
 from sparkcm.core.metrics.catalogue import takes_costs
 from sparkcm.core.notices import Notice
 from sparkcm.core.problem.constraint_parsing import choose_constraints
@@ -44,6 +45,10 @@ def retuning(
         options |= dict.fromkeys(set(pair) & set(options) if given.keys() & pair else ())
     if given.get("actions", model.spec.actions) != model.spec.actions:
         options |= {"costs": None, "spend": None}
+    if "spend" in given:  # an action that is left out would become free
+        own = {spelt(as_label(name)) for name in given["spend"]}
+        kept = {x: y for x, y in (options["spend"] or {}).items() if spelt(as_label(x)) not in own}
+        given["spend"] = kept | dict(given["spend"])
     options["probability_cols"] = model.schema.scores
     if len(model.spec.label_cols or ()) < 2:  # such columns name the labels themselves
         options["classes"] = model.policy.classes.labels
@@ -54,6 +59,8 @@ def retuning(
     if threshold is not None:
         if model.policy.has_sets or not (isinstance(threshold, Real) and isfinite(threshold)):
             raise OptionError("threshold must be a finite number, for a model of two classes.")
+        if model.scorer and not 0 <= threshold <= 1:
+            raise OptionError(f"threshold cuts a probability, from 0 to 1, so {threshold} is none.")
         options |= {"group_rule": options["group_rule"] and "shared", "confidence": None}
     elif not (has_test or "test_after" in given):
         options["test_fraction"] = _TEST_SHARE
@@ -78,6 +85,12 @@ def retune(
         message = f"There is no id column '{spec.id_col}', so each row counts as independent."
         table = replace(table, notices=(*table.notices, Notice("missing_ids", message)))
         spec = replace(spec, id_col=None)
+    if not (is_comparable or spec.baseline):
+        message = (
+            "The earlier rule takes an action that now has no cost, so the report does not compare "
+            "the two. To compare, keep that action, and bound it by 'rate(action=…) <= 0'."
+        )
+        table = replace(table, notices=(*table.notices, Notice("no_comparison", message)))
     if any(each.code == "trained_rows" for each in table.notices):
         spec = replace(spec, seed=spec.seed + 1)  # by the same seed, the rest are all test rows
     job = replace(job, spec=spec, against=earlier if is_comparable and not spec.baseline else None)

@@ -1,22 +1,22 @@
 """A report as one page that needs no other file, or as a part of a notebook."""
 
 import json
+import re
+from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sparkcm.core.labels import spelt
 from sparkcm.core.reports.data import ReportData
 from sparkcm.core.rules.text import describe
 from sparkcm.core.runtime.extras import has_extra, install_command
-from sparkcm.core.wording import short_names
-from sparkcm.render import money, sections
+from sparkcm.render import breakdowns, money, sections
+from sparkcm.render.opening import opening
 from sparkcm.render.sections import Grid
 from sparkcm.render.slider import slider_of
 
-_MOST_ROWS, _MOST_RANKED = 200, 20
-_MOST_CLASSES_IN_A_MATRIX = 40
-_LONGEST_NAME_IN_A_MATRIX = 24
+_MOST_ROWS, _MOST_RANKED = 2_000, 10
 
 
 def render_page(report: ReportData) -> str:
@@ -45,6 +45,7 @@ def render_fragment(report: ReportData) -> str:
         "report.html",
         report=report,
         headline=sections.headline(report),
+        opening=opening(report),
         facts=list(sections.facts(report)),
         verdicts=[
             sections.summary(report),
@@ -54,17 +55,18 @@ def render_fragment(report: ReportData) -> str:
             *sections.changes(report, _MOST_RANKED),
         ],
         slider=slider_of(report),
-        rule="\n".join(describe(sections.rule_of(report))).splitlines(),
+        rule=_rule(report),
         plots=_plots(report),
         details=[
             *money.capacity(report),
-            *money.periods(report, _MOST_ROWS),
-            *sections.per_group(report, _MOST_ROWS),
-            sections.per_class(report, _MOST_ROWS),
+            *map(newest_first, money.periods(report, _MOST_ROWS)),
+            *breakdowns.per_group(report, _MOST_ROWS),
+            breakdowns.per_class(report, _MOST_ROWS),
+            *breakdowns.confusions(report),
             *sections.importance(report, _MOST_RANKED),
             *sections.trade_off(report),
         ],
-        matrices=_matrices(report),
+        matrices=list(breakdowns.heat_maps(report)),
         method=list(sections.method(report)),
         params=json.dumps(dict(sorted(settings.items())), indent=2, ensure_ascii=False),
     )
@@ -78,25 +80,12 @@ def _plots(report: ReportData) -> list[Any]:
     return list(plots(report))
 
 
-def _matrices(report: ReportData) -> list[Grid]:
-    name, part = sections.main_part(report)
-    classes = short_names([spelt(label) for label in report["classes"]], _LONGEST_NAME_IN_A_MATRIX)
-    decisions = short_names(sections.decisions_of(report), _LONGEST_NAME_IN_A_MATRIX)
-    if len(classes) > _MOST_CLASSES_IN_A_MATRIX:
-        return []
-    return [
-        Grid(
-            f"Confusion matrix of {whose} on the {name} rows",
-            ["true ↓ predicted →", *decisions][: 1 + len(counts[0])],
-            [
-                [label, *map(sections.count, row)]
-                for label, row in zip(classes, counts, strict=True)
-            ],
-            sections.weighting(report, part),
-        )
-        for counts, whose in (
-            (sections.with_reviewed(part), "the tuned rule"),
-            (part["baseline_confusion"], sections.baseline_name(report)),
-        )
-        if counts
-    ]
+def newest_first(grid: Grid) -> Grid:
+    return replace(grid, rows=grid.rows[::-1])
+
+
+def _rule(report: ReportData) -> list[list[list[str]]]:
+    """Return the rule's paragraphs and tables. Each is a list of lines, cut into their cells."""
+    lines = "\n".join(describe(sections.rule_of(report))).splitlines()
+    cells = (re.split(r"(?<=\S) {2,}", line.strip()) for line in lines)
+    return [list(block) for _, block in groupby(cells, len)]

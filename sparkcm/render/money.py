@@ -1,63 +1,123 @@
 """What a report says of money, of review and of a cap."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from sparkcm.core.labels import spelt
 from sparkcm.core.reports.data import Part, ReportData
 from sparkcm.render.sections import (
     Grid,
+    baseline_name,
     figure,
     main_part,
     parts,
     sentences,
-    span,
     weighting,
 )
 
-_CAPACITY_ROWS = 6
+_CAPACITY_ROWS, _OF_MONEY = 6, ("cost", "utility")
+
+
+@dataclass(frozen=True)
+class Saving:
+    """The money of one part of a report, against its one baseline."""
+
+    baseline: str  # its name
+    before: float  # its total
+    sign: int  # 1 where more is better
+    interval: list[float] | None  # of what the rule saves
+
+    @staticmethod
+    def of(report: ReportData, part: Part) -> "Saving | None":
+        """Compare with the report's baseline; or without one, with the best constant decision."""
+        if (total := part.get("total")) is None or not report["metric"].startswith(_OF_MONEY):
+            return None
+        sign, weight = 1 if report["greater_is_better"] else -1, _weight(part)
+        if part["baseline"] is not None:
+            ends = sorted(sign * weight * end for end in part["gain_interval"] or ())
+            return Saving(baseline_name(report), part["baseline"] * weight, sign, ends or None)
+        if main_part(report)[1]["baseline"] is not None or part["savings"] in (None, 1):
+            return None
+        before = total / (1 - (part["savings"] or 0))
+        ends = sorted(before * end for end in part["savings_interval"] or ())
+        return Saving(_constant(part), before, sign, ends or None)
+
+    def amount(self, total: float) -> float:
+        return self.sign * (total - self.before)
+
+    def in_words(self, total: float) -> str:
+        """Write what this total saves, as money and as a share."""
+        amount = self.amount(total)
+        return as_money(amount) + (f" ({amount / self.before:.1%})" if self.before > 0 else "")
+
+
+def as_money(amount: float) -> str:
+    return f"{amount:,.0f}" if abs(amount) >= 1_000 else f"{round(amount, 2) + 0.0:,.2f}"
 
 
 def totals(report: ReportData) -> Iterator[Grid]:
-    rows = [
-        [
-            name,
-            f"{total:,.2f}",
-            " to ".join(f"{end:,.2f}" for end in part["total_interval"] or ()),
-            figure(total / _weight(part)),
-            figure(part["savings"]),
-            span(part["savings_interval"]),
-        ]
-        for name, part in parts(report)
-        if (total := part.get("total")) is not None
-    ]
+    rows = []
+    for name, part in parts(report):
+        if (total := part.get("total")) is not None:
+            rows.append([name, as_money(total), _span(part["total_interval"]), "–", "–"])
+            if saving := Saving.of(report, part):
+                rows[-1][3:] = saving.in_words(total), _span(saving.interval)
     if not rows:
         return
-    part, header = main_part(report)[1], ["", "total", "95% interval", "per row"]
-    note = weighting(report, part)
-    if (constant := part["best_constant"]) is not None:
-        header += ["savings", "95% interval"]
-        note = sentences(
-            f"Savings are against the best constant decision, {spelt(constant)} for every row.",
-            note,
+    (name, part), header = main_part(report), ["", "total", "95% interval"]
+    notes = []
+    if saving := Saving.of(report, part):
+        header += ["gain" if report["greater_is_better"] else "savings", "95% interval"]
+        notes.append(
+            f"The baseline is {saving.baseline}, at {as_money(saving.before)} on the {name} rows."
         )
+        notes.append(_beside_a_constant(part, saving))
     if (spend := part.get("spend")) is not None:
-        note = sentences(note, f"The spend on the {main_part(report)[0]} rows is {spend:,.2f}.")
+        notes.append(f"The spend on the {name} rows is {as_money(spend)}.")
+    note = sentences(*notes, weighting(report, part))
     yield Grid("Money", header, [row[: len(header)] for row in rows], note)
+
+
+def _beside_a_constant(part: Part, saving: Saving) -> str:
+    """Say so if the baseline flatters the rule."""
+    if part["savings"] in (None, 1) or part["total"] is None:
+        return ""
+    constant = part["total"] / (1 - (part["savings"] or 0))
+    if constant > 0.99 * saving.before:
+        return ""
+    return f"That is easy to beat: {_constant(part)} would cost {as_money(constant)}."
+
+
+def _constant(part: Part) -> str:
+    assert part["best_constant"] is not None
+    return f"deciding {spelt(part['best_constant'])} for every row"
+
+
+def _span(interval: list[float] | None) -> str:
+    return " to ".join(map(as_money, interval)) if interval else "–"
+
+
+def one_more_review(part: Part) -> str:
+    found = part.get("review")
+    if not found or found["one_more"] is None or not any(part["reviewed"] or ()):
+        return ""
+    saved = as_money(max(found["one_more"], 0))
+    return f"One more review is expected to save {saved}, after its own cost."
 
 
 def review(report: ReportData) -> Iterator[Grid]:
     """Return how much of the result rests on the reviewers."""
     name, part = main_part(report)
-    if (found := part.get("review")) is None:
+    if (found := part.get("review")) is None or not any(part["reviewed"] or ()):
         return
     columns = [(report["metric"], figure(found["value_without"]), figure(part["value"]))]
-    if found["total_without"] is not None:
-        columns.append(("total", f"{found['total_without']:,.2f}", f"{part['total']:,.2f}"))
-    if found["savings_without"] is not None:
-        columns.append(("savings", figure(found["savings_without"]), figure(part["savings"])))
+    if (without := found["total_without"]) is not None and (total := part["total"]) is not None:
+        columns.append(("total", as_money(without), as_money(total)))
+        if saving := Saving.of(report, part):
+            columns.append(("savings", saving.in_words(without), saving.in_words(total)))
     names = "", "without review", f"with reviewers {found['accuracy'] * 100:g}% right"
     header, *rows = map(list, zip(names, *columns, strict=True))
-    least, more = found["break_even_accuracy"], found["one_more"]
+    least = found["break_even_accuracy"]
     pays = "These reviews would not pay even if reviewers were always right."
     if least is not None:
         pays = f"Review stops paying below an accuracy of {least:.1%}."
@@ -66,9 +126,7 @@ def review(report: ReportData) -> Iterator[Grid]:
         "Reviewers are taken to be always right; --review-accuracy says otherwise."
         * (found["accuracy"] == 1),
         pays,
-        ""
-        if more is None
-        else f"One more review is expected to save {max(more, 0):,.2f}, after its own cost.",
+        one_more_review(part),
     )
     yield Grid(f"What review is worth, on the {name} rows", header, rows, note)
 
@@ -79,7 +137,7 @@ def capacity(report: ReportData) -> Iterator[Grid]:
     if not (points := part.get("capacity")):
         return
     weight, first = _weight(part), points[0]["value"]
-    is_money = part["total"] is not None and report["metric"] in ("cost", "utility")
+    is_money = part["total"] is not None and report["metric"] in _OF_MONEY
     rows = [
         [
             f"{each['review_rate']:.1%}",
@@ -116,11 +174,15 @@ def periods(report: ReportData, most: int) -> Iterator[Grid]:
     ]
     note = sentences(
         "Precision and recall are those of the rows that were kept." if "recall" in keys else "",
+        "As in the cap, spend is not weighted."
+        if "spend" in keys and weighting(report, part)
+        else "",
         f"The last {most} of {len(entries):,} periods; --json has them all."
         * (len(entries) > most),
     )
-    header = ["period", "rows", "kept", "turned away", report["metric"], *keys]
     cap = "limit" if report["params"].get("budget") is None else "budget"
+    counts = ["kept", "turned away"] if cap == "limit" else ["spending", "lowered"]
+    header = ["period", "rows", *counts, report["metric"], *keys]
     yield Grid(f"Each period, at a {cap} of {report['params'][cap]:,.12g}", header, rows, note)
 
 

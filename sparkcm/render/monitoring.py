@@ -48,7 +48,7 @@ class Monitoring:
         return as_page(f"monitoring {self._data['metric']}", self._repr_html_())
 
     def _repr_html_(self) -> str:
-        from sparkcm.render.html import filled
+        from sparkcm.render.html import filled, newest_first
 
         data, plots = self._data, []
         if has_extra("plot"):
@@ -56,19 +56,19 @@ class Monitoring:
 
             plots = list(monitoring_plots(data, shown_classes(data)))
         warned = [
-            (spelt(each["period"]), warning["message"])
+            [spelt(each["period"]), warning["message"]]
             for each in reversed(data["periods"][:-1])
             for warning in each["warnings"]
         ]
         return filled(
             "monitoring.html",
             headline=_headline(data),
-            facts=list(provenance(data["diagnostics"])),
+            alarms=list(_alarms(data)),
+            facts=[("Estimate", data["assumes"]), *provenance(data["diagnostics"])],
             warnings=[each.message for each in notices_of(data, data["periods"][-1:])],
-            assumes=data["assumes"],
             plots=plots,
-            grids=list(_grids(data, len(data["periods"]))),
-            warned=warned,
+            grids=list(map(newest_first, _grids(data, len(data["periods"])))),
+            warned=Grid("Warnings of earlier periods", ["period", "warning"], warned),
         )
 
     def __str__(self) -> str:
@@ -79,6 +79,7 @@ class Monitoring:
 
 def render_text(data: Monitored, with_warnings: bool = True, styled: bool = False) -> str:
     parts: list[RenderableType] = [literal_text(_headline(data) + "\n", "bold")]
+    parts += [literal_text(each + "\n", "red") for each in _alarms(data)]
     for grid in _grids(data, _MOST_LINES):
         parts += table_parts(grid)
     facts = [("Estimate", data["assumes"]), *provenance(data["diagnostics"])]
@@ -120,6 +121,25 @@ def _headline(data: Monitored) -> str:
     if reference:
         text += f", against {figure(reference['value'])} on the {reference['part']} rows"
     return text
+
+
+def _alarms(data: Monitored) -> Iterator[str]:
+    """Name each bound that a period clearly misses, beginning with those of the newest period."""
+    periods, earlier = data["periods"], []
+    for at, latest in enumerate(periods[-1]["constraints"]):
+        missed = [spelt(x["period"]) for x in periods if x["constraints"][at]["clearly_missed"]]
+        bound, often = f"'{latest['constraint']}'", f"{len(missed):,} of {len(periods):,} periods"
+        if latest["clearly_missed"]:
+            key = "estimate" if latest["judged_by"] == "estimate" else "value"
+            level = "an estimated " * (key == "estimate") + beside_bound(
+                latest[key], latest["bound"]
+            )
+            others = f" It is missed in {often}." if missed[1:] else ""
+            where = f" in period {missed[-1]}" if data["by"] else ""
+            yield f"{bound} is missed{where}, at {level}.{others}"
+        elif missed:
+            earlier.append(f"{bound} was missed in {often}, last in period {missed[-1]}.")
+    yield from earlier
 
 
 def _grids(data: Monitored, most: int) -> Iterator[Grid]:

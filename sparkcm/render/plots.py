@@ -13,25 +13,22 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.labels import spelt
 from sparkcm.core.reports.data import Part, ReportData
 from sparkcm.core.wording import clipped, short_names
 from sparkcm.render.money import review_rate
 from sparkcm.render.sections import (
-    baseline_name,
     baseline_title,
-    decisions_of,
     main_part,
     parts,
     rule_of,
+    rule_title,
     weighting,
-    with_reviewed,
 )
 
 BEFORE, AFTER, CHOSEN = "#98a2b0", "#1f66c1", "#c8451c"
 LINES = AFTER, CHOSEN, "#17703a", "#7b4bb7", "#b07d00"
-_MOST_NAMED, _MOST_ANNOTATED, _LONGEST_NAME = 24, 8, 16
+_MOST_NAMED, _LONGEST_NAME = 15, 16
 _STYLE = {
     "font.size": 10,
     "axes.spines.top": False,
@@ -53,25 +50,15 @@ def plots(report: ReportData) -> Iterator[Plot]:
     name, part = main_part(report)
     classes = short_names([spelt(label) for label in report["classes"]], _LONGEST_NAME)
     names = [printable(each) for each in classes]
-    decisions = list(map(printable, short_names(decisions_of(report), _LONGEST_NAME)))
     weighted = "weighted " if weighting(report, part) else ""
     rows, tuning = f"the {weighted}{name} rows", f"the {weighted}tuning rows"
-    for counts, whose in (
-        (part["baseline_confusion"], baseline_name(report)),
-        (with_reviewed(part), "the tuned rule"),
-    ):
-        if counts:
-            title = f"{whose[0].upper()}{whose[1:]}, on {rows}."
-            caption = f"{title} The shade is the share of the true class."
-            yield plot(caption, _heat_map, np.array(counts, float), names, decisions)
     if part.get("capacity"):
         yield plot(f"The metric by the share that is reviewed, on {rows}.", _capacity, report)
     if curve := part.get("decision_curve"):
         yield plot(f"The decision curve, on {rows}.", _decision_curve, curve)
-    for rate in () if "actions" in report else ("recall", "precision"):
-        yield plot(
-            f"Each class's {rate} on {rows}.", _rates, part, rate, names, baseline_title(report)
-        )
+    for rate in ("recall", "precision") if len(names) > 2 and "actions" not in report else ():
+        which = f"The {_MOST_NAMED} lowest" if len(names) > _MOST_NAMED else "Each"
+        yield plot(f"{which} {rate} on {rows}, worst first.", _rates, report, rate, names)
     if report.get("trade_off"):
         yield plot(f"The metric at each threshold, on {tuning}.", _by_threshold, report)
         yield plot(f"Precision against recall, on {tuning}.", _precision_recall, report)
@@ -104,52 +91,23 @@ def plot(caption: str, draw: Callable[..., None], *data: object) -> Plot:
     return Plot(caption, "data:image/svg+xml;base64," + b64encode(image.getvalue()).decode())
 
 
-def _heat_map(axes: Axes, counts: Floats, names: list[str], decisions: list[str]) -> None:
-    shares = divide(counts, counts.sum(axis=1, keepdims=True))
-    shades = shares if len(names) <= _MOST_NAMED else shares**0.35  # or tiny cells would not show
-    axes.imshow(shades, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
-    axes.set(xlabel="predicted", ylabel="true")
-    if len(names) <= _MOST_NAMED:
-        actions, size = decisions[: counts.shape[1]], 9 if len(names) <= 12 else 7
-        slant = 45 if sum(map(len, actions)) > 24 else 0
-        axes.set_xticks(
-            range(len(actions)),
-            actions,
-            rotation=slant,
-            ha="right" if slant else "center",
-            size=size,
-        )
-        axes.set_yticks(range(len(names)), names, size=size)
-    for (true, predicted), count in np.ndenumerate(counts) if len(names) <= _MOST_ANNOTATED else ():
-        colour = "white" if shares[true, predicted] > 0.55 else "black"
-        size = 10 if len(names) <= 4 else 7
-        axes.text(predicted, true, f"{count:,.0f}", ha="center", va="center", c=colour, size=size)
-
-
-def _rates(axes: Axes, part: Part, rate: str, names: list[str], baseline: str) -> None:
-    before, after = (
-        [each[key] for each in part["per_class"]] for key in (f"baseline_{rate}", rate)
+def _rates(axes: Axes, report: ReportData, rate: str, names: list[str]) -> None:
+    entries = main_part(report)[1]["per_class"]
+    present = (at for at, each in enumerate(entries) if each["rows"])
+    worst = sorted(present, key=lambda at: entries[at][rate])[:_MOST_NAMED]
+    series = [
+        (baseline_title(report), f"baseline_{rate}", BEFORE),
+        (rule_title(report), rate, AFTER),
+    ]
+    series, places = (
+        [each for each in series if entries[0][each[1]] is not None],
+        np.arange(len(worst)),
     )
-    series = [("tuned", after, AFTER)]
-    if before[0] is not None:
-        series.insert(0, (baseline, before, BEFORE))
-    places = np.arange(len(names))
-    for index, (label, values, colour) in enumerate(series):
-        if len(names) <= _MOST_NAMED:
-            axes.barh(
-                places + 0.4 * index - 0.2 * (len(series) - 1),
-                values,
-                0.38,
-                color=colour,
-                label=label,
-            )
-        else:
-            axes.plot(sorted(values, reverse=True), color=colour, label=label)
-    if len(names) <= _MOST_NAMED:
-        axes.set_yticks(places, names, size=9 if len(names) <= 12 else 7)
-        axes.set(xlim=(0, 1), xlabel=rate, ylim=(len(names) - 0.4, -0.6))
-    else:
-        axes.set(ylim=(0, 1), ylabel=rate, xlabel="classes, from best to worst")
+    for index, (label, key, colour) in enumerate(series):
+        shift, values = 0.4 * index - 0.2 * (len(series) - 1), [entries[at][key] for at in worst]
+        axes.barh(places + shift, values, 0.38, color=colour, label=label)
+    axes.set_yticks(places, [names[at] for at in worst], size=9)
+    axes.set(xlim=(0, 1), xlabel=rate, ylim=(len(worst) - 0.4, -0.6))
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 
 
@@ -182,7 +140,7 @@ def _curve(axes: Axes, report: ReportData, across: str, up: str) -> list[float]:
 
 
 def _mark(axes: Axes, x: float, y: float | None) -> None:
-    axes.plot(x, np.nan if y is None else y, "o", color=CHOSEN, label="the tuned rule")
+    axes.plot(x, np.nan if y is None else y, "o", color=CHOSEN, label="the rule")
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 
 
@@ -205,7 +163,7 @@ def _capacity(axes: Axes, report: ReportData) -> None:
 
 def _decision_curve(axes: Axes, points: list[dict[str, Any]]) -> None:
     columns = {key: [each[key] for each in points] for key in points[0]}
-    lines = ("rule", "the tuned rule", CHOSEN), ("scores", "a cut there", AFTER)
+    lines = ("rule", "the rule", CHOSEN), ("scores", "a cut there", AFTER)
     for key, label, colour in (*lines, ("all", "treat all", BEFORE)):
         if columns[key][0] is not None:
             axes.plot(columns["threshold"], columns[key], color=colour, label=label)

@@ -12,7 +12,7 @@ from sparkcm.core.rules import saved_form
 from sparkcm.core.rules.policy import Policy
 
 _TRADE_OFF_STEPS = (-24, -12, -5, -2, -1, 0, 1, 4, 11, 23)
-_MOST_ACTIONS = 5
+MOST_ACTIONS = 5
 _SIDES, _CLOSE = {True: "met", False: "not met", None: ""}, "close, "
 
 
@@ -59,6 +59,13 @@ def baseline_name(report: ReportData) -> str:
 def decisions_of(report: ReportData) -> list[str]:
     """Name the columns of a confusion matrix, of which the last may be review."""
     return [*map(spelt, report.get("actions") or report["classes"]), "review"]
+
+
+def rule_title(report: ReportData) -> str:
+    """Say where the rule came from, in one word."""
+    if report.get("rule_edited"):
+        return "edited"
+    return "adopted" if report["solver"] == "adopted" else "tuned"
 
 
 def baseline_title(report: ReportData) -> str:
@@ -115,7 +122,14 @@ def summary(report: ReportData) -> Grid:
     ]
     return Grid(
         f"{report['metric']} ({'higher' if report['greater_is_better'] else 'lower'} is better)",
-        ["", "rows", baseline_title(report), "tuned", "95% interval", "of the difference"],
+        [
+            "",
+            "rows",
+            baseline_title(report),
+            rule_title(report),
+            "95% interval",
+            "of the difference",
+        ],
         rows,
         sentences(
             weighting(report, main_part(report)[1]),
@@ -158,67 +172,21 @@ def constraints(report: ReportData) -> Iterator[Grid]:
     note = ""
     if (free := report.get("unconstrained_value")) is not None and (tuning := report["tuning"]):
         price = (free - (tuning["value"] or 0)) * (1 if report["greater_is_better"] else -1)
-        note = (
-            f"On the tuning rows they cost {figure(max(price, 0))}: without them, the best rule "
-            f"reaches {figure(free)}."
-        )
+        note = "On the tuning rows they cost nothing."
+        if round(price, 4) > 0:
+            note = (
+                f"On the tuning rows they cost {figure(price)}: without them, the best rule "
+                f"reaches {figure(free)}."
+            )
     if rows:
+        missed = {row[0] for row in rows if row[-1] == "MISSED"}
         note = sentences(close_note(rows), note, weighting(report, main_part(report)[1]))
         yield Grid(
             "Constraints",
             ["", "rows", "value", "95% interval", ""],
-            sorted(rows, key=lambda r: r[0]),
+            sorted(rows, key=lambda row: (row[0] not in missed, row[0])),
             note,
         )
-
-
-def per_group(report: ReportData, most: int) -> Iterator[Grid]:
-    name, part = main_part(report)
-    entries, note = part["groups"], ""
-    if len(entries) > most:
-        note = f"The {most} largest of {len(entries):,} groups; report.json has them all."
-        entries = sorted(entries, key=lambda entry: -entry["rows"])[:most]
-    classes, title, rates = report["classes"], f"Each group on the {name} rows", []
-    scored = rule_of(report).classes.scored
-    if len(part["confusion"]) == 2 and "actions" not in report:
-        rates = ["predicted_rate", "recall", "precision", "fpr"]
-        title += f" (rates of class {spelt(classes[scored])})"
-    shown = list(map(spelt, report.get("actions", ())))
-    shown = shown if len(shown) <= _MOST_ACTIONS else []
-    shown += ["review"] if entries and "reviewed" in entries[0] else []
-    rows = [
-        [
-            spelt(e["group"]),
-            f"{e['rows']:,}",
-            figure(e["baseline"]),
-            figure(e["value"]),
-            *(figure(e[r][scored]) for r in rates),
-            *map(figure, _shares(e)[-len(shown) :] if shown else ()),
-            *([f"{e['changed_rows']:,}"] if "changed_rows" in e else []),
-        ]
-        for e in entries
-    ]
-    if rows:
-        header = ["group", "rows", baseline_title(report), "tuned", *rates, *shown]
-        header += ["changed"] if "changed_rows" in entries[0] else []
-        yield Grid(title, header, rows, sentences(note, weighting(report, part)))
-
-
-def _shares(entry: Mapping[str, Any]) -> list[float]:
-    """Return the share of a part's or a group's rows that gets each decision."""
-    totals = [sum(column) for column in zip(*with_reviewed(entry), strict=True)]
-    return [each / (sum(totals) or 1) for each in totals]
-
-
-def per_action(report: ReportData) -> Grid:
-    name, part = main_part(report)
-    classes, rows = list(map(spelt, report["classes"]))[:_MOST_ACTIONS], []
-    columns = zip(*with_reviewed(part), strict=True)
-    for action, rate, column in zip(decisions_of(report), _shares(part), columns, strict=False):
-        shares = (figure(x / sum(column) if sum(column) else None) for x in column[: len(classes)])
-        rows.append([action, count(sum(column)), figure(rate), *shares])
-    header = ["action", "rows", "rate", *(f"share of {each}" for each in classes)]
-    return Grid(f"Each action on the {name} rows", header, rows, weighting(report, part))
 
 
 def trade_off(report: ReportData) -> Iterator[Grid]:
@@ -238,26 +206,6 @@ def trade_off(report: ReportData) -> Iterator[Grid]:
     yield Grid("Other thresholds, on the tuning rows", header, rows, note)
 
 
-def per_class(report: ReportData, most: int) -> Grid:
-    if "actions" in report:
-        return per_action(report)
-    name, part = main_part(report)
-    entries, note = part["per_class"], ""
-    if len(entries) > most:
-        note = f"The {most} largest of {len(entries):,} classes; report.json has them all."
-        entries = sorted(entries, key=lambda entry: -entry["weight"])[:most]
-    rates = [x for x in ("predicted_rate", "recall", "precision", "f1") if x in entries[0]]
-    rows = [
-        [spelt(entry["class"]), f"{entry['rows']:,}", *(_change(entry, rate) for rate in rates)]
-        for entry in entries
-    ]
-    change = "" if part["baseline"] is None else f" ({baseline_title(report)} → tuned)"
-    header = ["class", "rows", *(rate.replace("predicted_", "decision ") for rate in rates)]
-    final = "Reviewed rows count as the reviewer decides them." if part.get("reviewed") else ""
-    note = sentences(note, final, weighting(report, part))
-    return Grid(f"Each class on the {name} rows{change}", header, rows, note)
-
-
 def changes(report: ReportData, most: int) -> Iterator[Grid]:
     """Return the rows on which the rule and its baseline differ."""
     if not (comparison := report.get("comparison")):
@@ -265,19 +213,23 @@ def changes(report: ReportData, most: int) -> Iterator[Grid]:
     (name, part), changed = main_part(report), comparison["changed_rows"]
     titles = ["right before", "right now"]
     if "actions" in report:
-        titles = [f"of class {spelt(each)}" for each in report["classes"][:_MOST_ACTIONS]]
+        titles = [f"of class {spelt(each)}" for each in report["classes"][:MOST_ACTIONS]]
     rows = []
     for each in comparison["changes"][:most]:
         sizes = each["rows"], *each.get("by_class", [each["right_before"], each["right_now"]])
         change = f"{spelt(each['from'])} → {spelt(each['to'])}"
-        rows.append([change, *(f"{size:,}" for size in sizes[: 1 + len(titles)])])
+        cells = [f"{size:,}" for size in sizes[: 1 + len(titles)]]
+        for at, side in enumerate(() if "actions" in report else ("from", "to"), 1):
+            if each[side] == "review" and "review" not in report["classes"]:
+                cells[at] = "–"  # that is up to the reviewer
+        rows.append([change, *cells])
     note = sentences(
         f"The decision changes in {changed:,} of the {part['rows']:,} {name} rows "
         f"({changed / part['rows']:.1%}).",
         "These counts are of rows, whatever their weights." if weighting(report, part) else "",
         f"These are the {most} commonest changes." if len(comparison["changes"]) > most else "",
     )
-    header = ["baseline → tuned", "rows", *titles]
+    header = [f"baseline → {rule_title(report)}", "rows", *titles]
     yield Grid(f"Decisions that differ from {comparison['with']}", header, rows, note)
 
 
@@ -368,8 +320,3 @@ def beside_bound(value: float | None, bound: float | None) -> str:
 
 def span(interval: list[float] | None, bound: float | None = None) -> str:
     return "–" if interval is None else " to ".join(beside_bound(end, bound) for end in interval)
-
-
-def _change(entry: Mapping[str, Any], rate: str) -> str:
-    before, after = entry[f"baseline_{rate}"], f"{entry[rate]:.3f}"
-    return after if before is None else f"{before:.3f} → {after}"

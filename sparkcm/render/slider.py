@@ -1,6 +1,8 @@
 """The page's threshold slider. Every stop's figures are in the page, which only shows one."""
 
+import shlex
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from sparkcm.core.labels import spelt
@@ -11,6 +13,8 @@ from sparkcm.render.sections import (
     figure,
     main_part,
     rule_of,
+    rule_title,
+    sentences,
     verdict,
     weighting,
 )
@@ -27,6 +31,8 @@ class Slider:
     figures: list[tuple[str, Texts, Texts]]  # each with its name, its value and any verdict
     matrix: list[tuple[str, list[Texts]]]
     note: str
+    own: str  # the rule's name
+    commands: Texts  # that adopt each threshold
 
 
 def slider_of(report: ReportData) -> Slider | None:
@@ -40,13 +46,15 @@ def slider_of(report: ReportData) -> Slider | None:
 
     stops: list[Any] = list(others)
     thresholds = [f"{each['threshold']:.6g}" for each in others]
+    cuts, whose = [each["threshold"] for each in others], f"the {rule_title(report)} rule"
     if rule.threshold is None:
-        start, own = sum(rate(each) > rate(part) for each in others), "the tuned rule"
+        start, own = sum(rate(each) > rate(part) for each in others), whose
     else:
         start = sum(each["threshold"] < rule.threshold for each in others)
-        own = f"{rule.threshold:.6g} (the tuned rule)"
+        own = f"{rule.threshold:.6g} ({whose})"
     stops.insert(start, part)
     thresholds.insert(start, own)
+    cuts.insert(start, rule.threshold)
 
     figures: list[tuple[str, Texts, Texts]] = [
         (report["metric"], [figure(each["value"]) for each in stops], []),
@@ -62,4 +70,22 @@ def slider_of(report: ReportData) -> Slider | None:
         for true, label in enumerate(labels)
     ]
     title = f"Try another threshold, on the {name} rows"
-    return Slider(title, start, thresholds, figures, matrix, weighting(report, part))
+    note = sentences(
+        weighting(report, part), "A threshold that you pick here needs new rows to be judged on."
+    )
+    return Slider(title, start, thresholds, figures, matrix, note, whose, _commands(report, cuts))
+
+
+def _commands(report: ReportData, cuts: list[float | None]) -> Texts:
+    """Return each `retune` command, with the model and the file of this run where it had them."""
+    words = shlex.split(report.get("command") or "")
+    model = next((after for word, after in pairwise(words) if word == "--out"), "model")
+    sources = [each["source"] for each in report["diagnostics"].get("data", ())]
+    data = next((each for each in reversed(sources) if each in words), "rows.csv")
+    start, new = shlex.join(["sparkcm", "retune", model, data]), model.rstrip("/") + "-adopted"
+    return [
+        ""
+        if cut is None
+        else f"{start} --threshold{'=' if cut < 0 else ' '}{cut!r} --out {shlex.quote(new)}"
+        for cut in cuts
+    ]

@@ -12,8 +12,9 @@ from rich.text import Text
 
 from sparkcm.core.reports.data import ReportData
 from sparkcm.core.rules.text import describe
-from sparkcm.render import money, sections
+from sparkcm.render import breakdowns, money, sections
 from sparkcm.render.escaping import literal_text
+from sparkcm.render.opening import opening
 from sparkcm.render.sections import Grid
 
 WIDTH = 100
@@ -36,6 +37,7 @@ def as_text(parts: Iterable[RenderableType], styled: bool) -> str:
 
 def _parts(report: ReportData, with_warnings: bool) -> Iterator[RenderableType]:
     yield literal_text(sections.headline(report) + "\n", "bold")
+    yield literal_text(sections.sentences(*opening(report)) + "\n")
     yield from table_parts(sections.summary(report))
     verdicts = [*money.totals(report), *money.review(report), *sections.constraints(report)]
     verdicts += [*money.periods(report, _MOST_ROWS), *sections.changes(report, _MOST_ROWS)]
@@ -43,7 +45,7 @@ def _parts(report: ReportData, with_warnings: bool) -> Iterator[RenderableType]:
         yield from table_parts(grid)
     yield Text("Rule", "bold")
     yield literal_text("\n".join([*describe(sections.rule_of(report)), ""]))
-    details = [sections.per_class(report, _MOST_ROWS), *sections.per_group(report, _MOST_ROWS)]
+    details = [breakdowns.per_class(report, _MOST_ROWS), *breakdowns.per_group(report, _MOST_ROWS)]
     if sections.main_part(report)[1]["constraints"]:
         details += sections.trade_off(report)
     for grid in (*money.capacity(report), *details, *sections.importance(report, _MOST_RANKED)):

@@ -156,6 +156,8 @@ def indices_among(labels: pa.Array, known: Sequence[Label] | pa.Array) -> Ints:
         places = np.append(indices_among(labels.dictionary, known), np.int32(-1))
         return places.take(labels.indices.fill_null(-1).to_numpy())
     options = pa.array(known)
+    if labels.type == pa.large_string():  # as pandas 3 holds text
+        labels = labels.cast(pa.string())
     if cells.is_number(options.type) and cells.is_number(labels.type):
         if options.type != labels.type:
             labels, options = (each.cast(pa.float64(), safe=False) for each in (labels, options))

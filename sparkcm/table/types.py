@@ -25,15 +25,21 @@ def usual_type(kind: pa.DataType) -> pa.DataType:
         return usual_type(kind.value_type)
     if pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
         return pa.list_(usual_type(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([each.with_type(usual_type(each.type)) for each in kind])
     if kind == pa.float16():
         return pa.float32()
     return pa.string() if kind in _TEXTS else kind
 
 
 def with_usual_types(columns: list[pa.Array], names: list[str]) -> pa.RecordBatch:
-    kinds = ((each, usual_type(each.type)) for each in columns)
-    usual = [each if kind == each.type else each.cast(kind) for each, kind in kinds]
-    return pa.RecordBatch.from_arrays(usual, names)
+    return pa.RecordBatch.from_arrays(list(map(_with_usual_type, columns)), names)
+
+
+def _with_usual_type(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):  # Arrow cannot decode one of string views
+        return _with_usual_type(column.dictionary).take(column.indices)
+    return column if (kind := usual_type(column.type)) == column.type else column.cast(kind)
 
 
 def spark_name(kind: pa.DataType) -> str:

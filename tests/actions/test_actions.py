@@ -1,5 +1,7 @@
 """Named actions, spend and bounds within groups, recounted from `predict` and from the SQL."""
 
+import re
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -165,6 +167,7 @@ def test_a_baseline_column_may_name_actions_and_review(local_cli, as_csv, tmp_pa
         ({"constraints": ["spend <= 5"]}, "--spend"),
         ({"constraints": ["rate(action=refuse, group=*) <= 1%"]}, "group"),
         ({"spend": {"big": 1}}, "big"),
+        ({"spend": {"review": 1}}, "nothing turns on"),
     ],
 )
 def test_a_mistake_is_named(options, cause):
@@ -178,6 +181,29 @@ def test_a_priced_rule_prints_as_its_policy():
         tuned(rows, actions=None, constraints=None, costs={0: {1: "margin"}, 1: {0: "loss"}})
     )
     assert "when p is above margin / (margin + loss)" in text
+
+
+def test_the_printed_cut_offs_give_the_decisions_from_the_calibrated_probability():
+    rows = loans(4, 12_000).assign(p=lambda x: x["p"] ** 2)
+    options = {"costs": {0: {1: "margin"}, 1: {0: "loss"}}, "review_cost": 3, "features": ["p"]}
+    bounds = ["review_rate <= 5%", "recall >= 0.9"]
+    model = sparkcm.train(rows, "cost", constraints=bounds, learner="linear", **options)
+    decided, text = model.decide(rows, probabilities=True), str(model.rule)
+    formulas = re.search(
+        r"0 when p is above (.*)\.\nReview when p is above (.*) and below (.*)\.", text
+    )
+    cut, low, high = (rows.eval(x.replace("×", "*").replace("−", "-")) for x in formulas.groups())
+    p = decided["calibrated_p_1"]
+    assert ((p > cut) == decided["prediction"]).mean() > 0.999
+    assert (p.between(low, high) == decided["review"]).mean() > 0.999
+
+
+def test_a_gap_that_only_one_action_for_all_can_close_is_warned_of():
+    rule_options = {"groups": ROWS["segment"], "group_rule": "shared"}
+    rule = tuned(constraints=["gap(rate(action=approve)) <= 0.1%"], **rule_options)
+    shares = pd.Series(rule.predict(ROWS["p"], columns=ROWS)).eq("approve").mean()
+    assert min(shares, 1 - shares) < 0.02
+    assert "bound" in " ".join(x["message"] for x in rule.report.to_dict()["warnings"])
 
 
 @pytest.mark.slow

@@ -80,6 +80,13 @@ def test_evaluate_equals_a_recount_of_predict(cli, folder, as_csv, tmp_path):
     assert tested["total"] == pytest.approx(costs.sum())
 
 
+def test_with_weights_a_periods_spend_is_what_the_cap_counts():
+    options = {"spend": {1: "margin"}, "features": ["p"], "weight": "day", "learner": "linear"}
+    model = sparkcm.train(loans(0, 3_000), "f1", **options)
+    (period,) = model.evaluate(LATER, budget=5_000).to_dict()["test"]["periods"]
+    assert 4_850 <= period["spend"] <= 5_000
+
+
 def test_a_predicted_class_may_spend():
     rows = loans(0, 3_000)
     model = sparkcm.train(rows, "f1", spend={1: "margin"}, features=["p"], learner="linear")

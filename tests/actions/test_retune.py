@@ -82,6 +82,23 @@ def test_the_training_rows_are_left_out(cli, folder, as_csv, tmp_path, name, fre
     assert 0.15 < report["test"]["rows"] / (earlier + fresh) < 0.25
 
 
+def test_training_rows_that_were_numbered_anew_are_left_out(folder):
+    report = sparkcm.load(folder / "offers").retune(FIRST.assign(id=FIRST["id"] + 10**6)).report
+    assert "by their features" in codes(report.to_dict())["trained_rows"]
+
+
+def test_a_new_spend_for_one_action_keeps_that_of_the_others(folder):
+    model = sparkcm.load(folder / "offers").retune(NEXT, spend={"approve": 5, "small": 2})
+    spend = model.retune(NEXT, spend={"small": 3}).report.to_dict()["params"]["spend"]
+    assert spend == {"approve": 5, "small": 3}
+
+
+def test_it_says_when_a_withdrawn_action_leaves_nothing_to_compare(folder):
+    costs = {0: {"refuse": "margin"}, 1: {"approve": "loss"}}
+    model = sparkcm.load(folder / "offers").retune(NEXT, actions=["approve", "refuse"], costs=costs)
+    assert "no_comparison" in codes(model.report.to_dict())
+
+
 def test_beyond_the_size_of_the_sketch_they_are_refused(monkeypatch):
     monkeypatch.setattr(key_sketch, "MOST_KEYS", 500)
     model = sparkcm.train(FIRST, "f1", **LEARNER)
@@ -118,6 +135,8 @@ def test_mistakes_are_named_and_nothing_is_written(local_cli, folder, as_csv, tm
     rows, new = as_csv(NEXT), tmp_path / "new"
     for flags, cause in (
         (["--out", folder / "offers", "--overwrite"], "another --out"),
+        (["--out", folder / "offers" / "within"], "another --out"),
+        (["--out", new, "--threshold", 8], "from 0 to 1"),
         (["--out", new, "--threshold", 0.1], "3 actions"),
         (["--out", new, "--cost", 1, "aprove", 1], "aprove"),
     ):

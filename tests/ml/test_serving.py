@@ -19,7 +19,7 @@ import pytest
 import sparkcm
 from tests.conftest import ROOT
 from tests.loans import loans
-from tests.processes import ENVIRONMENT
+from tests.processes import ENVIRONMENT, run
 from tests.test_saved import FROM_SPARK_4_1, SAVED
 
 ROWS = loans(30, seed=1).drop(columns=["label", "old"])
@@ -91,7 +91,7 @@ def test_mlflow_logs_loads_and_serves_a_model_without_java_or_pickles(mlflow, le
     from sparkcm.mlflow import log_model
 
     with mlflow.start_run(experiment_id=mlflow.create_experiment("loans")):
-        uri = log_model(lender, reasons=2, input_example=ROWS[:3]).model_uri
+        uri = log_model(lender, reasons=2).model_uri
     expected = sparkcm.load(lender).decide(ROWS, reasons=2)
     pd.testing.assert_frame_equal(mlflow.pyfunc.load_model(uri).predict(ROWS), expected)
     other = mlflow.pyfunc.load_model(uri, model_config={"reasons": 0, "probabilities": True})
@@ -102,6 +102,35 @@ def test_mlflow_logs_loads_and_serves_a_model_without_java_or_pickles(mlflow, le
     with serving(tmp_path, *command, **settings) as post:
         answer = post("/invocations", {"dataframe_records": ROWS.to_dict("records")})
     assert answer == (200, {"predictions": expected.to_dict("records")})
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["dense-4", "text-4", "other-4", "sparse-2", "groups-1", "actions-5/model", "labels-2/model"],
+)
+def test_a_logged_model_has_a_signature_and_decides_its_own_example(mlflow, name):
+    from sparkcm.mlflow import log_model
+
+    with mlflow.start_run(experiment_id=mlflow.create_experiment("samples")):
+        logged = log_model(SAVED / name, probabilities=True)
+    loaded = mlflow.pyfunc.load_model(logged.model_uri)
+    assert list(loaded.input_example) == logged.signature.inputs.input_names()
+    assert list(loaded.predict(loaded.input_example)) == logged.signature.outputs.input_names()
+
+
+def test_the_requirements_of_a_logged_model_install_this_build(mlflow, lender, tmp_path):
+    from sparkcm.mlflow import log_model
+
+    with mlflow.start_run(experiment_id=mlflow.create_experiment("loans")):
+        folder = mlflow.artifacts.download_artifacts(log_model(lender).model_uri)
+    lines = (Path(folder) / "requirements.txt").read_text().splitlines()
+    (ours,) = (each for each in lines if "sparkcm" in each)
+    flags = "--no-deps", "--no-index", "--no-compile", "--target", tmp_path / "installed"
+    outcome = run(sys.executable, "-m", "pip", "install", *flags, ours, folder=folder)
+    assert outcome.returncode == 0, outcome.stderr
+    for name in ("api.py", "render/report.html"):
+        installed = tmp_path / "installed" / "sparkcm" / name
+        assert installed.read_bytes() == (ROOT / "sparkcm" / name).read_bytes()
 
 
 @pytest.mark.parametrize(

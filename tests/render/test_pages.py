@@ -1,9 +1,5 @@
 import base64
-import html
-import json
-import os
 import re
-import shutil
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,7 +8,7 @@ import pytest
 from sparkcm import DecisionTuner
 from tests.frames import scored
 from tests.problems import calibrated
-from tests.processes import run
+from tests.render.browser import NEEDS_CHROMIUM, measured
 
 HOSTILE = "<script>alert(1)</script> $x$ [red] \x1b[31m" + "long " * 20
 
@@ -37,7 +33,7 @@ def test_the_page_needs_no_other_file_and_users_text_stays_text(report):
     assert "&lt;script&gt;" in page
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     images = [base64.b64decode(each.removeprefix("data:image/svg+xml;base64,")) for each in sources]
-    assert len(images) == (7 if len(report.to_dict()["classes"]) == 2 else 6)
+    assert len(images) == (3 if len(report.to_dict()["classes"]) == 2 else 4)
     assert {ElementTree.fromstring(each).tag for each in images} == {
         "{http://www.w3.org/2000/svg}svg"
     }
@@ -57,38 +53,28 @@ def test_the_terminal_report_fits_100_columns_and_passes_on_no_escape(report):
     assert "\x1b" not in text
 
 
-# Chromium's window cannot be as narrow as a phone, so the page is measured within a frame.
-MEASURE = """<iframe srcdoc="{page}" style="width: {width}px; height: 800px; border: 0" onload="
-  const page = this.contentDocument, root = page.documentElement;
-  document.body.textContent = JSON.stringify({{
+MEASURE = """
+  const root = page.documentElement, all = [...page.querySelectorAll('.sparkcm *')];
+  page.querySelectorAll('details').forEach(each => each.open = true);
+  return {
     overflow: root.scrollWidth - root.clientWidth,
+    scrolling_boxes: all.filter(x => /auto|scroll/.test(getComputedStyle(x).overflow)).length,
     blank_images: [...page.images].filter(image => !image.naturalWidth).length,
     scripts: page.scripts.length,
-    headline_is_on_first_screen: page.querySelector('h1').getBoundingClientRect().bottom < 400,
-    hidden_verdicts: [...page.querySelectorAll('h1 ~ .scroll')].slice(0, 2)
-      .filter(table => table.scrollWidth > table.clientWidth).length,
-    wrapped_rows_of_the_rule: [...page.querySelectorAll('pre .row')]
-      .filter(row => row.getClientRects().length > 1).length,
-  }})"></iframe>"""
+    smallest_text: Math.min(...all.map(x => parseFloat(getComputedStyle(x).fontSize))) >= 12,
+    opens_with_the_verdict: page.querySelector('.opening').getBoundingClientRect().bottom < 800,
+  }"""
 
 
 @pytest.mark.quick_cases(2)
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-@pytest.mark.parametrize("width", [360, 1_280])
+@NEEDS_CHROMIUM
+@pytest.mark.parametrize("width", [375, 850, 1_280])
 def test_in_a_browser_the_page_fits_the_screen_and_shows_its_plots(report, tmp_path, width):
-    frame = tmp_path / "frame.html"
-    frame.write_text(MEASURE.format(page=html.escape(report.to_html()), width=width))
-    shown = run(
-        *("chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run"),
-        *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-        *["--no-sandbox"] * (os.geteuid() == 0),  # it does not start as root otherwise
-        *(f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", frame.as_uri()),
-    )
-    assert json.loads(re.search("<body>(.*)</body>", shown.stdout)[1]) == {
+    assert measured(report.to_html(), MEASURE, tmp_path, width=width) == {
         "overflow": 0,
+        "scrolling_boxes": 0,
         "blank_images": 0,
         "scripts": 0,
-        "headline_is_on_first_screen": True,
-        "hidden_verdicts": 0,
-        "wrapped_rows_of_the_rule": 0,
+        "smallest_text": True,
+        "opens_with_the_verdict": True,
     }

@@ -29,7 +29,12 @@ def named_actions(names: Sequence[str] | None) -> NamedActions | None:
 def action_index(wanted: object, decisions: Classes, reviews: bool, role: str) -> int:
     """Return the decision that has this name, or the index after theirs for review."""
     is_review = wanted == REVIEW_NAME and find(as_label(wanted), decisions.shown) is None
-    return len(decisions) if is_review and reviews else decisions.index(wanted, role)
+    if is_review and not reviews:
+        raise OptionError(
+            f"{role} names review, which nothing turns on. Add a constraint such as "
+            "'review_rate <= 3%', or set review_cost."
+        )
+    return len(decisions) if is_review else decisions.index(wanted, role)
 
 
 def cost_table(

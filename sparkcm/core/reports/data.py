@@ -80,6 +80,7 @@ class Diagnostics(TypedDict):
 class _Occasional(TypedDict, total=False):
     actions: list[Label]
     batches: int
+    rule_edited: bool
 
 
 class ReportData(Findings, _Occasional):

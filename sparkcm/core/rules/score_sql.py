@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from sparkcm.core.errors import OptionError
 from sparkcm.core.inputs.score_arrays import MAX_PROBABILITY
 from sparkcm.core.inputs.score_form import UNNAMED_SHARE
-from sparkcm.core.rules.kinds.dialects import Dialect
-from sparkcm.core.rules.kinds.sql_terms import SqlTerms, balanced, number
+from sparkcm.core.rules.kinds.dialects import Dialect, number
+from sparkcm.core.rules.kinds.sql_terms import SqlTerms, balanced
 from sparkcm.core.rules.policy import Policy
 
 MOST_CHARACTERS, _MOST_TERMS = 5_000_000, 200_000
@@ -27,9 +27,10 @@ class ScoresInSql:
             given, checks = _by_name(policy, sql, columns[0], labels)
         else:
             is_free = form.logits or len(columns) == 1
-            given, checks = columns, list(map(is_finite if is_free else _is_probability, columns))
+            given = list(map(sql.double, columns))
+            checks = list(map(is_finite if is_free else _is_probability, columns))
         if form.logits:
-            given = _softmax(given)
+            given = _softmax(given, sql)
         if form.other is not None:
             given = _with_other(given, form.other, count, sql)
         if len(given) == 1 and count == 2:
@@ -62,7 +63,7 @@ def _by_name(
     names = list(map(classes.name, range(len(classes))))
     if layout == "label":
         assert labels is not None
-        tests = [sql.equals(labels, name) for name in names]
+        tests, scores = [sql.equals(labels, name) for name in names], sql.double(scores)
         rest = f"(1e0 - {scores}) / {len(names) - 1 - (form.other is not None)}"
         most = f"{number(UNNAMED_SHARE)} * {scores}"
         rest = f"CASE WHEN {scores} > 1 THEN 0e0 WHEN {rest} < {most} THEN {rest} ELSE {most} END"
@@ -80,13 +81,13 @@ def _by_name(
     return given, [f"({has_any})", *map(is_finite if form.logits else _is_probability, given)]
 
 
-def _softmax(margins: list[str]) -> list[str]:
+def _softmax(margins: list[str], sql: Dialect) -> list[str]:
     """Each class has its own sum, so that no expression needs the greatest margin."""
     if len(margins) == 1:
-        return [f"(1e0 / (1e0 + EXP(-({margins[0]}))))"]
+        return [f"(1e0 / (1e0 + {sql.exp(f'-({margins[0]})')}))"]
     if len(margins) ** 2 > _MOST_TERMS:
         raise too_long()
-    sums = (balanced([f"EXP({each} - {own})" for each in margins], "+") for own in margins)
+    sums = (balanced([sql.exp(f"{each} - {own}") for each in margins], "+") for own in margins)
     return [f"(1e0 / ({each}))" for each in sums]
 
 

@@ -10,8 +10,8 @@ from sparkcm.core.inputs.cost_tables import REVIEW_NAME
 from sparkcm.core.inputs.groups import parts_of
 from sparkcm.core.labels import Label, refuse_commas, spelt
 from sparkcm.core.rules.kinds.base import Atom
-from sparkcm.core.rules.kinds.dialects import Dialect
-from sparkcm.core.rules.kinds.sql_terms import SqlTerms, balanced, first_of, number
+from sparkcm.core.rules.kinds.dialects import Dialect, number
+from sparkcm.core.rules.kinds.sql_terms import SqlTerms, balanced, first_of
 from sparkcm.core.rules.policy import Policy
 from sparkcm.core.rules.pricing import Calibration, Interpolated
 from sparkcm.core.rules.score_sql import MOST_CHARACTERS, ScoresInSql, is_finite, is_named, too_long
@@ -158,7 +158,7 @@ class SqlWriter:
 
     @cached_property
     def _amounts(self) -> list[str]:
-        return list(map(self.dialect.name, self.policy.columns))
+        return [self.dialect.double(self.dialect.name(each)) for each in self.policy.columns]
 
     def _probabilities(self, calibration: Calibration) -> list[str]:
         """Write the probabilities.
@@ -166,11 +166,8 @@ class SqlWriter:
         Of many classes they are not normalised, as no decision needs it.
         """
         if not isinstance(calibration, Interpolated):
-            pairs, power = (
-                zip(self._scores, calibration.factors, strict=True),
-                number(calibration.power),
-            )
-            return [f"POWER({cell}, {power}) * {number(factor)}" for cell, factor in pairs]
+            powers = (self.dialect.power(each, calibration.power) for each in self._scores)
+            return [f"{x} * {number(y)}" for x, y in zip(powers, calibration.factors, strict=True)]
         score = self._scores[calibration.scored]
         knots = list(zip(calibration.scores, calibration.chances, strict=True))
         lines = [

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from sparkcm.core.arrays import Floats
+from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.errors import OptionError, listing
 from sparkcm.core.inputs.actions import Actions
 from sparkcm.core.inputs.score_form import ScoreForm, other_among
@@ -183,7 +183,18 @@ def _advice(goal: Goal, decisions: Classes, counts: Floats) -> Iterator[Notice]:
     """Warn of a rule that is of little use. `counts` leave out the reviewed rows."""
     decided = np.flatnonzero(counts.any(axis=0))
     never = [decisions.name(at) for at in range(len(decisions)) if at not in decided]
-    if goal.named and never and len(decided) > 1:
+    shares, usual = divide(counts.sum(axis=0), counts.sum()), int(counts.sum(axis=0).argmax())
+    others = _NEARLY_NONE if goal.named else 1 - divide(counts[usual].sum(), counts.sum())
+    has_gap = any(each.is_disparity or each.is_gap for each in goal.constraints)
+    if has_gap and len(decided) > 1 and 1 - shares[usual] < min(_NEARLY_NONE, others * _FAR_FEWER):
+        way_out = "" if goal.per_group else ", or set group_rule='per_group' where that is lawful"
+        yield Notice(
+            "constant_rule",
+            f"The best rule found is nearly constant: it gives {shares[usual]:.1%} of the "
+            f"tuning rows the same decision, {decisions.name(usual)}. That meets any bound on "
+            f"a gap, and is of little use. Loosen the bound{way_out}.",
+        )
+    elif goal.named and never and len(decided) > 1:
         yield Notice(
             "unused_action",
             f"No tuning row gets the action {listing(never)}, since at these costs and bounds "
@@ -202,19 +213,6 @@ def _advice(goal: Goal, decisions: Classes, counts: Floats) -> Iterator[Notice]:
             f"The best rule found gives every tuning row the same decision, "
             f"{decisions.name(decided[0])}. {way_out}, or improve the scores.",
         )
-    elif not goal.named and any(x.is_disparity or x.is_gap for x in goal.constraints):
-        shares, usual = counts.sum(axis=0) / counts.sum(), int(counts.sum(axis=0).argmax())
-        others = 1 - counts[usual].sum() / counts.sum()
-        if 1 - shares[usual] < min(_NEARLY_NONE, others * _FAR_FEWER):
-            way_out = (
-                "" if goal.per_group else ", or set group_rule='per_group' where that is lawful"
-            )
-            yield Notice(
-                "constant_rule",
-                f"The best rule found is nearly constant: it gives {shares[usual]:.1%} of the "
-                f"tuning rows the same decision, {decisions.name(usual)}. That meets any bound on "
-                f"a gap, and is of little use. Loosen the bound{way_out}.",
-            )
     if goal.metric.one_sided and not goal.constraints:
         yield Notice(
             "one_sided_metric",

@@ -1,4 +1,4 @@
-"""Rows that a user has in memory, as Arrow: a pandas frame, Arrow itself, or dicts."""
+"""Rows that a user has in memory, as Arrow: a pandas frame, any Arrow stream, or dicts."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -8,20 +8,15 @@ import pandas as pd
 import pyarrow as pa
 
 from sparkcm.core.errors import DataError
+from sparkcm.table.arrow_streams import as_table, is_arrow_frame
 from sparkcm.table.named_scores import as_map
 from sparkcm.table.types import with_usual_types
 
 
-def is_spark_frame(rows: object) -> bool:
-    return type(rows).__module__.startswith("pyspark.sql.")
-
-
 def as_arrow(rows: Any, wanted: Iterable[str] | None = None) -> pa.Table:
     """Convert the rows, or just their `wanted` columns. A dict of plain values is one row."""
-    if isinstance(rows, pa.Table | pa.RecordBatch):
-        names, table = rows.schema.names, pa.table(rows)
-        batches = table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
-        return pa.Table.from_batches([with_usual_types(each.columns, names) for each in batches])
+    if is_arrow_frame(rows):
+        return as_table(rows)
     columns = [(str(name), values) for name, values in _columns(rows)]
     if wanted is not None:
         # If one is absent all are kept, so that the error can list them.
@@ -44,8 +39,8 @@ def _columns(rows: Any) -> Iterable[tuple[object, Any]]:
         names = dict.fromkeys(name for row in rows for name in row)
         return [(name, [row.get(name) for row in rows]) for name in names]
     raise DataError(
-        f"The rows must be a pandas frame, an Arrow table or a list of dicts, with named columns, "
-        f"not {type(rows).__name__}."
+        "The rows must be a frame of pandas, Polars, DuckDB or Arrow, or a list of dicts, with "
+        f"named columns, not {type(rows).__name__}."
     )
 
 

@@ -8,8 +8,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructField
 
 from sparkcm.core.labels import Label
-from sparkcm.core.rules.kinds.dialects import DIALECTS
-from sparkcm.core.rules.kinds.sql_terms import number
+from sparkcm.core.rules.kinds.dialects import DIALECTS, number
 
 # Begins the message of a `raise_error`, so that it reads like one of ours from a Python worker.
 FAILURE_PREFIX = "sparkcm.core.errors.DataError: "

@@ -13,7 +13,7 @@ from sparkcm.core.labels import Classes
 from sparkcm.core.metrics.catalogue import takes_costs
 from sparkcm.core.metrics.ratios import RatioMetric
 from sparkcm.core.reports.evaluation import Evaluation
-from sparkcm.core.reports.part import plain, spend_in
+from sparkcm.core.reports.part import plain
 from sparkcm.pipeline.one_label.cap import PERIOD, TURNED_AWAY, Cap
 from sparkcm.pipeline.steps.deciding import Decider, actions_of, decided
 from sparkcm.pipeline.steps.model import Model
@@ -42,7 +42,8 @@ _MOST_PERIODS, _MOST_NUMBERS = 10_000, 2**24
 _OF_DECIDING = FEATURES, SCORES, GROUP, AMOUNTS, DECISION, REVIEW, GAIN, KEY
 
 _Sums = dict[str, Floats]
-"""For each period and true class: its matrix, and the rows, those kept and those turned away."""
+"""For each period and true class: its matrix; and, whatever their weights, the rows, those kept,
+those turned away and their spend."""
 
 
 def with_actions(table: Table, model: Model, cap: Cap | None) -> Table:
@@ -69,13 +70,16 @@ def period_figures(
     factors = 1 if found.class_counts.factors is None else found.class_counts.factors[:, None]
     is_money = isinstance(found.metric, RatioMetric) and takes_costs(found.metric.name)
     for name, period in in_order(sums):
-        counts, (rows, kept, turned_away) = sums[name][:, :-3] * factors, sums[name][:, -3:].T
+        counts, (rows, kept, turned_away, spend) = (
+            sums[name][:, :-4] * factors,
+            sums[name][:, -4:].T,
+        )
         value, weight = float(found.metric(counts)), outcome_of(counts).sum()
         entry: dict[str, Any] = {"period": period, "rows": int(rows.sum()), "kept": int(kept.sum())}
         entry |= {"turned_away": int(turned_away.sum()), "value": value}
         entry["total"] = value * weight if is_money else None
         if model.spec.budget is not None:
-            entry["spend"] = spend_in(actions, counts)
+            entry["spend"] = float(spend.sum())
         elif len(classes) == 2:  # of the rows that were kept
             chosen, scored = (
                 counts[:, REVIEWED if actions.reviews else classes.scored],
@@ -120,7 +124,7 @@ class _Counting:
         is_kept = np.isin(acted, self.capped)
         sizes = [
             tally(places * count + labels, x, size * count).reshape(size, count, 1)
-            for x in (None, is_kept, cells.flags(rows[TURNED_AWAY]))
+            for x in (None, is_kept, cells.flags(rows[TURNED_AWAY]), self._spend(acted, rows))
         ]
         return dict(
             zip(
@@ -136,6 +140,13 @@ class _Counting:
             total |= {name: total.get(name, 0) + sums for name, sums in part.items()}
         self._refuse_many(len(total))
         return total
+
+    def _spend(self, acted: Ints, rows: pa.RecordBatch) -> Floats:
+        if (table := self.actions.spend) is None:
+            return np.zeros(len(rows))
+        amounts = amounts_of(rows)
+        terms = np.c_[np.ones(len(rows)), np.empty((len(rows), 0)) if amounts is None else amounts]
+        return (terms * table.T[acted]).sum(axis=1)
 
     def _refuse_many(self, periods: int) -> None:
         if periods > (most := min(_MOST_PERIODS, _MOST_NUMBERS // len(self.classes) ** 2)):

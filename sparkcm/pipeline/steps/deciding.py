@@ -206,6 +206,7 @@ class Outputs:
 
     predictions: tuple[str, ...]  # one, or one for each of several labels
     probability_columns: tuple[str, ...] = ()  # one for each class
+    calibrated: tuple[str, ...] = ()  # the same, as a rule with a calibration takes them
     probability_vector: str | None = None
     reasons: tuple[str, ...] = ()  # which `Reasons.add` has put among our columns
     queue: tuple[str, ...] = ()  # review, gain, both or neither
@@ -218,14 +219,17 @@ class Outputs:
         names = tuple(f"p_{classes.name(at)}" for at in range(len(classes) if probabilities else 0))
         wanted = {"review": model.policy.reviews, "gain": model.spec.limit is not None}
         queue = tuple(name for name, is_wanted in wanted.items() if is_wanted)
-        return Outputs(decider.prediction_names(model.spec.prediction_col), names, queue=queue)
+        calibrates = model.policy.pricing and model.policy.pricing.calibration
+        calibrated = tuple(f"calibrated_{name}" for name in names if calibrates)
+        predictions = decider.prediction_names(model.spec.prediction_col)
+        return Outputs(predictions, names, calibrated, queue=queue)
 
     def require_free(self, names: Sequence[str]) -> None:
         """Refuse to overwrite any of the user's columns."""
         ways_out = {
             "set predictionCol (--prediction-col) to another name": self.predictions,
             "set probabilityCol to another name": filter(None, [self.probability_vector]),
-            "ask for no probabilities": self.probability_columns,
+            "ask for no probabilities": (*self.probability_columns, *self.calibrated),
             "keep it under another name": self.queue,
             "ask for no reasons": self.reasons,
         }
@@ -243,6 +247,10 @@ class Outputs:
             null = np.isnan(matrix[:, 0])
             for name, values in zip(self.probability_columns, matrix.T, strict=False):
                 added[name] = pa.array(values, mask=null)
+            if self.calibrated and (pricing := decider.policy.pricing):
+                columns = pricing.products(np.nan_to_num(matrix), None).T
+                for name, values in zip(self.calibrated, columns, strict=True):
+                    added[name] = pa.array(values, mask=null)
             if self.probability_vector:
                 added = {self.probability_vector: dense_vectors(matrix, null)} | added
         added |= {name: batch[OURS + name] for name in self.reasons}

@@ -56,10 +56,15 @@ def without_trained(table: Table, model: Model) -> Table:
         )
         return replace(table, notices=(*table.notices, Notice("unchecked_rows", message)))
     sketches, id_col = key_sketch.restored(model.trained_on), model.spec.id_col or ""
-    by_id = "ids" in sketches and id_col.casefold() in map(str.casefold, table.rows.schema.names)
-    sketch, how = sketches["ids" if by_id else "inputs"], "by their features"
-    keys = partial(_keys, model.schema.inputs, id_col if by_id else None, table.decimal or ".")
-    if by_id:
+    if "ids" in sketches and id_col.casefold() in map(str.casefold, table.rows.schema.names):
+        table = _without(table, model, sketches["ids"], id_col)
+    return _without(table, model, sketches["inputs"], None)  # rows may have been numbered anew
+
+
+def _without(table: Table, model: Model, sketch: KeySketch, id_col: str | None) -> Table:
+    keys = partial(_keys, model.schema.inputs, id_col, table.decimal or ".")
+    how = "by their features"
+    if id_col:
         how = f"by column '{id_col}' (if its values are used again for others, drop that column)"
 
     def counts(batch: pa.RecordBatch) -> Ints:
@@ -67,7 +72,7 @@ def without_trained(table: Table, model: Model) -> Table:
         return np.array([sketch.covers(own).sum(), sketch.holds(own).sum()])
 
     checked, known = table.rows.reduce(added(counts)).tolist()
-    usual = 0 if by_id else sketch.repeated_share
+    usual = 0 if id_col else sketch.repeated_share
     if sketch.is_whole and usual < _RARE_REPEATS and known < checked:
         message = (
             f"Left out {known:,} of the {counted(checked, 'row')}, which the learner was trained "

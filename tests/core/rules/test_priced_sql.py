@@ -8,7 +8,7 @@ import pytest
 from scipy.special import logit
 
 import sparkcm
-from tests.core.rules.test_sql import in_duckdb, in_spark, in_sqlite
+from tests.databases import DIALECTS
 from tests.priced_loans import COSTS, loans
 from tests.problems import calibrated
 
@@ -23,6 +23,7 @@ ROWS = ROWS.assign(
 EACH = ["p0", "p1", "p2", "p3"]
 CAP = ["review_rate <= 10%"]
 OF_TEAMS = {i: {j: "line" if i == 3 else 20 for j in range(4) if j != i} for i in range(4)}
+OF_ACTIONS = {0: {"8": "0.3 * margin", "9": "margin"}, 1: {"7": "line", "8": "0.4 * line"}}
 BY_REGION = {"groups": ROWS["region"], "group_rule": "per_group"}
 BRIEFS = {
     "band": (["score"], "label", "f1", {"constraints": CAP}),
@@ -35,6 +36,7 @@ BRIEFS = {
         *(EACH, "team", "review_rate"),
         {"constraints": ["precision(class=*, automatic=true) >= 0.8"]},
     ),
+    "actions": (["score"], "label", "cost", {"costs": OF_ACTIONS, "actions": ["7", "8", "9"]}),
     "cuts": (["debt"], "grade", "quadratic_kappa", {}),
 }
 
@@ -61,18 +63,31 @@ def test_json_keeps_every_decision(brief):
 
 @pytest.mark.quick_cases(7)
 @pytest.mark.parametrize("brief", BRIEFS)
-@pytest.mark.parametrize(
-    ("run", "dialect"),
-    [(in_sqlite, "standard"), (in_sqlite, "sqlite"), (in_duckdb, "duckdb"), (in_spark, "spark")],
-)
-def test_sql_gives_each_output(spark, brief, run, dialect):
+@pytest.mark.parametrize(("database", "dialect"), DIALECTS)
+def test_sql_gives_each_output(in_sql, brief, database, dialect):
     rule = rule_for(brief)
     wanted = decided_by(rule, brief)[:300]
     assert wanted["prediction"].nunique() > 1
-    for output in ["prediction"] if brief == "cuts" else wanted.columns:
+    for output in ["prediction"] if brief in ("cuts", "actions") else wanted.columns:
         sql = rule.to_sql(BRIEFS[brief][0], group="region", dialect=dialect, output=output)
-        found = [float(row[0]) for row in run(ROWS[:300], sql, spark)]
+        found = list(map(float, in_sql(database, ROWS[:300], sql)))
         np.testing.assert_allclose(found, wanted[output].astype(float), 1e-9, 1e-9, err_msg=output)
+
+
+@pytest.mark.parametrize("dialect", ["standard", "postgresql"])
+@pytest.mark.parametrize("logits", [False, True])
+def test_postgresql_decides_extreme_scores(in_sql, dialect, logits):
+    """Its POWER and EXP raise an error where others give 0 or infinity."""
+    scores = np.log(ROWS[EACH]) / 4 if logits else ROWS[EACH] ** 0.25
+    scores = scores if logits else scores.div(scores.sum(axis=1), axis=0)
+    options = {"costs": OF_TEAMS, "columns": ROWS, "logits": logits}
+    rule = sparkcm.tune(scores.to_numpy(), ROWS["team"], "cost", **options)
+    extreme = [[1, 1e-200, 0, 5e-324], [1e-310, 1e-100, 0.5, 0.5]]
+    extreme = [[900, -900, 0, 1], [-1e30, 0, 1e30, 5]] if logits else extreme
+    rows = pd.DataFrame(extreme, columns=EACH, dtype=float).assign(line=50.0)
+    sql = rule.to_sql(EACH, dialect=dialect)
+    assert "POWER" in sql
+    assert in_sql("postgresql", rows, sql) == rule.predict(extreme, columns=rows).tolist()
 
 
 def test_one_row_is_decided_as_it_is_among_many():

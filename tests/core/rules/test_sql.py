@@ -1,6 +1,5 @@
 import sqlite3
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +10,7 @@ from sparkcm.core.rules.kinds.threshold import Threshold
 from sparkcm.core.rules.mixture import Mixture
 from sparkcm.core.rules.policy import Policy
 from sparkcm.rule import policy_of
+from tests.databases import DIALECTS
 from tests.engines.spark.test_decisions import rule_of
 
 AWKWARD = ["it's", 'a "b" `c`', "back\\slash ${x}", "two words.dotted"]
@@ -48,54 +48,32 @@ def rows_for(rule):
     return table, names, [None, *wanted[1:]]
 
 
-def in_sqlite(table, sql, spark):
-    connection = sqlite3.connect(":memory:")
-    table.to_sql("rows", connection)
-    return connection.execute(f"SELECT {sql} FROM rows").fetchall()
-
-
-def in_duckdb(table, sql, spark):
-    return duckdb.from_df(table).select(sql).fetchall()
-
-
-def in_spark(table, sql, spark):
-    rows = table.astype(object).where(table.notna(), None).to_numpy().tolist()
-    return spark.createDataFrame(rows, list(table.columns)).coalesce(1).selectExpr(sql).collect()
-
-
 @pytest.mark.parametrize("name", RULES)
-@pytest.mark.parametrize(
-    ("run", "dialect"),
-    [
-        (in_sqlite, "standard"),
-        (in_sqlite, "sqlite"),
-        (in_duckdb, "standard"),
-        (in_duckdb, "duckdb"),
-        (in_spark, "spark"),
-    ],
-)
-def test_each_engine_decides_as_the_rule_does(spark, name, run, dialect):
+@pytest.mark.parametrize(("database", "dialect"), DIALECTS)
+def test_each_engine_decides_as_the_rule_does(in_sql, name, database, dialect):
     table, names, wanted = rows_for(RULES[name])
     sql = RULES[name].to_sql(names, draw="u", group="order", dialect=dialect)
-    assert [row[0] for row in run(table, sql, spark)] == wanted
+    assert in_sql(database, table, sql) == wanted
 
 
-@pytest.mark.parametrize("run", [in_sqlite, in_duckdb, in_spark])
-@pytest.mark.parametrize("name", ["amount", "Fraud_Score"])
-def test_standard_sql_over_plain_names_runs_everywhere(spark, run, name):
+@pytest.mark.parametrize(
+    ("database", "name", "dialect"),
+    [
+        *((each, "Fraud_Score", "standard") for each in ("sqlite", "duckdb", "spark")),
+        ("postgresql", "amount", "standard"),
+        ("postgresql", "Fraud_Score", "postgresql"),
+    ],
+)
+def test_plain_names_and_single_precision(in_sql, database, name, dialect):
     table = pd.DataFrame({name: np.float32([0.1, 0.7, 0.9])})
-    sql = sparkcm.Rule.from_threshold(0.7, ["no", "yes"]).to_sql(name)
-    assert [row[0] for row in run(table, sql, spark)] == [
-        "no",
-        "no",
-        "yes",
-    ]  # float32's 0.7 is less
+    sql = sparkcm.Rule.from_threshold(0.7, ["no", "yes"]).to_sql(name, dialect=dialect)
+    assert in_sql(database, table, sql) == ["no", "no", "yes"]  # float32's 0.7 is less
 
 
-def test_a_misspelt_column_is_an_error_in_sqlite():
+def test_a_misspelt_column_is_an_error_in_sqlite(in_sql):
     sql = sparkcm.Rule.from_threshold(0.5).to_sql("scroe", dialect="sqlite")
     with pytest.raises(sqlite3.OperationalError, match="no such column"):
-        in_sqlite(pd.DataFrame({"score": [0.1]}), sql, None)
+        in_sql("sqlite", pd.DataFrame({"score": [0.1]}), sql)
 
 
 def test_columns_named_in_another_order_than_the_classes_are_refused():
@@ -103,12 +81,10 @@ def test_columns_named_in_another_order_than_the_classes_are_refused():
         sparkcm.Rule.from_threshold(0.5, ["fraud", "ok"]).to_sql(["p_ok", "p_fraud"])
 
 
-def test_hundreds_of_classes_fit_in_sqlite():
+def test_hundreds_of_classes_fit_in_sqlite(in_sql):
     rule = rule_of("weights", 300, 1)
     table, names, wanted = rows_for(rule)
-    assert [
-        row[0] for row in in_sqlite(table, rule.to_sql(names, dialect="sqlite"), None)
-    ] == wanted
+    assert in_sql("sqlite", table, rule.to_sql(names, dialect="sqlite")) == wanted
 
 
 @pytest.mark.parametrize(
@@ -126,19 +102,19 @@ def test_what_is_missing_is_named(name, options, message):
 
 
 @pytest.mark.parametrize("bad", [float("nan"), float("inf"), -0.5, 1.5])
-@pytest.mark.parametrize("engine", [in_sqlite, in_duckdb, in_spark])
-def test_sql_decides_no_row_that_python_refuses(spark, engine, bad):
+@pytest.mark.parametrize("database", ["sqlite", "duckdb", "postgresql", "spark"])
+def test_sql_decides_no_row_that_python_refuses(in_sql, database, bad):
     rule, table = RULES["weights"], pd.DataFrame({"a": 0.4, "b": [0.3, bad], "c": 0.2, "d": 0.1})
     with pytest.raises(sparkcm.SparkcmError):
         rule.predict(table)
-    sql = rule.to_sql(list(table), dialect=engine.__name__.removeprefix("in_"))
-    assert engine(table, sql, spark) == [(rule.predict(table[:1])[0],), (None,)]
+    sql = rule.to_sql(list(table), dialect=database)
+    assert in_sql(database, table, sql) == [rule.predict(table[:1])[0], None]
 
 
-@pytest.mark.parametrize("engine", [in_sqlite, in_duckdb, in_spark])
-def test_a_boolean_among_the_group_columns_is_found(spark, engine):
+@pytest.mark.parametrize("database", ["sqlite", "duckdb", "postgresql", "spark"])
+def test_a_boolean_among_the_group_columns_is_found(in_sql, database):
     mixtures = tuple(Mixture((Threshold(cut, 1),)) for cut in (0.2, 0.8))
     rule = rule_from(Classes((0, 1)), mixtures, ("false, x", "true, x"))
     table = pd.DataFrame({"p": 0.5, "member": [False, True], "area": "x"})
-    sql = rule.to_sql("p", group=["member", "area"], dialect=engine.__name__.removeprefix("in_"))
-    assert engine(table, sql, spark) == [(1,), (0,)]
+    sql = rule.to_sql("p", group=["member", "area"], dialect=database)
+    assert in_sql(database, table, sql) == [1, 0]

@@ -15,7 +15,8 @@ from sparkcm.core.rules.kinds.base import (
     require_fit,
     saved_rising,
 )
-from sparkcm.core.rules.kinds.sql_terms import SqlTerms, first_of, number
+from sparkcm.core.rules.kinds.dialects import number
+from sparkcm.core.rules.kinds.sql_terms import SqlTerms, first_of
 from sparkcm.core.rules.kinds.threshold import Threshold
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from sparkcm.core.arrays import Floats, Ints
 from sparkcm.core.rules.kinds.base import Atom, RuleContext, saved_numbers
-from sparkcm.core.rules.kinds.sql_terms import SqlTerms, number
+from sparkcm.core.rules.kinds.dialects import number
+from sparkcm.core.rules.kinds.sql_terms import SqlTerms
 
 SAME_LOSS = 1e-9  # entries this close, relative to their matrix, are taken as equal
 SHORT_ROW = 40

@@ -1,4 +1,4 @@
-"""How each dialect of SQL writes a name and a label."""
+"""How each dialect of SQL writes a name, a label, and the functions that differ."""
 
 import re
 from collections.abc import Mapping
@@ -20,12 +20,20 @@ _RESERVED = re.compile(
 )
 
 
+def number(value: float) -> str:
+    """Write a number with an exponent, which makes it a double in most engines."""
+    text = repr(float(value))
+    return text if "e" in text else f"{text}e0"
+
+
 @dataclass(frozen=True)
 class Dialect:
     quote: str = '"'
     greatest: str | None = None  # without it, a rule grows with the square of the classes
     backslash_escapes: bool = False
     lookups: Mapping[str, str] = field(default_factory=dict)  # of a named score, by the layout
+    is_strict: bool = False  # overflow and underflow may be errors, as they are in PostgreSQL
+    casts: bool = False  # numbers to doubles, since its decimals and floats do not widen to them
 
     @staticmethod
     def named(name: str) -> "Dialect":
@@ -44,6 +52,27 @@ class Dialect:
         ):
             return column
         return self.quote + column.replace(self.quote, self.quote * 2) + self.quote
+
+    def double(self, column: str) -> str:
+        """Read a quoted column of numbers. One so small that a product would underflow is 0."""
+        if not self.casts:
+            return column
+        cast = f"CAST({column} AS DOUBLE PRECISION)"
+        return f"CASE WHEN ABS({cast}) < 1e-290 THEN 0 ELSE {cast} END"
+
+    def exp(self, value: str) -> str:
+        if not self.is_strict:
+            return f"EXP({value})"
+        if self.greatest:
+            return f"EXP(LEAST(GREATEST({value}, -600), 600))"
+        return f"EXP(CASE WHEN ABS({value}) > 600 THEN SIGN({value}) * 6e2 ELSE {value} END)"
+
+    def power(self, base: str, exponent: float) -> str:
+        """Raise a probability to a positive power."""
+        if not self.is_strict:
+            return f"POWER({base}, {number(exponent)})"
+        least = number(10 ** (-260 / max(exponent, 1)))
+        return f"CASE WHEN {base} < {least} THEN 0e0 ELSE POWER({base}, {number(exponent)}) END"
 
     def label(self, label: Label) -> str:
         if isinstance(label, bool):
@@ -69,7 +98,7 @@ class Dialect:
         """Give the score that has this name, or NULL."""
         if not self.lookups:
             raise OptionError(
-                "Standard SQL has no maps, structs or lists. Name the dialect spark, duckdb or "
+                "This dialect reads no maps, structs or lists. Name the dialect spark, duckdb or "
                 "sqlite; or name a column of scores for each class."
             )
         return self.lookups[layout].format(scores=scores, labels=labels, key=self.label(name))
@@ -104,7 +133,8 @@ _IN_SQLITE = {  # which holds them as JSON
 }
 
 DIALECTS = {
-    "standard": Dialect(),
+    "standard": Dialect(is_strict=True),
+    "postgresql": Dialect(greatest="GREATEST", is_strict=True, casts=True),
     "spark": Dialect("`", "GREATEST", backslash_escapes=True, lookups=_IN_SPARK),
     "duckdb": Dialect(greatest="GREATEST", lookups=_IN_DUCKDB),
     "sqlite": Dialect("`", "MAX", lookups=_IN_SQLITE),  # it takes a misspelt "name" for a string

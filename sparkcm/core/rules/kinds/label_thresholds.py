@@ -9,8 +9,9 @@ import numpy as np
 from sparkcm.core.arrays import Flags, Floats, tally
 from sparkcm.core.inputs.sparse_rows import SparseRows
 from sparkcm.core.rules.kinds.base import Atom, RuleContext, cut_in_words, saved_numbers
+from sparkcm.core.rules.kinds.dialects import number
 from sparkcm.core.rules.kinds.set_atom import LONGEST_LABEL, SetAtom, saved_positive
-from sparkcm.core.rules.kinds.sql_terms import SqlTerms, balanced, first_of, number
+from sparkcm.core.rules.kinds.sql_terms import SqlTerms, balanced, first_of
 
 NEVER = 2.0  # a threshold above every probability
 

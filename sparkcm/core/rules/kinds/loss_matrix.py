@@ -19,7 +19,8 @@ from sparkcm.core.rules.kinds.base import (
     saved_numbers,
 )
 from sparkcm.core.rules.kinds.class_weights import SHORT_ROW
-from sparkcm.core.rules.kinds.sql_terms import SqlTerms, number
+from sparkcm.core.rules.kinds.dialects import number
+from sparkcm.core.rules.kinds.sql_terms import SqlTerms
 
 _ROOM, _NAME = 94, 24  # for a name and its row of losses, in a line of 100 characters
 

@@ -1,7 +1,7 @@
 """A rule with amounts, review or named actions in words: for two classes, as cut-offs."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations, pairwise, product
+from itertools import combinations, islice, pairwise, product
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from sparkcm.core.arrays import Floats, divide
 from sparkcm.core.rules.kinds.base import RuleContext
 from sparkcm.core.wording import clipped
 
-_LONGEST, _LONGEST_NAME = 82, 14
+_MOST_TERMS, _LONGEST_NAME = 4, 14
 _MOST_ACTIONS, _MOST_MOVED = 8, 4
 _DUST = 1e-5  # a part of a factor that is only left by rounding
 
@@ -57,8 +57,7 @@ def _as_cut_offs(loss: Floats, stakes: Floats, rule: RuleContext, after: str) ->
         pairs = {(1 - scored, scored): None}
     yield f"p is the probability of class {rule.classes.name(scored)}{after}."
     for low, high in pairs:
-        lost, saved = sides[:, 0, high] - sides[:, 0, low], sides[:, 1, low] - sides[:, 1, high]
-        verb, cut = "Choose" if rule.named else "Predict", _cut_off(lost, saved, rule.columns)
+        verb, cut = "Choose" if rule.named else "Predict", _cut_off(sides, low, high, rule.columns)
         yield f"{verb} {names[high]} rather than {names[low]} when p is above {cut}."
     if not pairs:
         usual = ", at the usual amounts" if rule.columns else ""
@@ -126,8 +125,9 @@ def _span(ends: tuple[float, float] | None) -> str:
     return f"above {low}" if ends[1] == 1 else f"{low}–{high}"
 
 
-def _cut_off(lost: Floats, saved: Floats, columns: tuple[str, ...]) -> str:
+def _cut_off(sides: Floats, low: int, high: int, columns: tuple[str, ...]) -> str:
     """Write where two actions are level: the loss on a negative, over that plus the saving."""
+    lost, saved = sides[:, 0, high] - sides[:, 0, low], sides[:, 1, low] - sides[:, 1, high]
     if not (lost[1:].any() or saved[1:].any()):
         return f"{lost[0] / (lost[0] + saved[0]):.6g}"
     both = np.where(np.abs(lost + saved) > _DUST * np.abs(lost), lost + saved, 0)
@@ -142,9 +142,11 @@ def _review(loss: Floats, stakes: Floats, rule: RuleContext) -> str:
     added = loss - stakes
     price, added[0, :, -1] = added[0, 0, -1], added[0, :, -1] - added[0, 0, -1]
     if np.abs(added).max() > 1e-9 * np.abs(loss).max():
-        if len(rule.classes) == 2 and rule.typical:
-            return "Review where the table says so."
-        return f"Review if the least expected loss is above {_expected(loss[..., -1], rule)}."
+        if len(rule.classes) > 2 or rule.named:
+            return f"Review if the least expected loss is above {_expected(loss[..., -1], rule)}."
+        low, high = 1 - rule.classes.scored, rule.classes.scored
+        ends = (_cut_off(loss[:, [low, high]], *x, rule.columns) for x in ((low, 2), (2, high)))
+        return "Review when p is above {} and below {}.".format(*ends)
     saves = f"more than {price:.6g}" if price > 1e-6 else "anything"
     return f"Review, at a loss of {_expected(stakes[..., -1], rule)}, if that saves {saves}."
 
@@ -159,7 +161,8 @@ def _expected(terms: Floats, rule: RuleContext) -> str:
         for at, amount in enumerate(amounts)
         if amount != "0"
     )
-    return clipped(" + ".join(parts), _LONGEST)
+    shown = list(islice(parts, _MOST_TERMS + 1))
+    return " + ".join([*shown[:_MOST_TERMS], *(["…"] if shown[_MOST_TERMS:] else [])])
 
 
 def _is_sum(amount: str) -> bool:
@@ -167,6 +170,7 @@ def _is_sum(amount: str) -> bool:
 
 
 def _amount(factors: Floats, columns: tuple[str, ...]) -> str:
+    factors = np.where(np.abs(factors) > 1e-12 * np.abs(factors).max(), factors, 0)
     sizes = [f"{each + 0.0:.4g}" for each in factors]
     pairs = zip(columns, sizes[1:], strict=True)
     terms = [name if size == "1" else f"{size} × {name}" for name, size in pairs if size != "0"]

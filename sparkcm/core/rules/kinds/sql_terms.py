@@ -38,12 +38,6 @@ class SqlTerms:
         return f"{self.dialect.greatest}({', '.join(values)})"
 
 
-def number(value: float) -> str:
-    """Write a number with an exponent, which makes it a double in every engine."""
-    text = repr(float(value))
-    return text if "e" in text else f"{text}e0"
-
-
 def first_of(tests: Sequence[str], results: Sequence[str]) -> str:
     """Give the result of the first test that holds, or else the last result."""
     cases = "".join(f"WHEN {t} THEN {r} " for t, r in zip(tests, results, strict=False))

@@ -14,7 +14,8 @@ from sparkcm.core.rules.kinds.base import (
     require_fit,
     saved_numbers,
 )
-from sparkcm.core.rules.kinds.sql_terms import SqlTerms, first_of, number
+from sparkcm.core.rules.kinds.dialects import number
+from sparkcm.core.rules.kinds.sql_terms import SqlTerms, first_of
 
 
 @dataclass(frozen=True)
