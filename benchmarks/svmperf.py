@@ -1,6 +1,6 @@
 """Multiclass SVMperf beside Frank-Wolfe: `python -m benchmarks.svmperf`.
 
-It prints the tables of docs/svmperf.md and draws its plot.
+It prints its tables of benchmarks/README.md and draws its plot.
 """
 
 import warnings

@@ -7,6 +7,7 @@ import pyspark
 from pyspark.ml.linalg import Vectors, VectorUDT
 
 from sparkcm.rows import Table, collect
+from sparkcm.table.arrow_streams import as_table
 from sparkcm.table.vectors import VECTOR
 
 
@@ -18,7 +19,7 @@ def from_arrow(spark, table):
 
 
 def table_of(engine, columns, format="csv", decimal="."):
-    return Table(engine.rows_of(pa.table(columns)), format, decimal)
+    return Table(engine.rows_of(as_table(pa.table(columns))), format, decimal)
 
 
 def whole(rows):

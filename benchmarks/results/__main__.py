@@ -1,4 +1,4 @@
-"""Run the papers' experiments, and write their tables and plots into docs/results.md."""
+"""Run the papers' experiments, and write their tables and plots into benchmarks/README.md."""
 
 import re
 import warnings
@@ -20,7 +20,7 @@ SECTIONS = {
 
 def write(name: str, text: str) -> None:
     """Between the page's two markers of this name."""
-    page = DOCS / "results.md"
+    page = DOCS.parent / "benchmarks" / "README.md"
     slot = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
     page.write_text(slot.sub(lambda _: f"\n{text}\n\n", page.read_text(), count=1))
 

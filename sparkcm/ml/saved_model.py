@@ -158,9 +158,7 @@ class SavedModel(Transformer):
         decider, batches = self._decided(rows, probabilities, explainer)
         outputs = Outputs.of(self._model, decider, probabilities)
         outputs = replace(outputs, reasons=explainer.names if explainer else ())
-        frame = pa.Table.from_batches(outputs.add(decider, each) for each in batches).to_pandas(
-            integer_object_nulls=True
-        )
+        frame = _with_nones(pa.Table.from_batches(outputs.add(decider, each) for each in batches))
         return frame.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else frame
 
     def evaluate(
@@ -338,6 +336,15 @@ class SavedModel(Transformer):
     def _hold(self, model: Model) -> None:
         self._model, self._usual = model, Usual.of(model)
         self._decider = task_of(model.spec).decider(model, None)
+
+
+def _with_nones(table: pa.Table) -> pd.DataFrame:
+    """Convert to pandas. Absent text is None, as JSON needs, where pandas 3 would have NaN."""
+    frame = table.to_pandas(integer_object_nulls=True)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.type == pa.string():
+            frame[name] = pd.Series(column.to_numpy(), dtype=object)
+    return frame
 
 
 def _joined(per: Per) -> str | None:

@@ -85,8 +85,9 @@ def _bounds(part: Part) -> str:
         side = "unknown" if each["met"] is None else "met" if each["met"] else "missed"
         key = f"close, {side}" if each.get("verdict") == "close" else side
         by_verdict[key].append(f"'{each['constraint']}'")
+    are_few = len(part["constraints"]) <= _MOST_NAMED
     clauses = [
-        _VERDICTS[key][len(bounds) > 1].format(_named(bounds))
+        _VERDICTS[key][len(bounds) > 1].format(_named(bounds, are_few or key == "missed"))
         for key, bounds in by_verdict.items()
         if bounds
     ]
@@ -94,10 +95,9 @@ def _bounds(part: Part) -> str:
     return text and f"{text[0].upper()}{text[1:]}."
 
 
-def _named(bounds: list[str]) -> str:
-    if len(bounds) > _MOST_NAMED:
-        return f"{len(bounds):,} bounds"
-    return _joined(bounds)
+def _named(bounds: list[str], by_name: bool) -> str:
+    is_short = by_name and len(bounds) <= _MOST_NAMED
+    return _joined(bounds) if is_short else counted(len(bounds), "bound")
 
 
 def _joined(items: list[str]) -> str:

@@ -90,7 +90,7 @@ def test_training_rows_that_were_numbered_anew_are_left_out(folder):
 def test_a_new_spend_for_one_action_keeps_that_of_the_others(folder):
     model = sparkcm.load(folder / "offers").retune(NEXT, spend={"approve": 5, "small": 2})
     spend = model.retune(NEXT, spend={"small": 3}).report.to_dict()["params"]["spend"]
-    assert spend == {"approve": 5, "small": 3}
+    assert dict(spend) == {"approve": 5, "small": 3}
 
 
 def test_it_says_when_a_withdrawn_action_leaves_nothing_to_compare(folder):
@@ -107,11 +107,11 @@ def test_beyond_the_size_of_the_sketch_they_are_refused(monkeypatch):
         model.retune(pd.concat([FIRST[:3_000], NEXT]))
 
 
-def test_rows_that_only_look_alike_are_kept():
-    first, later = (
-        x.assign(p=x["p"].round(1), loss=x["day"]).drop(columns="id") for x in (FIRST, NEXT)
-    )
-    report = sparkcm.train(first, "f1", **LEARNER).retune(later).report.to_dict()
+@pytest.mark.parametrize("digits", [1, 4])
+@pytest.mark.parametrize("ids", [None, "id"])
+def test_rows_that_only_look_alike_are_kept(digits, ids):
+    first, later = (x.assign(p=x["p"].round(digits), loss=x["day"]) for x in (FIRST, NEXT))
+    report = sparkcm.train(first, "f1", id=ids, **LEARNER).retune(later).report.to_dict()
     assert report["tuning"]["rows"] + report["test"]["rows"] == len(later)
 
 

@@ -1,11 +1,13 @@
 """What is written out by hand is held to the table of options."""
 
+import re
 from inspect import signature
 
 import pytest
 
 import sparkcm
 from sparkcm.cli.arguments import flag_of
+from sparkcm.core.metrics import catalogue
 from sparkcm.options.option import Entry
 from sparkcm.options.spec import OPTIONS, options_of
 from sparkcm.sklearn import TunedDecisionClassifier
@@ -44,34 +46,34 @@ def test_a_stage_shows_its_params_in_its_signature_and_its_help(kind):
     assert kind().setWeightCol("w").getWeightCol() == "w"
 
 
-def table():
-    commands = [
-        x for x in Entry if x.name in ("TRAIN", "TUNE", "STREAM", "PREDICT", "EVALUATE", "MONITOR")
-    ]
-    python = {"train": Entry.TRAIN, "tune": Entry.ARRAYS, "scikit-learn": Entry.SKLEARN}
-    stages = {"classifier": Entry.CLASSIFIER, "tuner": Entry.TUNER, "evaluator": Entry.EVALUATOR}
+def options():
+    commands = "TRAIN", "TUNE", "STREAM", "PREDICT", "EVALUATE", "MONITOR"
+    python = Entry.TRAIN | Entry.ARRAYS | Entry.SKLEARN
+    stages = Entry.CLASSIFIER | Entry.TUNER | Entry.EVALUATOR
     yield "| Flag | Keyword | Param | Meaning |\n|---|---|---|---|"
     for each in OPTIONS.values():
-        cells = []
-        for name, entries in (
-            (flag_of(each), {x.name.lower(): x for x in commands}),
-            (each.keyword, python),
-            (each.param, stages),
-        ):
-            takers = [word for word, entry in entries.items() if each.is_taken_by(entry)]
-            where = "" if len(takers) == len(entries) else f" ({', '.join(takers)})"
-            cells.append(f"`{name}`{where}" if takers else "")
-        meaning = (
-            each.help[0].upper() + each.help[1:]
-            if each.name not in ("input_format", "engine")
-            else each.help
-        )
-        meaning += "" if each.for_sets else ". Not for several labels a row"
-        yield f"| {' | '.join(cells)} | {meaning} |"
+        is_flag = any(each.is_taken_by(Entry[name]) for name in commands)
+        names = flag_of(each), each.keyword, each.param
+        takers = is_flag, each.entries & python, each.entries & stages
+        cells = [f"`{name}`" if taken else "" for name, taken in zip(names, takers, strict=True)]
+        is_code = each.name in ("input_format", "engine")
+        meaning = each.help if is_code else each.help[0].upper() + each.help[1:]
+        yield f"| {' | '.join(cells)} | {meaning}{'' if each.for_sets else '¹'} |"
 
 
-def test_the_manual_has_the_table(request):
-    page, expected = ROOT / "docs" / "options.md", "\n".join(table()) + "\n"
+def metrics():
+    meanings = catalogue.reference()
+    assert [x.partition("(")[0] for names in meanings for x in names] == list(catalogue.NAMES)
+    yield "| Metric | Value |\n|---|---|"
+    for names, meaning in meanings.items():
+        yield f"| {', '.join(f'`{name}`' for name in names)} | {meaning} |"
+
+
+@pytest.mark.parametrize("table", [options, metrics])
+def test_the_manual_has_the_table(request, table):
+    page, expected = ROOT / "docs" / f"{table.__name__}.md", "\n".join(table())
+    written = re.search(r"(?s)<!-- generated -->\n\n(.*?)\n\n<!-- end -->", page.read_text())[1]
     if request.config.getoption("update_golden"):
-        page.write_text(page.read_text().partition("| Flag |")[0] + expected)
-    assert page.read_text().endswith(expected), "run this test with --update-golden"
+        page.write_text(page.read_text().replace(written, expected))
+    else:
+        assert written == expected, "run this test with --update-golden"

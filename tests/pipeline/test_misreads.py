@@ -169,7 +169,7 @@ def test_odd_frames_get_a_model_or_a_plain_error(random):
     rows["label"] = rows.x > 0
     assert len(train(rows, group="age").report.to_dict()["test"]["groups"]) == 3
     with pytest.raises(sparkcm.SparkcmError, match="'note' has text with a lone surrogate"):
-        train(rows.assign(note="\ud83d"))
+        train(rows.assign(note=pd.Series("\ud83d", rows.index, object)))
     with pytest.raises(sparkcm.SparkcmError, match="seed"):
         train(rows, seed=-1)
     huge = rows.assign(x=rows.x.mask(rows.x > 2, 1e39))

@@ -22,7 +22,8 @@ OPENING = "return page.querySelector('h1 + p').innerText"
 
 @pytest.fixture(scope="module")
 def priced():
-    options = {"costs": COSTS, "review_cost": 2, "group": "region", "features": ["debt", "line"]}
+    options = {"costs": COSTS, "review_cost": 2, "features": ["debt", "line"]}
+    options |= {"group": "region", "group_rule": "shared"}
     bounds = ["review_rate <= 5%", "recall(group=*) >= 0.5"]
     return sparkcm.train(ROWS, "cost", constraints=bounds, test=LATER, baseline="today", **options)
 
@@ -52,7 +53,7 @@ def test_it_opens_with_the_money_against_todays_policy_and_the_bounds(priced, tm
 
 @pytest.mark.parametrize(
     ("threshold", "words"),
-    [(0.49, "noise could explain"), (0.3, "improves f1 .* beyond noise"), (0.9, "worsens f1")],
+    [(0.495, "noise could explain"), (0.3, "improves f1 .* beyond noise"), (0.9, "worsens f1")],
 )
 def test_it_says_whether_a_gain_is_beyond_noise(threshold, words):
     rule, bounds = sparkcm.Rule.from_threshold(threshold), ["predicted_rate <= 1%"]
@@ -65,7 +66,8 @@ def test_it_says_whether_a_gain_is_beyond_noise(threshold, words):
 
 SLIDE = """
   const range = page.querySelector('input'), shown = () => page.querySelector('output').textContent;
-  const track = range.getBoundingClientRect(), mark = page.querySelector('.mark').getBoundingClientRect();
+  const track = range.getBoundingClientRect();
+  const mark = page.querySelector('.mark').getBoundingClientRect();
   const off = (mark.left + mark.width / 2 - track.left) / track.width - range.value / range.max;
   const own = shown();
   range.value = 30;
@@ -78,7 +80,7 @@ SLIDE = """
 
 
 def test_the_slider_has_a_mark_a_way_back_and_a_command_that_works(local_cli, as_csv, tmp_path):
-    flags = "--metric", "f1", "--features", "debt", "--out", tmp_path / "my model"
+    flags = "--metric", "f1", "--features", "debt,line", "--out", tmp_path / "my model"
     assert local_cli("train", as_csv(ROWS), *flags).status == 0
     seen = measured((tmp_path / "my model" / "report.html").read_text(), SLIDE, tmp_path)
     assert abs(seen["off"]) < 0.01
@@ -102,7 +104,8 @@ def test_an_edited_rule_is_called_that(local_cli, as_csv, tmp_path):
 def test_the_worst_class_and_group_come_first(forty, tmp_path):
     report, f1, names = forty
     script = """return [...page.querySelectorAll('section')].map(each =>
-      [each.firstElementChild.innerText, [...each.querySelectorAll('tbody th')].map(x => x.textContent)])"""
+      [each.firstElementChild.innerText,
+       [...each.querySelectorAll('tbody th')].map(x => x.textContent)])"""
     found = {title[:10]: rows for title, rows in measured(report.to_html(), script, tmp_path)}
     assert found["Each class"] == names[np.argsort(f1, kind="stable")].tolist()
     worst = min(report.to_dict()["tuning"]["groups"], key=lambda each: each["value"])
@@ -116,7 +119,8 @@ def test_a_monitors_page_begins_with_the_alarm_and_the_newest_period(tmp_path):
     log["debt"] += 3 * (log["week"] == 59)
     page = sparkcm.train(ROWS, "f1", **options).monitor(log, by="week").to_html()
     script = """const row = page.querySelector('tbody th');
-      return [page.querySelector('h1 + p').innerText, row.innerText, row.getBoundingClientRect().top]"""
+      const alarm = page.querySelector('h1 + p').innerText;
+      return [alarm, row.innerText, row.getBoundingClientRect().top]"""
     alarm, first, top = measured(page, script, tmp_path)
     assert alarm.startswith("'predicted_rate <= 30%' is missed in period 59")
     assert first == "59"

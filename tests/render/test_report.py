@@ -194,7 +194,8 @@ def test_a_mixtures_gain_is_told_in_the_metrics_own_direction(metric, change, wo
 
 SLIDE = """<iframe srcdoc="{page}" onload="
   const page = this.contentDocument, slider = page.querySelector('input[type=range]');
-  const read = () => [...page.querySelectorAll(':not(code) > output')].map(x => [x.textContent, x.className]);
+  const read = () =>
+    [...page.querySelectorAll(':not(code) > output')].map(x => [x.textContent, x.className]);
   const seen = [read()];
   for (let stop = 0; stop <= slider.max; stop++) {{
     slider.value = stop;

@@ -1,4 +1,4 @@
-"""The metrics by name. A new metric is one definition and one row of `_CATALOGUE`."""
+"""The metrics by name. A new one is a definition, a row of `_CATALOGUE`, and its meaning."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -193,6 +193,39 @@ _CATALOGUE: dict[str, _Entry] = {
 }
 
 NAMES = tuple(_CATALOGUE)
+
+_MEANINGS = {
+    "accuracy": "The share of right decisions",
+    "cost utility": "The mean amount per row, by `costs`; lower or higher is better",
+    "review_rate": "The share of rows sent to a person",
+    "spend": "The mean spend per row",
+    "rate": "The share of rows that get this action",
+    "share": "The share of this class among the rows that get this action",
+    "net_benefit": "(TP − FP × t / (1 − t)) / rows, of decision-curve analysis at the risk t",
+    "balanced_accuracy gmean hmean": "The arithmetic, geometric and harmonic mean of the recalls",
+    "qmean": "1 − the root mean square of (1 − recall)",
+    "min_recall": "The least recall",
+    "micro_f1": "F1 pooled over every class but the default",
+    "micro_f1_parambath": "2H / (1 + H − D), where D and H are the shares of rows that are right "
+    "in the default class and in the others",
+    "f1 fbeta jaccard": "As in scikit-learn, for one class",
+    "sokal_sneath": "2 (TP + TN) / (2 (TP + TN) + FP + FN)",
+    "precision recall specificity npv fpr fnr predicted_rate": "The usual rates of one class. "
+    "Alone, each has a useless optimum, so it needs a constraint",
+    "macro_f1 weighted_f1 mcc kappa": "As in scikit-learn",
+    "quadratic_kappa": "For grades. Numbers are ranked by value, and text by `classes`",
+}
+
+
+def reference() -> dict[tuple[str, ...], str]:
+    """Return the meanings for the manual, by the metrics' names with the arguments they need."""
+
+    def call(name: str) -> str:
+        needed = ", ".join(f"{each}=…" for each in _CATALOGUE[name].required)
+        return f"{name}({needed})" if needed else name
+
+    return {tuple(map(call, names.split())): meaning for names, meaning in _MEANINGS.items()}
+
 
 _OF_SCORES = {
     *("roc_auc", "auc", "auroc", "areaunderroc", "pr_auc", "auprc", "areaunderpr"),

@@ -14,7 +14,7 @@ from sparkcm.core.notices import Notice
 from sparkcm.pipeline.steps.model import Model
 from sparkcm.rows import Table
 from sparkcm.table import key_sketch
-from sparkcm.table.columns import ID, KEY, OURS, with_columns
+from sparkcm.table.columns import KEY, OURS, with_columns
 from sparkcm.table.kernels import Summary, added, together
 from sparkcm.table.key_sketch import KeySketch
 from sparkcm.table.keys import content_keys, with_keys
@@ -42,8 +42,6 @@ def sketched(table: Table, keyed: Sequence[str], model: Model) -> bytes:
     kinds["inputs"] = of_inputs if has_ids or set(keyed) != set(inputs) else of_keys
     found = table.rows.reduce(together(*(Summary(of, KeySketch.merged) for of in kinds.values())))
     sketches = {name: KeySketch.merged([each]) for name, each in zip(kinds, found, strict=True)}
-    if ID in table.rows.schema.names:  # its repeats are copies, which fresh rows are not
-        sketches = {name: replace(x, copies=np.ones_like(x.copies)) for name, x in sketches.items()}
     return key_sketch.saved(sketches)
 
 

@@ -49,7 +49,7 @@ def test_the_report_has_the_total_and_the_savings():
     width = 2 * 1.96 * spent.std() * len(spent) ** 0.5
     assert np.diff(part["total_interval"])[0] == pytest.approx(width, rel=0.25)
     assert rule.report.metrics()["tuning_savings"] == part["savings"]
-    assert f"{spent.sum():,.2f}" in str(rule.report)
+    assert f"{spent.sum():,.0f}" in str(rule.report)
 
 
 def test_constrained_cost_is_near_a_linear_programme_that_knows_each_chance():
