@@ -88,7 +88,7 @@ def test_the_command_adds_what_decide_does_and_none_for_a_skipped_row(cli, as_cs
     rows.loc[3, "team"] = "z"
     flags = "--reasons", 2, "--skip-invalid", "--out", tmp_path / "out.csv"
     assert cli("predict", tmp_path / "model", as_csv(rows), *flags).status == 0
-    written = pd.read_csv(tmp_path / "out.csv").replace(np.nan, None)
+    written = pd.read_csv(tmp_path / "out.csv", dtype=object).replace(np.nan, None)
     expected = model.setHandleInvalid("skip").decide(rows, reasons=2)
     pd.testing.assert_frame_equal(written.iloc[:, -3:], expected)
     assert written.iloc[3, -3:].tolist() == [None] * 3
