@@ -13,9 +13,11 @@ from sparkcm.table.vectors import VECTOR
 
 def from_arrow(spark, table):
     """Spark 3.5 takes no Arrow table."""
-    return spark.createDataFrame(
-        table if pyspark.__version__ >= "4" else pd.DataFrame(table.to_pydict())
-    )
+    if pyspark.__version__ >= "4":
+        return spark.createDataFrame(table)
+    maps = [each.name for each in table.schema if pa.types.is_map(each.type)]
+    frame = pd.DataFrame(table.to_pydict())
+    return spark.createDataFrame(frame.assign(**{name: frame[name].map(dict) for name in maps}))
 
 
 def table_of(engine, columns, format="csv", decimal="."):

@@ -73,8 +73,8 @@ def _without(table: Table, model: Model, sketch: KeySketch, id_col: str | None) 
     usual = 0 if id_col else sketch.repeated_share
     if sketch.is_whole and usual < _RARE_REPEATS and known < checked:
         message = (
-            f"Left out {known:,} of the {counted(checked, 'row')}, which match rows that the learner "
-            f"was trained on, and {_FLATTERY}. They were recognised {how}."
+            f"Left out {known:,} of the {counted(checked, 'row')}, which match rows that the "
+            f"learner was trained on, and {_FLATTERY}. They were recognised {how}."
         )
         rows = table.rows.map(lambda batch: batch.filter(~sketch.holds(keys(batch))))
         notices = (*table.notices, Notice("trained_rows", message))
