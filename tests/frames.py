@@ -1,10 +1,10 @@
 """DataFrames and engines' tables from arrays, and back."""
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyspark
 from pyspark.ml.linalg import Vectors, VectorUDT
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from sparkcm.rows import Table, collect
 from sparkcm.table.arrow_streams import as_table
@@ -15,9 +15,11 @@ def from_arrow(spark, table):
     """Spark 3.5 takes no Arrow table."""
     if pyspark.__version__ >= "4":
         return spark.createDataFrame(table)
-    maps = [each.name for each in table.schema if pa.types.is_map(each.type)]
-    frame = pd.DataFrame(table.to_pydict())
-    return spark.createDataFrame(frame.assign(**{name: frame[name].map(dict) for name in maps}))
+    columns = (
+        map(dict, each.to_pylist()) if pa.types.is_map(each.type) else each.to_pylist()
+        for each in table.columns
+    )
+    return spark.createDataFrame(list(zip(*columns, strict=True)), from_arrow_schema(table.schema))
 
 
 def table_of(engine, columns, format="csv", decimal="."):

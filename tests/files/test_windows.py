@@ -14,7 +14,7 @@ from tests.loans import loans
 
 @pytest.fixture(autouse=True)
 def windows(monkeypatch):
-    real_replace, real_unlink = os.replace, os.unlink
+    real_replace, real_unlink = Path.replace, Path.unlink
 
     def require_closed(path):
         if any(Path(each.path).is_relative_to(path) for each in psutil.Process().open_files()):
@@ -31,8 +31,8 @@ def windows(monkeypatch):
         require_closed(path)
         real_unlink(path, **options)
 
-    monkeypatch.setattr(os, "replace", replace)
-    monkeypatch.setattr(os, "unlink", unlink)
+    monkeypatch.setattr(Path, "replace", replace)
+    monkeypatch.setattr(Path, "unlink", unlink)
     for name in ("fsync", "sched_getaffinity", "O_DIRECTORY"):
         monkeypatch.delattr(os, name)
 

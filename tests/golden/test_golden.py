@@ -48,6 +48,8 @@ def leaves(value, path=""):
 
 @pytest.mark.parametrize("name", JOBS)
 def test_a_job_gives_what_it_gave(request, local_cli, rows, tmp_path, name):
+    if name == "many_confident":  # its programme has several optima, and HiGHS chooses
+        pytest.importorskip("scipy", "1.15")
     found = result_of(local_cli, JOBS[name], rows, tmp_path)
     path = Path(__file__).parent / "results" / f"{name}.json"
     if request.config.getoption("update_golden"):
