@@ -155,6 +155,8 @@ def test_a_saved_stream_of_raw_columns_opens():
     "path", sorted((SAVED / "pickles-1").glob("*.pickle")), ids=lambda x: x.stem
 )
 def test_a_pickled_rule_or_classifier_decides_as_it_did(path):
+    if path.stem == "classifier":  # scikit-learn does not read the pickles of its later releases
+        pytest.importorskip("sklearn", "1.9")
     saved = pickle.loads(path.read_bytes())
     for each in (saved["model"], pickle.loads(pickle.dumps(saved["model"]))):
         assert each.predict(*saved["arguments"], **saved["options"]).tolist() == saved["decisions"]

@@ -131,6 +131,7 @@ def test_weights_and_groups_reach_it_through_pipelines(routing):
 
 
 def test_a_grid_search_routes_weights_groups_and_amounts_through_a_pipeline():
+    pytest.importorskip("sklearn", "1.8")  # until then, `Pipeline.score` cannot route weights
     rows = priced_loans.loans(1_200, 0)
     X, y, weights = rows[["debt"]], rows["label"], 1.0 + rows["id"].to_numpy() % 3
     given = {
