@@ -279,6 +279,7 @@ def tune(
     """
     spec = Spec.of_keywords(Entry.ARRAYS, locals())
     probabilities, labels, columns = map(in_pandas, (probabilities, labels, columns))
+    weights, groups, ids = map(in_pandas, (weights, groups, ids))
     arrays = Arrays(probabilities, labels, weights, groups, spec.skip, ids, columns)
     return Rule(*tune_arrays(arrays, spec, score_labels))
 

@@ -172,7 +172,8 @@ class Rule:
         >>> print(Rule.from_threshold(0.25, ["no", "yes"]).predict(0.3))
         yes
         """
-        policy, probabilities, columns = self._policy, in_pandas(probabilities), in_pandas(columns)
+        policy = self._policy
+        probabilities, groups, columns = map(in_pandas, (probabilities, groups, columns))
         if policy.has_sets:
             from sparkcm.core.scores.set_arrays import as_indicators  # SciPy is slow to import
 
@@ -207,7 +208,8 @@ class Rule:
         >>> Rule.from_threshold(0.25).decide([0.75]).to_dict("records")
         [{'prediction': 1, 'review': False, 'gain': 0.5}]
         """
-        policy, probabilities, columns = self._policy, in_pandas(probabilities), in_pandas(columns)
+        policy = self._policy
+        probabilities, groups, columns = map(in_pandas, (probabilities, groups, columns))
         frames = (x for x in (probabilities, columns) if isinstance(x, pd.DataFrame))
         index = (
             probabilities.index
@@ -290,6 +292,7 @@ class Rule:
         if is_another or logits > policy.form.logits:
             raise OptionError("This rule was not tuned with that `logits` or `other`. Unset it.")
         probabilities, labels, columns = map(in_pandas, (probabilities, labels, columns))
+        weights, groups, ids = map(in_pandas, (weights, groups, ids))
         if not policy.has_sets:
             probabilities = _as_probabilities(policy, probabilities, score_labels)
         arrays = Arrays(probabilities, labels, weights, groups, spec.skip, ids, columns)

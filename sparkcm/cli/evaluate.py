@@ -26,6 +26,7 @@ def run(args: Namespace, terminal: Terminal) -> None:
         elif args.baseline:
             baseline = Baseline.of_column(table, args.baseline, model.schema, model.spec)
         report = evaluate(table, model, args.data, baseline)
+        report["model"] = args.model
         if page:
             page.write(Report(report).to_html())
     if args.require_constraints:

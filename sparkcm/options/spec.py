@@ -203,7 +203,8 @@ class Spec:
         values.GROUP_COLUMNS,
         _ON_TABLES,
         _ROWS,
-        "the column of groups, for figures and constraints; A,B means their combinations",
+        "the column of groups, for figures and constraints; A,B means their combinations. "
+        "It is no feature unless features names it",
         keyword="group",
     )
     id_col: str | None = option(

@@ -13,6 +13,7 @@ from sparkcm.core.runtime.progress import Clock
 from sparkcm.pipeline.baseline import Baseline
 from sparkcm.pipeline.steps.job import Tested, Testing
 from sparkcm.pipeline.steps.model import Model
+from sparkcm.pipeline.steps.trained_rows import trained_share
 from sparkcm.pipeline.task import task_of
 from sparkcm.rows import Table
 
@@ -39,6 +40,8 @@ def evaluate(
     ).report()
     if fitted and saved_form.decode(fitted["rule"]) != model.policy:
         report["rule_edited"] = True
+    if share := trained_share(task_of(model.spec).labelled(table), model):
+        report["trained_share"] = round(share, 4)
     return report
 
 

@@ -81,6 +81,9 @@ def monitor(
         notices.append(Notice("skipped_rows", f"Skipped {counted(skipped, 'invalid row')}."))
     if not totals.keys:
         raise DataError("No valid row has a weight above 0, so there is nothing to monitor.")
+    if is_edited(report):
+        message = "rule.json was edited after tuning. These figures are of the edited rule."
+        notices.append(Notice("edited_rule", message))
     if model.schema.weight and not weight:
         message = (
             f"The model was tuned with the weights in column '{model.schema.weight}', which these "

@@ -7,6 +7,7 @@ from typing import Any
 
 from sparkcm.core.labels import spelt
 from sparkcm.core.reports.data import ReportData
+from sparkcm.core.reports.group_figures import FEW_ROWS
 from sparkcm.core.wording import clipped, short_names
 from sparkcm.render.sections import (
     MOST_ACTIONS,
@@ -69,7 +70,9 @@ def per_group(report: ReportData, most: int) -> Iterator[Grid]:
     if not (entries := part["groups"]):
         return
     sign = 1 if report["greater_is_better"] else -1
-    entries = sorted(entries, key=lambda each: (each["value"] is None, sign * (each["value"] or 0)))
+    entries = sorted(
+        entries, key=lambda each: (each["rows"] < FEW_ROWS, sign * (each["value"] or 0))
+    )
     title, rates, scored = f"Each group on the {name} rows", [], rule_of(report).classes.scored
     if len(part["confusion"]) == 2 and "actions" not in report:
         rates = ["predicted_rate", "recall", "precision", "fpr"]
@@ -83,7 +86,7 @@ def per_group(report: ReportData, most: int) -> Iterator[Grid]:
             f"{each['rows']:,}",
             figure(each["baseline"]),
             figure(each["value"]),
-            *(figure(each[rate][scored]) for rate in rates),
+            *(figure(_rate_in(each, rate, scored)) for rate in rates),
             *map(figure, decision_shares(each)[-len(shown) :] if shown else ()),
             *([f"{each['changed_rows']:,}"] if "changed_rows" in each else []),
         ]
@@ -94,6 +97,8 @@ def per_group(report: ReportData, most: int) -> Iterator[Grid]:
     header += [*(rate.replace("predicted_", "") for rate in rates), *shown]
     header += ["changed"] if "changed_rows" in entries[0] else []
     order = f"The worst {report['metric']} comes first."
+    if entries[0]["rows"] >= FEW_ROWS > entries[-1]["rows"]:
+        order += f" Groups of fewer than {FEW_ROWS} rows come last."
     yield Grid(
         title, header, rows, sentences(order, _cut(len(entries), most), weighting(report, part))
     )
@@ -146,6 +151,17 @@ def _per_action(report: ReportData) -> Grid:
         rows.append([action, count(sum(column)), figure(rate), *shares])
     header = ["action", "rows", "rate", *(f"share of {each}" for each in classes)]
     return Grid(f"Each action on the {name} rows", header, rows, weighting(report, part))
+
+
+def _rate_in(group: Mapping[str, Any], rate: str, scored: int) -> float | None:
+    """Return a group's rate of one of two classes, unless it has no rows to rest on."""
+    true = [sum(row) for row in with_reviewed(group)]
+    behind = {
+        "recall": true[scored],
+        "fpr": true[1 - scored],
+        "precision": group["predicted_rate"][scored],
+    }
+    return group[rate][scored] if behind.get(rate, True) else None
 
 
 def _cut(entries: int, most: int) -> str:

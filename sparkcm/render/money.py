@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sparkcm.core.labels import spelt
 from sparkcm.core.reports.data import Part, ReportData
 from sparkcm.render.sections import (
+    OF_MONEY,
     Grid,
     baseline_name,
     figure,
@@ -15,7 +16,7 @@ from sparkcm.render.sections import (
     weighting,
 )
 
-_CAPACITY_ROWS, _OF_MONEY = 6, ("cost", "utility")
+_CAPACITY_ROWS = 6
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Saving:
     @staticmethod
     def of(report: ReportData, part: Part) -> "Saving | None":
         """Compare with the report's baseline; or without one, with the best constant decision."""
-        if (total := part.get("total")) is None or not report["metric"].startswith(_OF_MONEY):
+        if (total := part.get("total")) is None or not report["metric"].startswith(OF_MONEY):
             return None
         sign, weight = 1 if report["greater_is_better"] else -1, _weight(part)
         if part["baseline"] is not None:
@@ -137,7 +138,7 @@ def capacity(report: ReportData) -> Iterator[Grid]:
     if not (points := part.get("capacity")):
         return
     weight, first = _weight(part), points[0]["value"]
-    is_money = part["total"] is not None and report["metric"] in _OF_MONEY
+    is_money = part["total"] is not None and report["metric"] in OF_MONEY
     rows = [
         [
             f"{each['review_rate']:.1%}",
@@ -173,17 +174,28 @@ def periods(report: ReportData, most: int) -> Iterator[Grid]:
         for each in entries[-most:]
     ]
     note = sentences(
-        "Precision and recall are those of the rows that were kept." if "recall" in keys else "",
+        f"Precision and recall count only the rows that were kept; {report['metric']} counts all."
+        * ("recall" in keys),
         "As in the cap, spend is not weighted."
         if "spend" in keys and weighting(report, part)
         else "",
         f"The last {most} of {len(entries):,} periods; --json has them all."
         * (len(entries) > most),
     )
-    cap = "limit" if report["params"].get("budget") is None else "budget"
-    counts = ["kept", "turned away"] if cap == "limit" else ["spending", "lowered"]
+    has_budget = report["params"].get("budget") is not None
+    counts = ["spending", "lowered"] if has_budget else ["kept", "turned away"]
     header = ["period", "rows", *counts, report["metric"], *keys]
-    yield Grid(f"Each period, at a {cap} of {report['params'][cap]:,.12g}", header, rows, note)
+    yield Grid(f"Each period, at {cap_in_words(report)}", header, rows, note)
+
+
+def cap_in_words(report: ReportData) -> str:
+    """Name the limit or the budget, if the figures are under one."""
+    if not main_part(report)[1].get("periods"):
+        return ""
+    params = report["params"]
+    cap = "limit" if params.get("budget") is None else "budget"
+    per = f" for each {params['perCol']}" if params.get("perCol") else ""
+    return f"a {cap} of {params[cap]:,.12g}{per}"
 
 
 def review_rate(part: Part) -> float:

@@ -6,8 +6,10 @@ from typing import Any
 
 from rich.console import RenderableType
 
+from sparkcm.core.errors import counted
 from sparkcm.core.labels import spelt
 from sparkcm.core.notices import Notice
+from sparkcm.core.reports.group_figures import FEW_ROWS
 from sparkcm.core.runtime.extras import has_extra
 from sparkcm.core.wording import clipped
 from sparkcm.render.escaping import literal_text
@@ -115,6 +117,7 @@ def shown_classes(data: Monitored) -> list[str]:
 def _headline(data: Monitored) -> str:
     latest, reference = data["periods"][-1], data["reference"]
     when = f" in period {spelt(latest['period'])}" if data["by"] else ""
+    when += f", from only {counted(latest['rows'], 'row')}" if latest["rows"] < FEW_ROWS else ""
     text = f"Estimated {data['metric']}{when}: {figure(latest['estimate'])}"
     if latest["value"] is not None:
         text += f", realised {figure(latest['value'])}"

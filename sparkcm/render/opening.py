@@ -4,7 +4,7 @@ from sparkcm.core.errors import counted
 from sparkcm.core.reports.data import Part, ReportData
 from sparkcm.core.wording import clipped
 from sparkcm.render.breakdowns import decision_shares
-from sparkcm.render.money import Saving, as_money, one_more_review, review_rate
+from sparkcm.render.money import Saving, as_money, cap_in_words, one_more_review, review_rate
 from sparkcm.render.sections import (
     baseline_name,
     decisions_of,
@@ -12,6 +12,7 @@ from sparkcm.render.sections import (
     main_part,
     rule_of,
     rule_title,
+    weighting,
 )
 
 _MOST_NAMED = 3
@@ -34,6 +35,8 @@ def opening(report: ReportData) -> list[str]:
 def _does(report: ReportData, name: str, part: Part) -> str:
     rule, names = rule_of(report), [clipped(each) for each in decisions_of(report)]
     rows = counted(part["rows"], f"{name} row")
+    rows += " (by weight)" if weighting(report, part) and len(rule.decisions) <= 4 else ""
+    cap = cap_in_words(report)
     if rule.has_sets:
         does = f"gives each of the {rows} a set from {counted(len(rule.classes), 'label')}"
     elif len(rule.decisions) > 4:
@@ -41,14 +44,15 @@ def _does(report: ReportData, name: str, part: Part) -> str:
     elif len(rule.decisions) == 2 and not rule.named:
         at, cut = rule.classes.scored, rule.threshold
         does = f"predicts {names[at]} for {decision_shares(part)[at]:.1%} of the {rows}"
-        does += f", those with a score of at least {cut:.4g}" if cut is not None else ""
+        does += f", those with a score of at least {cut:.4g}" if cut is not None and not cap else ""
     else:
         pairs = zip(names[:-1], decision_shares(part), strict=False)
         first, *rest = (f"{decision} for {share:.1%}" for decision, share in pairs)
         does = "decides " + _joined([f"{first} of the {rows}", *rest])
     if rule.reviews:
         does += f", and sends {review_rate(part):.1%} to review"
-    return f"The {rule_title(report)} rule {does}."
+    start = f"At {cap}, the" if cap else "The"
+    return f"{start} {rule_title(report)} rule {does}."
 
 
 def _gains(report: ReportData, part: Part) -> str:
@@ -72,6 +76,10 @@ def _gains(report: ReportData, part: Part) -> str:
         gains = f"Against {baseline_name(report)}, it {verb} {change}"
     if not report["test"]:
         return f"{gains}; but it was chosen on these rows, so judge it on new ones."
+    if seen := report.get("trained_share"):
+        return (
+            f"{gains}; but it learnt from about {seen:.0%} of these rows, so judge it on new ones."
+        )
     if not ends:
         return f"{gains}."
     if ends[0] > 0 or ends[1] < 0:
@@ -85,9 +93,8 @@ def _bounds(part: Part) -> str:
         side = "unknown" if each["met"] is None else "met" if each["met"] else "missed"
         key = f"close, {side}" if each.get("verdict") == "close" else side
         by_verdict[key].append(f"'{each['constraint']}'")
-    are_few = len(part["constraints"]) <= _MOST_NAMED
     clauses = [
-        _VERDICTS[key][len(bounds) > 1].format(_named(bounds, are_few or key == "missed"))
+        _VERDICTS[key][len(bounds) > 1].format(_named(bounds))
         for key, bounds in by_verdict.items()
         if bounds
     ]
@@ -95,9 +102,8 @@ def _bounds(part: Part) -> str:
     return text and f"{text[0].upper()}{text[1:]}."
 
 
-def _named(bounds: list[str], by_name: bool) -> str:
-    is_short = by_name and len(bounds) <= _MOST_NAMED
-    return _joined(bounds) if is_short else counted(len(bounds), "bound")
+def _named(bounds: list[str]) -> str:
+    return _joined(bounds) if len(bounds) <= _MOST_NAMED else counted(len(bounds), "bound")
 
 
 def _joined(items: list[str]) -> str:

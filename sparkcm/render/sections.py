@@ -12,7 +12,7 @@ from sparkcm.core.rules import saved_form
 from sparkcm.core.rules.policy import Policy
 
 _TRADE_OFF_STEPS = (-24, -12, -5, -2, -1, 0, 1, 4, 11, 23)
-MOST_ACTIONS = 5
+MOST_ACTIONS, OF_MONEY = 5, ("cost", "utility")
 _SIDES, _CLOSE = {True: "met", False: "not met", None: ""}, "close, "
 
 
@@ -47,7 +47,8 @@ def headline(report: ReportData) -> str:
     against = ""
     if part["baseline"] is not None:
         against = f", against {figure(part['baseline'])} for {baseline_name(report)}"
-    return f"{name.capitalize()} {report['metric']}: {figure(part['value'])}{against}"
+    metric = report["metric"] + " per row" * (report["metric"] in OF_MONEY)
+    return f"{name.capitalize()} {metric}: {figure(part['value'])}{against}"
 
 
 def baseline_name(report: ReportData) -> str:
@@ -83,10 +84,8 @@ def weighting(report: ReportData, part: Part) -> str:
     if report["params"].get("priors"):
         causes.append("the given priors")
     total = f"{weight:,.0f}" if weight >= 1_000 else f"{weight:.4g}"
-    return (
-        f"Weighted by {' and '.join(causes) or 'the given weights'}: "
-        f"{counted(int(rows), 'row')} count as {total}."
-    )
+    worth = "" if total == f"{rows:,.0f}" else f": {counted(int(rows), 'row')} count as {total}"
+    return f"Weighted by {' and '.join(causes) or 'the given weights'}{worth}."
 
 
 def sentences(*each: str) -> str:
@@ -128,7 +127,7 @@ def summary(report: ReportData) -> Grid:
             baseline_title(report),
             rule_title(report),
             "95% interval",
-            "of the difference",
+            "change's interval",
         ],
         rows,
         sentences(
@@ -172,11 +171,11 @@ def constraints(report: ReportData) -> Iterator[Grid]:
     note = ""
     if (free := report.get("unconstrained_value")) is not None and (tuning := report["tuning"]):
         price = (free - (tuning["value"] or 0)) * (1 if report["greater_is_better"] else -1)
-        note = "On the tuning rows they cost nothing."
+        note = "On the tuning rows the bounds cost nothing."
         if round(price, 4) > 0:
             note = (
-                f"On the tuning rows they cost {figure(price)}: without them, the best rule "
-                f"reaches {figure(free)}."
+                f"On the tuning rows the bounds cost {figure(price)}: without them, the best "
+                f"rule reaches {figure(free)}."
             )
     if rows:
         missed = {row[0] for row in rows if row[-1] == "MISSED"}
@@ -308,7 +307,7 @@ def close_note(rows: list[list[str]]) -> str:
     """Return what `close` means, for a table whose last column has it."""
     if not any(row[-1].startswith(_CLOSE) for row in rows):
         return ""
-    return "Close: the interval holds the bound, so noise could explain the side that it is on."
+    return "Close: the bound lies inside the interval, so noise could explain the verdict."
 
 
 def beside_bound(value: float | None, bound: float | None) -> str:

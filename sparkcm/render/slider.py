@@ -79,9 +79,11 @@ def slider_of(report: ReportData) -> Slider | None:
 def _commands(report: ReportData, cuts: list[float | None]) -> Texts:
     """Return each `retune` command, with the model and the file of this run where it had them."""
     words = shlex.split(report.get("command") or "")
-    model = next((after for word, after in pairwise(words) if word == "--out"), "model")
+    out = next((after for word, after in pairwise(words) if word == "--out"), "MODEL")
+    model = report.get("model", out)
     sources = [each["source"] for each in report["diagnostics"].get("data", ())]
-    data = next((each for each in reversed(sources) if each in words), "rows.csv")
+    known = (each for each in reversed(sources) if each in words or "model" in report)
+    data = next(known, "ROWS")
     start, new = shlex.join(["sparkcm", "retune", model, data]), model.rstrip("/") + "-adopted"
     return [
         ""

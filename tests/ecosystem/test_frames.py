@@ -49,3 +49,17 @@ def test_columns_of_polars():
         return sparkcm.tune(rows["score"], rows["label"], "f1", group_rule="per_group", **options)
 
     assert tuned(polars.from_pandas(ROWS)) == tuned(ROWS)
+
+
+@FRAMES
+def test_weights_groups_and_ids_as_frames(frame):
+    def given(kind):
+        names = {"weights": ["line"], "groups": ["region", "label"], "ids": ["id"]}
+        return {key: kind(ROWS[each]) for key, each in names.items()}
+
+    def figures(kind):
+        pair = ROWS["score"], ROWS["label"]
+        rule = sparkcm.tune(*pair, "f1", **given(kind))
+        return rule, rule.evaluate(*pair, "f1", **given(kind)).to_dict()["test"]
+
+    assert figures(frame) == figures(pd.DataFrame)

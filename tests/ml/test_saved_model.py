@@ -69,7 +69,7 @@ def test_the_answers_agree_with_each_other_and_with_scikit_learn(model):
     labels, probabilities = model.predict(NEW), model.predict_proba(NEW)
     assert model.rule.classes == ["no", "yes"]
     assert (model.rule.predict(probabilities) == labels).all()
-    assert model.decide(NEW).equals(pd.DataFrame({"prediction": labels}, NEW.index))
+    assert model.decide(NEW).equals(pd.DataFrame({"prediction": labels}, NEW.index, dtype=object))
     test = model.evaluate(NEW).to_dict()["test"]
     assert test["confusion"] == confusion_matrix(NEW.late, labels).tolist()
     assert test["value"] == pytest.approx(f1_score(NEW.late, labels, pos_label="yes"))

@@ -88,13 +88,26 @@ def test_many_classes_are_calibrated_and_moved_priors_are_found(tmp_path):
     (same,) = periods_of(model, overconfident(teams(20_000, seed=1)))
     assert same["estimate"] == pytest.approx(same["value"], abs=0.015)
     assert same["warnings"] == []
-    (moved,) = periods_of(model, overconfident(teams(20_000, 2, (0.2, 0.3, 0.15, 0.35))))
+    later = overconfident(teams(20_000, 2, (0.2, 0.3, 0.15, 0.35)))
+    (moved,) = periods_of(model, later)
     assert codes(moved) == ["decision_rates", "priors_moved", "estimate_off"]
-    message = moved["warnings"][1]["message"]
-    assert float(re.search(r"d from [\d.]+% to ([\d.]+)%", message)[1]) == pytest.approx(35, abs=3)
+    assert f"to {(later.label == 'd').mean():.1%}" in moved["warnings"][1]["message"]
+    message = periods_of(model, later.drop(columns="label"))[0]["warnings"][1]["message"]
+    assert float(re.search(r"'d' from [\d.]+% to ([\d.]+)%", message)[1]) == pytest.approx(
+        35, abs=3
+    )
     assert float(re.search(r"about (0\.\d+)", message)[1]) == pytest.approx(
         moved["value"], abs=0.015
     )
+
+
+def test_labels_that_show_the_usual_priors_overrule_scores_that_suggest_others(lender):
+    rows, model = loans(6_000, seed=1), sparkcm.load(lender)
+    labels = rows.pop("label")
+    riskiest = rows[model.predict(rows) == "bad"]
+    assert "priors_moved" in codes(periods_of(model, riskiest)[0])
+    labelled = riskiest.assign(label=labels[: len(riskiest)].to_numpy())
+    assert "priors_moved" not in codes(periods_of(model, labelled)[0])
 
 
 def test_em_recovers_the_counts_after_a_pure_shift_of_priors():

@@ -99,6 +99,16 @@ def test_an_edited_rule_is_called_that(local_cli, as_csv, tmp_path):
     page = (tmp_path / "page.html").read_text()
     assert "was edited" in measured(page, OPENING, tmp_path)
     assert "tuned rule" not in page + outcome.out
+    local_cli("monitor", tmp_path / "m", as_csv(LATER), "--out", tmp_path / "page.html")
+    assert "was edited" in (tmp_path / "page.html").read_text()
+
+
+def test_the_command_on_a_page_of_evaluate_names_its_model_and_rows(local_cli, as_csv, tmp_path):
+    sparkcm.train(ROWS, "f1", features=["debt"], learner="linear").save(tmp_path / "m")
+    local_cli("evaluate", tmp_path / "m", as_csv(LATER), "--out", tmp_path / "page.html")
+    seen = measured((tmp_path / "page.html").read_text(), SLIDE, tmp_path)
+    report = local_cli(*shlex.split(seen["command"])[1:], "--json").report
+    assert np.ravel(report["test"]["confusion"]).tolist() == seen["counts"]
 
 
 def test_the_worst_class_and_group_come_first(forty, tmp_path):

@@ -80,7 +80,9 @@ class Diagnostics(TypedDict):
 class _Occasional(TypedDict, total=False):
     actions: list[Label]
     batches: int
+    model: str
     rule_edited: bool
+    trained_share: float
 
 
 class ReportData(Findings, _Occasional):

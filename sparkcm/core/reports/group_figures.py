@@ -14,7 +14,7 @@ from sparkcm.core.notices import Notice
 from sparkcm.core.problem.constraint import Constraint
 from sparkcm.core.reports.outcomes import Outcomes
 
-_SMALL = 30
+FEW_ROWS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +43,10 @@ class GroupFigures:
         totals = self.rows.sum(axis=1)
         gaps = (each.metric for each in constraints if isinstance(each.metric, OfGroups))
         fewest = np.column_stack([totals, *(gap.sizes(self.rows) for gap in gaps)]).min(axis=1)
-        if len(small := np.flatnonzero((totals > 0) & (fewest < _SMALL))):
-            sizes = (f"{spelt(self.groups[g])} ({counted(int(fewest[g]), 'row')})" for g in small)
+        if len(small := np.flatnonzero((totals > 0) & (fewest < FEW_ROWS))):
+            sizes = (f"'{spelt(self.groups[g])}' ({counted(int(fewest[g]), 'row')})" for g in small)
             yield Notice(
                 "small_group",
-                f"A rate rests on fewer than {_SMALL} {part} rows in group {listing(sizes)}, which "
-                "is too few to judge. Add rows, or merge small groups.",
+                f"A rate rests on fewer than {FEW_ROWS} {part} rows in group {listing(sizes)}, "
+                "which is too few to judge. Add rows, or merge small groups.",
             )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparkcm.core.arrays import Floats, Ints, divide
-from sparkcm.core.reports.estimates import Sums
+from sparkcm.core.reports.estimates import PENDING, Sums
 
 _ERRORS = 4  # a gap of so many standard errors is taken as real
 _ODDS_FACTOR, _FEWEST_ROWS = 1.25, 100
@@ -17,7 +17,7 @@ class MovedPriors:
     classes: Ints  # those that moved, the furthest first
     before: Floats
     now: Floats
-    counts: Floats  # by true class and action, if nothing else has changed
+    counts: Floats | None  # by true class and action, if nothing else changed; None if all is known
 
 
 def moved_priors(
@@ -41,18 +41,28 @@ def moved_priors(
     is_off = np.abs(means - priors) > _ERRORS * np.sqrt(varying / rows + doubt / known) + 1e-4
     if not is_off.any():
         return None
-    if len(priors) > 2 and not is_edited:
-        # A cell's mean probabilities have moved with the priors, so EM would count the move twice.
-        # The reference's own probabilities for each decision have not (Lipton et al. 2018).
-        before = divide(reference, reference.sum(axis=0)).T[:, None]
-        expected = before * expected.sum(axis=-1, keepdims=True) + 1e-12 * expected
-    counts = shifted(expected, priors).sum(axis=1).T
-    shares = counts.sum(axis=1) / counts.sum()
+    if sums.rows[..., PENDING].any():
+        counts = _estimated(expected, reference, is_edited)
+        shares = counts.sum(axis=1) / counts.sum()
+    else:  # the scores raised the question, and the labels settle it
+        counts, seen = None, sums.realised[..., 0].sum(axis=(0, 1, 3))
+        shares = seen / seen.sum()
     low, high = np.sort([shares * (1 - priors), priors * (1 - shares)], axis=0)
     if not len(moved := np.flatnonzero(is_off & (high > _ODDS_FACTOR * low))):
         return None
     order = np.argsort(-np.abs(shares - priors)[moved], kind="stable")
     return MovedPriors(moved[order], priors, shares, counts)
+
+
+def _estimated(expected: Floats, reference: Floats, is_edited: bool) -> Floats:
+    """Return the counts by true class and action that the probabilities suggest."""
+    if len(reference) > 2 and not is_edited:
+        # A cell's mean probabilities have moved with the priors, so EM would count the move twice.
+        # The reference's own probabilities for each decision have not (Lipton et al. 2018).
+        before = divide(reference, reference.sum(axis=0)).T[:, None]
+        expected = before * expected.sum(axis=-1, keepdims=True) + 1e-12 * expected
+    counts: Floats = shifted(expected, reference.sum(axis=1) / reference.sum()).sum(axis=1).T
+    return counts
 
 
 def shifted(expected: Floats, priors: Floats) -> Floats:

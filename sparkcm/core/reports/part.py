@@ -92,7 +92,8 @@ def spend_in(actions: Actions, counts: Floats) -> float:
 
 
 def thresholds(found: Evaluation) -> list[dict[str, Any]] | None:
-    if found.bins is None or found.actions.is_wide:
+    """List the slider's stops. The bins know nothing of a cap, so under one there are none."""
+    if found.bins is None or found.actions.is_wide or found.periods:
         return None
     return threshold_stops(found.metric, found.constraints, found.bins, found.classes.scored)
 

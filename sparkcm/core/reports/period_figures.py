@@ -106,15 +106,18 @@ class PeriodJudge:
             return
         before, now = moved.before, moved.now
         shown = [self.classes.scored] if len(before) == 2 else moved.classes.tolist()
-        changes = (f"{self.classes.name(i)} from {before[i]:.1%} to {now[i]:.1%}" for i in shown)
+        each = (f"'{self.classes.name(i)}' from {before[i]:.1%} to {now[i]:.1%}" for i in shown)
+        changes = listing(each, most=3)
+        if moved.counts is None:
+            yield Notice("priors_moved", f"By the labels, the class priors have moved: {changes}.")
+            return
         weights, *stakes = sums.expected.sum(axis=(0, 2, 4)).T
-        extra = [(moved.counts * divide(each, weights)).sum(axis=-1) for each in stakes]
+        extra = [(moved.counts * divide(stake, weights)).sum(axis=-1) for stake in stakes]
         value = float(self.metric(self.actions.matrices(moved.counts, extra))) + 0.0
-        outcome = f"If only they did, {self.metric.name} is about {value:.4g}."
+        outcome = f"If nothing else changed, {self.metric.name} is about {value:.4g}."
         if (now < before * _VANISHED)[moved.classes].any():
             outcome = "So deep a fall may rather mean that the inputs have changed."
-        message = f"The class priors seem to have moved: {listing(changes, most=3)}. {outcome}"
-        yield Notice("priors_moved", message)
+        yield Notice("priors_moved", f"The class priors seem to have moved: {changes}. {outcome}")
 
     def _uneven_labels(self, sums: Sums) -> Iterator[Notice]:
         """Warn if some decisions get few labels, as where only granted loans can ever default."""

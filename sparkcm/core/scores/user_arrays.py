@@ -171,6 +171,6 @@ def as_weights(weights: ArrayLike | None, rows: int) -> Floats:
         amounts = np.ones(rows) if weights is None else as_numbers(weights)
     except (TypeError, ValueError) as error:
         raise DataError(f"The weights must be numbers ({error}).") from error
-    if amounts.shape != (rows,):
+    if amounts.shape not in ((rows,), (rows, 1)):
         raise DataError(f"There are {rows:,} rows, but `weights` has shape {amounts.shape}.")
-    return amounts
+    return amounts.ravel()

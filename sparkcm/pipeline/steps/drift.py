@@ -95,7 +95,7 @@ class Usual:
             far = [self.decisions.scored] if far else []
         shown = listing(
             (
-                f"{names[at]} in {percent(shares[at])}, against {percent(usual[at])}"
+                f"'{names[at]}' in {percent(shares[at])}, against {percent(usual[at])}"
                 for at in sorted(far, key=lambda at: -abs(shares[at] - usual[at]))
             ),
             most=3,

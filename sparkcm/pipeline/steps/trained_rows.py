@@ -1,7 +1,7 @@
-"""The rows that a learner was trained on: sketched in training, and recognised by `retune`."""
+"""The rows that a learner was trained on: sketched in training, and recognised later."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from math import sqrt
 
@@ -53,37 +53,68 @@ def without_trained(table: Table, model: Model) -> Table:
             "Make sure that all rows are new."
         )
         return replace(table, notices=(*table.notices, Notice("unchecked_rows", message)))
-    sketches, id_col = key_sketch.restored(model.trained_on), model.spec.id_col or ""
+    for sketch, id_col in _sketches(table, model.trained_on, model):
+        table = _without(table, model, sketch, id_col)
+    return table
+
+
+def trained_share(table: Table, model: Model) -> float:
+    """Return the share of these rows that the learner was trained on, as far as it can be told."""
+    sketches = _sketches(table, model.trained_on, model) if model.trained_on else ()
+    return max((_Overlap.of(table, model, *each).share for each in sketches), default=0.0)
+
+
+def _sketches(table: Table, saved: bytes, model: Model) -> Iterator[tuple[KeySketch, str | None]]:
+    sketches, id_col = key_sketch.restored(saved), model.spec.id_col or ""
     if "ids" in sketches and id_col.casefold() in map(str.casefold, table.rows.schema.names):
-        table = _without(table, model, sketches["ids"], id_col)
-    return _without(table, model, sketches["inputs"], None)  # rows may have been numbered anew
+        yield sketches["ids"], id_col
+    yield sketches["inputs"], None  # rows may have been numbered anew
+
+
+@dataclass(frozen=True)
+class _Overlap:
+    checked: int  # rows that the sketch covers
+    known: int  # those of them that it holds
+    usual: float  # the share of new rows that it would hold
+    sketched: int
+
+    @staticmethod
+    def of(table: Table, model: Model, sketch: KeySketch, id_col: str | None) -> "_Overlap":
+        keys = partial(_keys, model.schema.inputs, id_col, table.decimal or ".")
+
+        def counts(batch: pa.RecordBatch) -> Ints:
+            own = keys(batch)
+            return np.array([sketch.covers(own).sum(), sketch.holds(own).sum()])
+
+        checked, known = table.rows.reduce(added(counts)).tolist()
+        return _Overlap(checked, known, 0 if id_col else sketch.repeated_share, len(sketch.hashes))
+
+    @property
+    def share(self) -> float:
+        """The share of the rows that were trained on, or 0 if chance could explain the matches."""
+        checked, usual = self.checked, self.usual
+        noise = _ERRORS * sqrt(usual * (1 - usual) * (1 / max(checked, 1) + 1 / self.sketched))
+        is_clear = self.known > checked * (usual + _NEGLIGIBLE + noise)
+        return (self.known / checked - usual) / (1 - usual) if is_clear else 0.0
 
 
 def _without(table: Table, model: Model, sketch: KeySketch, id_col: str | None) -> Table:
-    keys = partial(_keys, model.schema.inputs, id_col, table.decimal or ".")
-    how = "by their features"
+    found, how = _Overlap.of(table, model, sketch, id_col), "by their features"
     if id_col:
         how = f"by column '{id_col}' (if its values are used again for others, drop that column)"
-
-    def counts(batch: pa.RecordBatch) -> Ints:
-        own = keys(batch)
-        return np.array([sketch.covers(own).sum(), sketch.holds(own).sum()])
-
-    checked, known = table.rows.reduce(added(counts)).tolist()
-    usual = 0 if id_col else sketch.repeated_share
-    if sketch.is_whole and usual < _RARE_REPEATS and known < checked:
+    if sketch.is_whole and found.usual < _RARE_REPEATS and found.known < found.checked:
         message = (
-            f"Left out {known:,} of the {counted(checked, 'row')}, which match rows that the "
-            f"learner was trained on, and {_FLATTERY}. They were recognised {how}."
+            f"Left out {found.known:,} of the {counted(found.checked, 'row')}, which match rows "
+            f"that the learner was trained on, and {_FLATTERY}. They were recognised {how}."
         )
+        keys = partial(_keys, model.schema.inputs, id_col, table.decimal or ".")
         rows = table.rows.map(lambda batch: batch.filter(~sketch.holds(keys(batch))))
         notices = (*table.notices, Notice("trained_rows", message))
-        return replace(table, rows=rows, notices=notices) if known else table
-    noise = _ERRORS * sqrt(usual * (1 - usual) * (1 / max(checked, 1) + 1 / len(sketch.hashes)))
-    if known > checked * (usual + _NEGLIGIBLE + noise):
+        return replace(table, rows=rows, notices=notices) if found.known else table
+    if found.share:
         raise DataError(
-            f"The learner was trained on about {(known / checked - usual) / (1 - usual):.0%} of "
-            f"these rows, which {_FLATTERY}. They were recognised {how}. Retune on later rows."
+            f"The learner was trained on about {found.share:.0%} of these rows, which "
+            f"{_FLATTERY}. They were recognised {how}. Retune on later rows."
         )
     return table
 
