@@ -56,7 +56,7 @@ def test_too_many_groups_are_refused_with_the_limit():
 
 def test_a_small_group_gets_a_warning_and_an_unseen_one_an_error():
     groups = np.where(np.arange(300) < 8, "tiny", "large")
-    with pytest.warns(sparkcm.SparkcmWarning, match=r"group tiny \(8 rows\)"):
+    with pytest.warns(sparkcm.SparkcmWarning, match=r"group 'tiny' \(8 rows\)"):
         rule = tune(metric="f1", groups=groups, group_rule="per_group")
     assert sparkcm.Rule.from_json(rule.to_json()) == rule
     assert (rule.groups, rule.threshold) == (["large", "tiny"], None)
