@@ -68,7 +68,7 @@ def test_the_manuals_endpoint_is_ten_lines_and_serves(lender, tmp_path):
     )
     assert len(list(filter(None, program.splitlines()))) <= 10
     (tmp_path / "serve.py").write_text(program)
-    (tmp_path / "model").symlink_to(lender)
+    (tmp_path / "served").symlink_to(lender)
     expected = sparkcm.load(lender).decide(ROWS, reasons=2).to_dict("records")
     with serving(tmp_path, "uvicorn", "serve:app") as post:
         assert post("/decide", ROWS.to_dict("records")) == (200, expected)
