@@ -6,6 +6,7 @@ from pyspark.ml.linalg import Vectors
 
 import sparkcm
 from sparkcm.core.search.label_sets import curves
+from sparkcm.engines.spark.compat import classic_context
 from sparkcm.engines.spark.passes import Passes
 from tests.label_sets import NAMES, as_lists, as_matrix, featured, reference, scored
 
@@ -29,6 +30,8 @@ def test_the_tuner_finds_the_local_rule_in_at_most_four_passes(spark, monkeypatc
     monkeypatch.setattr(curves, "_FEW_SCORES", 0)
     monkeypatch.setattr(curves, "_BINS_AN_OWNER", 8)
     model = sparkcm.DecisionTuner(metric="macro_f1", top=top).fit(scored_frame(spark))
+    if not classic_context(spark):  # Connect takes one job, over no column, to shape the tree
+        passes.remove("count the partitions")
     assert len(passes) == model.report.metrics()["passes"] <= 4
     rule = sparkcm.tune(SCORES, TRUTH, "macro_f1", top=top)
     assert model.report.to_dict()["tuning"] == rule.report.to_dict()["tuning"]
